@@ -1,0 +1,20 @@
+"""Bytes to pixels: decode, convert, resize, scale."""
+
+from .decode import decode, image_format, read_image_file
+from .decoded import Decoded
+from .load import load_image
+from .prepare import prepare, visible_size
+from .settings import CHANNELS, MASK, PixelSettings
+
+__all__ = [
+    "CHANNELS",
+    "MASK",
+    "Decoded",
+    "PixelSettings",
+    "decode",
+    "image_format",
+    "load_image",
+    "prepare",
+    "read_image_file",
+    "visible_size",
+]

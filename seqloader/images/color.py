@@ -1,0 +1,64 @@
+"""Between gray, RGB and RGBA, in the stored bit depth."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from .settings import Color
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def white_level(dtype: np.dtype) -> float:
+    return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
+
+
+def from_float(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (np.rint(values).clip(0, white_level(dtype)) if dtype.kind == "u" else values).astype(dtype)
+
+
+def has_alpha(pixels: np.ndarray) -> bool:
+    return pixels.shape[2] in (2, 4)
+
+
+def to_gray(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[2] == 1:
+        return pixels
+    if pixels.dtype == np.uint8:
+        return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+    return from_float(pixels @ _LUMA, pixels.dtype)[..., None]
+
+
+def to_rgb(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+
+
+def to_rgba(pixels: np.ndarray) -> np.ndarray:
+    if has_alpha(pixels):
+        return pixels if pixels.shape[2] == 4 else pixels[..., [0, 0, 0, 1]]
+    return cv2.cvtColor(to_rgb(pixels), cv2.COLOR_RGB2RGBA)
+
+
+def background_pixel(background: Color, channels: int, dtype: np.dtype) -> np.ndarray:
+    """What fills the space around a picture: the background, or transparency where there is an alpha."""
+    levels = np.array([[background]], np.uint8)
+    levels = to_gray(levels)[0, 0] if channels == 1 else np.append(levels, 0)[:channels]
+    return from_float(levels * (white_level(dtype) / 255), dtype)
+
+
+def composite(pixels: np.ndarray, background: Color) -> np.ndarray:
+    """A picture with alpha as a viewer shows it on `background`."""
+    gray = pixels.shape[2] == 2 and len(set(background)) == 1
+    pixels = pixels if gray else to_rgba(pixels)
+    if pixels.dtype == np.uint8:
+        front = Image.fromarray(pixels)
+        canvas = (
+            Image.new("L", front.size, background[0]) if gray else Image.new("RGB", front.size, background)
+        )
+        canvas.paste(front, mask=front)
+        return np.asarray(canvas).reshape(*pixels.shape[:2], -1)
+    alpha = pixels[..., -1:] / np.float32(white_level(pixels.dtype))
+    behind = background_pixel(background, pixels.shape[2] - 1, pixels.dtype)
+    return from_float(pixels[..., :-1] * alpha + behind * (1 - alpha), pixels.dtype)

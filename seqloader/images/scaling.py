@@ -1,0 +1,55 @@
+"""From stored pixels to the dtype and range that the model gets."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, SampleError, require_choice
+from .color import white_level
+
+UNIT_RANGE = (0.0, 1.0)
+
+
+def parse_dtype(dtype: Any, choices: tuple[str, ...] = ("float32", "uint8", "uint16")) -> str:
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        name = dtype
+    require_choice("dtype", name, choices)
+    return str(name)
+
+
+def parse_value_range(value_range: Any, dtype: str) -> tuple[float, float]:
+    try:
+        low, high = (float(end) for end in value_range)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if low == high or not math.isfinite(high - low):
+        raise ConfigError(
+            f"value_range must be two different numbers, as in (-1, 1), but is {value_range!r}."
+        )
+    if (low, high) != UNIT_RANGE and dtype != "float32":
+        raise ConfigError(f'value_range={value_range!r} needs dtype="float32", but dtype is {dtype!r}.')
+    return low, high
+
+
+def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, float] = UNIT_RANGE) -> None:
+    """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range."""
+    if out.dtype.kind == "f":
+        low, high = value_range
+        np.divide(pixels, np.float32(white_level(pixels.dtype) / (high - low)), out=out)
+        if low:
+            out += np.float32(low)
+    elif pixels.dtype == out.dtype:
+        np.copyto(out, pixels)
+    elif pixels.dtype == np.uint8:
+        np.multiply(pixels, np.uint16(257), out=out)
+    elif pixels.dtype == np.uint16:
+        np.right_shift(pixels, 8, out=out, casting="unsafe")
+    else:
+        raise SampleError(
+            f"holds {pixels.dtype} values, which {out.dtype} would clip", 'Pass dtype="float32".'
+        )

@@ -1,0 +1,79 @@
+"""Everything that decides a picture's pixels before any transform."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, require_choice, require_count
+
+CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
+MASK = "mask"
+RESIZE_METHODS = ("auto", "area", "bilinear", "nearest", "lines")
+FITS = ("stretch", "pad", "crop")
+
+Size = tuple[int, int]
+Color = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class PixelSettings:
+    """Equal settings give equal pixels, so caches key on them and shards record them."""
+
+    color_mode: str  # a key of CHANNELS, or MASK
+    size: Size | None = None
+    fit: str = "stretch"
+    part: str | None = None
+    exif: bool = True
+    resize: str = "auto"
+    background: Color = (255, 255, 255)
+    ids: tuple[tuple[tuple[int, ...], int], ...] | None = None
+    threshold: float | None = None
+    ignore_id: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("fit", self.fit, FITS)
+        require_choice("part", self.part, (None, "left", "right"))
+        require_choice("resize", self.resize, RESIZE_METHODS)
+        if self.color_mode == MASK and self.fit == "pad" and self.ignore_id is None:
+            raise ConfigError(
+                'fit="pad" needs an id for the border of a mask. Pass one, as in Mask(ignore_id=255).'
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> PixelSettings:
+        return cls(**{name: _as_tuples(value) for name, value in values.items()})
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(_as_tuples(item) for item in value) if isinstance(value, list | tuple) else value
+
+
+def parse_size(size: Any) -> Size | None:
+    if size is None:
+        return None
+    sides = (size, size) if isinstance(size, int | np.integer) else size
+    if not isinstance(sides, tuple | list | np.ndarray) or len(sides) != 2:
+        raise ConfigError(f"size must be (height, width), but is {size!r}.")
+    return require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
+
+
+def parse_background(background: Any) -> Color:
+    """A gray level, an RGB triple or a colour's name, as RGB from 0 to 255."""
+    from PIL import ImageColor
+
+    try:
+        levels = ImageColor.getrgb(background)[:3] if isinstance(background, str) else background
+        red, green, blue = (require_count("", level, 0) for level in np.broadcast_to(levels, 3).tolist())
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    except ValueError:
+        pass
+    raise ConfigError(
+        f"background must be a colour's name, or one or three whole numbers from 0 to 255, but is {background!r}."
+    )

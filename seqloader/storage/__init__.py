@@ -1,0 +1,43 @@
+"""Local files and fsspec URLs behind one set of functions.
+
+A path is a `str`. A file that does not exist raises `FileNotFoundError`, for the caller to explain; every
+other failure is retried where that can help, and then becomes a `StorageError`.
+"""
+
+from .paths import PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
+from .reading import (
+    FileInfo,
+    TooLargeError,
+    glob,
+    info,
+    is_file,
+    is_folder,
+    list_files,
+    read_bytes,
+    read_range,
+)
+from .writing import atomic_write, move, remove, write_bytes
+
+__all__ = [
+    "FileInfo",
+    "PathLike",
+    "TooLargeError",
+    "absolute",
+    "atomic_write",
+    "basename",
+    "dirname",
+    "glob",
+    "info",
+    "is_file",
+    "is_folder",
+    "is_url",
+    "join",
+    "list_files",
+    "move",
+    "read_bytes",
+    "read_range",
+    "refuse_credentials",
+    "remove",
+    "user_cache_folder",
+    "write_bytes",
+]

@@ -1,0 +1,68 @@
+"""Paths and URLs as text."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from ..errors import ConfigError, without_credentials
+
+PathLike = str | os.PathLike[str]
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def absolute(path: PathLike) -> str:
+    """An absolute local path, or a URL without a closing slash."""
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"Expected a path or a URL, but got a {type(path).__name__}.")
+    text = os.fspath(path).removeprefix("file://")
+    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names]) if is_url(folder) else os.path.join(folder, *names)
+
+
+def dirname(path: str) -> str:
+    return path.rpartition("/")[0] if is_url(path) else os.path.dirname(path)
+
+
+def basename(path: str) -> str:
+    return path.rpartition("/")[2] if is_url(path) else os.path.basename(path)
+
+
+def refuse_credentials(path: str) -> None:
+    """Stop a URL with a login or a signed query from being written into a manifest or a shard."""
+    if "://" in path and without_credentials(path) != path:
+        raise ConfigError(
+            f"{path} holds a login or a query, which would be stored with the data. Remove it from the URL, "
+            "and give credentials through the environment or fsspec's configuration."
+        )
+
+
+def user_cache_folder() -> str:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.environ.get("SEQLOADER_CACHE_DIR") or os.path.join(home, "seqloader")
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path inside it."""
+    try:
+        import fsspec
+
+        # Another process may write to the bucket at any time, so listings must not be remembered.
+        options: dict[str, Any] = {"use_listings_cache": False} if url.startswith(("s3", "gs", "gcs")) else {}
+        return fsspec.core.url_to_fs(url, **options)
+    except ImportError as error:
+        extra = "s3" if url.startswith("s3") else "remote"
+        raise ConfigError(
+            f"{url} needs a package that is missing ({error}). Install the {extra!r} extra."
+        ) from None
+    except ValueError as error:
+        raise ConfigError(f"{url} is not a URL that fsspec knows: {error}.") from None

@@ -1,0 +1,141 @@
+"""Reading and listing files."""
+
+from __future__ import annotations
+
+import glob as local_glob
+import os
+import stat
+from typing import NamedTuple
+
+from ..errors import SeqloaderError
+from .paths import filesystem, is_url
+from .retry import retrying
+
+# Non-blocking, so that opening a named pipe by mistake does not hang.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_REMOTE_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+
+
+class FileInfo(NamedTuple):
+    size: int
+    version: str  # differs whenever the content may differ
+
+
+class TooLargeError(SeqloaderError):
+    """The file is past the caller's limit. The message says by how much, and reads on from the path."""
+
+
+def read_bytes(path: str, limit: int) -> bytes:
+    """A whole file of at most `limit` bytes."""
+    return retrying(lambda: (_read_remote if is_url(path) else _read_local)(path, limit), "read", path)
+
+
+def _read_local(path: str, limit: int) -> bytes:
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError(path)
+        _check_size(status.st_size, limit)
+        data = os.read(descriptor, status.st_size)
+        while len(data) < status.st_size and (more := os.read(descriptor, status.st_size - len(data))):
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
+
+
+def _read_remote(url: str, limit: int) -> bytes:
+    files, path = filesystem(url)
+    _check_size(files.size(path) or 0, limit)
+    return bytes(files.cat_file(path))
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"has {size:,} bytes, past the limit of {limit:,}")
+
+
+def read_range(path: str, start: int, length: int) -> bytes:
+    """`length` bytes from `start`, or fewer where the file ends."""
+
+    def read() -> bytes:
+        if is_url(path):
+            files, inner = filesystem(path)
+            return bytes(files.cat_file(inner, start=start, end=start + length))
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(length)
+
+    return retrying(read, "read", path) if length else b""
+
+
+def info(path: str) -> FileInfo:
+    def look() -> FileInfo:
+        if not is_url(path):
+            status = os.stat(path)
+            return FileInfo(status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+        files, inner = filesystem(path)
+        details = files.info(inner)
+        version = next((details[key] for key in _REMOTE_VERSION_KEYS if details.get(key)), "")
+        return FileInfo(details["size"], str(version))
+
+    return retrying(look, "look up", path)
+
+
+def is_file(path: str) -> bool:
+    return _remote_type(path) == "file" if is_url(path) else os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    return _remote_type(path) == "directory" if is_url(path) else os.path.isdir(path)
+
+
+def _remote_type(url: str) -> str | None:
+    # fsspec's own `isfile` answers False when the server is down.
+    files, path = filesystem(url)
+    try:
+        return str(retrying(lambda: files.info(path)["type"], "look up", url))
+    except FileNotFoundError:
+        return None
+
+
+def list_files(folder: str, *, recursive: bool = False) -> list[str]:
+    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end."""
+
+    def list_remote() -> list[str]:
+        files, inner = filesystem(folder)
+        if recursive:
+            found = files.find(inner)
+        else:
+            found = [entry["name"] for entry in files.ls(inner, detail=True) if entry["type"] == "file"]
+        return [name[len(inner) :].lstrip("/") for name in found if not name.endswith("/")]
+
+    if is_url(folder):
+        return sorted(retrying(list_remote, "list", folder))
+    return sorted(_list_local(folder, "", recursive, frozenset()))
+
+
+def _list_local(folder: str, prefix: str, recursive: bool, ancestors: frozenset[str]) -> list[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return []
+    names = []
+    for entry in retrying(lambda: list(os.scandir(folder)), "list", folder):
+        if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+            names.append(prefix + entry.name)
+        elif recursive:
+            names += _list_local(entry.path, f"{prefix}{entry.name}/", True, ancestors | {real})
+    return names
+
+
+def glob(pattern: str) -> list[str]:
+    """The files that match a pattern, sorted."""
+    if not is_url(pattern):
+        return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
+    files, inner = filesystem(pattern)
+    try:
+        found = retrying(lambda: files.glob(inner, detail=True), "list", pattern)
+    except FileNotFoundError:
+        return []
+    return sorted(files.unstrip_protocol(path) for path, entry in found.items() if entry["type"] == "file")

@@ -1,0 +1,56 @@
+"""Which storage failures are worth another try, and what to say when they last."""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..errors import SeqloaderError, StorageError
+from .paths import is_url
+
+T = TypeVar("T")
+
+_LOCAL_PAUSES = (0.05, 0.2, 0.8)
+_REMOTE_PAUSES = (0.25, 1.0, 2.0, 4.0, 8.0)
+_PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EBUSY, errno.ENOTCONN}
+_NOT_THERE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
+
+
+def retrying(action: Callable[[], T], verb: str, path: str) -> T:
+    tries = 0
+    while True:
+        tries += 1
+        try:
+            return action()
+        except SeqloaderError:
+            raise
+        except _NOT_THERE as error:
+            raise FileNotFoundError(errno.ENOENT, "No such file", path) from error
+        except Exception as error:
+            pauses = _pauses(error, path)
+            if tries > len(pauses):
+                # Not chained: a client library's own message may hold a signed URL.
+                raise failure(error, verb, path, tries) from None
+        time.sleep(pauses[tries - 1])
+
+
+def failure(error: Exception, verb: str, path: str, tries: int = 1) -> StorageError:
+    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    if isinstance(error, PermissionError):
+        remedy = "Check the permissions" + (" and credentials" if is_url(path) else "")
+    elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        remedy = "Free some space, or write elsewhere"
+    else:
+        remedy = "Check the " + ("server and the network" if is_url(path) else "disk or mount")
+    how_often = f" in {tries} tries" if tries > 1 else ""
+    return StorageError(f"The storage failed to {verb} {path}{how_often}: {cause.rstrip('.')}. {remedy}.")
+
+
+def _pauses(error: Exception, path: str) -> tuple[float, ...]:
+    if not is_url(path):
+        return _LOCAL_PAUSES if getattr(error, "errno", None) in _PASSING_FAULTS else ()
+    # Each fsspec back end has its own exception types, so everything but a refusal counts as passing.
+    refused = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
+    return () if refused else _REMOTE_PAUSES
