@@ -1,0 +1,19 @@
+"""Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
+
+from .build import build_manifest
+from .columns import class_names, part_columns, require_columns, require_rows
+from .names import natural_key
+from .paths import path_cells, path_columns
+from .split import split_manifest
+
+__all__ = [
+    "build_manifest",
+    "class_names",
+    "natural_key",
+    "part_columns",
+    "path_cells",
+    "path_columns",
+    "require_columns",
+    "require_rows",
+    "split_manifest",
+]

@@ -1,0 +1,86 @@
+"""What the columns of a manifest hold, and the checks that every user of a manifest shares."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ManifestError, listed
+from .names import natural_key
+
+
+def require_rows(df: pd.DataFrame) -> None:
+    """Insist on a DataFrame with at least one row and no repeated column name."""
+    if not isinstance(df, pd.DataFrame):
+        raise ManifestError(
+            f"Expected a manifest as a pandas DataFrame, but got a {type(df).__name__}. "
+            "Make one with build_manifest(folder) or load_manifest(file)."
+        )
+    if df.columns.has_duplicates:
+        repeated = df.columns[df.columns.duplicated()].unique()
+        raise ManifestError(
+            f"The manifest has several columns named {listed(repeated)}. Rename or drop them."
+        )
+    if len(df) == 0:
+        raise ManifestError(
+            f"The manifest has no rows. Its columns are {listed(df.columns)}. Check how it was made or filtered."
+        )
+
+
+def require_columns(df: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    missing = [name for name in ([names] if isinstance(names, str) else names) if name not in df.columns]
+    if missing:
+        raise ManifestError(
+            f"The manifest has no column {listed(missing)}. Its columns are {listed(df.columns, 40)}. "
+            "Name one of those, or rename the column."
+        )
+
+
+def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
+    """The distinct values of a column in natural order, for `Label(classes=)`.
+
+    Take them from the whole manifest before a split, so that a class has the same id on every side.
+    """
+    require_rows(df)
+    require_columns(df, [column])
+    empty = np.flatnonzero(df[column].isna())
+    if len(empty):
+        raise ManifestError(
+            f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row."
+        )
+    try:
+        values = df[column].drop_duplicates().tolist()
+        return sorted(set(values), key=_numbers_then_text)
+    except TypeError:
+        raise ManifestError(f"Column {column!r} holds lists or arrays. Expected one class a row.") from None
+
+
+def _numbers_then_text(value: object) -> tuple[Any, ...]:
+    return (0, value) if isinstance(value, Real) else (1, natural_key(str(value)))
+
+
+def column_like(df: pd.DataFrame, name: str) -> str | None:
+    """The column of that name, or else of that name in another letter case."""
+    if name in df.columns:
+        return name
+    return next((column for column in df.columns if str(column).strip().lower() == name.lower()), None)
+
+
+def part_columns(df: pd.DataFrame) -> list[str]:
+    """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
+    class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
+    if name_column is None:
+        return []
+    return [name_column] if class_column is None else [class_column, name_column]
+
+
+def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
+    """Text in the dtype that this pandas gives to text by default."""
+    try:
+        return pd.Series(cells)
+    except UnicodeEncodeError:  # Arrow cannot hold a file name that is not valid UTF-8
+        return pd.Series(cells, dtype=object)

@@ -1,0 +1,36 @@
+"""File and class names: their order, and which of them are pictures."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+# Formats that seqloader cannot decode are listed too: they get an error later, and are not passed over.
+IMAGE_SUFFIXES = (
+    *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".tga"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".jxl", ".avif", ".heic", ".exr", ".hdr"),
+)
+
+_DIGITS = re.compile(r"0*([0-9]+)")
+
+
+def natural_key(text: str) -> tuple[str, str]:
+    """A sort key that puts `Angle 2` before `Angle 10`, whatever the letter case, locale or Unicode form."""
+    folded = composed(text).casefold()
+    return _DIGITS.sub(lambda digits: f"0{chr(len(digits[1]))}{digits[1]}", folded), text
+
+
+def composed(text: str) -> str:
+    """The NFC form of a name, which macOS may have stored decomposed."""
+    return unicodedata.normalize("NFC", text)
+
+
+def has_image_suffix(path: str) -> bool:
+    if "?" in path and "://" in path:
+        path = path.partition("?")[0]
+    return path.lower().endswith(IMAGE_SUFFIXES)
+
+
+def without_suffix(path: str) -> str:
+    stem, dot, suffix = path.rpartition(".")
+    return stem if dot and "/" not in suffix else path

@@ -1,0 +1,122 @@
+"""Finding the columns that hold paths, and reading their cells."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .. import storage
+from ..errors import ManifestError
+from .columns import require_columns
+from .names import has_image_suffix, without_suffix
+
+_SAMPLED_ROWS = 16
+_MOST_CHUNKS = 32  # Arrow finds a row by walking the chunks
+_STRETCH = 4096
+
+
+class _PathView(Sequence[str]):
+    """Makes each path when it is asked for, so that a million rows cost no million new strings."""
+
+    def __init__(self, cells: Any, folder: str) -> None:
+        self._cells, self._folder = cells, folder
+        self._in_arrow = not isinstance(cells, np.ndarray)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            cells = self._cells[row]
+            return [self._absolute(cell) for cell in (cells.to_pylist() if self._in_arrow else cells)]
+        cell = self._cells[row]
+        return self._absolute(cell.as_py() if self._in_arrow else cell)
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), _STRETCH):
+            yield from self[start : start + _STRETCH]
+
+    def _absolute(self, cell: storage.PathLike) -> str:
+        path = os.fspath(cell)
+        if path[0] == "/":
+            return path
+        if path[0] == "~" or storage.is_url(path):
+            return storage.absolute(path)
+        return os.path.normpath(os.path.join(self._folder, path))
+
+
+def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
+    """A column as absolute paths or URLs, by position. Later changes to `df` do not reach it.
+
+    Relative cells start at the current working directory. The result pickles.
+    """
+    require_columns(df, [column])
+    cells = df[column]
+    if isinstance(cells.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(cells.dtype):
+        stored = pa.chunked_array(cells.array.__arrow_array__())
+        stored = stored.combine_chunks() if stored.num_chunks > _MOST_CHUNKS else stored
+        blank = pc.or_(pc.equal(pc.binary_length(stored), 0), pc.utf8_is_space(stored))
+        surely_paths = not stored.null_count and not pc.any(blank).as_py()
+    else:
+        stored = cells.to_numpy(dtype=object, copy=True)
+        surely_paths = set(map(type, stored)) == {str} and all(map(str.strip, stored))
+    if not surely_paths:
+        _require_paths(cells, column)
+    return _PathView(stored, os.getcwd())
+
+
+def _require_paths(cells: pd.Series, column: str) -> None:
+    for row, cell in enumerate(cells.tolist()):
+        if not as_text(cell):
+            empty = isinstance(cell, str) or pd.isna(cell) is True
+            found = "is empty" if empty else f"holds the {type(cell).__name__} {str(cell)[:40]}"
+            raise ManifestError(
+                f"Row {row}, column {column!r}: the cell {found}, where a path was expected. "
+                "Fill it in, drop the row, or name another column."
+            )
+
+
+def as_text(cell: object) -> str:
+    """The text of a `str` or `Path` cell; empty for a blank cell and for any other type."""
+    text = os.fspath(cell) if isinstance(cell, os.PathLike) else cell
+    return text if isinstance(text, str) and text.strip() else ""
+
+
+def sampled_text(cells: pd.Series) -> list[str]:
+    """A few distinct text or path cells, spread evenly over the column."""
+    if cells.dtype.kind not in "OU":
+        return []
+    present = np.flatnonzero(cells.notna())
+    picks = np.linspace(0, len(present) - 1, min(len(present), _SAMPLED_ROWS)).astype(int)
+    return list(dict.fromkeys(text for cell in cells.iloc[present[picks]] if (text := as_text(cell))))
+
+
+def mostly(answers: Sequence[bool]) -> bool:
+    return any(answers) and 2 * sum(answers) >= len(answers)
+
+
+def path_columns(df: pd.DataFrame) -> list[str]:
+    """The columns that hold image paths, judged by a sample of their cells."""
+    samples = {column: sampled_text(df[column]) for column in df.columns}
+    found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
+    with_folders = [
+        column for column in found if any("/" in cell or "\\" in cell for cell in samples[column])
+    ]
+    # Beside whole paths, a column of bare file names that lead nowhere is a description.
+    return [
+        column
+        for column in found
+        if not with_folders or column in with_folders or any(map(os.path.isfile, samples[column]))
+    ]
+
+
+def _names_image(cell: str) -> bool:
+    if has_image_suffix(cell.rstrip()):
+        return True
+    return os.path.isabs(cell) and without_suffix(cell) == cell and os.path.isfile(cell)

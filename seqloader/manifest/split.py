@@ -1,0 +1,168 @@
+"""Splitting a manifest so that no part is on two sides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import EllipsisType
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ConfigError, ManifestError, listed, require_count, warn
+from .columns import column_like, part_columns, require_columns, require_rows
+
+Columns = str | Sequence[str] | EllipsisType | None
+
+_SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
+_CLOSE_ENOUGH = 0.01  # of a split's rows
+_FEWEST_DRAWS, _MOST_DRAWS, _PARTS_OVER_ALL_DRAWS = 4, 100, 1_000_000
+
+
+def split_manifest(
+    df: pd.DataFrame,
+    fractions: Sequence[float],
+    *,
+    group: Columns = ...,
+    stratify: Columns = ...,
+    seed: int = 0,
+) -> tuple[pd.DataFrame, ...]:
+    """One DataFrame for each fraction of the rows. Each row is in exactly one, in its order and with its index.
+
+    Rows that agree in the `group` columns are one part, and stay together: by default `Class` and `Name`, or
+    single rows without a `Name`. The classes of `stratify`, by default `Class`, are spread in proportion, with
+    a warning for those that miss a split. `None` turns either off.
+    """
+    require_rows(df)
+    shares = _shares(fractions)
+    seed = require_count("seed", seed, least=0)
+    group_by = part_columns(df) if group is ... else _column_list(group)
+    stratify_by = _column_list(column_like(df, "Class") if stratify is ... else stratify)
+    require_columns(df, [*group_by, *stratify_by])
+    part_of_row = _codes(df, group_by) if group_by else np.arange(len(df))
+    class_of_row = _codes(df, stratify_by) if stratify_by else np.zeros(len(df), np.int64)
+    sizes = np.bincount(part_of_row)
+    if len(sizes) < len(shares):
+        raise ManifestError(
+            f"{len(shares)} splits need at least {len(shares)} parts, but the manifest has {len(sizes)} "
+            f"(grouped by {listed(group_by)}). Add data, ask for fewer splits, or pass another group=."
+        )
+    random = np.random.RandomState(np.random.MT19937(seed))
+    side_of_row = _assign(sizes, _main_classes(part_of_row, class_of_row), shares, random)[part_of_row]
+    _warn_of_absent_classes(df[stratify_by], class_of_row, side_of_row, len(shares))
+    return tuple(df.take(np.flatnonzero(side_of_row == side)) for side in range(len(shares)))
+
+
+def _shares(fractions: Sequence[float]) -> np.ndarray:
+    try:
+        shares = np.array(fractions, float)
+    except (TypeError, ValueError):
+        shares = np.array([])
+    if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= _SUM_TOLERANCE:
+        raise ConfigError(
+            f"fractions must be positive and add up to 1, as in (0.8, 0.2), but is {fractions!r}."
+        )
+    return shares / shares.sum()
+
+
+def _column_list(columns: str | Sequence[str] | None) -> list[str]:
+    if columns is None:
+        return []
+    if isinstance(columns, pd.Series | np.ndarray):
+        raise ConfigError("group and stratify take column names, not values. Add the values as a column.")
+    return list(dict.fromkeys(columns)) if pd.api.types.is_list_like(columns) else [columns]  # type: ignore[list-item]
+
+
+def _codes(df: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """A number for each row's values. They follow the values' order, so the rows' order changes nothing."""
+    try:
+        keys = df[columns].reset_index(drop=True)
+        return keys.groupby(columns, sort=True, dropna=False, observed=True).ngroup().to_numpy()
+    except (TypeError, NotImplementedError):
+        raise ManifestError(
+            f"Cannot split by {listed(columns)}: expected text or numbers in each cell."
+        ) from None
+
+
+def _main_classes(part_of_row: np.ndarray, class_of_row: np.ndarray) -> np.ndarray:
+    """The class that most of each part's rows have."""
+    class_count = class_of_row.max() + 1
+    pairs, rows = np.unique(part_of_row * class_count + class_of_row, return_counts=True)
+    parts, classes = np.divmod(pairs[np.argsort(-rows, kind="stable")], class_count)
+    return classes[np.unique(parts, return_index=True)[1]]
+
+
+def _assign(
+    sizes: np.ndarray, classes: np.ndarray, shares: np.ndarray, random: np.random.RandomState
+) -> np.ndarray:
+    """The split of each part. The smaller splits are drawn in turn, and the largest keeps the rest."""
+    largest, *smaller = np.argsort(-shares, kind="stable")
+    sides = np.full(len(sizes), largest)
+    while smaller:
+        side = smaller.pop()
+        free = np.flatnonzero(sides == largest)
+        share = shares[side] / shares[[largest, side, *smaller]].sum()
+        most = len(free) - len(smaller) - 1
+        sides[free[_closest_draw(sizes[free], classes[free], share, most, random)]] = side
+    return sides
+
+
+def _closest_draw(
+    sizes: np.ndarray, classes: np.ndarray, share: float, most: int, random: np.random.RandomState
+) -> np.ndarray:
+    """scikit-learn counts parts, not rows. Where parts differ in size, draw again until the rows come close."""
+    wanted = share * sizes.sum()
+    tolerance = max(sizes.min() / 2, _CLOSE_ENOUGH * wanted)
+    count = share * len(sizes)
+    best, best_miss = np.array([], int), np.inf
+    for _ in range(np.clip(_PARTS_OVER_ALL_DRAWS // len(sizes), _FEWEST_DRAWS, _MOST_DRAWS)):
+        count = min(max(count, 1), most)
+        drawn = _draw(classes, round(count), random)
+        rows = sizes[drawn].sum()
+        if abs(rows - wanted) < best_miss:
+            best, best_miss = drawn, abs(rows - wanted)
+        if best_miss <= tolerance:
+            break
+        count *= np.sqrt(wanted / rows)
+    return best
+
+
+def _draw(classes: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
+    """`count` parts, with the classes in proportion."""
+    from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
+
+    # StratifiedShuffleSplit refuses classes too rare to be on both sides, so those share one stratum.
+    rare = (np.bincount(classes) * min(count, len(classes) - count) < len(classes))[classes]
+    offered = _without_last_parts(classes, rare, count, random)
+    strata = np.where(rare, -1, classes)[offered]
+    names, members = np.unique(strata, return_counts=True)
+    room = min(count, len(offered) - count)
+    if len(names) > 1 and (members[0] < 2 or len(names) > room):
+        strata[strata == names[0]] = names[1 + members[1:].argmin()]
+        names, members = np.unique(strata, return_counts=True)
+    splitter = StratifiedShuffleSplit if 1 < len(names) <= room and members.min() > 1 else ShuffleSplit
+    return offered[next(splitter(1, test_size=count, random_state=random).split(offered, strata))[1]]
+
+
+def _without_last_parts(
+    classes: np.ndarray, rare: np.ndarray, count: int, random: np.random.RandomState
+) -> np.ndarray:
+    """The parts to draw from. Where there are enough, each rare class keeps one back for the largest split."""
+    shuffled = random.permutation(np.flatnonzero(rare))
+    kept_back = shuffled[np.unique(classes[shuffled], return_index=True)[1]]
+    everything = np.arange(len(classes))
+    return np.delete(everything, kept_back) if 1.5 * count < len(classes) - len(kept_back) else everything
+
+
+def _warn_of_absent_classes(
+    labels: pd.DataFrame, classes: np.ndarray, sides: np.ndarray, splits: int
+) -> None:
+    present = np.zeros((classes.max() + 1, splits), bool)
+    present[classes, sides] = True
+    absent = ~present.all(axis=1)
+    if absent.any():
+        first_rows = np.unique(classes, return_index=True)[1][absent]
+        names = ("/".join(map(str, row)) for row in labels.iloc[first_rows].itertuples(index=False))
+        warn(
+            f"{absent.sum():,} of {len(absent):,} classes have too few parts to be in every split: "
+            f"{listed(names)}. Add parts, or give the smaller splits a larger fraction."
+        )
