@@ -2,18 +2,22 @@
 
 from .build import build_manifest
 from .columns import class_names, part_columns, require_columns, require_rows
+from .load import load_manifest
 from .names import natural_key
 from .paths import path_cells, path_columns
+from .save import save_manifest
 from .split import split_manifest
 
 __all__ = [
     "build_manifest",
     "class_names",
+    "load_manifest",
     "natural_key",
     "part_columns",
     "path_cells",
     "path_columns",
     "require_columns",
     "require_rows",
+    "save_manifest",
     "split_manifest",
 ]

@@ -84,3 +84,13 @@ def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
         return pd.Series(cells)
     except UnicodeEncodeError:  # Arrow cannot hold a file name that is not valid UTF-8
         return pd.Series(cells, dtype=object)
+
+
+def index_as_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """Rows numbered from 0. An index that holds more than row numbers becomes columns."""
+    names = [name for name in df.index.names if name is not None]
+    numbers_only = not names and all(
+        df.index.get_level_values(level).dtype.kind in "iu" for level in range(df.index.nlevels)
+    )
+    repeats_columns = bool(names) and all(name in df.columns for name in names)
+    return df.reset_index(drop=numbers_only or repeats_columns, allow_duplicates=True)

@@ -11,6 +11,9 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".jxl", ".avif", ".heic", ".exr", ".hdr"),
 )
 
+# Column names that say "a file", even where the cells lack a suffix.
+PATH_WORDS = {"model", "wireframe", "image", "img", "mask", "path", "file", "filename", "render", "photo"}
+
 _DIGITS = re.compile(r"0*([0-9]+)")
 
 
