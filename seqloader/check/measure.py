@@ -1,0 +1,103 @@
+"""The work that runs on each core or cluster worker: a few rows in, a few numbers for each out."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import SampleError
+from .findings import Problem
+from .geometry import Edges, Strokes, find_ink, find_strokes, thickness
+from .pictures import Picture, open_picture
+from .table import Chunk
+
+FILE = np.dtype(
+    [
+        ("usable", bool),  # read, and not blank
+        ("blank", bool),
+        ("height", np.int32),  # 0 if the file was not read
+        ("width", np.int32),
+        ("bytes", np.int32),
+        ("digest", np.uint64),
+        ("thickness", np.float32),  # of what is drawn, as a share of what still counts as a line
+    ]
+)
+PAIR = np.dtype(
+    [
+        ("measured", bool),
+        ("fit", np.float32),
+        ("right", np.int16),
+        ("down", np.int16),
+        ("gain", np.float32),
+        ("moved_fit", np.float32),
+        ("chance", np.float32),
+        ("rival_row", np.int32),  # the other row whose render this drawing fits best
+        ("rival_fit", np.float32),
+        ("rival_drawing_fit", np.float32),  # the best fit of another row's drawing on this render
+    ]
+)
+_SOLID = 3.0  # a thickness past which a picture is no drawing, even a crowded one
+
+
+class Measurements(NamedTuple):
+    files: np.ndarray  # FILE, by row and column
+    pairs: dict[tuple[int, int], np.ndarray]  # PAIR by row, for each (render column, drawing column)
+    failures: list[Problem]
+
+
+def measure(chunk: Chunk) -> Measurements:
+    files = np.zeros((len(chunk.rows), len(chunk.paths[0])), FILE)
+    failures = []
+    candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
+    for place, paths in enumerate(chunk.paths):
+        pictures: dict[int, Picture] = {}
+        strokes: dict[int, Strokes] = {}
+        for column, path in enumerate(paths):
+            try:
+                picture = open_picture(path)
+            except SampleError as error:
+                message = f"{'The file' if path else 'The cell'} {error.cause}. {error.remedy}".strip()
+                failures.append(Problem(int(chunk.rows[place]), column, error.kind, message))
+                continue
+            files[place, column], found = _describe(picture)
+            if not picture.blank:
+                pictures[column] = picture
+            if found:
+                strokes[column] = found
+        # Which column holds the drawings is decided later, from the whole set.
+        for render, drawing in permutations(pictures, 2):
+            if drawing in strokes:
+                edges = Edges(pictures[render], strokes[drawing].size)
+                candidates.setdefault((render, drawing), {})[place] = edges, strokes[drawing]
+    pairs = {columns: _compare(chunk.rows, found) for columns, found in candidates.items()}
+    return Measurements(files, pairs, failures)
+
+
+def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
+    ink = find_ink(picture.pixels)
+    line_width = thickness(ink)
+    relative = line_width / max(4, max(ink.shape) / 64)
+    facts = picture.height, picture.width, picture.file_bytes, picture.digest
+    strokes = find_strokes(ink, line_width) if line_width and relative <= _SOLID else None
+    return (not picture.blank, picture.blank, *facts, relative), strokes
+
+
+def _compare(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
+    """Lay every drawing on its own render, and on those of the other rows."""
+    places = list(candidates)
+    fits = np.array(
+        [
+            [edges.fit(strokes) if edges.size == strokes.size else 0 for _, strokes in candidates.values()]
+            for edges, _ in candidates.values()
+        ]
+    )
+    own = fits.diagonal().copy()
+    np.fill_diagonal(fits, 0)
+    pairs = np.zeros(len(rows), PAIR)
+    for index, (place, (edges, strokes)) in enumerate(candidates.items()):
+        rival = fits[:, index].argmax()
+        rivals = rows[places[rival]], fits[rival, index], fits[index].max()
+        pairs[place] = True, own[index], *edges.align(strokes), *rivals
+    return pairs

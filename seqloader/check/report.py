@@ -1,0 +1,112 @@
+"""What `check_manifest` returns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import storage
+from ..errors import without_credentials
+from .findings import KINDS, Findings, counted
+from .markup import escaped, html_notes, html_table, printable, records
+from .page import render_page
+from .table import Table
+
+_JSON_VERSION = 1
+_EXAMPLES_OF_A_KIND = 3
+_ROWS_IN_JUPYTER = 50
+
+
+class Report:
+    """The problems of a manifest. `check_manifest` makes it.
+
+    `problems` is a DataFrame with `row` (a position), `column`, `path`, `kind` and `message`, and before them
+    `split` if there were several. `notes` lists what is worth knowing but is no problem.
+    """
+
+    def __init__(self, table: Table, findings: Findings, drawing_columns: list[int]) -> None:
+        self._table, self._drawing_columns = table, drawing_columns
+        self._found = sorted(findings.problems, key=lambda problem: (problem.row, problem.column))
+        self._bad = np.zeros(len(table), bool)
+        self._bad[[problem.row for problem in self._found]] = True
+        self.notes: list[str] = findings.notes
+        self.problems: pd.DataFrame = self._as_frame()
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no problem."""
+        return not self._found
+
+    def clean(self) -> Any:
+        """The manifest or splits without the rows that have a problem, in the container that was given."""
+        return self._table.select(~self._bad)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one HTML page that needs no other file. The pictures on it are read again."""
+        page = render_page(
+            self._table, self._found, self._drawing_columns, self._headline(), self.notes, self._as_frame()
+        )
+        storage.write_bytes(storage.absolute(path), page.encode())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole report, in values that `json.dumps` takes."""
+        return {
+            "version": _JSON_VERSION,
+            "ok": self.ok,
+            "rows": len(self._table),
+            "bad_rows": int(self._bad.sum()),
+            "counts": self._counts(),
+            "notes": list(self.notes),
+            "problems": records(self.problems),
+        }
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        for kind, count in self._counts().items():
+            lines.append(f"  {kind}: {count:,}")
+            for problem in [found for found in self._found if found.kind == kind][:_EXAMPLES_OF_A_KIND]:
+                path = self._table.path(problem.row, problem.column)
+                place = f"{self._table.name_row(problem.row)}, column {self._table.columns[problem.column]!r}"
+                lines.append(f"    {place}{f', {path}' if path else ''}: {problem.message}")
+            if count > _EXAMPLES_OF_A_KIND:
+                lines.append(f"    and {count - _EXAMPLES_OF_A_KIND:,} more")
+        lines += [f"Note: {note}" for note in self.notes]
+        return printable("\n".join(map(without_credentials, lines)))
+
+    def _repr_html_(self) -> str:
+        table = "" if self.ok else html_table(self.problems, _ROWS_IN_JUPYTER)
+        return (
+            f"<div><p><strong>{escaped(self._headline())}</strong></p>{table}{html_notes(self.notes)}</div>"
+        )
+
+    def _headline(self) -> str:
+        rows = counted(len(self._table), "row")
+        if self.ok:
+            return f"No problems in {rows}."
+        return f"{counted(len(self._found), 'problem')} in {self._bad.sum():,} of {rows}."
+
+    def _counts(self) -> dict[str, int]:
+        counts = Counter(problem.kind for problem in self._found)
+        return {kind: counts[kind] for kind in KINDS if counts[kind]}
+
+    def _as_frame(self) -> pd.DataFrame:
+        table = self._table
+        rows = [
+            (
+                *table.locate(problem.row),
+                table.columns[problem.column],
+                without_credentials(table.path(problem.row, problem.column) or ""),
+                problem.kind,
+                without_credentials(problem.message),
+            )
+            for problem in self._found
+        ]
+        # As objects, since Arrow cannot hold a file name that is not valid UTF-8.
+        frame = pd.DataFrame(
+            rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object
+        )
+        frame["row"] = frame["row"].astype(np.int64)
+        return frame if len(table.names) > 1 else frame.drop(columns="split")

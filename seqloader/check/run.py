@@ -1,0 +1,62 @@
+"""Measure every row, then judge each against the whole set."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from concurrent.futures import Executor
+from types import EllipsisType
+
+import numpy as np
+
+from ..manifest import part_columns
+from .findings import Findings, Problem
+from .measure import FILE, PAIR, Measurements, measure
+from .mismatch import drawing_columns, find_mismatches
+from .repeats import find_repeats
+from .report import Report
+from .sizes import find_odd_sizes
+from .table import Columns, Manifests, Table, column_list
+
+
+def check_manifest(
+    df: Manifests,
+    *,
+    columns: Columns = None,
+    group: Columns | EllipsisType = ...,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Report:
+    """Read every picture of a manifest, and report all that is wrong.
+
+    `df` is a DataFrame, or several splits as a dict, list or tuple. `columns` names the path columns, which
+    are detected by default. Rows that agree in the `group` columns are views of one part, as in
+    `split_manifest`. The work runs on `executor`, or on a thread for each core, with the same result.
+
+    A bad file is a problem in the report. A failing disk or server raises `StorageError`.
+    """
+    table = Table(df, columns)
+    group_by = part_columns(table.first) if group is ... else column_list(group)
+    parts = table.codes(group_by)
+    files, pairs, failures = _measure_all(table, parts, executor, progress)
+
+    findings = Findings(failures)
+    for row, column in np.argwhere(files["blank"]).tolist():
+        message = "Every pixel is the same. Export it again, or drop the row."
+        findings.problems.append(Problem(row, column, "blank", message))
+    find_odd_sizes(table, files, findings)
+    drawings = drawing_columns(files)
+    find_mismatches(table, files, pairs, drawings, findings)
+    find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
+    return Report(table, findings, drawings)
+
+
+def _measure_all(table: Table, parts: np.ndarray, executor: Executor | None, progress: bool) -> Measurements:
+    files = np.zeros((len(table), len(table.columns)), FILE)
+    pairs: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(table), PAIR))
+    failures: list[Problem] = []
+    for rows, measured in table.map_chunks(measure, parts, executor, "Checking", progress):
+        files[rows] = measured.files
+        for columns, values in measured.pairs.items():
+            pairs[columns][rows] = values
+        failures += measured.failures
+    return Measurements(files, dict(pairs), failures)

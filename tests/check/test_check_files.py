@@ -1,0 +1,245 @@
+"""Bad files, sizes, duplicates and leaks, and the ways to hand over a manifest."""
+
+import errno
+import io
+import json
+import multiprocessing
+import os
+import shutil
+import struct
+import zlib
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from painted import save
+from PIL import Image
+
+import seqloader as sl
+
+
+def noise(seed, size=(16, 16)):
+    return np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
+
+
+def half_mask(size=(16, 16)):
+    mask = np.zeros(size, np.uint8)
+    mask[: size[0] // 2] = 1
+    return mask
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """30 different photos, three views to a part. All have the same mask, which is no fault."""
+    return pd.DataFrame(
+        {
+            "Mask": save(tmp_path / f"mask{row}.png", half_mask()),
+            "Photo": save(tmp_path / f"photo{row}.png", noise(row)),
+            "Name": f"part{row // 3}",
+            "Angle": row % 3,
+        }
+        for row in range(30)
+    )
+
+
+def found(report):
+    return list(report.problems.drop(columns=["path", "message"]).itertuples(index=False, name=None))
+
+
+def test_a_sound_set_is_ok_and_cleaning_keeps_every_row(photos):
+    report = sl.check_manifest(photos)
+    assert report.ok and str(report).startswith("No problems in 30 rows.")
+    assert list(report.problems.columns) == ["row", "column", "path", "kind", "message"]
+    pd.testing.assert_frame_equal(report.clean(), photos)
+
+
+def test_every_problem_is_reported_by_position(photos):
+    df = photos.set_axis([7] * 30)
+    paths = [Path(path) for path in df["Photo"]]
+    paths[1].unlink()
+    paths[3].write_text("not a picture")
+    paths[5].write_bytes(paths[5].read_bytes()[:200])
+    paths[7].write_bytes(b"")
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0)
+    data = paths[9].read_bytes()
+    paths[9].write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    save(paths[11], noise(11, (16, 20)))
+    save(paths[13], np.full((16, 16, 3), (9, 80, 200), np.uint8))
+    save(paths[28], noise(0), format="BMP")
+    os.remove(df["Mask"].iloc[1])
+
+    report = sl.check_manifest(df)
+    assert found(report) == [
+        (1, "Mask", "missing"),
+        (1, "Photo", "missing"),
+        (3, "Photo", "unreadable"),
+        (5, "Photo", "truncated"),
+        (7, "Photo", "truncated"),
+        (9, "Photo", "too_large"),
+        (11, "Photo", "size"),
+        (13, "Photo", "blank"),
+        (28, "Photo", "duplicate"),
+    ]
+    assert report.problems["path"][2] == str(paths[3])
+    assert "16×20" in report.problems["message"][6] and "row 0" in report.problems["message"][8]
+    assert not report.ok and "9 problems in 8 of 30 rows" in str(report)
+    assert len(report.clean()) == 22 and sl.check_manifest(report.clean()).ok
+    assert json.loads(json.dumps(report.to_dict()))["counts"]["truncated"] == 2
+
+
+@pytest.mark.parametrize("cell", [None, "", "  ", np.nan, pd.NA, 7])
+def test_a_cell_without_a_path_is_a_problem(photos, cell):
+    photos["Photo"] = [cell if row == 4 else Path(path) for row, path in enumerate(photos["Photo"])]
+    report = sl.check_manifest(photos)
+    assert found(report) == [(4, "Photo", "missing")]
+    assert "no path" in report.problems["message"][0]
+
+
+def test_faint_and_transparent_pictures_are_blank_only_if_nothing_shows(photos):
+    white_shape = np.dstack([np.full((16, 16), 255, np.uint8), half_mask() * 255])
+    save(Path(photos["Photo"][0]), white_shape)
+    save(Path(photos["Photo"][1]), half_mask().astype(np.uint16) + 300)
+    save(Path(photos["Photo"][2]), np.dstack([noise(2), np.zeros((16, 16), np.uint8)]))
+    assert found(sl.check_manifest(photos)) == [(2, "Photo", "blank")]
+
+
+def test_sizes_that_vary_by_design_get_a_note_and_only_odd_partners_are_problems(photos):
+    for row in range(30):
+        save(Path(photos["Photo"][row]), noise(row, (16, 16 + row)))
+        save(Path(photos["Mask"][row]), half_mask((16, 16 + row + (row == 6))))
+    report = sl.check_manifest(photos, columns=["Photo", "Mask"])
+    assert found(report) == [(6, "Mask", "size")]
+    assert any("'Photo' has 30 sizes" in note for note in report.notes)
+
+
+def test_columns_that_always_differ_in_size_get_a_note(photos):
+    for path in photos["Mask"]:
+        save(Path(path), half_mask((8, 8)))
+    report = sl.check_manifest(photos)
+    assert report.ok and any("differ in size in 30 of 30" in note for note in report.notes)
+
+
+def test_equal_views_of_one_part_are_no_duplicates_but_repeated_rows_are(photos, tmp_path):
+    shutil.copy(photos["Photo"][0], photos["Photo"][1])
+    report = sl.check_manifest(photos)
+    assert report.ok and any("symmetric" in note for note in report.notes)
+    assert found(sl.check_manifest(photos, group=None)) == [(1, "Photo", "duplicate")]
+
+    copied = photos.iloc[[5]].assign(Photo=str(shutil.copy(photos["Photo"][5], tmp_path / "copy.png")))
+    other_angle_same_file = photos.iloc[[8]].assign(Angle=9)
+    repeated = pd.concat([photos, photos.iloc[[1]], copied, other_angle_same_file])
+    report = sl.check_manifest(repeated)
+    assert found(report) == [(row, "Photo", "duplicate") for row in (30, 31, 32)]
+    pd.testing.assert_frame_equal(report.clean(), photos)
+
+
+def test_of_two_duplicates_a_sound_one_is_kept(photos):
+    shutil.copy(photos["Photo"][20], photos["Photo"][0])
+    os.remove(photos["Mask"][0])
+    assert list(sl.check_manifest(photos).clean().index) == list(range(1, 30))
+
+
+def test_a_part_or_picture_on_two_sides_is_a_leak_of_the_later_split(photos):
+    shutil.copy(photos["Photo"][0], photos["Photo"][29])
+    report = sl.check_manifest({"train": photos[:20], "val": photos[20:]})
+    assert found(report) == [("val", 0, "Photo", "leak"), ("val", 9, "Photo", "leak")]
+    assert "part is in row 18 of split 'train'" in report.problems["message"][0]
+    assert "picture is in row 0 of split 'train'" in report.problems["message"][1]
+    assert {name: len(df) for name, df in report.clean().items()} == {"train": 20, "val": 8}
+    assert sl.check_manifest(report.clean()).ok
+
+
+@pytest.mark.parametrize("container", [tuple, list])
+def test_what_split_manifest_returns_has_no_leak(photos, container):
+    splits = container(sl.split_manifest(photos, (0.6, 0.4)))
+    report = sl.check_manifest(splits)
+    assert report.ok and type(report.clean()) is container
+    pd.testing.assert_frame_equal(report.clean()[1], splits[1])
+
+
+def test_changing_the_manifest_afterwards_does_not_change_what_is_cleaned(photos):
+    os.remove(photos["Photo"][0])
+    report = sl.check_manifest(photos)
+    photos.index = photos.index[::-1]
+    assert list(report.clean().index) == list(range(1, 30))
+
+
+def test_each_file_is_opened_once(photos, monkeypatch):
+    opened, real_open = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real_open(path, *rest))
+    sl.check_manifest(photos.assign(Name="one part with more views than a task takes"))
+    assert Counter(opened) == Counter([*photos["Photo"], *photos["Mask"]])
+
+
+def test_a_failing_disk_is_not_blamed_on_the_files(photos, monkeypatch):
+    def failing_open(path, *rest, real_open=os.open, **options):
+        if path == photos["Photo"][9]:
+            raise OSError(errno.EIO, "Input/output error")
+        return real_open(path, *rest, **options)
+
+    monkeypatch.setattr(os, "open", failing_open)
+    with pytest.raises(sl.StorageError, match="disk or mount"):
+        sl.check_manifest(photos)
+
+
+def test_urls_are_read_and_written(tmp_path):
+    files = pytest.importorskip("fsspec").filesystem("memory")
+    folder, picture = f"memory://{tmp_path.name}", io.BytesIO()
+    Image.fromarray(noise(0)).save(picture, "PNG")
+    files.pipe(f"{folder}/a.png", picture.getvalue())
+    gone = f"memory://me:secret@{tmp_path.name}/b.png"
+    report = sl.check_manifest(pd.DataFrame({"Photo": [f"{folder}/a.png", gone]}))
+    assert found(report) == [(1, "Photo", "missing")]
+    report.save(f"{folder}/report.html")
+    page = files.cat(f"{folder}/report.html").decode()
+    assert "b.png" in page and "secret" not in page + str(report) + json.dumps(report.to_dict())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda df: sl.check_manifest("manifest.csv"), "load_manifest"),
+        (lambda df: sl.check_manifest([]), "at least one"),
+        (lambda df: sl.check_manifest({"a": df, "b": df[:0]}), "Split 'b'.*no rows"),
+        (lambda df: sl.check_manifest((df, df.drop(columns="Mask"))), "Split 1.*no column 'Mask'"),
+        (lambda df: sl.check_manifest(df[["Name"]]), "columns="),
+        (lambda df: sl.check_manifest(df, columns="Foto"), "'Foto'.*'Photo'"),
+        (lambda df: sl.check_manifest(df, group="Part"), "no column 'Part'"),
+        (lambda df: sl.check_manifest(df.assign(Name=[[1]] * 30)), "Cannot group"),
+        (lambda df: sl.check_manifest(df, executor=4), "executor"),
+    ],
+)
+def test_bad_arguments_are_explained(photos, call, message):
+    with pytest.raises(sl.SeqloaderError, match=message):
+        call(photos)
+
+
+def process_pool():
+    return ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+
+
+@contextmanager
+def dask_cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client.get_executor()
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        ThreadPoolExecutor,
+        *(pytest.param(pool, marks=pytest.mark.slow) for pool in (process_pool, dask_cluster)),
+    ],
+)
+def test_any_executor_gives_the_same_result(photos, pool):
+    os.remove(photos["Photo"][27])
+    with pool() as executor:
+        assert sl.check_manifest(photos, executor=executor).to_dict() == sl.check_manifest(photos).to_dict()
+        stats = sl.manifest_stats(photos[:27], executor=executor)
+    assert stats.to_dict() == sl.manifest_stats(photos[:27]).to_dict()
