@@ -51,7 +51,8 @@ _NAMES = {
     "pandas.core.arrays.datetimes": "DatetimeArray",
     "pandas.core.arrays.floating": "FloatingArray Float32Dtype Float64Dtype",
     "pandas.core.arrays.integer": (
-        "IntegerArray Int8Dtype Int16Dtype Int32Dtype Int64Dtype UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype"
+        "IntegerArray Int8Dtype Int16Dtype Int32Dtype Int64Dtype "
+        "UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype"
     ),
     "pandas.core.arrays.interval": "IntervalArray",
     "pandas.core.arrays.string_": "StringArray StringDtype",
@@ -75,13 +76,18 @@ _NAMES = {
 }
 ALLOWED = {(module, name) for module, names in _NAMES.items() for name in names.split()}
 
-# Calling `numpy.ndarray` could turn bytes into object pointers, so a pickle gets only a token for it.
-_NDARRAY = "numpy.ndarray"
 _BYTE_ENCODINGS = ("latin1", "latin-1")
 
 
+class _ArrayToken:
+    """Calling `numpy.ndarray` could turn bytes into object pointers, so a pickle gets only this for it."""
+
+    def __new__(cls, *arguments: object, **keywords: object) -> _ArrayToken:
+        raise Refused("calls numpy.ndarray")
+
+
 def _empty_array(kind: object, shape: object, dtype: object) -> np.ndarray:
-    if kind is not _NDARRAY:
+    if kind is not _ArrayToken:
         raise Refused("makes an array of an unknown type")
     return np.empty(0, np.int8)
 
@@ -147,7 +153,7 @@ def _path_of(flavour: type[pathlib.PurePath]) -> Callable[..., pathlib.PurePath]
 
 
 STAND_INS: dict[tuple[str, str], Any] = {
-    ("numpy", "ndarray"): _NDARRAY,
+    ("numpy", "ndarray"): _ArrayToken,
     ("numpy._core.multiarray", "_reconstruct"): _empty_array,
     ("numpy._core.multiarray", "scalar"): _scalar,
     ("numpy._core.numeric", "_frombuffer"): _array_from_buffer,

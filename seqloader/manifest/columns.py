@@ -27,7 +27,8 @@ def require_rows(df: pd.DataFrame) -> None:
         )
     if len(df) == 0:
         raise ManifestError(
-            f"The manifest has no rows. Its columns are {listed(df.columns)}. Check how it was made or filtered."
+            f"The manifest has no rows. Its columns are {listed(df.columns)}. "
+            "Check how it was made or filtered."
         )
 
 

@@ -29,7 +29,7 @@ _PIECE = 1 << 22
 
 
 def find_encoding(data: bytes, asked: str | None, count_files: Callable[[list[str]], int]) -> str:
-    """An encoding that decodes all of `data`. `count_files` tells how many of some path cells lead to a file."""
+    """An encoding that decodes all of `data`. `count_files` counts the cells that lead to a file."""
     stated = asked or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     stated = stated or _unmarked_utf16(data[:200])
     if stated:

@@ -126,7 +126,7 @@ def _default_header(rows: list[Record]) -> list[str]:
     patterns = [Pattern(column, "**/" + text) for column, text in DEFAULT_PATTERNS.items()]
     meanings = []
     for row in rows:
-        known = {}
+        known: dict[str, str] = {}
         for pattern in patterns:
             for cell in map(composed, row.cells):
                 if key := pattern.match(re.sub(r"[\\/]+", "/", cell).lstrip("/")):
@@ -143,7 +143,8 @@ def _default_header(rows: list[Record]) -> list[str]:
     header = [name for _, name in agreed]
     if [column for column, _ in agreed] != list(range(_width(rows[0]))) or len(set(header)) < len(header):
         raise Unusable(
-            f"has no header: its first row is {listed(rows[0].cells)}. Add a first line that names the columns."
+            f"has no header: its first row is {listed(rows[0].cells)}. "
+            "Add a first line that names the columns."
         )
     return header
 

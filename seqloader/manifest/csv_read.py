@@ -39,7 +39,8 @@ def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
         place in quoted or values[place] is not None for place in range(len(cells))
     )
     names = clean_header(layout.header, types_stated)
-    kept, columns = [], []
+    kept: list[str] = []
+    columns = []
     for place, name in enumerate(names):
         if _NO_NAME.fullmatch(name) and _is_index_or_blank(cells[place], leading=not kept):
             continue

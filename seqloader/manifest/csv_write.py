@@ -22,9 +22,7 @@ def write_csv(df: pd.DataFrame) -> bytes:
     names = list(df.columns)
     header = [_quoted(name) if _NEEDS_QUOTES.search(name) else guarded(name) for name in names]
     if clean_header(list(map(guarded, names)), from_quoting_writer=True) != names:
-        warn(
-            f"The column names {listed(names)} will load with other spaces or letter case. Use .pkl to keep them."
-        )
+        warn(f"The column names {listed(names)} will load with other spaces or letter case. Use .pkl.")
     written = {name: _cells(df[name], name) for name in names}
     if retyped := [name for name, (_, exact) in written.items() if not exact]:
         warn(

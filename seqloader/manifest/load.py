@@ -12,16 +12,15 @@ from .columns import index_as_columns, require_rows, text_column
 from .compression import decompressed
 from .csv_encoding import find_encoding
 from .csv_read import read_csv
+from .guess import guess_path_columns, numbers_as_text
 from .locate import Locator
-from .names import PATH_WORDS, has_image_suffix, without_suffix
 from .parquet import read_parquet
-from .paths import as_text, mostly, sampled_text
+from .paths import texts_or_gaps
 from .pickles import read_pickle
 from .stored import MAX_BYTES, Unusable
 
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]|c[a-z_.]+\n\w+\n[(pq]")
 _PICKLE_NAME = re.compile(r"\.(pkl|pickle)(\.\w+)*$", re.IGNORECASE)
-_NEVER_PATHS = {"class", "angle", "label"}
 
 
 def load_manifest(
@@ -76,12 +75,11 @@ def _read(
 
 
 def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, source: str) -> None:
-    columns = (
-        _guess_path_columns(df, locator) if recorded is None else [name for name in df if name in recorded]
-    )
-    lost, first_cells = [], {}
+    columns = guess_path_columns(df, recorded, locator)
+    lost = []
+    first_cells: dict[str, str] = {}
     for column in columns:
-        cells = _texts(df[column], column)
+        cells = texts_or_gaps(numbers_as_text(df[column]).tolist(), column)
         paths, found = locator.locate(cells)
         first = next((row for row, cell in enumerate(cells) if cell), 0)
         if first_cells.setdefault(paths[first], cells[first]) != cells[first]:
@@ -105,61 +103,3 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
             f"{source}: the files of {listed(column for column, _ in lost)} were not found, such as "
             f"{lost[0][1]}. Pass the folder that holds them as root=."
         )
-
-
-def _texts(column: pd.Series, name: str) -> list[str]:
-    if column.dtype.kind in "iu":
-        column = column.astype("string")
-    cells = column.tolist()
-    texts = [cell if type(cell) is str and cell.strip() else as_text(cell) for cell in cells]
-    if "" in texts:
-        for row, (cell, text) in enumerate(zip(cells, texts, strict=True)):
-            if not text and not isinstance(cell, str) and pd.isna(cell) is not True:
-                raise ManifestError(
-                    f"Row {row}, column {name!r} holds a {type(cell).__name__}. Expected a path."
-                )
-    return texts
-
-
-def _guess_path_columns(df: pd.DataFrame, locator: Locator) -> list[str]:
-    """The path columns of a file that does not name them."""
-    samples = {
-        name: sampled_text(df[name].head(1000).astype("string") if df[name].dtype.kind in "iu" else df[name])
-        for name in df.columns
-    }
-    named = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
-    certain = [
-        name
-        for name in named
-        if _says_path(name)
-        or any(re.search(r"[\\/]", cell) for cell in samples[name])
-        or locator.count_files(samples[name])
-    ]
-    columns = certain or named
-    for name, cells in samples.items():
-        if name in named or not cells or str(name).lower() in _NEVER_PATHS:
-            continue
-        # Without an image suffix, only the files themselves show that a column holds paths.
-        if all("/" in cell and without_suffix(cell) != cell for cell in cells) or _says_path(name):
-            plausible = not any(_is_stem_of(df[name], df[other]) for other in columns) or _says_only_path(
-                name
-            )
-        else:
-            plausible = (
-                not columns and not any(map(_says_path, df.columns)) and df[name].astype(str).is_unique
-            )
-        if plausible and locator.finds_most(cells):
-            columns = [*columns, name]
-    return columns
-
-
-def _says_path(name: object) -> bool:
-    return any(word in PATH_WORDS for word in re.findall("[a-z]+", str(name).lower()))
-
-
-def _says_only_path(name: object) -> bool:
-    return str(name).lower() in PATH_WORDS
-
-
-def _is_stem_of(names: pd.Series, paths: pd.Series) -> bool:
-    return str(names.iloc[0]) == without_suffix(re.split(r"[\\/]", str(paths.iloc[0]))[-1])

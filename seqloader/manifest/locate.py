@@ -116,17 +116,17 @@ class Locator:
 
     def _other_rules(self, anchor: str, cells: list[str]) -> Iterator[list[_Rule]]:
         """Sets of equally likely rules. The more of a cell a rule keeps, the sooner it comes."""
-        shared = os.path.commonprefix([min(cells), max(cells)])
+        shared = os.path.commonprefix([min(cells), max(cells)])  # noqa: RUF071 - cut at a slash below
         ends = [0, *(slash.end() for slash in re.finditer("/+", shared))]
         prefixes = [shared[:end] for end in ends if end >= len(anchor)]
-        # A bare file name is too little to go on, anywhere but in the folder itself.
-        telling = [prefix for prefix in prefixes if not prefix or "/" in cells[0][len(prefix) :]]
+        # A bare file name is too little to go on above the folder, or below it once its folders are gone.
+        telling = [prefix for prefix in prefixes if "/" in cells[0][len(prefix) :]]
         for prefix in prefixes:
             for folder in [self._home, *(self._nearby if prefix in telling else [])]:
                 yield [_Rule(prefix, folder)]
             if not prefix and not self._root:
                 yield [_Rule("", os.getcwd())]
-        for prefix in telling:
+        for prefix in telling or [prefix for prefix in prefixes if not prefix]:
             yield [_Rule(prefix, folder) for folder in self._subfolders]
 
     def _hits(self, rule: _Rule, sample: list[str]) -> int:
@@ -134,9 +134,7 @@ class Locator:
 
     def _warn_of_guess(self, rule: _Rule) -> None:
         if rule.dropped and rule.folder in self._subfolders:
-            warn(
-                f"The files under {rule.dropped} were taken from {rule.folder}. Pass root= to confirm or change it."
-            )
+            warn(f"The files under {rule.dropped} were taken from {rule.folder}. Confirm it with root=.")
 
     def _settled(self, paths: list[str]) -> list[str]:
         """Look up, one by one, only the paths that are likely to be spelled another way on disk."""

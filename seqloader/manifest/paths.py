@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import storage
-from ..errors import ManifestError
+from ..errors import ManifestError, listed
 from .columns import require_columns
 from .names import has_image_suffix, without_suffix
 
@@ -34,21 +34,24 @@ class _PathView(Sequence[str]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             cells = self._cells[row]
-            return [self._absolute(cell) for cell in (cells.to_pylist() if self._in_arrow else cells)]
+            return [
+                absolute_cell(cell, self._folder) for cell in (cells.to_pylist() if self._in_arrow else cells)
+            ]
         cell = self._cells[row]
-        return self._absolute(cell.as_py() if self._in_arrow else cell)
+        return absolute_cell(cell.as_py() if self._in_arrow else cell, self._folder)
 
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _STRETCH):
             yield from self[start : start + _STRETCH]
 
-    def _absolute(self, cell: storage.PathLike) -> str:
-        path = os.fspath(cell)
-        if path[0] == "/":
-            return path
-        if path[0] == "~" or storage.is_url(path):
-            return storage.absolute(path)
-        return os.path.normpath(os.path.join(self._folder, path))
+
+def absolute_cell(cell: storage.PathLike, folder: str) -> str:
+    path = os.fspath(cell)
+    if path[0] == "/":
+        return path
+    if path.startswith("~/") or storage.is_url(path):
+        return storage.absolute(path)
+    return os.path.normpath(os.path.join(folder, path))
 
 
 def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
@@ -67,18 +70,18 @@ def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
         stored = cells.to_numpy(dtype=object, copy=True)
         surely_paths = set(map(type, stored)) == {str} and all(map(str.strip, stored))
     if not surely_paths:
-        _require_paths(cells, column)
+        _require_paths(df, column)
     return _PathView(stored, os.getcwd())
 
 
-def _require_paths(cells: pd.Series, column: str) -> None:
-    for row, cell in enumerate(cells.tolist()):
+def _require_paths(df: pd.DataFrame, column: str) -> None:
+    for row, cell in enumerate(df[column].tolist()):
         if not as_text(cell):
             empty = isinstance(cell, str) or pd.isna(cell) is True
             found = "is empty" if empty else f"holds the {type(cell).__name__} {str(cell)[:40]}"
             raise ManifestError(
                 f"Row {row}, column {column!r}: the cell {found}, where a path was expected. "
-                "Fill it in, drop the row, or name another column."
+                f"Fill it in, drop the row, or name another of the columns {listed(df.columns)}."
             )
 
 
@@ -86,6 +89,19 @@ def as_text(cell: object) -> str:
     """The text of a `str` or `Path` cell; empty for a blank cell and for any other type."""
     text = os.fspath(cell) if isinstance(cell, os.PathLike) else cell
     return text if isinstance(text, str) and text.strip() else ""
+
+
+def texts_or_gaps(cells: list[object], column: str) -> list[str]:
+    """The text of each path cell, and "" for each empty one."""
+    texts = [cell if type(cell) is str and cell.strip() else as_text(cell) for cell in cells]
+    if "" in texts:
+        for row, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+            if not text and not isinstance(cell, str) and pd.isna(cell) is not True:
+                raise ManifestError(
+                    f"Row {row}, column {column!r}: the cell holds a {type(cell).__name__}, where a path was "
+                    "expected. Correct it, or drop the row."
+                )
+    return texts
 
 
 def sampled_text(cells: pd.Series) -> list[str]:

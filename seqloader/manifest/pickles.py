@@ -23,7 +23,8 @@ def read_pickle(data: bytes, trust: bool) -> tuple[pd.DataFrame, list[str] | Non
         if not isinstance(df, pd.DataFrame):
             raise Unusable(f"holds a {type(df).__name__}. Expected a pickled pandas DataFrame.")
         check_shape(*df.shape)
-        df = df.copy()  # fails here, not later, if the parts do not make a whole
+        if any(len(cells.array) != len(df) for _, cells in df.items()):
+            raise ValueError("its columns differ in length")
         return df, recorded_path_columns(df.attrs.pop(METADATA_KEY, None))
     except Refused as refusal:
         raise Unusable(

@@ -13,7 +13,7 @@ from ..errors import ConfigError, ManifestError, listed
 from .columns import index_as_columns, require_rows, text_column
 from .csv_write import write_csv
 from .parquet import write_parquet
-from .paths import as_text, mostly, path_cells, path_columns, sampled_text
+from .paths import absolute_cell, mostly, path_columns, sampled_text, texts_or_gaps
 from .pickles import write_pickle
 from .stored import MAX_BYTES, Unusable, check_shape, past_limit
 
@@ -21,7 +21,7 @@ _SUFFIXES = (".pkl", ".csv", ".parquet")
 
 
 def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = False) -> None:
-    """Write `df` as `.pkl`, `.csv` or `.parquet`, by the suffix of `path`. The file appears whole or not at all.
+    """Write `df` as `.pkl`, `.csv` or `.parquet`, by the suffix of `path`, whole or not at all.
 
     Paths are stored absolute, or with `relative` as seen from the file, so that the folder can travel.
     """
@@ -46,7 +46,7 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
     columns = [name for name in stored.columns if name in images or _holds_other_files(stored[name])]
     for name in columns:
         cells = stored[name].tolist()
-        if (paths := _stored_paths(stored[name], name, start)) != cells:
+        if (paths := _stored_paths(cells, name, start)) != cells:
             stored[name] = text_column(paths).set_axis(stored.index)
     if suffix == ".pkl":
         return write_pickle(stored, columns)
@@ -60,21 +60,24 @@ def _holds_other_files(cells: pd.Series) -> bool:
     return mostly([os.path.isabs(cell) and os.path.isfile(cell) for cell in sampled_text(cells)])
 
 
-def _stored_paths(cells: pd.Series, name: str, start: str | None) -> list[str | None]:
-    filled = cells.notna().to_numpy() & [
-        not isinstance(cell, str) or bool(as_text(cell)) for cell in cells.tolist()
-    ]
-    # Gaps are kept: a manifest may be saved before it is complete.
-    paths = path_cells(cells.astype(object).where(filled, "/").to_frame(name), name)
+def _stored_paths(cells: list[object], name: str, start: str | None) -> list[str | None]:
     seen_from_start = cache(lambda folder: _relative_folder(folder, start or ""))
+    here = os.getcwd()
     stored: list[str | None] = []
-    for path, is_filled in zip(paths, filled.tolist(), strict=True):
-        storage.refuse_credentials(path)
-        if start is not None and is_filled:
-            folder, _, file_name = path.replace(os.sep, "/").rpartition("/")
-            path = seen_from_start(folder or "/") + file_name
-        stored.append(path if is_filled else None)
+    for cell in texts_or_gaps(cells, name):
+        storage.refuse_credentials(cell)
+        if not cell or _is_of_windows(cell):  # kept for load_manifest to report or to resolve
+            stored.append(cell or None)
+        elif start is None:
+            stored.append(absolute_cell(cell, here))
+        else:
+            folder, _, file_name = absolute_cell(cell, here).replace(os.sep, "/").rpartition("/")
+            stored.append(seen_from_start(folder or "/") + file_name)
     return stored
+
+
+def _is_of_windows(cell: str) -> bool:
+    return os.sep == "/" and ("\\" in cell or cell[1:3] == ":/") and not os.path.isfile(cell)
 
 
 def _relative_folder(folder: str, start: str) -> str:

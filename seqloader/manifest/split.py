@@ -26,11 +26,11 @@ def split_manifest(
     stratify: Columns = ...,
     seed: int = 0,
 ) -> tuple[pd.DataFrame, ...]:
-    """One DataFrame for each fraction of the rows. Each row is in exactly one, in its order and with its index.
+    """One DataFrame for each fraction. Every row is in exactly one, in its order and with its index.
 
-    Rows that agree in the `group` columns are one part, and stay together: by default `Class` and `Name`, or
-    single rows without a `Name`. The classes of `stratify`, by default `Class`, are spread in proportion, with
-    a warning for those that miss a split. `None` turns either off.
+    Rows that agree in the `group` columns are one part, and stay together: by default `Class` and `Name`,
+    or single rows without a `Name`. The classes of `stratify`, by default `Class`, are spread in proportion,
+    with a warning for those that miss a split. `None` turns either off.
     """
     require_rows(df)
     shares = _shares(fractions)
@@ -109,7 +109,7 @@ def _assign(
 def _closest_draw(
     sizes: np.ndarray, classes: np.ndarray, share: float, most: int, random: np.random.RandomState
 ) -> np.ndarray:
-    """scikit-learn counts parts, not rows. Where parts differ in size, draw again until the rows come close."""
+    """scikit-learn counts parts, not rows. Where parts differ in size, draw until the rows come close."""
     wanted = share * sizes.sum()
     tolerance = max(sizes.min() / 2, _CLOSE_ENOUGH * wanted)
     count = share * len(sizes)
@@ -146,7 +146,7 @@ def _draw(classes: np.ndarray, count: int, random: np.random.RandomState) -> np.
 def _without_last_parts(
     classes: np.ndarray, rare: np.ndarray, count: int, random: np.random.RandomState
 ) -> np.ndarray:
-    """The parts to draw from. Where there are enough, each rare class keeps one back for the largest split."""
+    """The parts to draw from. Given enough, each rare class keeps one back for the largest split."""
     shuffled = random.permutation(np.flatnonzero(rare))
     kept_back = shuffled[np.unique(classes[shuffled], return_index=True)[1]]
     everything = np.arange(len(classes))
@@ -163,6 +163,6 @@ def _warn_of_absent_classes(
         first_rows = np.unique(classes, return_index=True)[1][absent]
         names = ("/".join(map(str, row)) for row in labels.iloc[first_rows].itertuples(index=False))
         warn(
-            f"{absent.sum():,} of {len(absent):,} classes have too few parts to be in every split: "
+            f"{absent.sum():,} of {len(present):,} classes have too few parts to be in every split: "
             f"{listed(names)}. Add parts, or give the smaller splits a larger fraction."
         )
