@@ -1,0 +1,139 @@
+"""The demo: from a folder of pairs to a picture of what a model learned from it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import seqloader as sl
+
+from .. import storage
+from ..errors import ConfigError, ManifestError, require_count, without_credentials
+from ..images.png import decoder_name
+from .drawing import draw_parts
+from .score import line_f1
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The model trains on a fixed number of small windows, so that it takes the same time on any folder.
+_ROWS_PER_EPOCH = 480
+_MOST_HELD_OUT_ROWS = 96
+_WINDOW = 64
+_BATCH_SIZE = 8
+_SHOWN_ROWS = 8
+_LEARNING_RATE = 5e-3
+_SMALLEST_SIZE, _LARGEST_SIZE = 16, 1024
+_SEED = 0
+_DECODERS = {"Wuffs": "the fast path", "libpng": "the plain path; the 'fast' extra adds Wuffs"}
+
+
+def run_demo(
+    data: storage.PathLike | None = None,
+    output: storage.PathLike = "demo_output",
+    manifests: storage.PathLike = "data_manifests",
+    *,
+    epochs: int = 12,
+    size: int = 128,
+) -> float:
+    """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
+
+    `data` is a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into
+    `output/parts`. The manifest goes into `manifests`, as `demo.pkl` or named after `data`, and a picture of
+    render, target and prediction into `output/predictions.png`. Pictures are read at `size` pixels square.
+    """
+    epochs = require_count("epochs", epochs)
+    if require_count("size", size, _SMALLEST_SIZE) % 4 or size > _LARGEST_SIZE:
+        raise ConfigError(f"size must be a multiple of 4 up to {_LARGEST_SIZE}, such as 128, but is {size}.")
+    output, manifests = storage.absolute(output), storage.absolute(manifests)
+
+    if data is None:
+        name, folder = "demo", draw_parts(storage.join(output, "parts"), size=size)
+        _say(f"Drew the built-in parts into {folder}")
+    else:
+        folder = storage.absolute(data)
+        name = storage.basename(folder)
+    df = sl.build_manifest(folder)
+    manifest = storage.join(manifests, f"{name}.pkl")
+    sl.save_manifest(df, manifest)
+    _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
+    train, held_out = _split(df)
+    _say(f"PNG decoder: {decoder_name()} ({_DECODERS[decoder_name()]})")
+    return _train_and_show(train, held_out, epochs, size, storage.join(output, "predictions.png"))
+
+
+def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if len(df) < 2:
+        raise ManifestError(
+            "The demo needs a pair to train on and a pair to hold out, but found one. Add more."
+        )
+    if len(df.groupby(["Class", "Name"], observed=True)) > 1:
+        train, held_out = sl.split_manifest(df, (0.8, 0.2), seed=_SEED)
+        _say(f"Split by part: {len(train):,} pairs to train on, {len(held_out):,} held out")
+    else:
+        train, held_out = sl.split_manifest(df, (0.8, 0.2), group=None, seed=_SEED)
+        _say(f"There is only one part, so {len(held_out):,} of its views are held out, not whole parts")
+    if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MOST_HELD_OUT_ROWS:
+        train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MOST_HELD_OUT_ROWS)
+        _say(f"To stay short, the demo uses a random {len(train)} and {len(held_out)} of them")
+    return train, held_out
+
+
+def _at_most(df: pd.DataFrame, rows: int) -> pd.DataFrame:
+    return df.sample(min(rows, len(df)), random_state=_SEED).sort_index()
+
+
+def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+    """A sampler that repeats the rows until the epoch is full. Each repeat gets another window."""
+    return np.resize(rng.permutation(len(df)), _ROWS_PER_EPOCH)
+
+
+def _train_and_show(
+    train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str
+) -> float:
+    import keras
+
+    from .model import small_unet
+
+    def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> Any:
+        wireframe = sl.Image("Wireframe", "grayscale", resize="lines")
+        return sl.DataSequence(
+            df,
+            _BATCH_SIZE,
+            mode,
+            size=(size, size),
+            targets=wireframe,
+            cache="memory",
+            seed=_SEED,
+            **settings,
+        )
+
+    window = min(size, _WINDOW)
+    train = sequence(train_df, "train", sampler=_full_epoch, transform=sl.RandomCrop((window, window)))
+    held_out = sequence(held_out_df, "val")
+    spread = np.linspace(0, len(held_out_df) - 1, min(_SHOWN_ROWS, len(held_out_df))).round().astype(int)
+    shown = sequence(held_out_df.iloc[spread], "val")
+    with train, held_out, shown:
+        # Reading ahead of fit fills the caches, and reports a bad file in one line, not in Keras's traceback.
+        targets = np.concatenate([wireframes for _, wireframes in held_out])
+        for _ in train:
+            pass
+        train.on_epoch_end()
+
+        keras.utils.set_random_seed(_SEED)
+        model = small_unet()
+        schedule = keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, epochs * len(train))
+        model.compile(keras.optimizers.Adam(schedule), "binary_crossentropy")
+        model.fit(train, validation_data=held_out, epochs=epochs, shuffle=False, verbose=2)
+
+        score = line_f1(targets, model.predict(held_out, verbose=0))
+        _say(f"Line F1 on {len(targets)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
+        with storage.atomic_write(picture) as file:
+            shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True)
+    _say(f"Saved render, target and prediction to {picture}")
+    return score
+
+
+def _say(message: str) -> None:
+    print(without_credentials(message), flush=True)
