@@ -10,22 +10,38 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 
 _MODULES = {
-    "errors": "SeqloaderError SeqloaderWarning ConfigError ManifestError SampleError ShardError StorageError",
-    "manifest": "build_manifest save_manifest load_manifest split_manifest class_names",
+    "check": "Report Stats check_manifest manifest_stats",
+    "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
+    "fields": "Image Label Mask Noise Values",
     "images": "load_image",
-    "fields": "Image Mask Label Values Noise",
-    "samplers": "Shuffle InOrder ClassRuns Balanced Episodes",
-    "transforms": "Sample RandomFlip RandomCrop RandomRotate90 RandomAffine ColorJitter",
-    "packing": "write_shards",
-    "check": "check_manifest Report manifest_stats Stats",
-    "keras.sequence": "DataSequence TFRecordSequence",
     "keras.dataset": "tfrecord_dataset",
+    "keras.sequence": "DataSequence TFRecordSequence",
+    "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
+    "packing": "write_shards",
+    "samplers": "Balanced ClassRuns Episodes InOrder Shuffle",
+    "transforms": "ColorJitter RandomAffine RandomCrop RandomFlip RandomRotate90 Sample",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from .errors import SeqloaderError as SeqloaderError
+    from .check import Report, Stats, check_manifest, manifest_stats
+    from .errors import (
+        ConfigError,
+        ManifestError,
+        SampleError,
+        SeqloaderError,
+        SeqloaderWarning,
+        ShardError,
+        StorageError,
+    )
+    from .fields import Image, Label, Mask, Noise, Values
+    from .images import load_image
+    from .keras.dataset import tfrecord_dataset
+    from .keras.sequence import DataSequence, TFRecordSequence
+    from .manifest import build_manifest, class_names, load_manifest, save_manifest, split_manifest
+    from .packing import write_shards
+    from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle
+    from .transforms import ColorJitter, RandomAffine, RandomCrop, RandomFlip, RandomRotate90, Sample
 else:
 
     def __getattr__(name: str) -> Any:
@@ -36,3 +52,44 @@ else:
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
+
+
+__all__ = [
+    "Balanced",
+    "ClassRuns",
+    "ColorJitter",
+    "ConfigError",
+    "DataSequence",
+    "Episodes",
+    "Image",
+    "InOrder",
+    "Label",
+    "ManifestError",
+    "Mask",
+    "Noise",
+    "RandomAffine",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomRotate90",
+    "Report",
+    "Sample",
+    "SampleError",
+    "SeqloaderError",
+    "SeqloaderWarning",
+    "ShardError",
+    "Shuffle",
+    "Stats",
+    "StorageError",
+    "TFRecordSequence",
+    "Values",
+    "build_manifest",
+    "check_manifest",
+    "class_names",
+    "load_image",
+    "load_manifest",
+    "manifest_stats",
+    "save_manifest",
+    "split_manifest",
+    "tfrecord_dataset",
+    "write_shards",
+]

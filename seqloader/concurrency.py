@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -58,7 +58,7 @@ def map_in_order(
     items: Iterable[T],
     executor: Executor | None = None,
     threads: int | None = None,
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Like `executor.map`, with a bounded queue. Without an executor it runs on a thread for each core.
 
     When it ends early, on an error or by being closed, its own threads have stopped by the time it returns.

@@ -54,9 +54,7 @@ def composite(pixels: np.ndarray, background: Color) -> np.ndarray:
     pixels = pixels if gray else to_rgba(pixels)
     if pixels.dtype == np.uint8:
         front = Image.fromarray(pixels)
-        canvas = (
-            Image.new("L", front.size, background[0]) if gray else Image.new("RGB", front.size, background)
-        )
+        canvas = Image.new("L", front.size, background[0]) if gray else Image.new("RGB", front.size, background)
         canvas.paste(front, mask=front)
         return np.asarray(canvas).reshape(*pixels.shape[:2], -1)
     alpha = pixels[..., -1:] / np.float32(white_level(pixels.dtype))

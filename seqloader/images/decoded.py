@@ -31,9 +31,7 @@ def check_dimensions(height: int, width: int) -> None:
 
 
 def too_many_pixels(how_many: str) -> SampleError:
-    return SampleError(
-        f"has {how_many}, past the limit of {MAX_PIXELS:,}", "Shrink or tile it.", kind="too_large"
-    )
+    return SampleError(f"has {how_many}, past the limit of {MAX_PIXELS:,}", "Shrink or tile it.", kind="too_large")
 
 
 def cut_off(data: bytes) -> SampleError:

@@ -29,9 +29,7 @@ def load_image(
 ) -> np.ndarray:
     """Read one image as `(height, width, channels)`, exactly as an `Image` field with these settings does."""
     require_choice("color_mode", color_mode, CHANNELS)
-    settings = PixelSettings(
-        color_mode, parse_size(size), fit, part, exif, resize, parse_background(background)
-    )
+    settings = PixelSettings(color_mode, parse_size(size), fit, part, exif, resize, parse_background(background))
     dtype = parse_dtype(dtype)
     value_range = parse_value_range(value_range, dtype)
     location = storage.absolute(path)

@@ -50,9 +50,7 @@ def decode_png(data: bytes) -> Decoded:
         raise several_pages(frames)
 
     stream_color = _GRAY if color == _PALETTE else color
-    bare = b"".join(
-        [SIGNATURE, chunk(b"IHDR", header[:9] + bytes([stream_color]) + header[10:]), *stream, _END]
-    )
+    bare = b"".join([SIGNATURE, chunk(b"IHDR", header[:9] + bytes([stream_color]) + header[10:]), *stream, _END])
     pixels = _decode_bare(bare, depth, stream_color, interlaced=header[12] != 0).reshape(height, width, -1)
 
     step = 255 // (2**depth - 1) if depth < 8 else 1
@@ -69,7 +67,8 @@ def decode_png(data: bytes) -> Decoded:
 
 def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
     """The content of the small chunks that matter, and the pixel chunks whole."""
-    chunks, stream = {}, []
+    chunks: dict[bytes, bytes] = {}
+    stream: list[memoryview] = []
     view, start = memoryview(data), len(SIGNATURE)
     while start + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)
@@ -78,9 +77,7 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
             return chunks, stream
         if end > len(data):
             break
-        if kind in _NEEDED_CHUNKS and zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(
-            view[end - 4 : end]
-        ):
+        if kind in _NEEDED_CHUNKS and zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
             raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
         if kind == b"IDAT":
             stream.append(view[start:end])

@@ -33,9 +33,7 @@ def visible_size(decoded: Decoded, settings: PixelSettings) -> tuple[int, int]:
 def _half(pixels: np.ndarray, part: str) -> np.ndarray:
     width = pixels.shape[1]
     if width % 2:
-        raise SampleError(
-            f"is {width} pixels wide, which does not split into two halves", "Make its width even."
-        )
+        raise SampleError(f"is {width} pixels wide, which does not split into two halves", "Make its width even.")
     return np.ascontiguousarray(pixels[:, : width // 2] if part == "left" else pixels[:, width // 2 :])
 
 
@@ -53,9 +51,7 @@ def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.
     # Channels are added after resizing, when there are fewer pixels.
     widen = {"rgb": color.to_rgb, "rgba": color.to_rgba, "grayscale": color.to_gray}[settings.color_mode]
     pixels = widen(_resized(pixels, settings, settings.resize))
-    return _padded(
-        pixels, settings, lambda: color.background_pixel(settings.background, pixels.shape[2], pixels.dtype)
-    )
+    return _padded(pixels, settings, lambda: color.background_pixel(settings.background, pixels.shape[2], pixels.dtype))
 
 
 def _mask(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:

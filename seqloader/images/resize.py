@@ -14,7 +14,7 @@ from .settings import Size
 try:
     import cykooz_resizer
 except ImportError:  # It has no wheel for Linux on Arm.
-    cykooz_resizer = None  # type: ignore[assignment]
+    cykooz_resizer = None
 
 _CYKOOZ_TYPES = {"uint8": "U8", "uint16": "U16", "float32": "F32"}
 
@@ -53,9 +53,7 @@ def _bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
     height, width, channels = pixels.shape
     if cykooz_resizer is None:
         planes = (Image.fromarray(pixels[..., channel]) for channel in range(channels))
-        return np.dstack(
-            [np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR)) for plane in planes]
-        )
+        return np.dstack([np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR)) for plane in planes])
     pixel_type = cykooz_resizer.PixelType[_CYKOOZ_TYPES[pixels.dtype.name] + f"x{channels}" * (channels > 1)]
     source = cykooz_resizer.ImageData(width, height, pixel_type, pixels.tobytes())
     target = cykooz_resizer.ImageData(size[1], size[0], pixel_type)

@@ -28,9 +28,7 @@ def parse_value_range(value_range: Any, dtype: str) -> tuple[float, float]:
     except (TypeError, ValueError):
         low = high = math.nan
     if low == high or not math.isfinite(high - low):
-        raise ConfigError(
-            f"value_range must be two different numbers, as in (-1, 1), but is {value_range!r}."
-        )
+        raise ConfigError(f"value_range must be two different numbers, as in (-1, 1), but is {value_range!r}.")
     if (low, high) != UNIT_RANGE and dtype != "float32":
         raise ConfigError(f'value_range={value_range!r} needs dtype="float32", but dtype is {dtype!r}.')
     return low, high
@@ -50,6 +48,4 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
     elif pixels.dtype == np.uint16:
         np.right_shift(pixels, 8, out=out, casting="unsafe")
     else:
-        raise SampleError(
-            f"holds {pixels.dtype} values, which {out.dtype} would clip", 'Pass dtype="float32".'
-        )
+        raise SampleError(f"holds {pixels.dtype} values, which {out.dtype} would clip", 'Pass dtype="float32".')

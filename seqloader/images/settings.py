@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,7 @@ class PixelSettings:
         require_choice("part", self.part, (None, "left", "right"))
         require_choice("resize", self.resize, RESIZE_METHODS)
         if self.color_mode == MASK and self.fit == "pad" and self.ignore_id is None:
-            raise ConfigError(
-                'fit="pad" needs an id for the border of a mask. Pass one, as in Mask(ignore_id=255).'
-            )
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+            raise ConfigError('fit="pad" needs an id for the border of a mask. Pass one, as in Mask(ignore_id=255).')
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> PixelSettings:
@@ -75,5 +70,5 @@ def parse_background(background: Any) -> Color:
     except ValueError:
         pass
     raise ConfigError(
-        f"background must be a colour's name, or one or three whole numbers from 0 to 255, but is {background!r}."
+        f"background must be a colour's name, or 1 or 3 whole numbers from 0 to 255, but is {background!r}."
     )

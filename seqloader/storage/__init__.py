@@ -4,7 +4,18 @@ A path is a `str`. A file that does not exist raises `FileNotFoundError`, for th
 other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
-from .paths import PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
+from .paths import (
+    REQUESTS,
+    PathLike,
+    absolute,
+    basename,
+    dirname,
+    is_url,
+    join,
+    refuse_credentials,
+    user_cache_folder,
+)
+from .ranges import RangeReader, read_at
 from .reading import (
     FileInfo,
     TooLargeError,
@@ -16,15 +27,19 @@ from .reading import (
     read_bytes,
     read_range,
 )
+from .retry import blaming_storage
 from .writing import atomic_write, move, remove, write_bytes
 
 __all__ = [
+    "REQUESTS",
     "FileInfo",
     "PathLike",
+    "RangeReader",
     "TooLargeError",
     "absolute",
     "atomic_write",
     "basename",
+    "blaming_storage",
     "dirname",
     "glob",
     "info",
@@ -34,6 +49,7 @@ __all__ = [
     "join",
     "list_files",
     "move",
+    "read_at",
     "read_bytes",
     "read_range",
     "refuse_credentials",

@@ -10,6 +10,8 @@ from ..errors import ConfigError, without_credentials
 
 PathLike = str | os.PathLike[str]
 
+REQUESTS = 32  # How many requests to a server are in flight at once, unless the user says otherwise.
+
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
@@ -58,11 +60,12 @@ def filesystem(url: str) -> tuple[Any, str]:
 
         # Another process may write to the bucket at any time, so listings must not be remembered.
         options: dict[str, Any] = {"use_listings_cache": False} if url.startswith(("s3", "gs", "gcs")) else {}
+        if url.startswith("s3"):
+            configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, **configured}
         return fsspec.core.url_to_fs(url, **options)
     except ImportError as error:
         extra = "s3" if url.startswith("s3") else "remote"
-        raise ConfigError(
-            f"{url} needs a package that is missing ({error}). Install the {extra!r} extra."
-        ) from None
+        raise ConfigError(f"{url} needs a package that is missing ({error}). Install the {extra!r} extra.") from None
     except ValueError as error:
         raise ConfigError(f"{url} is not a URL that fsspec knows: {error}.") from None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import errno
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from ..errors import SeqloaderError, StorageError
@@ -32,11 +33,22 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
             pauses = _pauses(error, path)
             if tries > len(pauses):
                 # Not chained: a client library's own message may hold a signed URL.
-                raise failure(error, verb, path, tries) from None
+                raise _failure(error, verb, path, tries) from None
         time.sleep(pauses[tries - 1])
 
 
-def failure(error: Exception, verb: str, path: str, tries: int = 1) -> StorageError:
+@contextmanager
+def blaming_storage(verb: str, path: str) -> Iterator[None]:
+    """Turns the operating system's errors in the block into a `StorageError`."""
+    try:
+        yield
+    except SeqloaderError:
+        raise
+    except OSError as error:
+        raise _failure(error, verb, path) from None
+
+
+def _failure(error: Exception, verb: str, path: str, tries: int = 1) -> StorageError:
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     if isinstance(error, PermissionError):
         remedy = "Check the permissions" + (" and credentials" if is_url(path) else "")

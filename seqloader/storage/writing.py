@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from ..errors import SeqloaderError
 from .paths import filesystem, is_url
-from .retry import failure, retrying
+from .retry import blaming_storage, retrying
 
 
 @contextmanager
@@ -21,13 +20,11 @@ def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
     `durable=False` skips the flush to disk: enough to survive a kill, though not a power cut.
     """
-    try:
-        with _uploading(path) if is_url(path) else _replacing(path, durable) as file:
-            yield file
-    except SeqloaderError:
-        raise
-    except OSError as error:
-        raise failure(error, "write", path) from None
+    with (
+        blaming_storage("write", path),
+        _uploading(path) if is_url(path) else _replacing(path, durable) as file,
+    ):
+        yield file
 
 
 @contextmanager

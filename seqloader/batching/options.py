@@ -1,0 +1,81 @@
+"""A sequence's arguments, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, require_choice, require_count
+from ..samplers import InOrder, Sampler, Shuffle
+from ..transforms import Transform, parse_transforms
+from .plan import Planner
+
+MODES = ("train", "val", "validation", "test", "predict")
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: str
+    planner: Planner
+    seed_was_given: bool
+    transforms: tuple[Transform, ...]
+    replace_bad_rows: bool
+    max_bad_rows: int | None
+    threads: int | None
+    look_ahead: int | None
+
+
+def parse_options(
+    batch_size: int,
+    mode: str,
+    *,
+    sampler: Sampler | None = None,
+    transform: Any = None,
+    seed: int | None = None,
+    shard: tuple[int, int] | None = None,
+    drop_remainder: bool = False,
+    on_error: str = "raise",
+    max_bad_rows: int | None = None,
+    threads: int | None = None,
+    look_ahead: int | None = None,
+) -> Options:
+    require_choice("mode", mode, MODES)
+    require_choice("on_error", on_error, ("raise", "replace"))
+    training = mode == "train"
+    if sampler is not None and (not callable(sampler) or isinstance(sampler, type)):
+        raise ConfigError(f"sampler takes a function (df, epoch, rng) such as Shuffle(), but got {sampler!r}.")
+    rank, world_size = _parse_shard(shard)
+    if seed is None and world_size > 1 and (training or not isinstance(sampler, InOrder | None)):
+        raise ConfigError("shard= needs a seed, or ranks would plan different epochs. Pass the same seed= on all.")
+    planner = Planner(
+        sampler or (Shuffle() if training else InOrder()),
+        require_count("batch_size", batch_size),
+        training,
+        int(np.random.randint(2**31)) if seed is None else require_count("seed", seed, 0),
+        rank,
+        world_size,
+        bool(drop_remainder),
+    )
+    return Options(
+        mode,
+        planner,
+        seed is not None,
+        parse_transforms(transform),
+        on_error == "replace",
+        None if max_bad_rows is None else require_count("max_bad_rows", max_bad_rows, 0),
+        None if threads is None else require_count("threads", threads),
+        None if look_ahead is None else require_count("max_queue_size", look_ahead, 0),
+    )
+
+
+def _parse_shard(shard: Any) -> tuple[int, int]:
+    if shard is None:
+        return 0, 1
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise ConfigError(f"shard must be (rank, world_size), but is {shard!r}.")
+    rank, world_size = require_count("The rank", shard[0], 0), require_count("The world size", shard[1])
+    if rank >= world_size:
+        raise ConfigError(f"shard={shard!r} has a rank outside its world. Ranks run from 0 to {world_size - 1}.")
+    return rank, world_size

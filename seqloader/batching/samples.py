@@ -1,0 +1,185 @@
+"""One row as the arrays of all fields, written into its place in a batch."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import SampleError, SeqloaderError
+from ..fields import ColumnField, Label, Layout, Mask, Noise, Picture, Values
+from ..images import CHANNELS
+from ..images.packed import PackedPixels, Pixels, unpack
+from ..manifest import require_columns
+from ..sources import Source
+from ..transforms import Sample, Transform
+from .randomness import Purpose, generator
+
+NOT_THE_FILES_FAULT = ("size", "transform")
+
+
+class Form(NamedTuple):
+    """The shape and dtype of one sample of a field, and the row that they were taken from."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    row: int = 0
+
+
+class Draw(NamedTuple):
+    """What keys the randomness of one sample."""
+
+    seed: int
+    epoch: int
+    place: int
+
+    def generator(self, purpose: Purpose, *key: int) -> np.random.Generator:
+        return generator(self.seed, purpose, self.epoch, self.place, *key)
+
+
+class SampleMaker:
+    """Joins a source, the DataFrame's own columns, noise and transforms. It changes nothing once made."""
+
+    def __init__(
+        self,
+        source: Source,
+        layout: Layout,
+        transforms: Sequence[Transform],
+        earlier: SampleMaker | None = None,
+    ) -> None:
+        self.source, self.layout, self.transforms = source, layout, transforms
+        self._noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
+        self.tables: dict[str, Any] = {}
+        for name, field in layout.fields.items():
+            if isinstance(field, Label | Values) and field not in source.fields:
+                require_columns(source.df, field.columns)
+                self.tables[name] = field._read(source.df, earlier.tables[name] if earlier else None)
+
+    def with_rows(self, df: pd.DataFrame) -> SampleMaker:
+        return SampleMaker(self.source.with_rows(df), self.layout, self.transforms, self)
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this data from other data."""
+        tables = (getattr(table, "ids", table) for table in self.tables.values())
+        content = hashlib.sha256()
+        for part in (*self.source.identity(), *(table.astype("<f8").tobytes() for table in tables)):
+            content.update(part)
+        return content.hexdigest()[:16]
+
+    def read(self, row: int, draw: Draw) -> Mapping[str, Pixels]:
+        """The sample, with pixels in their stored dtype. Without transforms, `tables` are left to `write_tables`."""
+        values = {field.name: value for field, value in zip(self.source.fields, self.source.read(row), strict=True)}
+        for noise in self._noises:
+            values[noise.name] = noise._draw(draw.generator(Purpose.NOISE, zlib.crc32(noise.name.encode())))
+        return self._transformed(values, row, draw) if self.transforms else values
+
+    def _transformed(self, values: Mapping[str, Pixels], row: int, draw: Draw) -> Mapping[str, np.ndarray]:
+        fields, before = self.layout.fields, {}
+        for name, field in fields.items():
+            array = np.array(self.tables[name][row]) if name in self.tables else unpack(values[name])
+            before[name] = np.require(array, np.int32 if isinstance(field, Mask) else None, "W")
+        sample: Any = before
+        rng = draw.generator(Purpose.TRANSFORM)
+        for transform in self.transforms:
+            try:
+                sample = transform(Sample(sample, fields, self.layout.roles), rng)
+            except Exception as error:
+                detail = error if isinstance(error, SeqloaderError) else repr(error)
+                raise _blame(transform, row, f"failed: {detail}".rstrip("."), "") from error
+            if not isinstance(sample, Mapping) or not fields.keys() <= sample.keys():
+                gave = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
+                raise _blame(transform, row, f"returned {gave}", f"Return the sample, with all of {list(fields)}.")
+
+        after = {name: np.asarray(sample[name]) for name in fields}
+        for name, array in after.items():
+            old, new = before[name].dtype, array.dtype
+            # A float image could mean 0 to 1 or 0 to 255, and guessing would scale it wrongly.
+            kinds = "biu" if isinstance(fields[name], Mask) else "f" * (old.kind == "f")
+            if isinstance(fields[name], Picture) and new != old and new.kind not in kinds:
+                cause = f"a transform turned its {old} pixels into {new}"
+                raise SampleError(cause, f"End it with .astype(np.{old}).", kind="transform", row=row, column=name)
+        return after
+
+    def known_forms(self) -> dict[str, Form] | None:
+        """The form of every field, if the settings alone decide it."""
+        sizes = [self.source.settings.get(field.name) for field in self.source.fields]
+        if self.transforms or not all(settings and settings.size for settings in sizes):
+            return None
+        blanks: dict[str, Any] = {noise.name: Form(noise.shape, np.dtype(np.float32)) for noise in self._noises}
+        for name, settings in self.source.settings.items():
+            blanks[name] = Form((*(settings.size or ()), CHANNELS.get(settings.color_mode, 1)), np.dtype(np.uint8))
+        return self.forms_of(blanks, 0)
+
+    def forms_of(self, sample: Mapping[str, Any], row: int) -> dict[str, Form]:
+        forms = {}
+        for name, field in self.layout.fields.items():
+            value = sample[name] if name in sample else self.tables[name][row]
+            dtype = np.dtype(field.dtype) if isinstance(field, Picture) else value.dtype
+            forms[name] = Form(value.shape, dtype, row)
+        return forms
+
+    def write(
+        self,
+        sample: Mapping[str, Pixels],
+        row: int,
+        batch: Mapping[str, np.ndarray],
+        slot: int,
+        forms: dict[str, Form],
+    ) -> None:
+        for name, value in sample.items():
+            field, out = self.layout.fields[name], batch[name][slot, ...]
+            if value.shape != out.shape:
+                raise self._differs(name, row, value, forms[name])
+            try:
+                if isinstance(value, PackedPixels) and value.dtype == out.dtype and out.dtype.kind != "f":
+                    value.unpack_into(out)
+                elif isinstance(field, Picture):
+                    field._write(out, unpack(value))
+                elif np.can_cast(value.dtype, out.dtype):
+                    out[...] = unpack(value)
+                else:
+                    raise self._differs(name, row, value, forms[name])
+            except SampleError as error:
+                raise error.at(path=self._path(name, row), row=row, column=self._column(name)) from None
+
+    def write_tables(self, rows: list[int], batch: Mapping[str, np.ndarray], slots: range) -> None:
+        if not self.transforms:
+            for name, table in self.tables.items():
+                batch[name][slots.start : slots.stop] = table[rows]
+
+    def _differs(self, name: str, row: int, value: Pixels, form: Form) -> SampleError:
+        is_picture = isinstance(self.layout.fields[name], Picture)
+        found, expected = (
+            "×".join(
+                map(
+                    str,
+                    item.shape[:2] if len(item.shape) == 3 and item.shape[2] == form.shape[-1] else item.shape,
+                )
+            )
+            if is_picture
+            else f"{item.dtype} of the shape {item.shape}"
+            for item in (value, form)
+        )
+        after = " after the transforms" * bool(self.transforms)
+        cause = f"is {found}{after}, but {self._path(name, form.row)} in row {form.row} is {expected}"
+        remedy = "Pass size=(height, width) to resize them." if is_picture else "Give every row one shape and dtype."
+        return SampleError(cause, remedy, kind="size", path=self._path(name, row), row=row, column=self._column(name))
+
+    def _path(self, name: str, row: int) -> str:
+        field = self.layout.fields[name]
+        in_source = isinstance(field, ColumnField) and field in self.source.fields
+        return self.source.path(field, row) if in_source else "the value"  # type: ignore[arg-type]
+
+    def _column(self, name: str) -> str:
+        return getattr(self.layout.fields[name], "column", name)
+
+
+def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:
+    name = getattr(transform, "__name__", type(transform).__name__)
+    return SampleError(f"the transform {name} {cause}", remedy, kind="transform", row=row)

@@ -1,0 +1,128 @@
+"""`build`, `split`, `check` and `stats`."""
+
+from __future__ import annotations
+
+import json
+import os
+from argparse import ArgumentTypeError, Namespace
+from typing import Any
+
+import seqloader as sl
+
+from .options import add_command, add_manifest, add_scheduler, executor_of, open_manifest
+
+_SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
+
+
+def add_commands(commands: Any) -> None:
+    relative = {"action": "store_true", "help": "store paths relative to the file, so that the folder can travel"}
+
+    parser = add_command(commands, build)
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a .pkl, .csv or .parquet file")
+    parser.add_argument(
+        "--pattern",
+        action="append",
+        type=_named_pattern,
+        metavar="COLUMN=PATTERN",
+        help="such as 'Image=images/{Name}.jpg'; repeat for each column. "
+        "By default Class/model/Angle/Name and Class/wireframe/Angle/Name",
+    )
+    parser.add_argument("--strict", action="store_true", help="fail on a file that has no partner")
+    parser.add_argument("--shuffle", action="store_true", help="store the pairs in random order")
+    parser.add_argument("--seed", type=int, help="for --shuffle")
+    parser.add_argument("--relative", **relative)  # type: ignore[arg-type]
+
+    parser = add_command(commands, split)
+    add_manifest(parser)
+    parser.add_argument("--fractions", nargs="+", type=float, default=[0.8, 0.2], metavar="F", help="default 0.8 0.2")
+    parser.add_argument(
+        "-o", "--output", nargs="+", metavar="FILE", help="one for each fraction; by default NAME_train, NAME_val, ..."
+    )
+    parser.add_argument("--group", nargs="*", metavar="COLUMN", help="what names a part; by default Class and Name")
+    parser.add_argument("--stratify", nargs="?", default=..., metavar="COLUMN", help="by default Class")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--relative", **relative)  # type: ignore[arg-type]
+
+    parser = add_command(commands, check)
+    add_manifest(parser, nargs="+")
+    parser.add_argument("--html", metavar="FILE", help="save a page with a picture of each problem")
+    parser.add_argument("--clean", metavar="FILE", help="save the manifest without its bad rows")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_scheduler(parser)
+
+    parser = add_command(commands, stats)
+    add_manifest(parser)
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add_scheduler(parser)
+
+
+def _named_pattern(text: str) -> tuple[str, str]:
+    column, _, pattern = text.partition("=")
+    if not column or not pattern:
+        raise ArgumentTypeError(f"expected COLUMN=PATTERN, but got {text!r}")
+    return column, pattern
+
+
+def build(arguments: Namespace) -> None:
+    """Pair the images in a folder, and save the manifest."""
+    patterns = dict(arguments.pattern) if arguments.pattern else None
+    options = {name: getattr(arguments, name) for name in ("shuffle", "seed", "strict")}
+    _save(sl.build_manifest(arguments.folder, patterns, **options), arguments.output, arguments.relative)
+
+
+def split(arguments: Namespace) -> None:
+    """Split a manifest so that no part is on two sides."""
+    count = len(arguments.fractions)
+    stem, extension = _stem_and_extension(arguments.manifest)
+    names = _SPLIT_NAMES.get(count, range(1, count + 1))
+    outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
+    if len(set(outputs)) != count:
+        raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
+    group = ... if arguments.group is None else arguments.group or None
+    parts = sl.split_manifest(
+        open_manifest(arguments), arguments.fractions, group=group, stratify=arguments.stratify, seed=arguments.seed
+    )
+    for part, output in zip(parts, outputs, strict=True):
+        _save(part, output, arguments.relative)
+
+
+def _stem_and_extension(path: str) -> tuple[str, str]:
+    stem, extension = os.path.splitext(path.rstrip("/\\"))
+    return stem, extension if extension.lower() in (".csv", ".parquet") else ".pkl"
+
+
+def _save(df: Any, path: str, relative: bool) -> None:
+    from ..errors import without_credentials
+    from ..manifest import part_columns
+
+    sl.save_manifest(df, path, relative=relative)
+    counts = [f"{len(df):,} rows"]
+    if columns := part_columns(df):
+        counts.append(f"{len(df[columns].drop_duplicates()):,} parts")
+    if "Class" in df:
+        counts.append(f"{df['Class'].nunique():,} classes")
+    print(f"Wrote {without_credentials(path)}: {', '.join(counts)}.")
+
+
+def check(arguments: Namespace) -> int:
+    """Find bad files and wrong pairs; given several splits, also leaks. Exits with 1 if there are any."""
+    splits = {path: open_manifest(arguments, path) for path in arguments.manifest}
+    if arguments.clean and len(splits) > 1:
+        raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
+    with executor_of(arguments) as executor:
+        report = sl.check_manifest(splits if len(splits) > 1 else splits.popitem()[1], executor=executor)
+    print(json.dumps(report.to_dict(), indent=1) if arguments.json else report)
+    if arguments.html:
+        report.save(arguments.html)
+    if arguments.clean:
+        sl.save_manifest(report.clean(), arguments.clean)
+    return 0 if report.ok else 1
+
+
+def stats(arguments: Namespace) -> None:
+    """Count rows by class and angle, and measure image sizes and channels."""
+    df = open_manifest(arguments)
+    with executor_of(arguments) as executor:
+        figures = sl.manifest_stats(df, executor=executor)
+    print(json.dumps(figures.to_dict(), indent=1) if arguments.json else figures)

@@ -1,0 +1,102 @@
+"""Options that several commands share. The library is imported only once a command runs, so `--help` is instant."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import seqloader as sl
+
+_CONNECT_SECONDS = 10
+
+
+def add_command(commands: Any, run: Callable[[Namespace], int | None]) -> ArgumentParser:
+    """The function's name and docstring become the command's."""
+    parser: ArgumentParser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number above 0, but got {text!r}")
+    return int(text)
+
+
+def add_manifest(parser: ArgumentParser, nargs: str | None = None) -> None:
+    what = "a .pkl, .csv or .parquet file, or a folder in the default layout"
+    parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
+    parser.add_argument("--root", metavar="FOLDER", help="where the images are, if they have moved")
+    parser.add_argument("--encoding", help="of a CSV file, where it cannot be told")
+    parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
+
+
+def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
+    from .. import storage
+
+    path = path or arguments.manifest
+    if storage.is_folder(storage.absolute(path)):
+        return sl.build_manifest(path)
+    return sl.load_manifest(path, root=arguments.root, encoding=arguments.encoding, trust=arguments.trust)
+
+
+def add_pictures(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--size", nargs="+", action="extend", type=_sides, metavar="N", help="256, or height and width as 256x320"
+    )
+    parser.add_argument(
+        "--field",
+        action="append",
+        metavar="COLUMN[:KIND]",
+        help="a picture column as rgb, grayscale, rgba or mask; repeat for each. By default every path column: "
+        "in gray if its name has 'wireframe', as a mask if it has 'mask', and else in RGB",
+    )
+    parser.add_argument("--resize", default="auto", help="auto, area, bilinear, nearest, or lines for gray columns")
+
+
+def _sides(text: str) -> list[int]:
+    return [positive(side) for side in re.split("[x×,]", text.lower())]
+
+
+def size_of(arguments: Namespace) -> Any:
+    sides = [side for group in arguments.size or () for side in group]
+    return (sides[0] if len(sides) == 1 else tuple(sides)) or None
+
+
+def fields_of(arguments: Namespace, df: Any) -> list[Any]:
+    from ..manifest import path_columns
+
+    fields: list[Any] = []
+    for text in arguments.field or path_columns(df):
+        column, _, kind = text.rpartition(":") if text not in df.columns and ":" in text else (text, "", "")
+        kind = kind or ("mask" if "mask" in column.lower() else "grayscale" if "wireframe" in column.lower() else "rgb")
+        resize = "auto" if arguments.resize == "lines" and kind != "grayscale" else arguments.resize
+        fields.append(sl.Mask(column) if kind == "mask" else sl.Image(column, kind, resize=resize))
+    if not fields:
+        raise sl.ManifestError(f"No column holds image paths among {list(df.columns)}. Name one with --field.")
+    return fields
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+
+
+@contextmanager
+def executor_of(arguments: Namespace) -> Iterator[Executor | None]:
+    if not arguments.scheduler:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(arguments.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ImportError:
+        raise sl.ConfigError("--scheduler needs Dask. Install the 'dask' extra.") from None
+    except (OSError, ValueError) as error:
+        raise sl.ConfigError(f"No Dask scheduler answers at {arguments.scheduler}: {error}.") from None
+    with client:
+        yield client.get_executor()

@@ -1,0 +1,107 @@
+"""Class labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ConfigError, ManifestError, listed, require_count
+from ..manifest import natural_key
+from .base import ColumnField
+
+
+@dataclass(frozen=True)
+class ClassIds:
+    """A label column as ids. Indexing it with rows gives what goes into the batch."""
+
+    ids: np.ndarray
+    classes: list[Any] | None
+    one_hot_width: int | None
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        if self.one_hot_width is None:
+            return self.ids[rows]
+        return np.asarray(self.ids[rows][..., None] == np.arange(self.one_hot_width), np.float32)
+
+
+class Label(ColumnField):
+    """Class ids as `(batch,)`, or one-hot as `(batch, classes)`.
+
+    Integers are used as stored. Text needs `classes` or a Categorical column, so that ids agree between
+    splits. `classes` lists the classes in the order of their ids, or for integers may be their count.
+    """
+
+    kind = "label"
+
+    def __init__(
+        self,
+        column: str,
+        *,
+        classes: Iterable[Any] | int | None = None,
+        one_hot: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(column, name)
+        self.classes = _parse_classes(classes)
+        self.one_hot = one_hot
+
+    def _read(self, df: pd.DataFrame, earlier: ClassIds | None = None) -> ClassIds:
+        """The column as ids. Classes that `earlier` rows had keep theirs."""
+        cells = df[self.column]
+        self._refuse(cells.isna().to_numpy(), cells, "is empty. Fill it in, or drop the row")
+        classes = self._class_list(cells, earlier)
+        if classes is None:
+            ids = self._integers(cells)
+            count = self.classes or (earlier and earlier.one_hot_width) or int(ids.max()) + 1
+        else:
+            ids = pd.Index(classes, dtype=object).get_indexer(cells.astype(object))
+            self._refuse(ids < 0, cells, f"is not among the classes {listed(classes)}. Add it to classes=")
+            count = len(classes)
+        assert isinstance(count, int)
+        if self.one_hot or self.classes:
+            self._refuse((ids < 0) | (ids >= count), cells, f"is not from 0 to {count - 1}. Set classes=")
+        return ClassIds(ids.astype(np.int64), classes, count if self.one_hot else None)
+
+    def _class_list(self, cells: pd.Series, earlier: ClassIds | None) -> list[Any] | None:
+        if self.classes is not None:
+            return self.classes if isinstance(self.classes, list) else None
+        known = (earlier and earlier.classes) or []
+        if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.cat.categories.dtype.kind in "iu":
+            return known or None
+        seen = set(known)
+        return known + [category for category in cells.cat.categories if category not in seen]
+
+    def _integers(self, cells: pd.Series) -> np.ndarray:
+        numbers = cells.to_numpy()
+        numbers = np.array(numbers.tolist()) if numbers.dtype == object else numbers
+        if numbers.dtype.kind not in "biuf" or numbers.ndim != 1:
+            raise ConfigError(
+                f"Column {self.column!r} holds {cells.iloc[0]!r}, not an integer, so its ids could differ "
+                f"between splits. Pass Label({self.column!r}, classes=sl.class_names(df, {self.column!r})) "
+                "with the whole manifest, or make the column Categorical before you split it."
+            )
+        self._refuse(numbers % 1 != 0, cells, "is not a whole number. Read it with Values")
+        return numbers.astype(np.int64)
+
+    def _refuse(self, wrong: np.ndarray, cells: pd.Series, complaint: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = cells.iloc[[row]].tolist()[0]
+            raise ManifestError(f"Row {row}, column {self.column!r}: the label {cell!r} {complaint}.")
+
+
+def _parse_classes(classes: Any) -> list[Any] | int | None:
+    if classes is None:
+        return None
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        return require_count("classes", classes)
+    if isinstance(classes, set | frozenset):  # A set's order differs from run to run.
+        classes = sorted(classes, key=lambda name: natural_key(str(name)))
+    names = [name.item() if isinstance(name, np.generic) else name for name in classes]
+    if not names or len(set(names)) < len(names):
+        raise ConfigError(f"classes must name each class once, but is {listed(names)}.")
+    return names

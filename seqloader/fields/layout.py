@@ -1,0 +1,83 @@
+"""How fields are arranged into `(inputs, targets, weights)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..errors import ConfigError
+from .base import Field
+
+Structure = Field | tuple[Any, ...] | list[Any] | Mapping[str, Any]
+
+
+def flatten(structure: Any, argument: str) -> Iterator[Field]:
+    if isinstance(structure, Field):
+        yield structure
+    elif isinstance(structure, tuple | list | Mapping) and structure:
+        for item in structure.values() if isinstance(structure, Mapping) else structure:
+            yield from flatten(item, argument)
+    else:
+        raise ConfigError(
+            f'{argument} takes a field such as Image("Model"), or a tuple or dict of fields, but got {structure!r}.'
+        )
+
+
+def by_unique_name(fields: list[Field]) -> dict[str, Field]:
+    named: dict[str, Field] = {}
+    for field in fields:
+        if field.name in named:
+            raise ConfigError(f"{named[field.name]} and {field} are both named {field.name!r}. Give one a name=.")
+        named[field.name] = field
+    return named
+
+
+class Layout:
+    """The fields of a sequence by name, the role of each, and the structure of its batches."""
+
+    def __init__(self, inputs: Structure, targets: Structure | None, weights: Structure | None) -> None:
+        if weights is not None and targets is None:
+            raise ConfigError("weights= needs targets=, because Keras takes weights as the third part of a batch.")
+        parts = {"input": inputs, "target": targets, "weight": weights}
+        self._parts = {role: part for role, part in parts.items() if part is not None or role == "input"}
+        placed = [(role, field) for role, part in self._parts.items() for field in flatten(part, f"{role}s")]
+        self.fields = by_unique_name([field for _, field in placed])
+        self.roles = {field.name: role for role, field in placed}
+
+    def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
+        """A batch from the array of each field."""
+        return tuple(_filled(part, arrays) for part in self._parts.values())
+
+    def pair_up(self, batch: tuple[Any, ...]) -> list[tuple[Field, Any]]:
+        """Each field with its array in a batch."""
+        return list(_pair_up(tuple(self._parts.values()), batch))
+
+    def in_target_order(self, outputs: Any) -> list[Any]:
+        """A model's outputs as a flat list."""
+        if isinstance(outputs, Mapping):
+            targets = self._parts.get("target")
+            same_keys = isinstance(targets, Mapping) and targets.keys() == outputs.keys()
+            return [outputs[key] for key in (targets if same_keys else outputs)]  # type: ignore[union-attr]
+        return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+
+    def describe(self) -> dict[str, str]:
+        return {f"{role}s": repr(_filled(part, self.fields)) for role, part in self._parts.items()}
+
+
+def _filled(structure: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(structure, Field):
+        return arrays[structure.name]
+    if isinstance(structure, Mapping):
+        return {key: _filled(item, arrays) for key, item in structure.items()}
+    return tuple(_filled(item, arrays) for item in structure)  # Keras cannot take a list.
+
+
+def _pair_up(structure: Any, arrays: Any) -> Iterator[tuple[Field, Any]]:
+    if isinstance(structure, Field):
+        yield structure, arrays
+    elif isinstance(structure, Mapping):
+        for key, item in structure.items():
+            yield from _pair_up(item, arrays[key])
+    else:
+        for item, array in zip(structure, arrays, strict=True):
+            yield from _pair_up(item, array)

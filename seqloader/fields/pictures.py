@@ -1,0 +1,151 @@
+"""Fields that are read from image files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, SampleError, require_choice
+from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
+from ..images.settings import CHANNELS, MASK, PixelSettings, parse_background, parse_size
+from .base import ColumnField, parse_shape
+
+_RAW_DTYPES = ("uint8", "uint16", "int32", "int64", "float32", "float64")
+
+
+class Picture(ColumnField):
+    """An `Image` or a `Mask`."""
+
+    dtype: str
+
+    def __init__(self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any) -> None:
+        super().__init__(column, name)
+        if isinstance(column, list):
+            raise ConfigError(f"{type(self).__name__} reads one column, but got {column!r}.")
+        self._settings = settings
+        self.size, self.part, self.exif = settings.size, settings.part, settings.exif
+        self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
+        self.raw_dtype = None if raw_dtype is None else parse_dtype(raw_dtype, _RAW_DTYPES)
+
+    def _pixel_settings(self, size: Any, fit: str) -> PixelSettings:
+        """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
+        return replace(self._settings, size=self.size or parse_size(size), fit=fit)
+
+    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
+        """Write stored pixels into their place in a batch."""
+        raise NotImplementedError
+
+
+class Image(Picture):
+    """Pictures as `(batch, height, width, channels)`.
+
+    Args:
+        color_mode: "rgb", "grayscale" or "rgba".
+        size: `(height, width)`, in place of the sequence's.
+        dtype: "float32", scaled by bit depth into `value_range`; or "uint8" or "uint16".
+        resize: "auto" (area for whole factors, else bilinear), "area", "bilinear", "nearest", or "lines",
+            which keeps thin strokes at full strength.
+        background: what shows through transparency and fills padding and uncovered corners.
+        part: "left" or "right" half of a side-by-side picture.
+        exif: whether to apply the EXIF orientation.
+        raw_shape, raw_dtype: the layout of bare pixels in TFRecords that do not state it.
+    """
+
+    kind = "image"
+
+    def __init__(
+        self,
+        column: str,
+        color_mode: str = "rgb",
+        *,
+        size: tuple[int, int] | None = None,
+        dtype: Any = "float32",
+        value_range: tuple[float, float] = UNIT_RANGE,
+        resize: str = "auto",
+        background: Any = (255, 255, 255),
+        part: str | None = None,
+        exif: bool = True,
+        raw_shape: tuple[int, ...] | None = None,
+        raw_dtype: Any = None,
+        name: str | None = None,
+    ) -> None:
+        require_choice("color_mode", color_mode, CHANNELS)
+        self.color_mode, self.resize = color_mode, resize
+        self.dtype = parse_dtype(dtype)
+        self.value_range = parse_value_range(value_range, self.dtype)
+        self.background = parse_background(background)
+        settings = PixelSettings(
+            color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=self.background
+        )
+        super().__init__(column, name, settings, raw_shape, raw_dtype)
+
+    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
+        scale_into(out, pixels, self.value_range)
+
+
+class Mask(Picture):
+    """Class ids as `(batch, height, width, 1)`, never interpolated or scaled.
+
+    Args:
+        ids: maps stored values, or `(red, green, blue)` colours, to ids. Any other value is an error.
+        threshold: values above it become 1 and the rest 0.
+        ignore_id: the id of padding, and of the corners that a rotation uncovers.
+        dtype: "int32", "int64", "uint8" or "float32".
+
+    The other arguments are those of `Image`.
+    """
+
+    kind = "mask"
+
+    def __init__(
+        self,
+        column: str,
+        *,
+        size: tuple[int, int] | None = None,
+        dtype: Any = "int32",
+        ids: Mapping[Any, int] | None = None,
+        threshold: float | None = None,
+        ignore_id: int | None = None,
+        part: str | None = None,
+        exif: bool = True,
+        raw_shape: tuple[int, ...] | None = None,
+        raw_dtype: Any = None,
+        name: str | None = None,
+    ) -> None:
+        if ids is not None and threshold is not None:
+            raise ConfigError("Mask got both ids= and threshold=. Pass one of them.")
+        self.dtype = parse_dtype(dtype, ("int32", "int64", "uint8", "float32"))
+        self.ids = None if ids is None else dict(ids)
+        self.threshold = None if threshold is None else float(threshold)
+        self.ignore_id = None if ignore_id is None else int(ignore_id)
+        settings = PixelSettings(
+            MASK,
+            parse_size(size),
+            part=part,
+            exif=exif,
+            ids=None if ids is None else _id_table(ids),
+            threshold=self.threshold,
+            ignore_id=self.ignore_id,
+        )
+        super().__init__(column, name, settings, raw_shape, raw_dtype)
+
+    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
+        if out.dtype == np.uint8 != pixels.dtype and not 0 <= pixels.min() <= pixels.max() <= 255:
+            cause = f"holds ids from {pixels.min()} to {pixels.max()}, which do not fit uint8"
+            raise SampleError(cause, 'Pass dtype="int32".')
+        np.copyto(out, pixels, casting="unsafe")
+
+
+def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]:
+    keys = [np.atleast_1d(value) for value in ids]
+    whole_numbers = all(np.asarray(item).dtype.kind in "iu" for item in [*keys, *ids.values()])
+    if not whole_numbers or {key.shape for key in keys} not in ({(1,)}, {(3,)}):
+        raise ConfigError(f"ids must map either values or (red, green, blue) colours to ids, but is {ids!r}.")
+    return tuple(sorted((tuple(key.tolist()), int(id_)) for key, id_ in zip(keys, ids.values(), strict=True)))
+
+
+DEFAULT_INPUTS = Image("Model")
+DEFAULT_TARGETS = Image("Wireframe", "grayscale")

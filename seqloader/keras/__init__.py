@@ -1,0 +1,1 @@
+"""The Sequence classes, their callback, and tf.data."""

@@ -1,0 +1,96 @@
+"""The two sequences that users make."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from ..batching import Feed, parse_options
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
+from ..samplers import Sampler
+from ..sources import FileSource, ShardSource, Source, cached
+from ..storage import PathLike
+from ..tfrecord.discover import Location
+from ..tfrecord.records import RecordSet
+from .base import BaseSequence
+
+
+class DataSequence(BaseSequence):
+    """Batches from the image files that a manifest names.
+
+    Args:
+        mode: "train" shuffles; "val", "validation", "test" and "predict" give the same batches every epoch.
+        size: `(height, width)` of every picture that has no size of its own.
+        fit: how pictures of other proportions get that size: "stretch" (the default), "pad" or "crop".
+        inputs, targets, weights: each a field, or a tuple or dict of fields.
+        sampler: plans each epoch's rows; a function `(df, epoch, rng) -> row positions`.
+        transform: changes each sample; a function `(sample, rng) -> sample`, or a list of them.
+        cache: "memory" or a folder, which holds at most `cache_limit` bytes.
+        seed: by default drawn from NumPy's global state.
+        shard: `(rank, world_size)`.
+        drop_remainder: leave out the short last batch.
+        on_error: "replace" swaps a bad training sample for another, until more than `max_bad_rows` are bad.
+        threads: by default one for each core, and 32 for object storage.
+        workers, use_multiprocessing, max_queue_size: Keras's keywords. They set the threads and the number
+            of batches loaded ahead; no process is ever started.
+    """
+
+    def __init__(
+        self,
+        df: pd.DataFrame,
+        batch_size: int = 32,
+        mode: str = "train",
+        *,
+        size: tuple[int, int] | None = None,
+        fit: str | None = None,
+        inputs: Structure = DEFAULT_INPUTS,
+        targets: Structure | None = DEFAULT_TARGETS,
+        weights: Structure | None = None,
+        sampler: Sampler | None = None,
+        transform: Any = None,
+        cache: PathLike | None = None,
+        cache_limit: int | None = None,
+        seed: int | None = None,
+        shard: tuple[int, int] | None = None,
+        drop_remainder: bool = False,
+        on_error: str = "raise",
+        max_bad_rows: int | None = None,
+        threads: int | None = None,
+        workers: int = 1,
+        use_multiprocessing: bool = False,
+        max_queue_size: int | None = None,
+    ) -> None:
+        layout = Layout(inputs, targets, weights)
+        options = parse_options(
+            batch_size,
+            mode,
+            sampler=sampler,
+            transform=transform,
+            seed=seed,
+            shard=shard,
+            drop_remainder=drop_remainder,
+            on_error=on_error,
+            max_bad_rows=max_bad_rows,
+            threads=workers if threads is None and workers > 1 else threads,
+            look_ahead=max_queue_size,
+        )
+        source = self._open(df, list(layout.fields.values()), size, fit)
+        super().__init__(Feed(cached(source, cache, cache_limit), layout, options))
+
+    def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
+        return FileSource(data, fields, size, fit or "stretch")
+
+
+class TFRecordSequence(DataSequence):
+    """Batches from TFRecord files: the folder that `write_shards` wrote, a pattern, a file, or a list of those.
+
+    It takes every keyword of `DataSequence`. `size` and `fit` default to the stored ones. For other people's
+    files, name their keys in the fields.
+    """
+
+    def __init__(self, path_or_glob: Location, batch_size: int = 32, mode: str = "train", **keywords: Any) -> None:
+        super().__init__(path_or_glob, batch_size, mode, **keywords)
+
+    def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
+        return ShardSource(RecordSet(data), fields, size, fit)

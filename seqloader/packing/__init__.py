@@ -1,0 +1,5 @@
+"""Writing shards."""
+
+from .write import write_shards
+
+__all__ = ["write_shards"]

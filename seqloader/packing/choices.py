@@ -1,0 +1,48 @@
+"""The codec of each picture and the size of a shard, chosen from a sample of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..concurrency import map_in_order
+from ..errors import ConfigError, listed, require_choice
+from ..images import MASK
+from ..images.packed import PIXEL_CODECS, pack
+from ..sources import FileSource
+from ..tfrecord.metadata import ORIGINAL
+
+CODECS = ("auto", *PIXEL_CODECS, ORIGINAL)
+
+_SAMPLED_ROWS = 8
+_SHARD_BYTES = 128 << 20
+_MOST_ROWS_IN_A_SHARD = 4096
+
+
+def choose(source: FileSource, codec: str | Mapping[str, str]) -> tuple[list[str], int]:
+    """The codec of each field, and the number of rows that makes a shard of a handy size."""
+    names = [field.name for field in source.fields]
+    asked = dict(codec) if isinstance(codec, Mapping) else dict.fromkeys(names, codec)
+    if unknown := [name for name in asked if name not in names]:
+        raise ConfigError(f"codec names {listed(unknown)}, but the fields are {listed(names)}.")
+    for choice in asked.values():
+        require_choice("codec", choice, CODECS)
+
+    def measure(row: int) -> list[tuple[int, int, int, bool]]:
+        return [
+            (len(original), len(pack(pixels, "zstd").data), pixels.nbytes, decoded.lossy)
+            for original, decoded, pixels in source.read_with_originals(row)
+        ]
+
+    rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()
+    means = np.mean(list(map_in_order(measure, rows)), axis=0)
+    codecs, row_bytes = [], 1.0
+    for name, (original, zstd, raw, lossy_share) in zip(names, means, strict=True):
+        choice = asked.get(name, "auto")
+        if choice == "auto":
+            photos = lossy_share > 0.5 and source.settings[name].color_mode != MASK
+            choice = ORIGINAL if photos and original < zstd else "zstd"
+        codecs.append(choice)
+        row_bytes += {ORIGINAL: original, "raw": raw}.get(choice, zstd)
+    return codecs, int(np.clip(_SHARD_BYTES // row_bytes, 1, _MOST_ROWS_IN_A_SHARD))

@@ -1,0 +1,89 @@
+"""Writing one shard. This is the task that an executor's workers run."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from .. import storage
+from ..concurrency import map_in_order
+from ..errors import SampleError
+from ..fields import Picture
+from ..images.packed import pack
+from ..sources import FileSource
+from ..tfrecord import framing
+from ..tfrecord.columns import StoredColumn
+from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
+from ..tfrecord.index import IndexBuilder, write_index
+from ..tfrecord.metadata import INDEX_SUFFIX, ORIGINAL, StoredPicture, StoredShard, shard_name
+
+Form = tuple[tuple[int, ...], str]  # a picture's shape and dtype
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    rows: pd.DataFrame
+    first_row: int
+    number: int
+    count: int
+    fields: list[Picture]
+    size: Any
+    fit: str
+    pictures: list[StoredPicture]
+    columns: list[StoredColumn]
+    staging: str
+
+
+@dataclass(frozen=True)
+class WrittenShard:
+    staged_path: str
+    stored: StoredShard
+    forms: list[set[Form]]  # of each picture
+
+
+def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
+    """Write a shard and its index into the staging folder. Running it twice gives the same bytes."""
+    source = FileSource(task.rows, task.fields, task.size, task.fit)
+    cells = [column.encode(task.rows[column.name]) for column in task.columns]
+    forms: list[set[Form]] = [set() for _ in task.pictures]
+
+    def encode(row: int) -> tuple[bytes, dict[str, Feature]]:
+        features = {key: feature for column in cells for key, feature in column[row].items()}
+        try:
+            loaded = source.read_with_originals(row)
+        except SampleError as error:
+            error.row = None
+            raise error.at(row=task.first_row + row) from None
+        for picture, seen, (original, _, pixels) in zip(task.pictures, forms, loaded, strict=True):
+            seen.add((pixels.shape, pixels.dtype.name))
+            data = original if picture.codec == ORIGINAL else pack(pixels, picture.codec).data
+            features[picture.key] = Feature(BYTES, [data])
+            features[picture.shape_key] = Feature(INT64, pixels.shape)
+            features[picture.dtype_key] = Feature(BYTES, [pixels.dtype.name.encode()])
+        record = serialize_example(features)
+        if len(record) > framing.MAX_RECORD_BYTES:
+            cause = f"its record has {len(record):,} bytes, past the limit of {framing.MAX_RECORD_BYTES:,}"
+            raise SampleError(cause, "Pass a smaller size=.", row=task.first_row + row)
+        return record, features
+
+    path = storage.join(task.staging, f"{task.number}.staged")
+    builder = IndexBuilder({key for column in task.columns for key in column.keys})
+    content_hash = hashlib.sha256()
+    with (
+        storage.atomic_write(path) as file,
+        closing(map_in_order(encode, range(len(task.rows)), threads=threads)) as records,
+    ):
+        for record, features in records:
+            file.write(framing.frame(record))
+            content_hash.update(record)
+            builder.add(record, features)
+            on_row()
+    index = builder.finish()
+    write_index(path + INDEX_SUFFIX, index, index.digest)
+    name = shard_name(task.number, task.count, content_hash.hexdigest())
+    return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), forms)

@@ -1,0 +1,147 @@
+"""From a manifest to a set of shards that appears whole or not at all."""
+
+from __future__ import annotations
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from .. import storage
+from ..concurrency import map_in_order, progress_bar
+from ..errors import ConfigError, ManifestError, SeqloaderError, listed, require_count
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure
+from ..fields.layout import by_unique_name, flatten
+from ..sources import FileSource
+from ..tfrecord.columns import StoredColumn, describe_column
+from ..tfrecord.metadata import (
+    INDEX_SUFFIX,
+    SHARD_NAME,
+    Metadata,
+    StoredPicture,
+    read_metadata,
+    write_metadata,
+)
+from .choices import choose
+from .shard import ShardTask, WrittenShard, write_shard
+
+_STAGING = ".seqloader-staging"
+
+
+def write_shards(
+    df: pd.DataFrame,
+    directory: storage.PathLike,
+    *,
+    size: tuple[int, int] | None = None,
+    fields: Structure = (DEFAULT_INPUTS, DEFAULT_TARGETS),
+    codec: str | Mapping[str, str] = "auto",
+    shard_size: int | None = None,
+    fit: str = "stretch",
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> list[str]:
+    """Pack a manifest into TFRecord shards, replacing an earlier set only once the new one is whole.
+
+    Args:
+        fields: the `Image` and `Mask` fields whose pixels are stored. Every column travels along anyway.
+        codec: "auto", "zstd", "lz4", "raw" or "original", or a dict of those by field name.
+        shard_size: rows in a shard. By default about 128 MB, and at most 4,096 rows.
+        executor: runs one task a shard, for example on a Dask cluster. By default all local cores work.
+
+    Returns:
+        The paths of the shards.
+    """
+    folder = storage.absolute(directory)
+    source = FileSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
+    if not source.fields:
+        raise ConfigError(f"fields has no Image or Mask, so there is nothing to pack: {fields!r}.")
+    rows = _with_absolute_paths(source)
+    columns = [
+        describe_column(name, f"{name}/path" if name in source.paths else str(name), rows[name])
+        for name in rows.columns.tolist()
+    ]
+    codecs, handy_size = choose(source, codec)
+    pictures = [
+        StoredPicture(field.name, field.column, field_codec, source.settings[field.name])
+        for field, field_codec in zip(source.fields, codecs, strict=True)
+    ]
+    _refuse_clashing_keys(pictures, columns)
+    shard_size = handy_size if shard_size is None else require_count("shard_size", shard_size)
+    starts = range(0, len(rows), shard_size)
+    staging = storage.join(folder, _STAGING, secrets.token_hex(8))
+    shared = (len(starts), source.fields, size, fit, pictures, columns, staging)
+    tasks = (ShardTask(rows.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
+
+    storage.remove(storage.join(folder, _STAGING), recursive=True)  # What a killed run has left.
+    try:
+        written = _run(tasks, len(rows), executor, progress)
+        pictures = [_with_common_form(picture, number, written) for number, picture in enumerate(pictures)]
+        _publish(folder, written, Metadata(pictures, columns, [shard.stored for shard in written]))
+    finally:
+        with suppress(SeqloaderError):  # The next run tidies up, and this must not hide the first error.
+            storage.remove(storage.join(folder, _STAGING), recursive=True)
+            _remove_unlisted_shards(folder)
+    return [storage.join(folder, shard.stored.name) for shard in written]
+
+
+def _with_absolute_paths(source: FileSource) -> pd.DataFrame:
+    rows = source.df.reset_index(drop=True)
+    for column, paths in source.paths.items():
+        cells = list(paths)
+        for path in cells:
+            storage.refuse_credentials(path)
+        if cells != rows[column].tolist():
+            rows[column] = pd.Series(cells, dtype=object)
+    return rows
+
+
+def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredColumn]) -> None:
+    keys = [key for picture in pictures for key in (picture.key, picture.shape_key, picture.dtype_key)]
+    keys += [key for column in columns for key in column.keys]
+    if clashes := [key for key, count in Counter(keys).items() if count > 1]:
+        raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")
+
+
+def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progress: bool) -> list[WrittenShard]:
+    with progress_bar("Packing", rows, "rows", progress) as bar:
+        if executor is None:
+            return [write_shard(task, threads=None, on_row=bar.update) for task in tasks]
+        written = []
+        for shard in map_in_order(write_shard, tasks, executor):
+            written.append(shard)
+            bar.update(shard.stored.rows)
+        return written
+
+
+def _with_common_form(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
+    forms = {form for shard in written for form in shard.forms[number]}
+    shapes, dtypes = {shape for shape, _ in forms}, {dtype for _, dtype in forms}
+    return replace(
+        picture,
+        shape=shapes.pop() if len(shapes) == 1 else None,
+        dtype=dtypes.pop() if len(dtypes) == 1 else None,
+    )
+
+
+def _publish(folder: str, written: list[WrittenShard], metadata: Metadata) -> None:
+    def move(shard: WrittenShard) -> None:
+        for suffix in (INDEX_SUFFIX, ""):
+            storage.move(shard.staged_path + suffix, storage.join(folder, shard.stored.name + suffix))
+
+    list(map_in_order(move, written, threads=storage.REQUESTS if storage.is_url(folder) else 1))
+    write_metadata(folder, metadata)
+
+
+def _remove_unlisted_shards(folder: str) -> None:
+    """After a success these are the earlier set's, and after a failure the new one's."""
+    metadata = read_metadata(folder)
+    kept = {shard.name for shard in metadata.shards} if metadata else set()
+    with suppress(FileNotFoundError):
+        for name in storage.list_files(folder):
+            shard = name.removesuffix(INDEX_SUFFIX)
+            if SHARD_NAME.fullmatch(shard) and shard not in kept:
+                storage.remove(storage.join(folder, name))

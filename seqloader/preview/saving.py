@@ -1,0 +1,31 @@
+"""The picture of a batch as a file, without Keras."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from .. import storage
+from ..batching import Feed, parse_options
+from ..errors import ConfigError
+from ..fields import Layout, Picture
+from ..sources import FileSource
+from .picture import draw_batch
+
+
+def save_batch(
+    df: pd.DataFrame, fields: Sequence[Picture], size: Any, path: str, count: int, overlay: bool, seed: int
+) -> None:
+    """The first field is the input, and the others are targets."""
+    file_format = Image.registered_extensions().get(os.path.splitext(path)[1].lower())
+    if file_format not in ("PNG", "JPEG", "WEBP"):
+        raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
+    layout = Layout(fields[0], tuple(fields[1:]) or None, None)
+    feed = Feed(FileSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
+    picture = draw_batch(feed, 0, layout.assemble(feed.load(0, upcoming=()).arrays), None, overlay, count)
+    with storage.atomic_write(storage.absolute(path)) as file:
+        picture.save(file, file_format)

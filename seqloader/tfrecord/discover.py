@@ -1,0 +1,111 @@
+"""From a folder, a pattern or a list to the shards that it means."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import storage
+from ..errors import ShardError, listed, warn
+from ..manifest import natural_key
+from .framing import compression
+from .metadata import INDEX_SUFFIX, METADATA_NAME, SHARD_NAME, Metadata, StoredShard, read_metadata
+
+Location = storage.PathLike | Sequence[storage.PathLike]
+
+_COMPANION_ENDINGS = (INDEX_SUFFIX, ".idx", ".tfindex", ".json", ".crc", "thumbs.db", "desktop.ini")
+_COMPANION_STARTS = (".", "_SUCCESS", "_started_", "_committed_", "_metadata")
+_NUMBERED = re.compile(r"(.*?)(\d+)(-of-(\d{1,6}))(\D.*|)")
+
+
+class Shard(NamedTuple):
+    path: str
+    stored: StoredShard | None  # None for another writer's file
+
+
+def find_shards(location: Location) -> tuple[list[Shard], Metadata | None]:
+    """The shards in reading order, and their metadata if `write_shards` wrote them."""
+    places = location if isinstance(location, list | tuple) else [location]
+    found = [pair for place in places for pair in _find(storage.absolute(place))]  # type: ignore[arg-type]
+    if not found:
+        raise ShardError("The list of TFRecord files is empty", "Pass a folder, a pattern or some files.")
+    first, metadata = found[0]
+    for shard, other in found:
+        if _content(other) != _content(metadata):
+            for path in (first.path, shard.path):
+                compression(path)  # Names a file that is no TFRecord at all.
+            cause = f"was not written with the same columns and settings as {first.path}"
+            raise ShardError(cause, "Read them as two sequences, or pack them together.", path=shard.path)
+    return [shard for shard, _ in found], metadata
+
+
+def _content(metadata: Metadata | None) -> object:
+    return metadata and (metadata.pictures, metadata.columns)
+
+
+def _find(place: str) -> list[tuple[Shard, Metadata | None]]:
+    place = storage.dirname(place) if storage.basename(place) == METADATA_NAME else place
+    if storage.is_file(place):
+        paths, name_pattern = [place], re.sub(r"[*?[]", r"[\g<0>]", storage.basename(place))
+    elif storage.is_folder(place):
+        if metadata := read_metadata(place):
+            return [(Shard(storage.join(place, shard.name), shard), metadata) for shard in metadata.shards]
+        paths = _without_companions([storage.join(place, name) for name in storage.list_files(place)])
+        name_pattern = "*"
+    else:
+        paths, name_pattern = _without_companions(storage.glob(place)), storage.basename(place)
+
+    by_folder: dict[str, list[str]] = defaultdict(list)
+    for path in sorted(paths, key=natural_key):
+        by_folder[storage.dirname(path)].append(storage.basename(path))
+    found = [pair for folder, names in by_folder.items() for pair in _in_folder(folder, names, name_pattern)]
+    if not found:
+        remedy = "Pass the folder that write_shards wrote, a file, or a pattern such as 'train-*'."
+        raise ShardError("holds or matches no TFRecord file", remedy, path=place, kind="missing")
+    return found
+
+
+def _without_companions(paths: list[str]) -> list[str]:
+    return [
+        path
+        for path in paths
+        if not path.lower().endswith(_COMPANION_ENDINGS) and not storage.basename(path).startswith(_COMPANION_STARTS)
+    ]
+
+
+def _in_folder(folder: str, names: list[str], name_pattern: str) -> list[tuple[Shard, Metadata | None]]:
+    foreign = [name for name in names if not SHARD_NAME.fullmatch(name)]
+    _check_numbering(folder, foreign, name_pattern)
+    found: list[tuple[Shard, Metadata | None]] = [(Shard(storage.join(folder, name), None), None) for name in foreign]
+    if len(foreign) == len(names):
+        return found
+    metadata = read_metadata(folder)
+    if metadata is None:
+        cause = f"has shards but no {METADATA_NAME}, so the set is unfinished or was copied in part"
+        raise ShardError(cause, "Copy or write it again.", path=folder, kind="missing")
+    # The metadata decides, so that a missing shard is noticed and one left from an interrupted run is not read.
+    wanted = [shard for shard in metadata.shards if fnmatch.fnmatchcase(shard.name, name_pattern)]
+    return [(Shard(storage.join(folder, shard.name), shard), metadata) for shard in wanted] + found
+
+
+def _check_numbering(folder: str, names: list[str], name_pattern: str) -> None:
+    """Notice gaps among names such as train-00003-of-00008."""
+    series: dict[tuple[str, str, int], set[int]] = defaultdict(set)
+    for match in filter(None, map(_NUMBERED.fullmatch, names)):
+        start, number, of, count, end = match.groups()
+        digits = len(count) if len(number) == len(count) else 1
+        series[f"{start}\0{of}{end}", f"0{digits}", int(count)].add(int(number))
+    for (template, digits_format, total), numbers in series.items():
+        first = int(total in numbers and 0 not in numbers)
+        absent = (number for number in range(first, first + total) if number not in numbers)
+        candidates = (template.replace("\0", format(number, digits_format)) for number in absent)
+        missing = [name for name in candidates if fnmatch.fnmatchcase(name, name_pattern)]
+        cause = f"lacks {len(missing)} of {total} shards: {listed(missing, 3)}"
+        if len(missing) > len(numbers):  # So few are there that they look like a deliberate sample.
+            warn(f"{folder} {cause}. Only the others are read.")
+        elif missing:
+            remedy = "Restore them, or pass a list of the files to read."
+            raise ShardError(cause, remedy, path=folder, kind="missing")

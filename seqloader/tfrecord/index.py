@@ -1,0 +1,120 @@
+"""A shard's index: a Parquet table of each record's length, CRC and small features.
+
+An index holds nothing that its shard does not, so one that is missing, stale or damaged is simply built again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .. import storage
+from ..errors import StorageError
+from ..images import image_format
+from .example import BYTES, FLOAT, INT64, Feature
+from .framing import FRAME_BYTES, checksum
+
+_FORMAT_VERSION = 1
+_MAX_INDEX_BYTES = 8 << 30
+_FEATURE = "feature:"
+_ARROW_TYPES = {BYTES: pa.large_binary(), FLOAT: pa.float32(), INT64: pa.int64()}
+
+# Larger features of other writers stay in their records, and out of the DataFrame.
+_MOST_NUMBERS = 32
+_MOST_BYTES = 512
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    lengths: np.ndarray
+    crcs: np.ndarray
+    features: dict[str, pa.ChunkedArray]  # a list of values for each record
+    keys: list[str]  # every key in the shard
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Where each record starts, and last where the shard ends."""
+        return np.concatenate([[0], np.cumsum(self.lengths + FRAME_BYTES)])
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.crcs.astype("<u4").tobytes()).hexdigest()[:16]
+
+
+class IndexBuilder:
+    """Collects the features under `kept_keys`, or without them all that are small in every record."""
+
+    def __init__(self, kept_keys: Collection[str] | None) -> None:
+        self._kept_keys = kept_keys
+        self._lengths: list[int] = []
+        self._crcs: list[int] = []
+        self._kinds: dict[str, str] = {}
+        self._values: dict[str, dict[int, list[object]]] = {}
+
+    def add(self, data: bytes, features: Mapping[str, Feature]) -> None:
+        for key, feature in features.items():
+            if key not in self._kinds:
+                self._values[key] = {}
+            kind = self._kinds[key] = self._kinds.get(key) or feature.kind
+            if feature.kind in ("", kind) and key in self._values and self._keeps(key, feature):
+                self._values[key][len(self._lengths)] = list(feature.values)
+            else:
+                self._values.pop(key, None)
+        self._lengths.append(len(data))
+        self._crcs.append(checksum(data))
+
+    def _keeps(self, key: str, feature: Feature) -> bool:
+        if self._kept_keys is not None:
+            return key in self._kept_keys
+        if len(feature.values) > _MOST_NUMBERS:
+            return False
+        texts = list(feature.values) if feature.kind == BYTES else []
+        return sum(map(len, texts)) <= _MOST_BYTES and not any(map(image_format, texts))
+
+    def finish(self) -> ShardIndex:
+        records = range(len(self._lengths))
+        features = {
+            key: pa.chunked_array(
+                [[values.get(record, []) for record in records]],
+                pa.large_list(_ARROW_TYPES[self._kinds[key] or BYTES]),
+            )
+            for key, values in self._values.items()
+        }
+        lengths, crcs = np.array(self._lengths, np.int64), np.array(self._crcs, np.uint32)
+        return ShardIndex(lengths, crcs, features, sorted(self._kinds))
+
+
+def write_index(path: str, index: ShardIndex, stamp: str) -> None:
+    """`stamp` identifies the state of the shard that the index describes."""
+    columns = {_FEATURE + key: values for key, values in sorted(index.features.items())}
+    header = json.dumps({"version": _FORMAT_VERSION, "stamp": stamp, "keys": index.keys})
+    table = pa.table({"length": index.lengths, "crc": index.crcs, **columns}, metadata={"seqloader": header})
+    with storage.atomic_write(path) as file:
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True, write_statistics=False)
+
+
+def read_index(path: str, stamp: str) -> ShardIndex | None:
+    """The index at `path`, if it is sound and was written with this stamp."""
+    try:
+        data = storage.read_bytes(path, _MAX_INDEX_BYTES)
+        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+        header = json.loads(table.schema.metadata[b"seqloader"])
+        if (header["version"], header["stamp"]) != (_FORMAT_VERSION, stamp):
+            return None
+        names = [name for name in table.column_names if name.startswith(_FEATURE)]
+        features = {name.removeprefix(_FEATURE): table[name] for name in names}
+        if not set(features) <= set(header["keys"]):
+            return None
+        return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])
+    except StorageError:
+        if storage.is_url(path):  # Scanning the shard would only wait for the same server again.
+            raise
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException, storage.TooLargeError):
+        pass
+    return None

@@ -1,0 +1,94 @@
+"""Getting a shard's index: from where it was kept, or by reading the shard once."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import zlib
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from .. import storage
+from ..errors import ShardError, StorageError, warn
+from . import framing
+from .discover import Shard
+from .example import parse_example
+from .index import IndexBuilder, ShardIndex, read_index, write_index
+from .metadata import INDEX_SUFFIX, StoredShard
+
+
+def shard_info(path: str) -> storage.FileInfo:
+    try:
+        return storage.info(path)
+    except FileNotFoundError:
+        raise missing_shard(path, 0, 0) from None
+
+
+def missing_shard(path: str, record: int, offset: int) -> ShardError:
+    cause = f"is missing, so record {record} at offset {offset} cannot be read"
+    return ShardError(cause, "Restore the shard, or write the set again.", path=path, kind="missing")
+
+
+def own_index(path: str, stored: StoredShard, column_keys: Collection[str]) -> ShardIndex:
+    size = shard_info(path).size
+    places = [path + INDEX_SUFFIX, _in_user_cache(path)]
+    if size == stored.size:
+        index = _first_sound(places, stored.digest)
+        if index and index.digest == stored.digest and index.offsets[-1] == size:
+            return index
+    index = _build(path, framing.read_blocks(path, size), column_keys)
+    if len(index.lengths) < stored.rows:
+        raise framing.damage(path, len(index.lengths), size, f"should have {stored.rows} records, but is cut off")
+    if index.digest != stored.digest:
+        raise ShardError("is not the shard that its set was written with", "Copy or write it again.", path=path)
+    _keep(index, stored.digest, places)
+    return index
+
+
+def foreign_index(shard: Shard, inflated: Iterator[bytes] | None) -> ShardIndex:
+    """`inflated` is the content of a compressed shard, and is read to its end."""
+    info = shard_info(shard.path)
+    stamp = f"{info.size}-{info.version}"
+    # Hidden, so that the owner's patterns such as train-* do not match it.
+    beside = storage.join(storage.dirname(shard.path), f".{storage.basename(shard.path)}{INDEX_SUFFIX}")
+    places = [beside, _in_user_cache(shard.path)]
+    if index := _first_sound(places, stamp):
+        try:
+            deque(inflated or (), maxlen=0)
+        except zlib.error as error:
+            raise ShardError(f"is damaged ({error})", "Copy it again.", path=shard.path) from None
+    else:
+        index = _build(shard.path, inflated or framing.read_blocks(shard.path, info.size), None)
+        _keep(index, stamp, places)
+    if not len(index.lengths):
+        warn(f"{shard.path} holds no records.")
+    return index
+
+
+def _in_user_cache(path: str) -> str:
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    return os.path.join(storage.user_cache_folder(), "indexes", name + INDEX_SUFFIX)
+
+
+def _first_sound(places: list[str], stamp: str) -> ShardIndex | None:
+    return next(filter(None, (read_index(place, stamp) for place in places)), None)
+
+
+def _build(path: str, blocks: Iterator[bytes], kept_keys: Collection[str] | None) -> ShardIndex:
+    builder = IndexBuilder(kept_keys)
+    for number, data in enumerate(framing.scan(blocks, path)):
+        try:
+            builder.add(data, parse_example(data))
+        except ShardError as error:
+            raise error.at(path=f"{path}, record {number},") from None
+    return builder.finish()
+
+
+def _keep(index: ShardIndex, stamp: str, places: list[str]) -> None:
+    """Save the index in the first place that takes it. Reading from a bucket never writes to it."""
+    for place in places:
+        with suppress(StorageError):
+            if not storage.is_url(place):
+                write_index(place, index, stamp)
+                return

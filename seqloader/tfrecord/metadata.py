@@ -1,0 +1,98 @@
+"""The one file that makes shards a set. It is written last, so a set without it is unfinished."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .. import storage
+from ..errors import SeqloaderError, ShardError
+from ..images import PixelSettings
+from .columns import StoredColumn
+
+METADATA_NAME = "seqloader.json"
+FORMAT_VERSION = 1
+ORIGINAL = "original"
+SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
+INDEX_SUFFIX = ".index"
+
+_FORMAT = "seqloader shards"
+_MAX_METADATA_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class StoredPicture:
+    """One picture of every record. `shape` and `dtype` are set where all records agree on them."""
+
+    key: str
+    column: str
+    codec: str
+    settings: PixelSettings
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+
+    @property
+    def shape_key(self) -> str:
+        return f"{self.key}/shape"
+
+    @property
+    def dtype_key(self) -> str:
+        return f"{self.key}/dtype"
+
+
+@dataclass(frozen=True)
+class StoredShard:
+    name: str
+    rows: int
+    size: int
+    digest: str  # of its records' CRCs
+
+
+@dataclass(frozen=True)
+class Metadata:
+    pictures: list[StoredPicture]
+    columns: list[StoredColumn]
+    shards: list[StoredShard]
+
+    @property
+    def column_keys(self) -> set[str]:
+        return {key for column in self.columns for key in column.keys}
+
+
+def shard_name(number: int, count: int, content_hash: str) -> str:
+    # With the content in the name, a new set never overwrites a different shard of the set that it replaces.
+    return f"shard-{number:05}-of-{count:05}-{content_hash[:12]}.tfrecord"
+
+
+def write_metadata(folder: str, metadata: Metadata) -> None:
+    document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
+    storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
+
+
+def read_metadata(folder: str) -> Metadata | None:
+    path = storage.join(folder, METADATA_NAME)
+    try:
+        document = json.loads(storage.read_bytes(path, _MAX_METADATA_BYTES))
+        if document["version"] > FORMAT_VERSION:
+            cause = f"has format version {document['version']}, but this release reads up to {FORMAT_VERSION}"
+            raise ShardError(cause, "Upgrade seqloader.", path=path)
+        metadata = Metadata(
+            [_picture(values) for values in document["pictures"]],
+            [StoredColumn(**values) for values in document["columns"]],
+            [StoredShard(**values) for values in document["shards"]],
+        )
+        if not metadata.shards or not all(SHARD_NAME.fullmatch(shard.name) for shard in metadata.shards):
+            raise ValueError("it does not list shards")
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, storage.TooLargeError) as error:
+        cause = str(error) if isinstance(error, SeqloaderError) else repr(error)
+        raise ShardError(f"is damaged ({cause})", "Copy or write the set again.", path=path) from None
+    return metadata
+
+
+def _picture(values: dict[str, Any]) -> StoredPicture:
+    shape = values["shape"] and tuple(values["shape"])
+    return StoredPicture(**{**values, "settings": PixelSettings.from_json(values["settings"]), "shape": shape})

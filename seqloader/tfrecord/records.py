@@ -1,0 +1,132 @@
+"""Any record of a set of shards, in constant time."""
+
+from __future__ import annotations
+
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .. import storage
+from ..concurrency import map_in_order, progress_bar
+from ..errors import ShardError
+from . import framing
+from .columns import foreign_column
+from .discover import Location, Shard, find_shards
+from .index import ShardIndex
+from .indexing import foreign_index, missing_shard, own_index, shard_info
+
+RECORD_COLUMN = "record_number"
+
+
+class RecordSet:
+    """The records of all shards, numbered in order. It is safe in threads and forks, and reopens when unpickled."""
+
+    def __init__(self, location: Location) -> None:
+        self.shards, self.metadata = find_shards(location)
+        self.remote = any(storage.is_url(shard.path) for shard in self.shards)
+        self._reader = storage.RangeReader()
+        self._open()
+
+    def _open(self) -> None:
+        self._inflated_file: IO[bytes] | None = None
+        self._inflated_starts: dict[str, int] = {}
+        self._indexes = self._load_indexes()
+        counts = [len(index.lengths) for index in self._indexes]
+        if not sum(counts):
+            raise ShardError("holds no records", "Write it again.", path=self.shards[0].path)
+        self.first_records = np.cumsum([0, *counts])
+        self._shard_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        self._offsets = np.concatenate([index.offsets[:-1] for index in self._indexes])
+        self._lengths = np.concatenate([index.lengths for index in self._indexes])
+        self.crcs = np.concatenate([index.crcs for index in self._indexes])
+        self.keys = sorted({key for index in self._indexes for key in index.keys})
+
+    def _load_indexes(self) -> list[ShardIndex]:
+        column_keys = self.metadata.column_keys if self.metadata else set()
+
+        def unless_compressed(shard: Shard) -> ShardIndex | None:
+            if shard.stored:
+                return own_index(shard.path, shard.stored, column_keys)
+            return None if framing.compression(shard.path) else foreign_index(shard, None)
+
+        indexes = []
+        plain = map_in_order(unless_compressed, self.shards, threads=storage.REQUESTS if self.remote else None)
+        with progress_bar("Indexing", len(self.shards), "shards") as bar:
+            for shard, index in zip(self.shards, plain, strict=True):
+                indexes.append(index or foreign_index(shard, self._inflate(shard.path)))
+                bar.update()
+        return indexes
+
+    def _inflate(self, path: str) -> Iterator[bytes]:
+        """A compressed shard has no random access, so its content goes into one nameless temporary file."""
+        with storage.blaming_storage("write", f"a temporary copy of {path} in {tempfile.gettempdir()}"):
+            if self._inflated_file is None:
+                self._inflated_file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._inflated_file.close)
+            self._inflated_starts[path] = self._inflated_file.tell()
+            for block in framing.inflate(framing.read_blocks(path, shard_info(path).size)):
+                self._inflated_file.write(block)
+                yield block
+            self._inflated_file.flush()
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def compression(self, shard: Shard) -> str:
+        return framing.compression(shard.path) if shard.path in self._inflated_starts else ""
+
+    def read(self, record: int) -> bytes:
+        path, number, offset = self._place(record)
+        length = self._lengths.item(record)
+        try:
+            if self._inflated_file is not None and path in self._inflated_starts:
+                start = self._inflated_starts[path] + offset
+                framed = storage.read_at(self._inflated_file, start, length + framing.FRAME_BYTES)
+            else:
+                framed = self._reader.read(path, offset, length + framing.FRAME_BYTES)
+        except FileNotFoundError:
+            raise missing_shard(path, number, offset) from None
+        data, crc = framing.unframe(framed, length, path, number, offset)
+        if crc != self.crcs.item(record):
+            raise framing.damage(path, number, offset, "has changed since it was indexed")
+        return data
+
+    def _place(self, record: int) -> tuple[str, int, int]:
+        shard = self._shard_of.item(record)
+        return self.shards[shard].path, record - self.first_records.item(shard), self._offsets.item(record)
+
+    def describe(self, record: int) -> str:
+        return "{}, record {}, offset {},".format(*self._place(record))
+
+    @cached_property
+    def df(self) -> pd.DataFrame:
+        """The stored manifest; for another writer's files, the small features and the record's number."""
+        indexes = [index for index in self._indexes if len(index.lengths)]
+        lists = {}
+        for key, first in indexes[0].features.items():
+            if all(key in index.features and index.features[key].type == first.type for index in indexes):
+                lists[key] = pa.chunked_array([chunk for index in indexes for chunk in index.features[key].chunks])
+        if self.metadata:
+            table = pa.table(lists)
+            return pd.DataFrame({column.name: column.decode(table) for column in self.metadata.columns})
+        columns = {key: foreign_column(lists[key]) for key in sorted(lists)}
+        return pd.DataFrame({**columns, RECORD_COLUMN: np.arange(len(self))})
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("shards", "metadata", "remote", "_reader", "crcs")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+        if not np.array_equal(self.crcs, state["crcs"]):
+            cause = "or another shard of its set has changed since the sequence was pickled"
+            raise ShardError(cause, "Make a new sequence.", path=self.shards[0].path)
