@@ -117,6 +117,17 @@ def corrupted(df, originals, faults, share, folder, seed=0):
     return df.assign(Wireframe=paths), wrong
 
 
+def overwritten(df, share, seed):
+    """`df` with `share` of its wireframes replaced by that of another angle, whose own row stays right."""
+    rng = np.random.default_rng(seed)
+    originals, names = list(df["Wireframe"]), df["Name"].to_numpy()
+    paths, wrong = list(originals), {}
+    for row in rng.permutation(len(df))[: round(share * len(df))].tolist():
+        paths[row] = originals[rng.choice(np.setdiff1d(np.flatnonzero(names == names[row]), row))]
+        wrong[row] = "no change" if same_drawing(paths[row], originals[row]) else "another angle"
+    return df.assign(Wireframe=paths), wrong
+
+
 def tally(df, wrong):
     problems = sl.check_manifest(df, progress=False).problems
     blamed = set(problems["row"][problems["kind"] == "mismatch"])
@@ -152,6 +163,8 @@ def faults_table(df, folder):
     print_row("clean", tally(df, {}))
     for fault in FAULTS:
         run(f"{fault}, 30% of rows", [fault], 0.3, seeds=3)
+    copies = sum((tally(*overwritten(df, 0.3, seed)) for seed in range(3)), Counter())
+    print_row("another angle, copied and not exchanged, 30% of rows", copies)
     for share, seeds in ((0.01, 5), (0.1, 3), (0.3, 1), (0.6, 1), (0.9, 1)):
         run(f"mixed, {share:.0%} of rows", FAULTS, share, seeds)
     run("mixed, 30% of a set of 30 rows", FAULTS, 0.3, seeds=20, rows=30)

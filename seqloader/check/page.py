@@ -117,7 +117,7 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
         source = thumbnail(picture, drawing=cell[1] in drawings)
         figures.append(_figure(source, f"{name}, {picture.height}×{picture.width}", cell == (row, column)))
     if problem.render_column is not None and len(pictures) == 2:
-        figures.append(_figure(overlay(*pictures.values()), "Orange strokes miss the edges", False))
+        figures.append(_figure(overlay(*pictures.values()), "Orange: off the edges", False))
     return figures
 
 
