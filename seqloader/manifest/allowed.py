@@ -1,7 +1,7 @@
 """Exactly what a pickled manifest may name.
 
-Nothing here imports, evaluates, opens a file or unpickles. Where the real callable would do so, or would
-trust its arguments with raw memory, a narrower stand-in takes its place.
+Nothing here imports, evaluates, opens or unpickles what its arguments name. Where the real callable would,
+or would trust its arguments with raw memory, a narrower stand-in takes its place.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import datetime
 import pathlib
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -51,8 +53,7 @@ _NAMES = {
     "pandas.core.arrays.datetimes": "DatetimeArray",
     "pandas.core.arrays.floating": "FloatingArray Float32Dtype Float64Dtype",
     "pandas.core.arrays.integer": (
-        "IntegerArray Int8Dtype Int16Dtype Int32Dtype Int64Dtype "
-        "UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype"
+        "IntegerArray Int8Dtype Int16Dtype Int32Dtype Int64Dtype UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype"
     ),
     "pandas.core.arrays.interval": "IntervalArray",
     "pandas.core.arrays.string_": "StringArray StringDtype",
@@ -140,6 +141,11 @@ def _zone(key: Any, *_: object) -> ZoneInfo:
     return ZoneInfo(key)
 
 
+def _pytz_zone(key: Any, *_: object) -> datetime.tzinfo:
+    """pandas 2 uses pytz, which pandas 3 no longer installs."""
+    return import_module("pytz").timezone(key) if find_spec("pytz") else ZoneInfo(key)
+
+
 def _attribute(owner: Any, name: Any) -> Callable[..., ZoneInfo]:
     if owner is not _zone or name != "_unpickle":
         raise Refused("calls builtins.getattr")
@@ -165,7 +171,7 @@ STAND_INS: dict[tuple[str, str], Any] = {
     ("builtins", "getattr"): _attribute,
     ("copyreg", "_reconstructor"): _instance,
     ("zoneinfo", "ZoneInfo"): _zone,
-    ("pytz", "_p"): _zone,
+    ("pytz", "_p"): _pytz_zone,
     ("pytz", "_UTC"): lambda: datetime.UTC,
     ("pytz", "FixedOffset"): lambda minutes: datetime.timezone(datetime.timedelta(minutes=minutes)),
     ("pathlib", "PosixPath"): _path_of(pathlib.PurePosixPath),

@@ -49,9 +49,7 @@ def build_manifest(
         raise ManifestError(_nothing_paired(folder, paths, parsed, files))
     if left_out := _left_out(folder, parsed, files, cells, misplaced):
         if strict:
-            raise ManifestError(
-                f"{left_out} Complete or remove them, or pass strict=False to leave them out."
-            )
+            raise ManifestError(f"{left_out} Complete or remove them, or pass strict=False to leave them out.")
         warn(f"{left_out} They are left out; strict=True makes this an error.")
 
     placeholders = [column for column in cells if column not in files]
@@ -114,9 +112,7 @@ def _join(patterns: list[Pattern], files: dict[str, Files]) -> dict[str, list[st
         partners[pattern.column] = [files[pattern.column].get(key, "") for key in own_keys]
     rows = [row for row, paths in enumerate(zip(*partners.values(), strict=True)) if all(paths)]
     cells = {column: [paths[row] for row in rows] for column, paths in partners.items()}
-    return cells | {
-        name: [keys[row][place] for row in rows] for place, name in enumerate(widest.placeholders)
-    }
+    return cells | {name: [keys[row][place] for row in rows] for place, name in enumerate(widest.placeholders)}
 
 
 def _natural_order(columns: list[list[str]]) -> np.ndarray:

@@ -22,13 +22,10 @@ def require_rows(df: pd.DataFrame) -> None:
         )
     if df.columns.has_duplicates:
         repeated = df.columns[df.columns.duplicated()].unique()
-        raise ManifestError(
-            f"The manifest has several columns named {listed(repeated)}. Rename or drop them."
-        )
+        raise ManifestError(f"The manifest has several columns named {listed(repeated)}. Rename or drop them.")
     if len(df) == 0:
         raise ManifestError(
-            f"The manifest has no rows. Its columns are {listed(df.columns)}. "
-            "Check how it was made or filtered."
+            f"The manifest has no rows. Its columns are {listed(df.columns)}. Check how it was made or filtered."
         )
 
 
@@ -50,9 +47,7 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
     require_columns(df, [column])
     empty = np.flatnonzero(df[column].isna())
     if len(empty):
-        raise ManifestError(
-            f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row."
-        )
+        raise ManifestError(f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row.")
     try:
         values = df[column].drop_duplicates().tolist()
         return sorted(set(values), key=_numbers_then_text)

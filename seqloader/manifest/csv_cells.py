@@ -17,6 +17,7 @@ _FLOAT = re.compile(
 _NOT_FINITE = {"nan", "NaN", "inf", "-inf"}
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _TRUTH = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
+_JUDGED_ROWS = 200
 
 _FORMULA = re.compile(r"[' \n]*[-=+@\t\r＝＋－＠]")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
@@ -59,6 +60,21 @@ def as_value_column(cells: list[str], decimal_comma: bool) -> pd.Series | None:
     if (finite or not distinct) and all(map(_FLOAT.fullmatch, finite)):
         return pd.Series([float(cell) if cell else np.nan for cell in cells], dtype=float)
     return None
+
+
+def odd_one_among_numbers(cells: list[str]) -> int | None:
+    """In a column that is mostly numbers, the first row that is not: `n/a`, `1,234.5` or `(3)`."""
+
+    def is_number(cell: str) -> bool:
+        return _FLOAT.fullmatch(cell.replace(",", ".")) is not None
+
+    sample = [cell for cell in cells[:_JUDGED_ROWS] if cell]
+    if 2 * sum(map(is_number, sample)) <= len(sample):
+        return None
+    # Digits that are no number, such as 007, show that the whole column is names.
+    if any(cell.isdigit() and not is_number(cell) for cell in sample):
+        return None
+    return next((row for row, cell in enumerate(cells) if cell and not is_number(cell)), None)
 
 
 def _integers(numbers: list[int | None], distinct: set[int], gaps: bool) -> pd.Series | None:

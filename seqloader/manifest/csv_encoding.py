@@ -34,14 +34,10 @@ def find_encoding(data: bytes, asked: str | None, count_files: Callable[[list[st
     stated = stated or _unmarked_utf16(data[:200])
     if stated:
         if not _decodes(data, stated):
-            raise Unusable(
-                f"is not valid {stated}. Pass the encoding= that it was saved in, or save it as UTF-8."
-            )
+            raise Unusable(f"is not valid {stated}. Pass the encoding= that it was saved in, or save it as UTF-8.")
         return stated
     if _BINARY.search(data[:4096]):
-        raise Unusable(
-            "is not a pickle, a Parquet file or CSV text. Save the manifest in one of those formats."
-        )
+        raise Unusable("is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again.")
     if _decodes(data, "utf-8"):
         return "utf-8"
     lines = [line[0] for line in islice(_NOT_ASCII_LINE.finditer(data), _SAMPLED_LINES)]

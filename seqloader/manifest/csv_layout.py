@@ -61,9 +61,7 @@ def find_layout(head: str) -> Layout:
     quoting = [item for row in rows for item in _quoting(row, delimiter).items()]
     unquoted = {column for column, quoted in quoting if not quoted}
     quoted_columns = {column for column, _ in quoting} - unquoted
-    return Layout(
-        delimiter, header, lines_above, quoted_columns if unquoted or not all(header_quotes) else set()
-    )
+    return Layout(delimiter, header, lines_above, quoted_columns if unquoted or not all(header_quotes) else set())
 
 
 def _records(head: str, delimiter: str) -> list[Record]:
@@ -75,9 +73,7 @@ def _records(head: str, delimiter: str) -> list[Record]:
         for cells in reader:
             cells = [cell.strip(SPACES) for cell in cells]
             if any(cells):
-                records.append(
-                    Record(cells, "".join(lines[line : reader.line_num]), reader.line_num, after_blank)
-                )
+                records.append(Record(cells, "".join(lines[line : reader.line_num]), reader.line_num, after_blank))
             line, after_blank = reader.line_num, not any(cells)
             if len(records) == _HEAD_RECORDS:
                 break
@@ -132,19 +128,13 @@ def _default_header(rows: list[Record]) -> list[str]:
                 if key := pattern.match(re.sub(r"[\\/]+", "/", cell).lstrip("/")):
                     known |= {pattern.column: cell, **dict(zip(pattern.placeholders, key, strict=True))}
         meanings.append(
-            {
-                (column, name)
-                for column, cell in enumerate(row.cells)
-                for name in known
-                if known[name] == composed(cell)
-            }
+            {(column, name) for column, cell in enumerate(row.cells) for name in known if known[name] == composed(cell)}
         )
     agreed = sorted(set.intersection(*meanings))
     header = [name for _, name in agreed]
     if [column for column, _ in agreed] != list(range(_width(rows[0]))) or len(set(header)) < len(header):
         raise Unusable(
-            f"has no header: its first row is {listed(rows[0].cells)}. "
-            "Add a first line that names the columns."
+            f"has no header: its first row is {listed(rows[0].cells)}. Add a first line that names the columns."
         )
     return header
 
@@ -159,9 +149,7 @@ def clean_header(header: list[str], from_quoting_writer: bool) -> list[str]:
     """Names without outer spaces and, in the default layout, in their usual letter case."""
     names = [unguarded(name.strip(SPACES)) for name in header]
     folded = [name.lower() for name in names]
-    if not {"model", "wireframe"} <= set(folded) or (
-        from_quoting_writer and {"Model", "Wireframe"} <= set(names)
-    ):
+    if not {"model", "wireframe"} <= set(folded) or (from_quoting_writer and {"Model", "Wireframe"} <= set(names)):
         return names
     return [
         _STANDARD_NAMES.get(key, name) if folded.count(key) == 1 else name

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from .csv_cells import as_text_column, as_value_column
+from ..errors import warn
+from .csv_cells import as_text_column, as_value_column, odd_one_among_numbers
 from .csv_layout import HEAD_CHARACTERS, SPACES, Layout, clean_header, find_layout
 from .names import has_image_suffix
 from .stored import Unusable, check_shape, past_limit
 
 _MAX_LINE = 1 << 22
 _NO_NAME = re.compile(r"|Unnamed: [0-9.]+")
+_NAME_COLUMNS = ("class", "angle", "name")
 _JUDGED_ROWS = 200
 
 
@@ -27,17 +29,14 @@ def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
     cells = _read_columns(_text(data, encoding), layout)
     quoted = layout.quoted_columns & set(range(len(cells)))
     cells = [
-        column if place in quoted else [cell.strip(SPACES) for cell in column]
-        for place, column in enumerate(cells)
+        column if place in quoted else [cell.strip(SPACES) for cell in column] for place, column in enumerate(cells)
     ]
     values = [
         None if place in quoted else as_value_column(column, decimal_comma=layout.delimiter != ",")
         for place, column in enumerate(cells)
     ]
     # A writer that quotes all text and nothing else has stated each column's type.
-    types_stated = bool(quoted) and all(
-        place in quoted or values[place] is not None for place in range(len(cells))
-    )
+    types_stated = bool(quoted) and all(place in quoted or values[place] is not None for place in range(len(cells)))
     names = clean_header(layout.header, types_stated)
     kept: list[str] = []
     columns = []
@@ -45,6 +44,8 @@ def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
         if _NO_NAME.fullmatch(name) and _is_index_or_blank(cells[place], leading=not kept):
             continue
         is_text = values[place] is None or (not types_stated and _holds_names(name, cells[place], cells))
+        if values[place] is None and place not in quoted and name.lower() not in _NAME_COLUMNS:
+            _warn_if_meant_as_numbers(name, cells[place])
         kept.append(name or f"Unnamed: {place}")
         columns.append(as_text_column(cells[place]) if is_text else values[place])
     return pd.DataFrame(dict(enumerate(columns))).set_axis(kept, axis="columns")
@@ -90,6 +91,14 @@ def _read_columns(text: io.TextIOWrapper, layout: Layout) -> list[list[str]]:
             "Look for a stray quote, or a file that was cut off."
         ) from None
     return [flat[place::width] for place in range(width)]
+
+
+def _warn_if_meant_as_numbers(name: str, cells: list[str]) -> None:
+    if (row := odd_one_among_numbers(cells)) is not None:
+        warn(
+            f"Column {name!r} was read as text, because row {row} holds {cells[row][:40]!r}. If it should be "
+            "numbers, write that cell as a plain number or leave it empty."
+        )
 
 
 def _is_index_or_blank(cells: list[str], leading: bool) -> bool:

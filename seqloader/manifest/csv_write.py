@@ -34,9 +34,7 @@ def write_csv(df: pd.DataFrame) -> bytes:
     try:
         return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the mark to see UTF-8
     except UnicodeEncodeError as error:
-        raise Unusable(
-            f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl."
-        ) from None
+        raise Unusable(f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl.") from None
 
 
 def _cells(column: pd.Series, name: str) -> tuple[list[str], bool]:
@@ -49,9 +47,7 @@ def _cells(column: pd.Series, name: str) -> tuple[list[str], bool]:
         return ["" if gap else repr(plain(value)) for value, gap in zip(values, gaps, strict=True)], exact
     if kind == "empty" and column.dtype.kind in "fiub":
         return [""] * len(gaps), exact
-    if kind != "string" and any(
-        pd.api.types.is_list_like(value) or isinstance(value, bytes) for value in values
-    ):
+    if kind != "string" and any(pd.api.types.is_list_like(value) or isinstance(value, bytes) for value in values):
         raise Unusable(
             f"cannot hold column {name!r}, whose cells are arrays, lists or bytes. Save as .pkl or .parquet."
         )

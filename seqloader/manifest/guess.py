@@ -23,9 +23,7 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
     images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
     if recorded := [name for name in df.columns if name in (recorded or [])]:
         # pandas carries the record along when a user adds or renames a column and saves again.
-        return recorded + [
-            name for name in images if name not in recorded and any(map(_SLASH.search, samples[name]))
-        ]
+        return recorded + [name for name in images if name not in recorded and any(map(_SLASH.search, samples[name]))]
     # Beside real paths, a column of bare file names may be only a description.
     columns = [name for name in images if _says_path(name) or any(map(_SLASH.search, samples[name]))]
     columns += [
@@ -37,12 +35,7 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
     ]
     for name, cells in samples.items():
         # Without an image suffix, only the files themselves can show that a column holds paths.
-        if (
-            name not in images
-            and cells
-            and _may_hold_paths(df, name, cells, columns)
-            and locator.finds_most(cells)
-        ):
+        if name not in images and cells and _may_hold_paths(df, name, cells, columns) and locator.finds_most(cells):
             columns.append(name)
     return columns
 

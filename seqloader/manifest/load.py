@@ -47,9 +47,7 @@ def load_manifest(
         require_rows(df)
         _make_paths_absolute(df, recorded, locator, source)
     except FileNotFoundError:
-        raise ManifestError(
-            f"{source} is not a file. Pass a manifest, or use build_manifest on a folder."
-        ) from None
+        raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
     except storage.TooLargeError as error:
         raise ManifestError(f"{source} {error}. Divide the manifest into several files.") from None
     except Unusable as error:
@@ -57,15 +55,11 @@ def load_manifest(
     except ManifestError as error:
         raise ManifestError(f"{source}: {error}") from None
     except MemoryError:
-        raise ManifestError(
-            f"{source} needs more memory than there is. It is damaged or too large."
-        ) from None
+        raise ManifestError(f"{source} needs more memory than there is. It is damaged or too large.") from None
     return df
 
 
-def _read(
-    source: str, encoding: str | None, trust: bool, locator: Locator
-) -> tuple[pd.DataFrame, list[str] | None]:
+def _read(source: str, encoding: str | None, trust: bool, locator: Locator) -> tuple[pd.DataFrame, list[str] | None]:
     data = decompressed(storage.read_bytes(source, MAX_BYTES))
     if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return read_parquet(data)

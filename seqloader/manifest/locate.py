@@ -100,9 +100,7 @@ class Locator:
         for rivals in self._other_rules(anchor, cells):
             with suppress(StorageError):  # a folder that was only a guess may be closed to us
                 scores = {rule: self._hits(rule, sample) for rule in rivals}
-                winners = [
-                    rule for rule, hits in scores.items() if hits > best_hits and hits == max(scores.values())
-                ]
+                winners = [rule for rule, hits in scores.items() if hits > best_hits and hits == max(scores.values())]
                 if len(winners) > 1:
                     raise ManifestError(
                         f"{sample[0]} could be under any of {listed(rule.folder for rule in winners)}. "
@@ -163,11 +161,7 @@ def _join_url(folder: str, tail: str) -> str:
 
 def _parents(folder: str) -> list[str]:
     parents: list[str] = []
-    while (
-        len(parents) < _PARENTS_SEARCHED
-        and not _URL_TOP.fullmatch(folder)
-        and storage.dirname(folder) != folder
-    ):
+    while len(parents) < _PARENTS_SEARCHED and not _URL_TOP.fullmatch(folder) and storage.dirname(folder) != folder:
         folder = storage.dirname(folder)
         parents.append(folder)
     return parents
@@ -175,8 +169,6 @@ def _parents(folder: str) -> list[str]:
 
 def _subfolders(folder: str) -> list[str]:
     with suppress(OSError), os.scandir(folder) as entries:
-        visible = (
-            entry.path for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__"))
-        )
+        visible = (entry.path for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
         return sorted(islice(visible, _SUBFOLDERS_SEARCHED))
     return []

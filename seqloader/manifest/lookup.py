@@ -28,9 +28,7 @@ class Lookup:
         """The one file that `path` means, or `path` itself if there is none."""
         matches = self.matches(path)
         if len(matches) > 1:
-            raise ManifestError(
-                f"{path} could be any of {listed(matches)}. Write the whole file name in its cell."
-            )
+            raise ManifestError(f"{path} could be any of {listed(matches)}. Write the whole file name in its cell.")
         return matches[0] if matches else path
 
     def _alike(self, path: str) -> list[str]:
@@ -39,17 +37,13 @@ class Lookup:
             return []
         folders = [parent] if storage.is_url(parent) or os.path.isdir(parent) else self._alike(parent)
         key = _folded(storage.basename(path))
-        return [
-            storage.join(folder, name) for folder in folders for name in self._listing(folder).get(key, [])
-        ]
+        return [storage.join(folder, name) for folder in folders for name in self._listing(folder).get(key, [])]
 
     def _listing(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listings:
             listing = self._listings[folder] = {}
             with suppress(ValueError, FileNotFoundError, NotADirectoryError, PermissionError):
-                for name in (
-                    storage.list_files(folder) if storage.is_url(folder) else sorted(os.listdir(folder))
-                ):
+                for name in storage.list_files(folder) if storage.is_url(folder) else sorted(os.listdir(folder)):
                     listing.setdefault(_folded(name), []).append(name)
                     if has_image_suffix(name):
                         listing.setdefault(_folded(without_suffix(name)), []).append(name)

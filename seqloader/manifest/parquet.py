@@ -91,14 +91,9 @@ def _as_tensor(cells: pd.Series) -> pa.Array | None:
     first = cells.iloc[0]
     if not isinstance(first, np.ndarray) or first.ndim < 2 or first.dtype.kind not in "iuf" or not first.size:
         return None
-    if all(
-        isinstance(cell, np.ndarray) and (cell.shape, cell.dtype) == (first.shape, first.dtype)
-        for cell in cells
-    ):
+    if all(isinstance(cell, np.ndarray) and (cell.shape, cell.dtype) == (first.shape, first.dtype) for cell in cells):
         values = pa.FixedSizeListArray.from_arrays(np.stack(cells.tolist()).ravel(), first.size)
-        return pa.ExtensionArray.from_storage(
-            pa.fixed_shape_tensor(values.type.value_type, first.shape), values
-        )
+        return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(values.type.value_type, first.shape), values)
     return None
 
 

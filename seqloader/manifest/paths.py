@@ -34,9 +34,7 @@ class _PathView(Sequence[str]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             cells = self._cells[row]
-            return [
-                absolute_cell(cell, self._folder) for cell in (cells.to_pylist() if self._in_arrow else cells)
-            ]
+            return [absolute_cell(cell, self._folder) for cell in (cells.to_pylist() if self._in_arrow else cells)]
         cell = self._cells[row]
         return absolute_cell(cell.as_py() if self._in_arrow else cell, self._folder)
 
@@ -121,9 +119,7 @@ def path_columns(df: pd.DataFrame) -> list[str]:
     """The columns that hold image paths, judged by a sample of their cells."""
     samples = {column: sampled_text(df[column]) for column in df.columns}
     found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
-    with_folders = [
-        column for column in found if any("/" in cell or "\\" in cell for cell in samples[column])
-    ]
+    with_folders = [column for column in found if any("/" in cell or "\\" in cell for cell in samples[column])]
     # Beside whole paths, a column of bare file names that lead nowhere is a description.
     return [
         column

@@ -26,9 +26,7 @@ class Pattern:
         pieces = _TOKEN.split(text)
         fixed = "".join(pieces[::2])
         if "{" in fixed or "}" in fixed:
-            raise ConfigError(
-                f"The pattern {self.text!r} has a stray brace. Write a placeholder as {{Name}}."
-            )
+            raise ConfigError(f"The pattern {self.text!r} has a stray brace. Write a placeholder as {{Name}}.")
         if not text or text.startswith("/") or "://" in text or ".." in text.split("/"):
             raise ConfigError(f"The pattern {self.text!r} must be a path inside the folder, relative to it.")
         self.placeholders = list(dict.fromkeys(token[1:-1] for token in pieces[1::2] if token[0] == "{"))
@@ -64,15 +62,11 @@ class Pattern:
 def parse_patterns(patterns: Mapping[str, str] | None) -> list[Pattern]:
     patterns = DEFAULT_PATTERNS if patterns is None else patterns
     if not isinstance(patterns, Mapping) or not patterns or not _all_text(patterns):
-        raise ConfigError(
-            f"patterns must map columns to text, as in {DEFAULT_PATTERNS}, but is {patterns!r}."
-        )
+        raise ConfigError(f"patterns must map columns to text, as in {DEFAULT_PATTERNS}, but is {patterns!r}.")
     parsed = [Pattern(column, text) for column, text in patterns.items()]
     placeholders = dict.fromkeys(name for pattern in parsed for name in pattern.placeholders)
     if clashes := [name for name in placeholders if name in patterns]:
-        raise ConfigError(
-            f"{listed(clashes)} names both a path column and a placeholder. Rename one of them."
-        )
+        raise ConfigError(f"{listed(clashes)} names both a path column and a placeholder. Rename one of them.")
     if len(parsed) > 1 and not placeholders:
         raise ConfigError(f"The patterns {patterns} have nothing to pair files by. Put {{Name}} in each.")
     if all(len(pattern.placeholders) < len(placeholders) for pattern in parsed):

@@ -82,9 +82,7 @@ def _is_of_windows(cell: str) -> bool:
 
 def _relative_folder(folder: str, start: str) -> str:
     if _store_of(folder) != _store_of(start):
-        raise Unusable(
-            f"cannot name {folder} by a relative path. Save it beside the images, or pass relative=False."
-        )
+        raise Unusable(f"cannot name {folder} by a relative path. Save it beside the images, or pass relative=False.")
     if storage.is_url(folder):
         steps = posixpath.relpath(*("/" + url.partition("://")[2] for url in (folder, start)))
     else:

@@ -58,9 +58,7 @@ def _shares(fractions: Sequence[float]) -> np.ndarray:
     except (TypeError, ValueError):
         shares = np.array([])
     if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= _SUM_TOLERANCE:
-        raise ConfigError(
-            f"fractions must be positive and add up to 1, as in (0.8, 0.2), but is {fractions!r}."
-        )
+        raise ConfigError(f"fractions must be positive and add up to 1, as in (0.8, 0.2), but is {fractions!r}.")
     return shares / shares.sum()
 
 
@@ -78,9 +76,7 @@ def _codes(df: pd.DataFrame, columns: list[str]) -> np.ndarray:
         keys = df[columns].reset_index(drop=True)
         return keys.groupby(columns, sort=True, dropna=False, observed=True).ngroup().to_numpy()
     except (TypeError, NotImplementedError):
-        raise ManifestError(
-            f"Cannot split by {listed(columns)}: expected text or numbers in each cell."
-        ) from None
+        raise ManifestError(f"Cannot split by {listed(columns)}: expected text or numbers in each cell.") from None
 
 
 def _main_classes(part_of_row: np.ndarray, class_of_row: np.ndarray) -> np.ndarray:
@@ -91,9 +87,7 @@ def _main_classes(part_of_row: np.ndarray, class_of_row: np.ndarray) -> np.ndarr
     return classes[np.unique(parts, return_index=True)[1]]
 
 
-def _assign(
-    sizes: np.ndarray, classes: np.ndarray, shares: np.ndarray, random: np.random.RandomState
-) -> np.ndarray:
+def _assign(sizes: np.ndarray, classes: np.ndarray, shares: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     """The split of each part. The smaller splits are drawn in turn, and the largest keeps the rest."""
     largest, *smaller = np.argsort(-shares, kind="stable")
     sides = np.full(len(sizes), largest)
@@ -143,9 +137,7 @@ def _draw(classes: np.ndarray, count: int, random: np.random.RandomState) -> np.
     return offered[next(splitter(1, test_size=count, random_state=random).split(offered, strata))[1]]
 
 
-def _without_last_parts(
-    classes: np.ndarray, rare: np.ndarray, count: int, random: np.random.RandomState
-) -> np.ndarray:
+def _without_last_parts(classes: np.ndarray, rare: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
     """The parts to draw from. Given enough, each rare class keeps one back for the largest split."""
     shuffled = random.permutation(np.flatnonzero(rare))
     kept_back = shuffled[np.unique(classes[shuffled], return_index=True)[1]]
@@ -153,9 +145,7 @@ def _without_last_parts(
     return np.delete(everything, kept_back) if 1.5 * count < len(classes) - len(kept_back) else everything
 
 
-def _warn_of_absent_classes(
-    labels: pd.DataFrame, classes: np.ndarray, sides: np.ndarray, splits: int
-) -> None:
+def _warn_of_absent_classes(labels: pd.DataFrame, classes: np.ndarray, sides: np.ndarray, splits: int) -> None:
     present = np.zeros((classes.max() + 1, splits), bool)
     present[classes, sides] = True
     absent = ~present.all(axis=1)

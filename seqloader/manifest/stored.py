@@ -41,8 +41,7 @@ def recorded_path_columns(stored: Any) -> list[str] | None:
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise Unusable(
-            f"has format version {version}, but this seqloader reads up to {FORMAT_VERSION}. "
-            "Upgrade seqloader."
+            f"has format version {version}, but this seqloader reads up to {FORMAT_VERSION}. Upgrade seqloader."
         )
     if not isinstance(version, int) or not isinstance(stored.get("path_columns"), list):
         raise Unusable("has damaged seqloader metadata. Save it again.")

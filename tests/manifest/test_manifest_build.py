@@ -92,9 +92,7 @@ def test_any_name_pairs(tmp_path):
     root = tmp_path / "set [1] {x}*"
     names = ["螺母 (1)", "a[0]", "b{c}", "x+y", os.fsdecode(b"caf\xe9")]
     pairs(root, *names)
-    touch(
-        root, "Nut/model/Angle 1/écrou.png", unicodedata.normalize("NFD", "Nut/wireframe/Angle 1/écrou.png")
-    )
+    touch(root, "Nut/model/Angle 1/écrou.png", unicodedata.normalize("NFD", "Nut/wireframe/Angle 1/écrou.png"))
     df = sl.build_manifest(root)
     assert set(df.Name) == {*names, "écrou"}
     assert all(map(os.path.isfile, [*df.Model, *df.Wireframe]))
@@ -146,9 +144,7 @@ def test_shuffle_keeps_pairs_and_follows_the_seed(tmp_path):
 )
 def test_pattern_syntax(tmp_path, patterns, files, row):
     touch(tmp_path, *files)
-    assert sl.build_manifest(tmp_path, patterns).values.tolist() == [
-        [f"{tmp_path}/{name}" for name in files] + row
-    ]
+    assert sl.build_manifest(tmp_path, patterns).values.tolist() == [[f"{tmp_path}/{name}" for name in files] + row]
 
 
 def test_one_file_can_serve_several_rows(tmp_path):
@@ -227,18 +223,14 @@ def test_urls_build_save_and_travel(suffix):
     files.mv(f"{bucket}/old", f"{bucket}/new", recursive=True)
     moved = sl.build_manifest(f"{bucket}/new", PAIR)
     pd.testing.assert_frame_equal(sl.load_manifest(f"{bucket}/new/lists/relative.{suffix}"), moved)
-    pd.testing.assert_frame_equal(
-        sl.load_manifest(f"{bucket}/absolute.{suffix}", root=f"{bucket}/new"), moved
-    )
+    pd.testing.assert_frame_equal(sl.load_manifest(f"{bucket}/absolute.{suffix}", root=f"{bucket}/new"), moved)
 
 
 def test_real_layouts(real_data):
     cad = sl.build_manifest(real_data / "cad_parts", strict=True)
     assert (len(cad), cad.Name.nunique(), len(sl.class_names(cad))) == (420, 35, 8)
     assert [path.replace("/model/", "/wireframe/") for path in cad.Model] == list(cad.Wireframe)
-    chair = sl.build_manifest(
-        real_data / "chair", {"Image": "JPEGImages/{Name}.jpg", "Mask": "Annotations/{Name}.png"}
-    )
+    chair = sl.build_manifest(real_data / "chair", {"Image": "JPEGImages/{Name}.jpg", "Mask": "Annotations/{Name}.png"})
     assert file_names(chair.Mask) == [f"frame_{number:06}.png" for number in range(60)]
     lungs = sl.build_manifest(real_data / "lung_demo/Data", {"img": "{Name}.*", "mask": "{Name}-mask.*"})
     assert file_names(lungs["mask"]) == [f"{number}-mask.png" for number in range(1, 5)]

@@ -17,9 +17,7 @@ def test_natural_order():
 
 
 def test_class_names():
-    df = pd.DataFrame(
-        {"Class": ["10", "2", "1", "2"], "Label": [10, -1, -2, 2], "Gap": ["a", None, "b", "b"]}
-    )
+    df = pd.DataFrame({"Class": ["10", "2", "1", "2"], "Label": [10, -1, -2, 2], "Gap": ["a", None, "b", "b"]})
     assert sl.class_names(df) == sl.class_names(df.astype("category")) == ["1", "2", "10"]
     assert sl.class_names(df, "Label") == [-2, -1, 2, 10]
     with pytest.raises(sl.ManifestError, match="Row 1, column 'Gap'"):
@@ -49,12 +47,7 @@ def test_path_cells_are_absolute_by_position_and_fixed(dtype, tmp_path, monkeypa
     df.iloc[0, 0] = "memory://x/d.png"
     monkeypatch.chdir("/")
     expected = ["/a.png", f"{tmp_path}/c.png", "memory://x/d.png"]
-    assert (
-        list(cells)
-        == [cells[row] for row in np.arange(3)]
-        == list(pickle.loads(pickle.dumps(cells)))
-        == expected
-    )
+    assert list(cells) == [cells[row] for row in np.arange(3)] == list(pickle.loads(pickle.dumps(cells))) == expected
     assert (cells[-1], cells[1:]) == (expected[-1], expected[1:])
 
 

@@ -161,3 +161,10 @@ def test_any_text_survives(tmp_path_factory, cells, text_first):
 def test_a_broken_file_is_explained(load, content, message):
     with pytest.raises(sl.ManifestError, match=message):
         load(content)
+
+
+@pytest.mark.parametrize("cell", ["n/a", "#DIV/0!", "1,234.5", "−3.5", "(3.5)"])
+def test_an_odd_cell_among_numbers_is_named_and_not_guessed_at(df, load, cell):
+    df["Weight"] = ["0.5", "1", cell, "2.5"]
+    with pytest.warns(sl.SeqloaderWarning, match="'Weight' was read as text, because row 2"):
+        assert_frame_equal(load(plain(df)), df)

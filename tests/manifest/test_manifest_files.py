@@ -160,9 +160,7 @@ def test_partners_are_never_taken_for_one_file(tmp_path):
         sl.load_manifest(tmp_path / "m.csv")
 
 
-@pytest.mark.parametrize(
-    ("header", "names"), [("img", ["a1", "a2.jpg"]), ("id", ["a1", "a.2"]), ("id", ["1", "2"])]
-)
+@pytest.mark.parametrize(("header", "names"), [("img", ["a1", "a2.jpg"]), ("id", ["a1", "a.2"]), ("id", ["1", "2"])])
 def test_cells_without_a_suffix(tmp_path, header, names):
     files = [tmp_path / (name.removesuffix(".jpg") + ".jpg") for name in names]
     for file in files:
@@ -229,9 +227,7 @@ def test_a_cut_off_file_is_refused(df, tmp_path, name):
 
 def test_a_newer_format_is_refused(df, tmp_path):
     noted = {"format_version": 2}
-    pq.write_table(
-        pa.table(df).replace_schema_metadata({"seqloader": json.dumps(noted)}), tmp_path / "m.parquet"
-    )
+    pq.write_table(pa.table(df).replace_schema_metadata({"seqloader": json.dumps(noted)}), tmp_path / "m.parquet")
     df.attrs["seqloader"] = noted
     df.to_pickle(tmp_path / "m.pkl")
     for name in ("m.parquet", "m.pkl"):

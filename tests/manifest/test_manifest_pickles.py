@@ -57,9 +57,7 @@ def test_a_saved_pickle_is_the_same_plain_dataframe(rich, tmp_path):
     for df in (rich, pd.concat([rich, rich]), rich[:1].set_index("Name"), rich.set_index(["Class", "Id"])):
         sl.save_manifest(df, tmp_path / "m.pkl")
         assert_frame_equal(pd.read_pickle(tmp_path / "m.pkl"), df)
-        assert_frame_equal(
-            sl.load_manifest(tmp_path / "m.pkl"), df.reset_index(drop=df.index.names == [None])
-        )
+        assert_frame_equal(sl.load_manifest(tmp_path / "m.pkl"), df.reset_index(drop=df.index.names == [None]))
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "tar.gz", "zst"])

@@ -31,9 +31,7 @@ def parts(df):
 )
 def test_every_row_is_kept_and_no_part_is_on_two_sides(parts_per_class, weights, seed):
     random = np.random.default_rng(seed)
-    df = manifest(
-        [*parts_per_class[1:], parts_per_class[0] + len(weights) - 1], lambda: random.integers(1, 4)
-    )
+    df = manifest([*parts_per_class[1:], parts_per_class[0] + len(weights) - 1], lambda: random.integers(1, 4))
     df = df.sample(frac=1, random_state=0).set_axis([0] * len(df))
     splits = sl.split_manifest(df, [weight / sum(weights) for weight in weights], seed=seed)
     assert len(splits) == len(weights) and all(map(len, splits))
