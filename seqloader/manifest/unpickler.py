@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import inspect
 import io
 import math
 import pickle
@@ -16,6 +17,7 @@ from .allowed import ALLOWED, FORMER_MODULES, STAND_INS, Refused
 from .stored import check_shape
 
 _HOLDS_OBJECTS = 0x3F  # the dtype flags that tell NumPy to treat items as pointers
+_TEXT_DTYPE_TAKES_NA_VALUE = "na_value" in inspect.signature(pd.StringDtype).parameters  # from pandas 2.3
 
 
 class RestrictedUnpickler(Unpickler):
@@ -53,8 +55,12 @@ class RestrictedUnpickler(Unpickler):
         elif callable(target) or any(target is shared for shared in self._shared) or not _has_state(target):
             raise Refused(f"changes a {type(target).__name__} that it does not own")
         Unpickler.dispatch[pickle.BUILD[0]](self)
+        if isinstance(target, pd.ArrowDtype):  # its private attributes differ between pandas 2 and 3
+            vars(target).update(vars(pd.ArrowDtype(target.pyarrow_dtype)))
 
     def _reduce(self) -> None:
+        if self.stack[-2] is pd.StringDtype and not _TEXT_DTYPE_TAKES_NA_VALUE:
+            self.stack[-1] = self.stack[-1][:1]
         Unpickler.dispatch[pickle.REDUCE[0]](self)
         # A RangeIndex of any length costs nothing until a column is broadcast along it.
         if isinstance(self.stack[-1], pd.RangeIndex):

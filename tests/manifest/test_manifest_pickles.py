@@ -152,3 +152,11 @@ def test_a_pickle_of_something_else_is_named(tmp_path):
     (tmp_path / "m.pkl").write_bytes(pickle.dumps({"Model": []}))
     with pytest.raises(sl.ManifestError, match="holds a dict"):
         sl.load_manifest(tmp_path / "m.pkl")
+
+
+@pytest.mark.parametrize("version", ["2.2.3", "3.1.2"])
+def test_text_and_arrow_columns_cross_between_pandas_2_and_3(version):
+    df = sl.load_manifest(Path(__file__).parents[1] / f"fixtures/pandas_pickles/pandas-{version}.pkl")
+    assert df[df.Class == "a"].to_dict("list") == {"Class": ["a"], "Count": [1], "Note": ["x"]}
+    assert df.iloc[1].isna().tolist() == [False, True, True]
+    assert df.Count.dtype == "int32[pyarrow]"
