@@ -54,6 +54,8 @@ class RestrictedUnpickler(Unpickler):
             _check_array_state(target, state)
         elif callable(target) or any(target is shared for shared in self._shared) or not _has_state(target):
             raise Refused(f"changes a {type(target).__name__} that it does not own")
+        if isinstance(target, pd.api.extensions.ExtensionArray) and type(state) is tuple and len(state) == 2:
+            self.stack[-1] = (*state, {})  # pandas 3 leaves out the empty attributes that pandas 2 expects
         Unpickler.dispatch[pickle.BUILD[0]](self)
         if isinstance(target, pd.ArrowDtype):  # its private attributes differ between pandas 2 and 3
             vars(target).update(vars(pd.ArrowDtype(target.pyarrow_dtype)))
