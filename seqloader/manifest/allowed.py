@@ -15,6 +15,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 
@@ -43,7 +44,6 @@ _NAMES = {
     "pandas._libs.internals": "_unpickle_block",
     "pandas._libs.interval": "Interval __pyx_unpickle_IntervalMixin",
     "pandas._libs.missing": "NA",
-    "pandas._libs.tslibs.nattype": "__nat_unpickle _nat_unpickle",
     "pandas._libs.tslibs.offsets": "Day Hour Minute Second",
     "pandas._libs.tslibs.timedeltas": "Timedelta _timedelta_unpickle",
     "pandas._libs.tslibs.timestamps": "Timestamp _unpickle_timestamp",
@@ -163,6 +163,8 @@ STAND_INS: dict[tuple[str, str], Any] = {
     ("numpy._core.multiarray", "_reconstruct"): _empty_array,
     ("numpy._core.multiarray", "scalar"): _scalar,
     ("numpy._core.numeric", "_frombuffer"): _array_from_buffer,
+    ("pandas._libs.tslibs.nattype", "__nat_unpickle"): lambda *_: pd.NaT,
+    ("pandas._libs.tslibs.nattype", "_nat_unpickle"): lambda *_: pd.NaT,
     ("pyarrow.lib", "_restore_array"): _arrow_array,
     ("pyarrow.lib", "chunked_array"): lambda chunks, kind: pa.chunked_array(chunks, kind),
     ("builtins", "bytes"): _bytes_of(bytes),
