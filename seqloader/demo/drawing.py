@@ -34,9 +34,7 @@ def draw_parts(
     `seed` alone. Files of the same names are replaced, and others are left.
     """
     if require_count("classes", classes) > len(CLASSES):
-        raise ConfigError(
-            f"classes is {classes}, but {len(CLASSES)} are built in. Ask for more parts instead."
-        )
+        raise ConfigError(f"classes is {classes}, but {len(CLASSES)} are built in. Ask for more parts instead.")
     if require_count("size", size, _SMALLEST_SIZE) > _LARGEST_SIZE:
         raise ConfigError(f"size must be at most {_LARGEST_SIZE}, but is {size}.")
     parts, angles = require_count("parts", parts), require_count("angles", angles)

@@ -33,9 +33,7 @@ def bolt(rng: Generator) -> list[Face]:
 def bracket(rng: Generator) -> list[Face]:
     length, height, width = rng.uniform(1.2, 2, 3)
     wall, hole = rng.uniform(0.14, 0.26), rng.uniform(0.2, 0.32)
-    foot = extrude(
-        rectangle(wall, 0.15, length, width - 0.15), 0, wall, circle(hole, 0.62 * length, width / 2)
-    )
+    foot = extrude(rectangle(wall, 0.15, length, width - 0.15), 0, wall, circle(hole, 0.62 * length, width / 2))
     back = extrude(rectangle(0, 0, width, height), 0, wall, circle(hole, width / 2, 0.62 * height), axis="x")
     return foot + back
 

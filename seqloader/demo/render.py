@@ -65,9 +65,7 @@ def _nearest_faces(faces: list[Face], normals: np.ndarray, camera: np.ndarray, s
         rows, columns = slice(int(top), int(bottom) + 2), slice(int(left), int(right) + 2)
         inside = np.zeros(nearest[rows, columns].shape, np.uint8)
         outlines = [(loop[:, :2] - (columns.start, rows.start)) * 2**_SUBPIXEL_BITS for loop in loops]
-        cv2.fillPoly(
-            inside, [outline.round().astype(np.int32) for outline in outlines], 1, shift=_SUBPIXEL_BITS
-        )
+        cv2.fillPoly(inside, [outline.round().astype(np.int32) for outline in outlines], 1, shift=_SUBPIXEL_BITS)
 
         (x, y, z), (slope_x, slope_y) = (
             loops[0][0].tolist(),

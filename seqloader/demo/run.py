@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import seqloader as sl
-
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
+from ..fields import Image
 from ..images.png import decoder_name
+from ..manifest import build_manifest, save_manifest, split_manifest
+from ..transforms import RandomCrop
 from .drawing import draw_parts
 from .score import line_f1
 
@@ -34,7 +35,7 @@ def run_demo(
     output: storage.PathLike = "demo_output",
     manifests: storage.PathLike = "data_manifests",
     *,
-    epochs: int = 12,
+    epochs: int = 8,
     size: int = 128,
 ) -> float:
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
@@ -54,9 +55,9 @@ def run_demo(
     else:
         folder = storage.absolute(data)
         name = storage.basename(folder)
-    df = sl.build_manifest(folder)
+    df = build_manifest(folder)
     manifest = storage.join(manifests, f"{name}.pkl")
-    sl.save_manifest(df, manifest)
+    save_manifest(df, manifest)
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
     train, held_out = _split(df)
     _say(f"PNG decoder: {decoder_name()} ({_DECODERS[decoder_name()]})")
@@ -65,14 +66,12 @@ def run_demo(
 
 def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     if len(df) < 2:
-        raise ManifestError(
-            "The demo needs a pair to train on and a pair to hold out, but found one. Add more."
-        )
+        raise ManifestError("The demo needs a pair to train on and a pair to hold out, but found one. Add more.")
     if len(df.groupby(["Class", "Name"], observed=True)) > 1:
-        train, held_out = sl.split_manifest(df, (0.8, 0.2), seed=_SEED)
+        train, held_out = split_manifest(df, (0.8, 0.2), seed=_SEED)
         _say(f"Split by part: {len(train):,} pairs to train on, {len(held_out):,} held out")
     else:
-        train, held_out = sl.split_manifest(df, (0.8, 0.2), group=None, seed=_SEED)
+        train, held_out = split_manifest(df, (0.8, 0.2), group=None, seed=_SEED)
         _say(f"There is only one part, so {len(held_out):,} of its views are held out, not whole parts")
     if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MOST_HELD_OUT_ROWS:
         train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MOST_HELD_OUT_ROWS)
@@ -89,16 +88,15 @@ def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.nd
     return np.resize(rng.permutation(len(df)), _ROWS_PER_EPOCH)
 
 
-def _train_and_show(
-    train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str
-) -> float:
+def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str) -> float:
     import keras
 
+    from ..keras.sequence import DataSequence
     from .model import small_unet
 
-    def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> Any:
-        wireframe = sl.Image("Wireframe", "grayscale", resize="lines")
-        return sl.DataSequence(
+    def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> DataSequence:
+        wireframe = Image("Wireframe", "grayscale", resize="lines")
+        return DataSequence(
             df,
             _BATCH_SIZE,
             mode,
@@ -110,7 +108,7 @@ def _train_and_show(
         )
 
     window = min(size, _WINDOW)
-    train = sequence(train_df, "train", sampler=_full_epoch, transform=sl.RandomCrop((window, window)))
+    train = sequence(train_df, "train", sampler=_full_epoch, transform=RandomCrop((window, window)))
     held_out = sequence(held_out_df, "val")
     spread = np.linspace(0, len(held_out_df) - 1, min(_SHOWN_ROWS, len(held_out_df))).round().astype(int)
     shown = sequence(held_out_df.iloc[spread], "val")
