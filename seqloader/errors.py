@@ -43,6 +43,9 @@ class ManifestError(SeqloaderError, ValueError):
 class StorageError(SeqloaderError, OSError):
     """The disk, mount or server failed, also after retries. The data may be fine."""
 
+    def at(self, *, row: int, column: str, path: str | None = None) -> StorageError:
+        return StorageError(f"Row {row}, column {column!r}: {self}")
+
 
 class SampleError(SeqloaderError):
     """One file or record cannot be used. `row`, `column` and `path` say which, as far as they are known."""

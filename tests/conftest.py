@@ -2,6 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from painted import painted_manifest
+
+import seqloader as sl
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -17,3 +20,45 @@ def real_data():
 @pytest.fixture(autouse=True)
 def private_user_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SEQLOADER_CACHE_DIR", str(tmp_path_factory.mktemp("user-cache")))
+
+
+@pytest.fixture(params=["files", "memory cache", "disk cache", "shards"])
+def make_sequence(request, tmp_path_factory):
+    """Makes a sequence over each kind of source, from the arguments of DataSequence."""
+
+    def make(df, *arguments, **keywords):
+        folder = tmp_path_factory.mktemp("source")
+        if request.param == "shards":
+            fields = pictures_in(
+                keywords.get("inputs", sl.Image("Model")),
+                keywords.get("targets", sl.Image("Wireframe", "grayscale")),
+                keywords.get("weights"),
+            )
+            settings = {name: keywords[name] for name in ("size", "fit") if name in keywords}
+            sl.write_shards(df, folder, fields=fields or [sl.Image("Model")], shard_size=7, codec="zstd", **settings)
+            return sl.TFRecordSequence(folder, *arguments, **keywords)
+        cache = {"files": None, "memory cache": "memory", "disk cache": folder}[request.param]
+        return sl.DataSequence(df, *arguments, cache=cache, **keywords)
+
+    return make
+
+
+def pictures_in(*structures):
+    found = []
+    for item in structures:
+        if isinstance(item, dict | tuple | list):
+            found += pictures_in(*(item.values() if isinstance(item, dict) else item))
+        elif isinstance(item, sl.Image | sl.Mask):
+            found.append(item)
+    return found
+
+
+@pytest.fixture(scope="session")
+def painted_rows(tmp_path_factory):
+    return painted_manifest(tmp_path_factory.mktemp("painted"), 48)
+
+
+@pytest.fixture
+def df(painted_rows):
+    """48 painted rows in 4 classes. The files are shared between tests, so leave them unchanged."""
+    return painted_rows.copy()

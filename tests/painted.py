@@ -39,3 +39,29 @@ def numbers(images):
 
 def epoch_numbers(sequence):
     return [number for batch in sequence for number in numbers(batch[0])]
+
+
+def random_manifest(folder, rows, *, size=(12, 12)):
+    """Pairs of random pixels. A wireframe is its render's red channel, and a mask is 1 where that is bright."""
+    rng = np.random.default_rng(0)
+    records = []
+    for number in range(rows):
+        render = rng.integers(0, 256, (*size, 3), dtype=np.uint8)
+        pictures = {"Model": render, "Wireframe": render[..., 0], "Mask": (render[..., 0] > 127).astype(np.uint8)}
+        paths = {column: save(folder / column / f"{number}.png", pixels) for column, pixels in pictures.items()}
+        records.append({**paths, "Id": number})
+    return pd.DataFrame(records)
+
+
+def flat(batches):
+    """Every array of a nested batch, or of a list of batches."""
+    if isinstance(batches, dict):
+        return flat([batches[key] for key in sorted(batches)])
+    if isinstance(batches, tuple | list):
+        return [array for item in batches for array in flat(item)]
+    return [np.asarray(batches)]
+
+
+def assert_same(batches, others):
+    for array, other in zip(flat(batches), flat(others), strict=True):
+        np.testing.assert_array_equal(array, other, strict=True)

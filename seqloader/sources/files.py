@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import storage
-from ..errors import SampleError, WarnOnce
+from ..errors import SampleError, StorageError, WarnOnce
 from ..fields import ColumnField, Field, Picture
 from ..images import MASK, Decoded, PixelSettings, decode, prepare, read_image_file, visible_size
 from ..images.decode import missing_file
@@ -80,7 +80,7 @@ class FileSource(Source):
                     files[path] = data, decode(data)
                 data, decoded = files[path]
                 pixels = prepare(decoded, settings)
-            except SampleError as error:
+            except (SampleError, StorageError) as error:
                 raise error.at(path=path, row=row, column=field.column) from None
             results.append((data, decoded, pixels.copy() if shared else pixels))
             pictures.append((decoded, settings, field))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, SampleError, listed
+from ..errors import ConfigError, ManifestError, SampleError, StorageError, listed
 from ..fields import ColumnField, Field, Picture, Values
 from ..images import Decoded, decode, prepare
 from ..images.decoded import check_dimensions
@@ -71,7 +71,7 @@ class ShardSource(Source):
                     decoded_pictures.append((value, self.settings[field.name], field))
                     value = prepare(value, self.settings[field.name])
                 values.append(value)
-        except SampleError as error:
+        except (SampleError, StorageError) as error:
             raise error.at(path=self.path(field, row), row=row, column=field.column) from None
         if decoded_pictures:
             self._warnings.look_at(decoded_pictures, lambda field: f"{field.column!r} in {self.path(field, row)}")

@@ -1,0 +1,224 @@
+"""Which rows reach the model under Keras's own `fit`. `test_back_ends.py` runs this file on JAX and PyTorch."""
+
+import json
+import os
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+from painted import numbers, painted_manifest
+from recording import AfterEachBatch, Recorder
+
+import seqloader as sl
+
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
+
+ALL = list(range(48))
+
+
+def planned(df, epoch, **keywords):
+    sequence = sl.DataSequence(df, seed=0, **keywords)
+    sequence.set_epoch(epoch)
+    return sequence.indexes.tolist()
+
+
+def after_each_epoch(action):
+    return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: action(epoch))
+
+
+@pytest.mark.parametrize("keywords", [{}, {"workers": 2}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}])
+def test_every_row_once_a_pass_over_two_fits(df, keywords):
+    sequence, model = sl.DataSequence(df, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0, **keywords), Recorder()
+    epochs = model.fit_epochs(sequence, epochs=2) + model.fit_epochs(sequence, epochs=2)
+    assert [sorted(epoch) for epoch in epochs] == [ALL] * 4
+    assert len(set(map(tuple, epochs))) == sequence.epoch == 4
+    assert len(set(model.facts()[:, 1])) == 4 * 48
+
+
+def test_fit_follows_the_planned_epochs_on_every_source(make_sequence, df):
+    sequence, validation = make_sequence(df, 8, seed=0), make_sequence(df, 8, "val")
+    sequence.set_epoch(3)
+    epochs = Recorder().fit_epochs(sequence, epochs=2, shuffle=False, validation_data=validation)
+    assert epochs == [planned(df, 3), planned(df, 4)]
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out")
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize(("steps", "epochs"), [(2, 9), (4, 6), (6, 3)])
+def test_steps_per_epoch_keeps_passes_whole(df, steps, epochs, shuffle):
+    model = Recorder()
+    model.fit(sl.DataSequence(df, 8, seed=0), steps_per_epoch=steps, epochs=epochs, shuffle=shuffle, verbose=0)
+    passes = np.reshape(model.ids(), (3, 48)).tolist()
+    assert [sorted(ids) for ids in passes] == [ALL] * 3
+    assert shuffle or passes == [planned(df, epoch) for epoch in range(3)]
+
+
+def test_a_fit_that_stopped_early_is_followed_by_a_whole_new_epoch(df):
+    sequence, model = sl.DataSequence(df, 4, seed=0), Recorder()
+    model.fit(sequence, verbose=0, callbacks=[AfterEachBatch(lambda step: setattr(model, "stop_training", True))])
+    assert model.fit_epochs(sequence, shuffle=False) == [planned(df, 1)]
+
+
+def test_scoring_the_training_sequence_does_not_disturb_it(df):
+    sequence = sl.DataSequence(df, 8, seed=0)
+    look = after_each_epoch(lambda epoch: (sequence[0], list(sequence)))
+    epochs = Recorder().fit_epochs(sequence, epochs=3, shuffle=False, validation_data=sequence, callbacks=[look])
+    assert epochs == [planned(df, epoch) for epoch in range(3)]
+
+
+def test_predict_and_evaluate_keep_manifest_order(df):
+    model, sequence = Recorder(), sl.DataSequence(df, 5, "val", workers=2)
+    assert numbers(model.predict(sequence, verbose=0)) == ALL
+    expected = np.mean([((255 - 2 * number) / 255) ** 2 for number in ALL])
+    assert model.evaluate(sequence, verbose=0) == pytest.approx(expected, rel=1e-4)
+
+
+def test_rows_tell_whose_predictions_they_are_in_train_mode(df):
+    sequence = sl.DataSequence(df, 5, targets=None)
+    predicted = numbers(Recorder().predict(sequence, verbose=0))
+    assert predicted == [number for index in range(len(sequence)) for number in sequence.rows(index).Id] != ALL
+
+
+def test_subclasses_change_what_fit_sees(df):
+    class Shifted(sl.DataSequence):
+        def get_batch_Models(self, index):
+            return super().get_batch_Models(index) + np.float32(100 / 255)
+
+    class HandWritten(sl.DataSequence):
+        def __getitem__(self, index):
+            rows = self.indexes[index * self.bsz : (index + 1) * self.bsz]
+            renders = np.stack([sl.load_image(self.Model_list[row]) for row in rows])
+            return renders, renders[..., :1]
+
+    assert sorted(Recorder().fit_epochs(Shifted(df, 8))[0]) == list(range(100, 148))
+    epochs = Recorder().fit_epochs(HandWritten(df, 8, seed=0), epochs=2, shuffle=False)
+    assert epochs == [planned(df, 0), planned(df, 1)]
+
+
+def test_indexes_set_before_fit_are_the_first_epoch(df):
+    sequence = sl.DataSequence(df, 8)
+    sequence.indexes = ALL[::-1]
+    assert Recorder().fit_epochs(sequence, shuffle=False) == [ALL[::-1]]
+
+
+def test_keras_shuffling_an_order_that_spans_batches_is_noticed(df):
+    Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 4)), verbose=0)
+    Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 3)), verbose=0, shuffle=False)
+    with pytest.warns(sl.SeqloaderWarning, match="ClassRuns.*shuffle=False"):
+        Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 3)), verbose=0)
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df, shuffle):
+    stages = [df[:16], df[16:], df[:8], df[20:44]]
+    sequence = make_sequence(df, 8)
+    sequence.update(stages[0])
+    change = after_each_epoch(lambda epoch: sequence.update(stages[(epoch + 1) % 4]))
+    epochs = Recorder().fit_epochs(
+        sequence, epochs=4, shuffle=shuffle, callbacks=[change, sequence.callback(max_rows=32)]
+    )
+    assert [sorted(epoch) for epoch in epochs] == [list(stage.Id) for stage in stages]
+
+
+def test_growth_that_keras_would_cut_off_is_an_error(df):
+    sequence = sl.DataSequence(df[:16], 8)
+    with pytest.raises(sl.ConfigError, match=r"callback\(max_rows=48\)"):
+        Recorder().fit(sequence, epochs=2, verbose=0, callbacks=[after_each_epoch(lambda _: sequence.update(df))])
+
+
+def test_class_incremental_learning_with_a_growing_output_layer(df):
+    keras.utils.set_random_seed(0)
+    df["Class"] = [f"shade {number // 12}" for number in df.Id]
+    label = sl.Label("Class", classes=sl.class_names(df))
+    sequence = sl.DataSequence(df[:24], 8, inputs=sl.Image("Model", value_range=(-3, 30)), targets=label)
+    trunk = keras.Sequential([keras.Input((8, 8, 3)), layers.GlobalAveragePooling2D(), layers.Dense(16, "tanh")])
+    for classes in (2, 4):
+        sequence.update(df[: classes * 12])
+        model = keras.Sequential([trunk, layers.Dense(classes, "softmax")])
+        model.compile(keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy", metrics=["accuracy"])
+        model.fit(sequence, epochs=15, verbose=0)
+        assert {int(id_) for _, ids in sequence for id_ in ids} == set(range(classes))
+        assert model.evaluate(sequence, verbose=0)[1] > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out")
+@pytest.mark.parametrize("steps_per_epoch", [None, 2])
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_the_state_after_each_step_resumes_exactly(df, ours_first, steps_per_epoch):
+    def new_sequence(seed):
+        return sl.DataSequence(df, 8, inputs=(sl.Image("Model"), sl.Noise(2)), seed=seed)
+
+    sequence, model, states = new_sequence(4), Recorder(), []
+    callbacks = [AfterEachBatch(lambda step: states.append(json.dumps(sequence.state_dict()))), sequence.callback()]
+    model.fit(
+        sequence,
+        epochs=9 if steps_per_epoch else 3,
+        steps_per_epoch=steps_per_epoch,
+        shuffle=False,
+        verbose=0,
+        callbacks=callbacks[::-1] if ours_first else callbacks,
+    )
+    states = [json.loads(state) for state in states]
+    assert [(state["epoch"], state["step"]) for state in states] == [(e, s) for e in range(3) for s in range(1, 7)]
+    for step in (2, 11, 6):
+        resumed, other = new_sequence(None), Recorder()
+        resumed.load_state_dict(states[step - 1])
+        other.fit(resumed, initial_epoch=resumed.epoch, epochs=3, shuffle=False, verbose=0)
+        np.testing.assert_array_equal(other.facts(), model.facts()[8 * step :])
+
+
+@pytest.mark.parametrize(("shuffle", "advice"), [(True, "shuffle=False"), (False, r"seq.callback\(\)")])
+def test_a_state_that_cannot_be_exact_says_what_to_pass(df, shuffle, advice):
+    sequence, states = sl.DataSequence(df, 8), []
+    callbacks = [AfterEachBatch(lambda step: states.append(sequence.state_dict()))] + [sequence.callback()] * shuffle
+    with pytest.warns(sl.SeqloaderWarning, match=advice):
+        Recorder().fit(sequence, shuffle=shuffle, verbose=0, callbacks=callbacks)
+    assert states[2]["step"] == 0
+
+
+def test_dict_keys_reach_their_own_inputs_and_outputs(df):
+    df["Double"] = df.Id * 2.0
+    inputs = {"zebra": keras.Input((), name="zebra"), "ant": keras.Input((), name="ant")}
+    gain = layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    outputs = {name: gain(layers.Reshape((1,))(inputs[key])) for name, key in (("z", "zebra"), ("a", "ant"))}
+    model = keras.Model(inputs, outputs)
+    model.compile("sgd", {"z": "mse", "a": "mse"})
+    sequence = sl.DataSequence(
+        df,
+        8,
+        "val",
+        inputs={"zebra": sl.Values("Id", dtype="float32"), "ant": sl.Values("Double")},
+        targets={"z": sl.Values("Id", shape=1, name="z"), "a": sl.Values("Double", shape=1, name="a")},
+    )
+    assert model.fit(sequence, verbose=0).history["loss"] == [0]
+    predictions = model.predict(sequence, verbose=0)
+    assert (predictions["z"].ravel().tolist(), predictions["a"].ravel().tolist()) == (ALL, list(df.Double))
+
+
+def test_class_weights_and_sample_weights_reach_the_loss(df):
+    df["Odd"] = df.Id % 2
+    df["Weight"] = df.Odd * 3.0
+    model = keras.Sequential([keras.Input((8, 8, 3)), layers.Flatten(), layers.Dense(1, kernel_initializer="zeros")])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    by_class = model.fit(sl.DataSequence(df, 8, targets=sl.Label("Odd")), class_weight={0: 1, 1: 5}, verbose=0)
+    by_row = model.fit(sl.DataSequence(df, 8, targets=sl.Label("Odd"), weights=sl.Values("Weight")), verbose=0)
+    assert by_class.history["loss"] + by_row.history["loss"] == pytest.approx([2.5, 1.5])
+
+
+def test_weights_for_each_pixel_reach_the_loss(df):
+    weights = sl.Image("Model", "grayscale", name="weights")
+    loss = Recorder().evaluate(sl.DataSequence(df, 8, "val", weights=weights), verbose=0)
+    assert loss == pytest.approx(np.mean([n / 255 * ((255 - 2 * n) / 255) ** 2 for n in ALL]), rel=1e-4)
+
+
+def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
+    df = painted_manifest(tmp_path, 24)
+    os.remove(df.Model[20])
+    with pytest.raises(Exception, match=r"Row 20, column 'Model': .*part20\.png does not exist"):
+        Recorder().fit(sl.DataSequence(df, 4, sampler=sl.InOrder()), shuffle=False, verbose=0)
+    sequence = sl.DataSequence(df, 4, sampler=sl.InOrder(), on_error="replace")
+    with pytest.warns(sl.SeqloaderWarning, match="takes its place"):
+        assert len(Recorder().fit_epochs(sequence, shuffle=False)[0]) == 24
+    with pytest.raises(Exception, match=r"Row 20.*would misalign"):
+        Recorder().predict(sequence, verbose=0)

@@ -1,0 +1,86 @@
+"""`tfrecord_dataset`, `to_tf_dataset`, and training loops written in TensorFlow."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from painted import assert_same, epoch_numbers, flat, random_manifest
+from recording import Recorder
+
+import seqloader as sl
+
+ALL = list(range(48))
+
+
+@pytest.fixture
+def folder(df, tmp_path):
+    sl.write_shards(df, tmp_path, shard_size=10)
+    return tmp_path
+
+
+@pytest.mark.parametrize("codec", ["zstd", "raw", "original"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_native_pipeline_gives_the_sequences_batches(tmp_path, codec, dtype):
+    df = random_manifest(tmp_path, 10).assign(Third=lambda df: df.Id / 3, Class=list("ab") * 5)
+    keywords = {
+        "inputs": {"render": sl.Image("Model", dtype=dtype), "third": sl.Values("Third")},
+        "targets": (sl.Mask("Mask"), sl.Label("Class", classes=["b", "a"], one_hot=True), sl.Label("Id")),
+    }
+    sl.write_shards(df, tmp_path / "set", fields=(sl.Image("Model"), sl.Mask("Mask")), codec=codec, shard_size=3)
+    dataset = sl.tfrecord_dataset(tmp_path / "set", 4, "val", **keywords)
+    assert dataset.cardinality() == 3
+    assert b"PyFunc" not in dataset._as_serialized_graph().numpy()
+    for native, exact in zip(flat(list(dataset)), flat(list(sl.DataSequence(df, 4, "val", **keywords))), strict=True):
+        np.testing.assert_allclose(native, exact, rtol=2e-7, strict=True)
+
+
+def test_the_native_pipeline_trains_on_every_row_in_a_new_order_with_new_noise(folder):
+    model = Recorder()
+    dataset = sl.tfrecord_dataset(folder, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0)
+    first, second = model.fit_epochs(dataset, epochs=2, shuffle=False)
+    assert sorted(first) == sorted(second) == ALL != first != second
+    assert len(set(model.facts()[:, 1])) == 96
+
+
+def test_native_ranks(folder):
+    def ranks(mode):
+        return [epoch_numbers(sl.tfrecord_dataset(folder, 4, mode, shard=(rank, 5), seed=0)) for rank in range(5)]
+
+    assert np.unique(ranks("train")).shape == (45,)
+    assert sorted(number for share in ranks("val") for number in share) == ALL
+
+
+def test_what_tensorflow_cannot_read_is_refused(df, tmp_path):
+    sl.write_shards(df, tmp_path, codec="lz4")
+    with pytest.raises(sl.ConfigError, match=r"LZ4.*to_tf_dataset"):
+        sl.tfrecord_dataset(tmp_path)
+
+
+def test_any_sequence_as_a_dataset_moves_on_with_each_pass(make_sequence, df):
+    dataset = make_sequence(df, 5, seed=0).to_tf_dataset()
+    assert dataset.cardinality() == 10
+    reference = sl.DataSequence(df, 5, seed=0)
+    for ids in Recorder().fit_epochs(dataset, epochs=3, shuffle=False):
+        assert ids == list(reference.indexes)
+        reference.on_epoch_end()
+    assert_same(next(iter(dataset)), reference[0])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_gradient_tape_loop_learns(df, compiled):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Dense(1)])
+    optimizer = keras.optimizers.Adam(0.2)
+
+    def step(renders, wireframes):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(renders) - wireframes) ** 2)
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        return loss
+
+    step = tf.function(step) if compiled else step
+    sequence = sl.DataSequence(df, 16)
+    for _ in range(30):
+        losses = [float(step(*batch)) for batch in sequence]
+        sequence.on_epoch_end()
+    assert max(losses) < 1e-3

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from painted import assert_same, random_manifest, save
+
+import seqloader as sl
+
+FIELDS = {
+    "inputs": sl.Image("Model", dtype="uint8"),
+    "targets": (sl.Image("Wireframe", "grayscale", dtype="uint8"), sl.Mask("Mask", ignore_id=9)),
+}
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    return random_manifest(tmp_path_factory.mktemp("random"), 1).iloc[[0] * 64]
+
+
+@pytest.mark.parametrize(
+    ("transform", "outcomes"),
+    [
+        (sl.RandomFlip(), 2),
+        (sl.RandomFlip(vertical=True), 4),
+        (sl.RandomRotate90(), 4),
+        (sl.RandomCrop((11, 10)), 6),
+        ([sl.RandomFlip(), sl.RandomRotate90()], 8),
+    ],
+)
+def test_one_draw_moves_every_picture(make_sequence, pairs, transform, outcomes):
+    renders, (wireframes, masks) = make_sequence(pairs, 64, transform=transform, seed=0, **FIELDS)[0]
+    assert_same(renders[..., :1], wireframes)
+    assert_same(masks, (wireframes > 127).astype(np.int32))
+    assert len(np.unique(renders, axis=0)) == outcomes
+
+
+def test_flips_and_turns_are_numpys(pairs):
+    original = sl.load_image(pairs.Model.iloc[0], dtype="uint8")
+    for transform, expected in [
+        (sl.RandomFlip(), [original, original[:, ::-1]]),
+        (sl.RandomRotate90(), [np.rot90(original, turns) for turns in range(4)]),
+    ]:
+        renders = sl.DataSequence(pairs, 64, transform=transform, seed=0, **FIELDS)[0][0]
+        assert {render.tobytes() for render in renders} == {picture.tobytes() for picture in expected}
+
+
+def test_affine_keeps_pairs_aligned_and_fills_corners(make_sequence, tmp_path):
+    square = np.full((32, 32), 100, np.uint8)
+    square[6:14, 16:26] = 0
+    large = np.kron(square, np.ones((2, 2), np.uint8))
+    df = pd.DataFrame(
+        {"Model": [save(tmp_path / "a.png", large)] * 16, "Mask": save(tmp_path / "m.png", 4 - square // 50)}
+    )
+    images, masks = make_sequence(
+        df,
+        inputs=sl.Image("Model", dtype="uint8", background=(255, 254, 253)),
+        targets=sl.Mask("Mask", ignore_id=9),
+        transform=sl.RandomAffine(40, translate=0.05, scale=(0.8, 0.9), shear=10),
+        seed=0,
+    )[0]
+    assert set(masks.ravel()) == {2, 4, 9}
+    assert len(np.unique(masks, axis=0)) == 16
+    for image, mask in zip(images, masks[..., 0], strict=True):
+        centre = np.argwhere(image[..., 0] < 50).mean(axis=0)
+        np.testing.assert_allclose((centre - 0.5) / 2, np.argwhere(mask == 4).mean(axis=0), atol=0.3)
+        assert (image == (255, 254, 253)).all(axis=2).mean() == pytest.approx((mask == 9).mean(), abs=0.04)
+
+
+def test_a_mask_without_an_ignore_id_gains_no_id_and_warns(tmp_path):
+    df = pd.DataFrame({"Mask": [save(tmp_path / "m.png", np.full((9, 9), 3, np.uint8))] * 4})
+    with pytest.warns(sl.SeqloaderWarning, match="ignore_id"):
+        (masks,) = sl.DataSequence(df, inputs=sl.Mask("Mask"), targets=None, transform=sl.RandomAffine(45))[0]
+    assert (masks == 3).all()
+
+
+def test_crops_match_across_whole_factors(pairs):
+    large = sl.Image("Wireframe", "grayscale", dtype="uint8", size=(24, 24), resize="nearest")
+    small, doubled = sl.DataSequence(pairs, inputs=FIELDS["inputs"], targets=large, transform=sl.RandomCrop(5))[0]
+    assert_same(doubled[:, ::2, ::2], small[..., :1])
+
+
+def test_weights_for_each_pixel_move_with_the_pictures(pairs):
+    weights = sl.load_image(pairs.Model.iloc[0])[..., 0]
+    df = pairs.assign(Weights=[weights] * len(pairs))
+    transform = [sl.RandomFlip(), sl.RandomRotate90(), sl.RandomCrop(7)]
+    renders, _, moved = sl.DataSequence(df, weights=sl.Values("Weights"), transform=transform)[0]
+    assert_same(moved, renders[..., 0])
+
+
+def test_colour_touches_inputs_only(make_sequence, pairs):
+    plain = make_sequence(pairs, 16, **FIELDS)[0]
+    jittered = make_sequence(pairs, 16, transform=sl.ColorJitter(hue=0.1), **FIELDS)[0]
+    assert_same(jittered[1], plain[1])
+    assert len(np.unique(jittered[0], axis=0)) == 16
+    assert_same(make_sequence(pairs, 16, transform=sl.ColorJitter(0, 0, 0), **FIELDS)[0], plain)
+
+
+def test_brightness_scales_and_saturation_keeps_gray(tmp_path):
+    df = pd.DataFrame({"Model": [save(tmp_path / "a.png", np.full((4, 4, 3), 100, np.uint8))] * 64})
+    sequence = sl.DataSequence(df, 64, targets=None, transform=sl.ColorJitter(0.5, 0.5, 1, 0.5), seed=0)
+    levels = sequence[0][0] * 255
+    assert np.ptp(levels, axis=(1, 2, 3)).max() < 1.01
+    assert 49 < levels.min() < 60 and 140 < levels.max() < 151
+
+
+def test_a_function_gets_stored_pixels_and_may_change_them_in_place(make_sequence, pairs):
+    seen = set()
+
+    def blank_inputs(sample, rng):
+        for name, field in sample.fields.items():
+            seen.add((name, field.kind, sample.roles[name], sample[name].dtype.name))
+            if sample.roles[name] == "input":
+                sample[name][:] = 51
+        return dict(sample)
+
+    targets = sl.Image("Model", name="clean"), sl.Mask("Mask"), sl.Values("Id")
+    sequence = make_sequence(pairs, 4, targets=targets, transform=[blank_inputs, sl.RandomCrop(12)])
+    for _ in range(2):
+        inputs, (clean, _, _) = sequence[0]
+        assert (inputs == np.float32(0.2)).all()
+        assert_same(clean[0], sl.load_image(pairs.Model.iloc[0]))
+    assert seen == {
+        ("Model", "image", "input", "uint8"),
+        ("clean", "image", "target", "uint8"),
+        ("Mask", "mask", "target", "int32"),
+        ("Id", "values", "target", "int64"),
+    }
+
+
+def test_transforms_vary_by_epoch_in_training_only(pairs):
+    for mode in ("train", "val"):
+        sequence = sl.DataSequence(pairs, 8, mode, transform=sl.RandomAffine())
+        before = sequence[0][0]
+        sequence.on_epoch_end()
+        assert np.array_equal(sequence[0][0], before) == (mode == "val")
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (lambda sample, rng: 1 / 0, "Row 0: the transform <lambda> failed: ZeroDivisionError"),
+        (lambda sample, rng: None, "returned NoneType"),
+        (lambda sample, rng: {**sample, "Model": sample["Model"] / 2}, "uint8 pixels into float64"),
+        (sl.RandomCrop(13), "does not fit"),
+    ],
+)
+def test_a_failing_transform_is_named_and_never_replaced(pairs, transform, message):
+    with pytest.raises(sl.SampleError, match=message):
+        sl.DataSequence(pairs, sampler=sl.InOrder(), transform=transform, on_error="replace")[0]
