@@ -20,9 +20,7 @@ SHIFTS = [(4, 0), (-4, 0), (0, 4), (0, -4), (3, 3), (3, -3), (-3, 3), (-3, -3)]
 
 def light_on_dark(render, lines):
     background = render.convert("L").point(lambda level: 255 * (level == 255))
-    return Image.composite(Image.new("RGB", render.size, (20, 22, 30)), render, background), ImageOps.invert(
-        lines
-    )
+    return Image.composite(Image.new("RGB", render.size, (20, 22, 30)), render, background), ImageOps.invert(lines)
 
 
 def transparent(render, lines):
@@ -111,9 +109,7 @@ def corrupted(df, originals, faults, share, folder, seed=0):
         if partners := [other for other in suitable if other != row and other not in wrong]:
             other = partners[rng.integers(len(partners))]
             paths[row], paths[other] = paths[other], paths[row]
-            wrong[row] = wrong[other] = (
-                "no change" if same_drawing(originals[row], originals[other]) else fault
-            )
+            wrong[row] = wrong[other] = "no change" if same_drawing(originals[row], originals[other]) else fault
     return df.assign(Wireframe=paths), wrong
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -50,7 +51,10 @@ class PerProcess(Generic[T]):
 
 def progress_bar(description: str, total: int | None, unit: str, show: bool = True) -> tqdm:
     """A bar on stderr that appears only once the work has taken a second."""
-    return tqdm(desc=description, total=total, unit=f" {unit}", delay=1, leave=False, disable=not show)
+    pause = 0.1 if sys.stderr and sys.stderr.isatty() else 1  # A log keeps every redraw.
+    return tqdm(
+        desc=description, total=total, unit=f" {unit}", delay=1, mininterval=pause, leave=False, disable=not show
+    )
 
 
 def map_in_order(

@@ -61,7 +61,7 @@ class SampleError(SeqloaderError):
         column: str | None = None,
     ) -> None:
         self.cause, self.remedy, self.kind = cause, remedy, kind
-        self.path, self.row, self.column = path, row, column
+        self.path, self.row, self.column = path and without_credentials(path), row, column
         super().__init__(str(self))
 
     def __str__(self) -> str:
@@ -71,11 +71,9 @@ class SampleError(SeqloaderError):
         subject = "" if self.path is None else f"{self.path} "
         return _one_line(f"{prefix[:1].upper()}{prefix[1:]}{subject}{self.cause}. {self.remedy}".strip())
 
-    def at(
-        self, *, path: str | None = None, row: int | None = None, column: str | None = None
-    ) -> SampleError:
+    def at(self, *, path: str | None = None, row: int | None = None, column: str | None = None) -> SampleError:
         """Fill in what the code that raised the error could not know."""
-        self.path = path if self.path is None else self.path
+        self.path = path and without_credentials(path) if self.path is None else self.path
         self.row = row if self.row is None else self.row
         self.column = column if self.column is None else self.column
         self.args = (str(self),)

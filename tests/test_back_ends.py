@@ -32,7 +32,9 @@ def two_workers(script, *arguments, back_end="tensorflow"):
     environment = {"KERAS_BACKEND": back_end, "GLOO_SOCKET_IFNAME": "lo"}
     with ExitStack() as stack:
         workers = [
-            stack.enter_context(python(script, *arguments, *ports, rank, environment=environment, stdout=subprocess.PIPE))
+            stack.enter_context(
+                python(script, *arguments, *ports, rank, environment=environment, stdout=subprocess.PIPE)
+            )
             for rank in range(2)
         ]
         outputs = [worker.communicate(timeout=300)[0] for worker in workers]

@@ -35,6 +35,12 @@ def test_a_bad_file_stops_with_one_line(df, cache, spoil, cause):
         assert (error.row, error.column, error.path) == (17, "Wireframe", df.Wireframe[17])
 
 
+def test_a_cell_without_its_extension_names_the_file(df):
+    df.loc[0, "Model"] = df.Model[0].removesuffix(".png")
+    with pytest.raises(sl.SampleError, match=r"Write .*part0\.png in its place"):
+        sl.DataSequence(df, mode="val")[0]
+
+
 def test_a_bad_file_spoils_only_its_own_batch(df):
     os.remove(df.Model[5])
     sequence = sl.DataSequence(df, 4, "val")

@@ -42,10 +42,11 @@ def test_each_image_is_read_once(df, cache, opened):
 
 def test_a_changed_file_is_noticed_even_with_its_old_size_and_time(tmp_path, cache):
     df = painted_manifest(tmp_path, 3)
+    save(tmp_path / df.Model[1], np.full((8, 8, 3), 1, np.uint8), format="BMP")
     sequence = sl.DataSequence(df, mode="val", cache=cache)
     assert epoch_numbers(sequence) == [0, 1, 2]
     before = os.stat(df.Model[1])
-    save(tmp_path / df.Model[1], np.full((8, 8, 3), 2, np.uint8))
+    save(tmp_path / df.Model[1], np.full((8, 8, 3), 2, np.uint8), format="BMP")
     os.utime(df.Model[1], ns=(before.st_atime_ns, before.st_mtime_ns))
     assert os.path.getsize(df.Model[1]) == before.st_size
     assert epoch_numbers(sequence) == [0, 2, 2]

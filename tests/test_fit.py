@@ -27,7 +27,9 @@ def after_each_epoch(action):
     return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: action(epoch))
 
 
-@pytest.mark.parametrize("keywords", [{}, {"workers": 2}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"workers": 2}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}]
+)
 def test_every_row_once_a_pass_over_two_fits(df, keywords):
     sequence, model = sl.DataSequence(df, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0, **keywords), Recorder()
     epochs = model.fit_epochs(sequence, epochs=2) + model.fit_epochs(sequence, epochs=2)
@@ -160,7 +162,7 @@ def test_the_state_after_each_step_resumes_exactly(df, ours_first, steps_per_epo
         callbacks=callbacks[::-1] if ours_first else callbacks,
     )
     states = [json.loads(state) for state in states]
-    assert [(state["epoch"], state["step"]) for state in states] == [(e, s) for e in range(3) for s in range(1, 7)]
+    assert [(state["epoch"], state["step"]) for state in states] == [divmod(step, 6) for step in range(1, 19)]
     for step in (2, 11, 6):
         resumed, other = new_sequence(None), Recorder()
         resumed.load_state_dict(states[step - 1])

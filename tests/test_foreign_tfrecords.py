@@ -215,7 +215,11 @@ def test_real_files(real_data, tmp_path, first_batch):
     photo, mask = sl.Image("image/encoded"), sl.Mask("image/segmentation/class/encoded")
     images, masks = first_batch(folder / "deeplab-*", photo, mask, size=32)
     assert (images.shape, masks.shape) == ((3, 32, 32, 3), (3, 32, 32, 1))
-    assert set(masks.ravel()) <= {*range(21), 255}
+    first = tf.train.Example.FromString(
+        next(tf.data.TFRecordDataset(list(folder.glob("deeplab-*"))).as_numpy_iterator())
+    )
+    stored_mask = Image.open(io.BytesIO(first.features.feature[mask.column].bytes_list.value[0]))
+    np.testing.assert_array_equal(masks[0, ..., 0], stored_mask.resize((32, 32), Image.NEAREST))
     for name, inputs, key in [
         ("train-00000-of-00008", photo, "image/class/label"),
         ("pose_env_test_data.tfrecord", sl.Image("state/image"), "pose"),
@@ -247,7 +251,7 @@ def test_any_examples_read_as_tensorflow_wrote_them(tmp_path_factory, data, keys
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
-def test_damage_is_refused_exactly_where_tensorflow_refuses_it(tmp_path_factory, data):
+def test_damage_is_refused_wherever_tensorflow_refuses_it(tmp_path_factory, data):
     path = write(tmp_path_factory.mktemp("damaged") / "data", labelled(3))
     whole = bytearray(path.read_bytes())
     whole[data.draw(st.integers(0, len(whole) - 1))] ^= data.draw(st.sampled_from([0, 1, 128]))
@@ -255,6 +259,9 @@ def test_damage_is_refused_exactly_where_tensorflow_refuses_it(tmp_path_factory,
     try:
         count = len(list(tf.data.TFRecordDataset(path)))
     except tf.errors.DataLossError:
+        count = None
+    # TensorFlow passes over a tail that is too short for a header. That is a cut-off file too.
+    if count is None or path.stat().st_size != count * len(whole) // 3:
         with pytest.raises(sl.ShardError, match=r"record \d, offset \d+"):
             labels_in(path)
     else:

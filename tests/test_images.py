@@ -91,8 +91,20 @@ def test_sixteen_bits_are_scaled_and_kept(tmp_path, extension, channels):
     assert sl.load_image(path, dtype="uint8")[..., 2].tolist() == [[0, 1, 1, 255]]
 
 
-@pytest.mark.parametrize(("mode", "extension"), [("1", "png"), ("1", "bmp"), ("P", "png"), ("P", "gif"), ("L", "jpg"),
-                                                 ("CMYK", "jpg"), ("CMYK", "tif"), ("RGB", "png"), ("RGB", "jpg")])
+@pytest.mark.parametrize(
+    ("mode", "extension"),
+    [
+        ("1", "png"),
+        ("1", "bmp"),
+        ("P", "png"),
+        ("P", "gif"),
+        ("L", "jpg"),
+        ("CMYK", "jpg"),
+        ("CMYK", "tif"),
+        ("RGB", "png"),
+        ("RGB", "jpg"),
+    ],
+)
 def test_any_mode_gives_what_a_viewer_shows(tmp_path, mode, extension):
     path = save(tmp_path / f"a.{extension}", Image.fromarray(RANDOM).convert(mode))
     shown = Image.open(path).convert("RGB")

@@ -54,7 +54,7 @@ def test_a_state_follows_its_data_to_another_folder(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda df: {"df": df[1:]}, "rows was 48 but is 47"),
+        (lambda df: {"df": df[8:]}, "rows was 48 but is 40"),
         (lambda df: {"df": df[::-1]}, "data was"),
         (lambda df: {"batch_size": 5}, "batch_size was 4 but is 5"),
         (lambda df: {"seed": 8}, "seed was 7 but is 8"),

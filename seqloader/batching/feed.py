@@ -53,15 +53,17 @@ class Epoch:
 
 
 class Feed:
+    epoch: Epoch
+
     def __init__(self, source: Source, layout: Layout, options: Options) -> None:
         self.layout, self.options, self.planner = layout, options, options.planner
         self.bad_rows = BadRows(options.max_bad_rows)
-        self._pending: BatchMaker | None = None
         self._last_index = -1
         self._last_loaded: tuple[object, list[int]] = None, []
         self._warn_once = WarnOnce()
         self.use_threads(options.threads or max(usable_cores(), storage.REQUESTS * source.remote))
-        self.epoch = self.plan_epoch(0, self._batch_maker(SampleMaker(source, layout, options.transforms)))
+        self._pending: BatchMaker | None = self._batch_maker(SampleMaker(source, layout, options.transforms))
+        self.set_epoch(0)
 
     @property
     def source(self) -> Source:
@@ -86,7 +88,8 @@ class Feed:
         substitutes = Substitutes(samples.source.df, class_column(self.planner.sampler))
         return BatchMaker(samples, substitutes, ". Too many rows are bad: no good one was found to replace it.")
 
-    def plan_epoch(self, number: int, maker: BatchMaker) -> Epoch:
+    def plan_epoch(self, number: int) -> Epoch:
+        maker = self._pending or self.epoch.maker
         plan = self.planner.plan(maker.samples.source.df, number)
         return Epoch(number, maker, plan, len(plan))
 
@@ -95,7 +98,7 @@ class Feed:
         self.epoch, self._last_index = epoch, -1
 
     def set_epoch(self, number: int) -> None:
-        self.enter(self.plan_epoch(require_count("The epoch", number, 0), self._pending or self.epoch.maker))
+        self.enter(self.plan_epoch(require_count("The epoch", number, 0)))
         self._pending = None
 
     def next_epoch(self) -> None:

@@ -107,9 +107,7 @@ class Edges:
         windows = np.lib.stride_tricks.sliding_window_view(self._within(0), (2 * REACH + 1,) * 2)
         around = windows[strokes.down[some], strokes.across[some]]
         hits = (around & strokes.directions[some, None, None] > 0).mean(axis=0)
-        hits = cv2.GaussianBlur(
-            hits, (0, 0), max(0.8, strokes.line_width / 4), borderType=cv2.BORDER_REPLICATE
-        )
+        hits = cv2.GaussianBlur(hits, (0, 0), max(0.8, strokes.line_width / 4), borderType=cv2.BORDER_REPLICATE)
         best = np.unravel_index(hits.argmax(), hits.shape)
         down, right = REACH - int(best[0]), REACH - int(best[1])
         gain = hits.max() / max(hits[REACH, REACH], 1e-6)

@@ -22,9 +22,7 @@ _NO_DRAWING = "It is not a line drawing, unlike the rest of its column. It may b
 
 
 def drawing_columns(files: np.ndarray) -> list[int]:
-    return [
-        column for column in range(files.shape[1]) if _usual_thickness(files, column) <= _THICKEST_DRAWING
-    ]
+    return [column for column in range(files.shape[1]) if _usual_thickness(files, column) <= _THICKEST_DRAWING]
 
 
 def find_mismatches(
@@ -80,9 +78,7 @@ def _usual_thickness(files: np.ndarray, column: int) -> float:
 def _renders_for(files: np.ndarray, pairs: dict[tuple[int, int], np.ndarray], drawing: int) -> list[int]:
     thinnest = 1.5 * _usual_thickness(files, drawing)
     columns = range(files.shape[1])
-    return [
-        other for other in columns if (other, drawing) in pairs and _usual_thickness(files, other) > thinnest
-    ]
+    return [other for other in columns if (other, drawing) in pairs and _usual_thickness(files, other) > thinnest]
 
 
 def _distance(pairs: np.ndarray) -> np.ndarray:
@@ -136,7 +132,5 @@ def _misplaced(files: np.ndarray, render: int, drawing: int, tested: np.ndarray)
 def _shift_text(pair: np.void) -> str:
     steps = (int(pair["right"]), "left", "right"), (int(pair["down"]), "up", "down")
     return " and ".join(
-        f"{counted(abs(step), 'pixel')} {forward if step > 0 else back}"
-        for step, back, forward in steps
-        if step
+        f"{counted(abs(step), 'pixel')} {forward if step > 0 else back}" for step, back, forward in steps if step
     )

@@ -55,11 +55,7 @@ def open_picture(path: str | None) -> Picture:
 def shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     scale = longest_side / max(height, width)
-    return (
-        resized(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
-        if scale < 1
-        else pixels
-    )
+    return resized(pixels, (max(1, round(height * scale)), max(1, round(width * scale)))) if scale < 1 else pixels
 
 
 def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

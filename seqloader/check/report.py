@@ -78,9 +78,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         table = "" if self.ok else html_table(self.problems, _ROWS_IN_JUPYTER)
-        return (
-            f"<div><p><strong>{escaped(self._headline())}</strong></p>{table}{html_notes(self.notes)}</div>"
-        )
+        return f"<div><p><strong>{escaped(self._headline())}</strong></p>{table}{html_notes(self.notes)}</div>"
 
     def _headline(self) -> str:
         rows = counted(len(self._table), "row")
@@ -105,8 +103,6 @@ class Report:
             for problem in self._found
         ]
         # As objects, since Arrow cannot hold a file name that is not valid UTF-8.
-        frame = pd.DataFrame(
-            rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object
-        )
+        frame = pd.DataFrame(rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object)
         frame["row"] = frame["row"].astype(np.int64)
         return frame if len(table.names) > 1 else frame.drop(columns="split")

@@ -69,9 +69,7 @@ class Table:
         try:
             return keys.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
         except (TypeError, NotImplementedError):
-            raise ManifestError(
-                f"Cannot group by {listed(columns)}: expected text or numbers in each cell."
-            ) from None
+            raise ManifestError(f"Cannot group by {listed(columns)}: expected text or numbers in each cell.") from None
 
     def path(self, row: int, column: int) -> str | None:
         return self._paths[column][row]
@@ -103,9 +101,7 @@ class Table:
     ) -> Iterator[tuple[np.ndarray, R]]:
         """Run `task` over all rows, with the rows of a part in one chunk where they fit."""
         if executor is not None and not hasattr(executor, "submit"):
-            raise ConfigError(
-                f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}."
-            )
+            raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
         stretches = list(_stretches(parts))
         results: Any = map_in_order(task, map(self._chunk, stretches), executor)
         with closing(results), progress_bar(description, len(self), "rows", progress) as bar:
@@ -154,9 +150,7 @@ def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
 def _path_columns(df: pd.DataFrame, columns: Columns) -> list[str]:
     names = path_columns(df) if columns is None else column_list(columns)
     if not names:
-        raise ManifestError(
-            f"Found no column of image paths among {listed(df.columns, 40)}. Name them with columns=."
-        )
+        raise ManifestError(f"Found no column of image paths among {listed(df.columns, 40)}. Name them with columns=.")
     require_columns(df, names)
     return names
 

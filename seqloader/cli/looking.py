@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 from argparse import SUPPRESS, Namespace
 from typing import Any
 
@@ -60,4 +61,5 @@ def demo(arguments: Namespace) -> None:
     """Train a small U-Net to draw wireframes, on built-in parts or your own."""
     from ..demo import run_demo
 
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     run_demo(**{name: value for name, value in vars(arguments).items() if name != "run"})

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from .. import storage
 from ..errors import SampleError
+from ..manifest.lookup import Lookup
+from ..manifest.names import has_image_suffix
 from . import jpeg, png
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
 from .pillow import decode_with_pillow
@@ -38,6 +42,9 @@ def read_image_file(path: str) -> bytes:
 
 def missing_file(path: str) -> SampleError:
     remedy = "Restore it, or load the manifest with root= if the folder has moved."
+    with suppress(OSError, ValueError):
+        if not has_image_suffix(path) and (alike := Lookup().matches(path)):
+            remedy = f"Write {alike[0]} in its place."
     return SampleError("does not exist", remedy, kind="missing", path=path)
 
 

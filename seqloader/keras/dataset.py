@@ -49,6 +49,11 @@ def tfrecord_dataset(
     tables = {name: tf.constant(getattr(table, "ids", table)) for name, table in samples.tables.items()}
     noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
 
+    @tf.autograph.experimental.do_not_convert
+    def parse(number: tf.Tensor, data: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        return number, parser.parse(data)
+
+    @tf.autograph.experimental.do_not_convert
     def finish(parsed: tuple[tf.Tensor, dict[str, tf.Tensor]], batch_seed: tf.Tensor) -> tuple[Any, ...]:
         numbers, arrays = parsed[0], parser.scale(parsed[1])
         for name, table in samples.tables.items():
@@ -67,7 +72,7 @@ def tfrecord_dataset(
         dataset = dataset.filter(lambda number, _: number % world_size == rank)
     if planner.training:
         dataset = dataset.shuffle(require_count("shuffle_buffer", shuffle_buffer), planner.seed).take(rows)
-    dataset = dataset.map(lambda number, data: (number, parser.parse(data)), tf.data.AUTOTUNE)
+    dataset = dataset.map(parse, tf.data.AUTOTUNE)
     dataset = dataset.batch(batch_size, drop_remainder)
     seeds = tf.data.Dataset.random(planner.seed + (rank << 32), rerandomize_each_iteration=planner.training)
     dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)

@@ -52,10 +52,16 @@ class Passes:
         self._feed.next_epoch()
         self._start_pass()
 
+    def _leave_spent_epoch(self) -> None:
+        """An earlier `fit` stopped in the middle of this epoch, or a loaded state has left nothing of it."""
+        epoch = self._feed.epoch
+        if self._served or epoch.resume_at >= len(epoch.plan):
+            self._next_epoch()
+
     def prepare(self, caller: Caller) -> None:
         """Keras is about to read the length, which it then keeps for the whole call."""
-        if caller.opening_fit and self._served:  # An earlier `fit` stopped in the middle of this epoch.
-            self._next_epoch()
+        if caller.opening_fit:
+            self._leave_spent_epoch()
         if not self._served:
             self._feed.apply_update()
         self._check_distribution()
@@ -108,8 +114,7 @@ class Passes:
         if caller.scoring:
             self._feed.discard_look_ahead()
         elif caller.opening_fit:
-            if self._served:
-                self._next_epoch()
+            self._leave_spent_epoch()
             self.forget()
             self._feed.discard_look_ahead()
             self._keras_epochs, self.counting = 1, False
@@ -188,9 +193,11 @@ class Passes:
         # A callback that is listed before ours sees the end of a step before we do.
         running = 0 if "on_train_batch_begin" in caller.functions else self._running_steps
         position = min(epoch.position + running, len(epoch.plan))
+        if position >= len(epoch.plan):  # Keras cannot train an epoch that has no batch left.
+            return self._feed.plan_epoch(epoch.number + 1), 0
         if not self.counting and self._served:
             advice = "Pass callbacks=[seq.callback()] to fit"
-        elif epoch.permuted and 0 < position < len(epoch.plan):
+        elif epoch.permuted and position:
             advice = "Pass shuffle=False to fit"
         else:
             return epoch, position

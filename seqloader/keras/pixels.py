@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -48,6 +51,17 @@ def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
     return tf.strings.join([before, _GRAY_PALETTE, after])
 
 
+def _channels(pixels: tf.Tensor) -> Any:
+    return pixels.shape[-1] or tf.shape(pixels)[-1]
+
+
+def _either(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Like `tf.cond`, but a branch that static shapes rule out is never built."""
+    if isinstance(condition, bool):
+        return if_so() if condition else if_not()
+    return tf.cond(condition, if_so, if_not)
+
+
 def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     if settings.part:
         pixels = tf.split(pixels, 2, axis=1)[settings.part == "right"]
@@ -65,21 +79,20 @@ def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
 
 def _gray(levels: tf.Tensor) -> tf.Tensor:
-    is_gray = tf.shape(levels)[2] == 1
-    return tf.cond(is_gray, lambda: levels, lambda: tf.reduce_sum(levels * _LUMA, axis=2, keepdims=True))
+    return _either(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * _LUMA, axis=2, keepdims=True))
 
 
 def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
     levels = tf.cast(pixels, tf.float32)
-    has_alpha = tf.shape(levels)[2] % 2 == 0
+    has_alpha = _channels(levels) % 2 == 0
 
     def on(background: list[float]) -> tf.Tensor:
         alpha = levels[..., -1:] / white
-        return tf.cond(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
+        return _either(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
 
     if settings.color_mode == "rgba":
-        alpha = tf.cond(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
+        alpha = _either(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
         alpha = _resized(alpha, settings)
         colors = _resized(on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)

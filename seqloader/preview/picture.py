@@ -33,7 +33,7 @@ def draw_batch(
     pictures = [strip for strip in strips if tiles.is_picture(strip.array, strip.field)]
     numbers = [strip for strip in strips if not tiles.is_picture(strip.array, strip.field)]
     names = _names(feed, rows)
-    captions = [[name, *(_number_text(strip, slot) for strip in numbers)] for slot, name in enumerate(names)]
+    captions = [[*name, *(_number_text(strip, slot) for strip in numbers)] for slot, name in enumerate(names)]
 
     heights = [_tile_size(pictures[0].array if overlay else strip.array)[1] for strip in pictures]
     tops = np.cumsum([_GAP, *(height + _GAP for height in heights)]).tolist()
@@ -84,20 +84,20 @@ def _column(pictures: list[_Strip], slot: int, overlay: bool) -> list[np.ndarray
     for strip in pictures:
         size = _tile_size(pictures[0].array if overlay else strip.array)
         picture = Image.fromarray(tiles.to_rgb(strip.array[slot], strip.field, strip.predicted))
-        method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BILINEAR
+        method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BICUBIC
         tile = np.asarray(picture.resize(size, method))
         column.append(tiles.overlaid(column[0], tile, strip.field) if overlay and column else tile)
     return column
 
 
-def _names(feed: Feed, rows: pd.DataFrame) -> list[str]:
+def _names(feed: Feed, rows: pd.DataFrame) -> list[list[str]]:
     columns = [column for column in ("Class", "Name", "Angle") if column in rows]
     if columns:
-        return [" / ".join(map(str, cells)) for cells in rows[columns].itertuples(index=False)]
+        return rows[columns].astype(object).map(str).to_numpy().tolist()
     paths = [field.column for field in feed.source.fields if field.name in feed.source.settings]
     if paths and paths[0] in rows and not isinstance(rows[paths[0]].iloc[0], bytes | np.ndarray):
-        return [storage.basename(str(path)) for path in rows[paths[0]]]
-    return [f"row {label}" for label in rows.index]
+        return [[storage.basename(str(path))] for path in rows[paths[0]]]
+    return [[f"row {label}"] for label in rows.index]
 
 
 def _number_text(strip: _Strip, slot: int) -> str:

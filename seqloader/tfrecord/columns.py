@@ -91,7 +91,7 @@ def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
         return StoredColumn(name, key, "time", str(cells.dtype))
     kind = _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(cells, skipna=True))
     present = cells.dropna()
-    if kind == "integer" and len(present) and not -(2**63) <= present.min() <= present.max() < 2**63:
+    if kind == "integer" and len(present) and not -(2**63) <= int(present.min()) <= int(present.max()) < 2**63:
         raise _unstorable(name, max(present, key=abs))
     if kind is None and all(isinstance(cell, str | os.PathLike) for cell in present):
         kind = "text"

@@ -1,4 +1,4 @@
-"""A shard's index: a Parquet table of each record's length, CRC and small features.
+"""A shard's index: a Parquet table of each record's length, CRC and small features, and a CRC of that.
 
 An index holds nothing that its shard does not, so one that is missing, stale or damaged is simply built again.
 """
@@ -6,6 +6,7 @@ An index holds nothing that its shard does not, so one that is missing, stale or
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -95,26 +96,27 @@ def write_index(path: str, index: ShardIndex, stamp: str) -> None:
     columns = {_FEATURE + key: values for key, values in sorted(index.features.items())}
     header = json.dumps({"version": _FORMAT_VERSION, "stamp": stamp, "keys": index.keys})
     table = pa.table({"length": index.lengths, "crc": index.crcs, **columns}, metadata={"seqloader": header})
-    with storage.atomic_write(path) as file:
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True, write_statistics=False)
+    file = io.BytesIO()
+    pq.write_table(table, file, compression="zstd", write_statistics=False)
+    storage.write_bytes(path, file.getvalue() + checksum(file.getvalue()).to_bytes(4, "little"))
 
 
 def read_index(path: str, stamp: str) -> ShardIndex | None:
     """The index at `path`, if it is sound and was written with this stamp."""
     try:
         data = storage.read_bytes(path, _MAX_INDEX_BYTES)
-        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
-        header = json.loads(table.schema.metadata[b"seqloader"])
-        if (header["version"], header["stamp"]) != (_FORMAT_VERSION, stamp):
-            return None
-        names = [name for name in table.column_names if name.startswith(_FEATURE)]
-        features = {name.removeprefix(_FEATURE): table[name] for name in names}
-        if not set(features) <= set(header["keys"]):
-            return None
-        return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])
+    except (FileNotFoundError, storage.TooLargeError):
+        return None
     except StorageError:
         if storage.is_url(path):  # Scanning the shard would only wait for the same server again.
             raise
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException, storage.TooLargeError):
-        pass
-    return None
+        return None
+    content = data[:-4]
+    if checksum(content).to_bytes(4, "little") != data[-4:]:
+        return None
+    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    header = json.loads(table.schema.metadata[b"seqloader"])
+    if (header["version"], header["stamp"]) != (_FORMAT_VERSION, stamp):
+        return None
+    features = {name.removeprefix(_FEATURE): table[name] for name in table.column_names if name.startswith(_FEATURE)}
+    return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])

@@ -16,9 +16,7 @@ bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchm
 
 @pytest.fixture(scope="module")
 def built_in(tmp_path_factory):
-    return sl.build_manifest(
-        draw_parts(tmp_path_factory.mktemp("cad"), classes=4, parts=2, angles=4, size=96)
-    )
+    return sl.build_manifest(draw_parts(tmp_path_factory.mktemp("cad"), classes=4, parts=2, angles=4, size=96))
 
 
 @pytest.fixture(scope="module")
@@ -117,9 +115,7 @@ def test_rates_on_the_real_parts(cad_parts, tmp_path, share):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "renderer", sorted(set(bench.RENDERERS) - {"64×64", "extra lines, like hidden ones"})
-)
+@pytest.mark.parametrize("renderer", sorted(set(bench.RENDERERS) - {"64×64", "extra lines, like hidden ones"}))
 def test_rates_on_small_sets_from_other_renderers(cad_parts, tmp_path, renderer):
     originals = cad_parts.sample(30, random_state=1)
     df = bench.rendered_by(renderer, originals, tmp_path)

@@ -58,9 +58,7 @@ def test_the_page_is_self_contained_and_names_stay_text(report, tmp_path):
 
 def test_a_flood_of_problems_gives_a_small_page_that_still_shows_the_rare_one(tmp_path):
     blank = save(tmp_path / "blank.png", np.zeros((8, 8), np.uint8))
-    report = sl.check_manifest(
-        pd.DataFrame({"Photo": [*(f"{tmp_path}/{n}.png" for n in range(5000)), blank]})
-    )
+    report = sl.check_manifest(pd.DataFrame({"Photo": [*(f"{tmp_path}/{n}.png" for n in range(5000)), blank]}))
     report.save(tmp_path / "report.html")
     page = Parsed((tmp_path / "report.html").read_text("utf-8"))
     assert page.tags.count("article") == 120 and page.tags.count("img") == 1

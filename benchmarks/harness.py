@@ -1,0 +1,113 @@
+"""Timing contestants against each other.
+
+Each runs in a process of its own, so that none inherits another's threads, heap or imports. They take turns,
+epoch by epoch; the first epoch is dropped, and the median of the others counts.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import platform
+import re
+import statistics
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .runner import Contestant, host
+from .workloads import BATCH_SIZE, CORES, Job, reference_pixels
+
+
+@dataclass(frozen=True)
+class Result:
+    pairs_per_second: float
+    peak_megabytes: float  # above the process with its libraries imported, with all of its children
+    first_batch_seconds: float  # from making the loader, with packed data ready on disk
+    bytes_per_pair: float
+
+
+class Arena:
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+        self._hosts: dict[str, tuple[Any, Connection]] = {}
+
+    def __enter__(self) -> Arena:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for process, _ in self._hosts.values():
+            for member in _family(process.pid):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+    def race(self, contestants: Iterable[Contestant], job: Job) -> dict[str, Result | str]:
+        """A result for each contestant, or why there is none."""
+        reference_pixels(job)
+        outcomes = {contestant.name: self._warm_up(contestant, job) for contestant in contestants}
+        rates: dict[str, list[float]] = {name: [] for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+        for _ in range(self._rounds):
+            for name in rates:
+                rates[name].append(self._ask(name, "epoch"))
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, Result):
+                self._ask(name, "stop")
+                outcomes[name] = replace(outcome, pairs_per_second=statistics.median(rates[name]))
+        return outcomes
+
+    def _ask(self, name: str, request: object) -> Any:
+        line = self._hosts[name][1]
+        line.send(request)
+        return line.recv()
+
+    def _warm_up(self, contestant: Contestant, job: Job) -> Result | str:
+        if contestant.name not in self._hosts:
+            line, their_line = multiprocessing.Pipe()
+            process = multiprocessing.get_context("spawn").Process(target=host, args=(contestant, their_line))
+            process.start()
+            their_line.close()
+            self._hosts[contestant.name] = process, line
+        process, line = self._hosts[contestant.name]
+        job = replace(job, rows=contestant.rows // BATCH_SIZE * BATCH_SIZE, dtype=contestant.dtype or job.dtype)
+        if isinstance(bytes_per_pair := self._ask(contestant.name, (contestant, job)), str):
+            return bytes_per_pair
+        peak = baseline = megabytes(process.pid)
+        if isinstance(first_batch_seconds := self._ask(contestant.name, "start"), str):
+            return first_batch_seconds
+        line.send("warm up")
+        while not line.poll(0.05):  # Only in the dropped epoch, because looking costs time.
+            peak = max(peak, megabytes(process.pid))
+        if isinstance(failure := line.recv(), str) or (failure := self._ask(contestant.name, "check")):
+            return failure
+        return Result(0, peak - baseline, first_batch_seconds, bytes_per_pair)
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    process = psutil.Process(pid)
+    return [*process.children(recursive=True), process]
+
+
+def megabytes(pid: int) -> float:
+    """The memory of a process and its children, with shared pages counted once and the page cache left out."""
+    kilobytes = 0
+    for member in _family(pid):
+        with suppress(OSError):
+            figures = re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", Path(f"/proc/{member.pid}/smaps_rollup").read_text())
+            kilobytes += sum(map(int, figures))
+    return kilobytes * 1024 / 1e6
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{CORES} cores of {model[1] if model else platform.machine()}, Python {platform.python_version()}"
+
+
+def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """In Markdown, ready for the docs."""
+    header = list(header)
+    lines = [header, ["---"] * len(header), *rows]
+    print("", *("| " + " | ".join(map(str, line)) + " |" for line in lines), "", sep="\n", flush=True)

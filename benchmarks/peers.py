@@ -1,0 +1,101 @@
+"""seqloader against every peer in a plain loop: two workloads, two sizes, with and without augmentation."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from .chart import draw_chart
+from .harness import Arena, Result, machine, print_table
+from .runner import Contestant
+from .workloads import Job, find_workloads
+
+FROM_FILES = [
+    Contestant("seqloader", "ours.files", 1920),
+    Contestant("seqloader, plain install", "ours.files", 1120, without="pywuffs"),
+    Contestant("hand-written Sequence", "hand_written.HandWritten", 192),
+    Contestant("tf.data", "tf_data.files", 640),
+    Contestant("Grain", "grain_loader.files", 768),
+    Contestant("Grain, no antialiasing", "grain_loader.files_without_antialiasing", 768),
+    Contestant("PyTorch DataLoader", "torch_loader.files", 768),
+    Contestant("SPDL", "spdl_loader.Files", 640),
+    Contestant("DALI", "dali_loader.Files", 512),
+]
+PACKED = [
+    Contestant("seqloader shards", "ours.default_shards", 14_400, "pack_default"),
+    Contestant("seqloader raw shards", "ours.raw_shards", 14_400, "pack_raw"),
+    Contestant("seqloader memory cache", "ours.memory_cache", 19_200),
+    Contestant("tf.data TFRecords", "tf_data.encoded_records", 2560, "pack_encoded"),
+    Contestant("tf.data raw TFRecords", "tf_data.raw_records", 6400, "pack_bare"),
+    Contestant("tf.data cache", "tf_data.cache", 12_800),
+    Contestant("FFCV", "ffcv_loader.packed", 32_000, "pack_beton"),
+]
+CEILING = Contestant("ceiling", "ceiling.Copying", 25_600)
+
+
+def contestants_for(job: Job, packed: bool) -> list[Contestant]:
+    """Slower work gets shorter epochs."""
+    chosen = []
+    for contestant in PACKED if packed else FROM_FILES:
+        decodes_photos = job.workload.masks and contestant.packer == "pack_default"
+        most = 1600 if decodes_photos else 3200 if "seqloader" in contestant.name else 1120
+        chosen.append(
+            replace(contestant, rows=min(contestant.rows, most))
+            if packed and (job.augment or decodes_photos)
+            else contestant
+        )
+    return chosen if job.augment else [*chosen, CEILING]
+
+
+def report(title: str, results: dict[str, Result | str], ceiling: float) -> None:
+    print(f"### {title}")
+    header = "loader", "pairs/s", "of ceiling", "peak MB", "KB a pair on disk", "first batch, s"
+    print_table(
+        header,
+        (
+            (name, result, "", "", "", "")
+            if isinstance(result, str)
+            else (
+                name,
+                f"{result.pairs_per_second:,.0f}",
+                f"{result.pairs_per_second / ceiling:.0%}",
+                f"{result.peak_megabytes:,.0f}",
+                f"{result.bytes_per_pair / 1000:,.1f}",
+                f"{result.first_batch_seconds:.2f}",
+            )
+            for name, result in results.items()
+        ),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the races whose title has all of these words")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for peers.json and peers.png")
+    arguments = parser.parse_args()
+    print(machine())
+    races = {}
+    with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
+        workloads = find_workloads(Path(scratch)).values()
+        ceiling = float("nan")
+        for packed, workload, size, augment in itertools.product((False, True), workloads, (256, 224), (False, True)):
+            job = Job(workload, size, Path(scratch), "uint8" if packed else "float32", augment)
+            title = f"{workload.name} {'packed' if packed else 'files'} {size} {'augmented' if augment else 'as-is'}"
+            if set(arguments.only.split()) <= set(title.split()):
+                results = arena.race(contestants_for(job, packed), job)
+                ceiling = getattr(results.get("ceiling"), "pairs_per_second", ceiling)
+                report(f"{title}, {job.dtype}", results, ceiling)
+                races[title] = {name: asdict(result) for name, result in results.items() if isinstance(result, Result)}
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    (arguments.output / "peers.json").write_text(json.dumps(races, indent=1))
+    draw_chart(races, machine(), arguments.output / "peers.png")
+    print(f"Wrote {arguments.output / 'peers.png'}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""seqloader against tf.data through `model.fit`, on the renders at 256×256."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from .harness import Arena, Result, machine, print_table
+from .peers import CEILING, FROM_FILES, PACKED
+from .runner import FIT, FIT_IN_ORDER, Contestant
+from .workloads import Job, find_workloads
+
+_LZ4 = Contestant("seqloader LZ4 shards", "ours.lz4_shards", 14_400, "pack_lz4")
+
+
+def race(arena: Arena, title: str, contestants: list[Contestant], job: Job, baseline: str, both_ways: bool) -> None:
+    entries = []
+    for contestant in contestants:
+        rows = min(contestant.rows, 12_800 if job.dtype == "uint8" else 6400)
+        entries.append(replace(contestant, way=FIT, rows=rows))
+        if both_ways and contestant.name.startswith("seqloader"):
+            entries.append(replace(contestant, name=f"{contestant.name}, shuffle=False", way=FIT_IN_ORDER, rows=rows))
+    results = arena.race(entries, job)
+    rates = {name: result.pairs_per_second for name, result in results.items() if isinstance(result, Result)}
+    print(f"### {title}")
+    print_table(
+        ("through fit", "pairs/s", f"against {baseline}", "of ceiling", "peak MB", "KB a pair on disk"),
+        (
+            (name, result)
+            if isinstance(result, str)
+            else (
+                name,
+                f"{rates[name]:,.0f}",
+                f"{rates[name] / rates[baseline]:.2f}×",
+                f"{rates[name] / rates['ceiling']:.0%}",
+                f"{result.peak_megabytes:,.0f}",
+                f"{result.bytes_per_pair / 1000:,.1f}",
+            )
+            for name, result in results.items()
+        ),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("files", "uint8", "float32"))
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    print(machine())
+    with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
+        job = Job(next(iter(find_workloads(Path(scratch)).values())), 256, Path(scratch))
+        if arguments.only in (None, "files"):
+            race(arena, "From files, float32", [*FROM_FILES[:4], CEILING], job, "tf.data", both_ways=False)
+        packed = [PACKED[0], _LZ4, *PACKED[2:6], CEILING]
+        for dtype in ("uint8", "float32"):
+            if arguments.only in (None, dtype):
+                race(arena, f"Packed, {dtype}", packed, replace(job, dtype=dtype), "tf.data TFRecords", both_ways=True)
+
+
+if __name__ == "__main__":
+    main()

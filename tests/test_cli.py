@@ -1,0 +1,127 @@
+import json
+import os
+import shutil
+
+import pytest
+from PIL import Image
+from processes import output_of
+
+import seqloader as sl
+from seqloader.cli import main
+from seqloader.demo import draw_parts
+
+COMMANDS = ["build", "split", "check", "stats", "pack", "inspect", "show", "bench", "demo"]
+
+
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    return draw_parts(tmp_path_factory.mktemp("parts"), classes=2, parts=5, angles=3, size=64)
+
+
+@pytest.fixture
+def run(parts, tmp_path, monkeypatch, capsys):
+    """Runs a command beside a copy of the parts in `cad`, and returns what it printed."""
+    shutil.copytree(parts, tmp_path / "cad")
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status == 2 else printed.out
+
+    return run
+
+
+@pytest.mark.parametrize("line", ["--version", *(f"{command} --help" for command in COMMANDS)])
+def test_help_and_version(line, capsys):
+    with pytest.raises(SystemExit) as ending:
+        main(line.split())
+    assert ending.value.code == 0
+    expected = f"seqloader {sl.__version__}" if line == "--version" else f"usage: seqloader {line.split()[0]}"
+    assert expected in capsys.readouterr().out
+
+
+def test_build_and_split(run):
+    assert run("build cad -o cad.csv --relative") == "Wrote cad.csv: 30 rows, 10 parts, 2 classes.\n"
+    assert "cad_val.csv: 6 rows, 2 parts" in run("split cad.csv")
+    run("split cad.csv --fractions 0.6 0.2 0.2 -o a.pkl b.pkl c.parquet --seed 1")
+    assert [len(sl.load_manifest(name)) for name in ("a.pkl", "b.pkl", "c.parquet")] == [18, 6, 6]
+    os.rename("cad/Nut/model", "cad/Nut/photo")
+    os.rename("cad/Nut/photo/Angle 1", "flat")
+    run("build flat -o flat.pkl --pattern Photo={Name}.png")
+    assert list(sl.load_manifest("flat.pkl").columns) == ["Photo", "Name"]
+
+
+def test_check_suits_ci_and_scripts(run):
+    run("build cad -o cad.pkl")
+    assert json.loads(run("check cad.pkl --json"))["ok"]
+    run("split cad.pkl")
+    run("check cad_train.pkl cad_val.pkl")
+    assert "leak" in run("check cad.pkl cad_val.pkl", 1)
+    os.truncate(sl.load_manifest("cad.pkl").Wireframe[7], 50)
+    (problem,) = json.loads(run("check cad.pkl --json --html report.html --clean clean.pkl", 1))["problems"]
+    assert (problem["row"], problem["kind"]) == (7, "truncated")
+    assert len(sl.load_manifest("clean.pkl")) == 29 and os.path.getsize("report.html") > 1000
+
+
+def test_pack_and_inspect(run):
+    assert "30 rows in 4 shards" in run("pack cad -o shards --size 16x24 --shard-size 8")
+    assert [array.shape for array in sl.TFRecordSequence("shards")[0]] == [(30, 16, 24, 3), (30, 16, 24, 1)]
+    assert "30 records in 4 shards" in run("inspect shards")
+    run("pack cad -o shards --size 8 --field Wireframe:mask --codec raw")
+    keys = json.loads(run("inspect shards --json"))["keys"]
+    assert keys["Wireframe"] == {"types": ["bytes: raw pixels"], "records": 30, "smallest": 64, "largest": 64}
+
+
+def test_inspect_reads_any_tfrecords(run, real_data):
+    summary = json.loads(run(f"inspect {real_data / 'tfrecords' / 'pose_env_test_data.tfrecord'} --json"))
+    assert (summary["records"], summary["keys"]["state/image"]["types"]) == (100, ["bytes: JPEG"])
+    assert "SequenceExample" in run(f"inspect {real_data / 'tfrecords' / 'sequence_example.tfrecord'}")
+
+
+def test_stats_and_show(run):
+    assert json.loads(run("stats cad --json"))["rows"] == 30
+    run("show cad -o batch.png --count 3 --overlay")
+    expected = sl.DataSequence(sl.build_manifest("cad"), 3, seed=0).show(overlay=True)
+    assert Image.open("batch.png").tobytes() == expected.tobytes()
+
+
+def test_bench_names_every_stage_and_source(run):
+    figures = json.loads(run("bench cad --size 32 --augment --json"))
+    assert list(figures["stage_microseconds"]) == ["read", "decode", "resize", "transform", "scale"]
+    assert min(*figures["stage_microseconds"].values(), *figures["rows_per_second"].values()) > 0
+    assert len(figures["rows_per_second"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("build nowhere -o a.pkl", "nowhere"),
+        ("build cad -o a.txt", "a.txt"),
+        ("split cad --fractions 0.5 0.5 -o a.pkl", "2 different files"),
+        ("check missing.csv", "missing.csv"),
+        ("pack cad -o shards --codec gzip", "'gzip' is unknown"),
+        ("pack cad -o shards --field Depth", "no column 'Depth'"),
+        ("inspect cad/Nut/model/*/*", "is not a TFRecord"),
+        ("show cad -o batch", "End it in .png"),
+    ],
+)
+def test_errors_are_one_line_without_a_traceback(run, line, cause):
+    (message,) = run(line, 2).splitlines()
+    assert message.startswith("seqloader: error: ") and cause in message
+
+
+@pytest.mark.slow
+def test_only_training_imports_tensorflow(parts, tmp_path):
+    script = """
+        import os, sys, seqloader as sl
+        from seqloader.cli import main
+        parts, folder = sys.argv[1:]
+        os.chdir(folder)
+        assert main(["build", parts, "-o", "a.pkl"]) == 0
+        for line in ["split a.pkl", "check a.pkl", "stats a.pkl", "pack a.pkl -o s", "inspect s", "show a.pkl", "bench a.pkl"]:
+            assert main(line.split()) == 0
+        [getattr(sl, name) for name in sl.__all__ if not name.endswith(("Sequence", "dataset"))]
+        print([name for name in ("tensorflow", "keras") if name in sys.modules])
+    """
+    assert output_of(script, parts, tmp_path).splitlines()[-1] == "[]"
