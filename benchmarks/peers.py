@@ -27,7 +27,7 @@ FROM_FILES = [
 ]
 PACKED = [
     Contestant("seqloader shards", "ours.default_shards", 14_400, "pack_default"),
-    Contestant("seqloader raw shards", "ours.raw_shards", 14_400, "pack_raw"),
+    Contestant("seqloader LZ4 shards", "ours.lz4_shards", 14_400, "pack_lz4"),
     Contestant("seqloader memory cache", "ours.memory_cache", 19_200),
     Contestant("tf.data TFRecords", "tf_data.encoded_records", 2560, "pack_encoded"),
     Contestant("tf.data raw TFRecords", "tf_data.raw_records", 6400, "pack_bare"),

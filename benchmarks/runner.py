@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -39,6 +40,7 @@ def host(first: Contestant, line: Connection) -> None:
     except ImportError as error:
         while line.recv():
             line.send(f"not installed ({error})")
+    gc.freeze()  # Or collections in a fork would copy these pages, and count as its memory.
     while True:
         contestant, job = line.recv()
         files = [*job.workload.inputs, *job.workload.targets]
@@ -76,7 +78,7 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
     batches = iter(loader)
     first_batch = next(batches)
     seconds = time.perf_counter() - start
-    kept = [np.array(array) for array in first_batch]
+    np.savez(job.scratch / "first_batch.npz", *map(np.asarray, first_batch))
     del first_batch
     line.send(seconds)
     time_epoch = _loop_timer(loader) if way == LOOP else _fit_timer(loader, shuffle=way == FIT)
@@ -87,7 +89,7 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
         time_epoch()
     line.send(None)
     line.recv()
-    check_batch(job, *kept)
+    check_batch(job, *np.load(job.scratch / "first_batch.npz").values())
     line.send(None)
     while line.recv() == "epoch":
         line.send(job.rows / time_epoch())

@@ -12,8 +12,6 @@ from .peers import CEILING, FROM_FILES, PACKED
 from .runner import FIT, FIT_IN_ORDER, Contestant
 from .workloads import Job, find_workloads
 
-_LZ4 = Contestant("seqloader LZ4 shards", "ours.lz4_shards", 14_400, "pack_lz4")
-
 
 def race(arena: Arena, title: str, contestants: list[Contestant], job: Job, baseline: str, both_ways: bool) -> None:
     entries = []
@@ -53,7 +51,7 @@ def main() -> None:
         job = Job(next(iter(find_workloads(Path(scratch)).values())), 256, Path(scratch))
         if arguments.only in (None, "files"):
             race(arena, "From files, float32", [*FROM_FILES[:4], CEILING], job, "tf.data", both_ways=False)
-        packed = [PACKED[0], _LZ4, *PACKED[2:6], CEILING]
+        packed = [*PACKED[:6], CEILING]
         for dtype in ("uint8", "float32"):
             if arguments.only in (None, dtype):
                 race(arena, f"Packed, {dtype}", packed, replace(job, dtype=dtype), "tf.data TFRecords", both_ways=True)

@@ -36,10 +36,10 @@ class PerProcess(Generic[T]):
         self._by_process: dict[int, T] = {}
 
     def get(self) -> T:
-        process = os.getpid()
-        if process not in self._by_process:
-            self._by_process.setdefault(process, self._make())
-        return self._by_process[process]
+        try:
+            return self._by_process[os.getpid()]
+        except KeyError:
+            return self._by_process.setdefault(os.getpid(), self._make())
 
     def take(self) -> T | None:
         """Forget the value, and return it if this process had made one."""

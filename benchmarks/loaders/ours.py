@@ -56,17 +56,9 @@ def pack_lz4(job: Job) -> None:
     _pack(job, "pack_lz4", "lz4")
 
 
-def pack_raw(job: Job) -> None:
-    _pack(job, "pack_raw", "raw")
-
-
 def default_shards(job: Job) -> TFRecordSequence:
     return _shards(job, "pack_default")
 
 
 def lz4_shards(job: Job) -> TFRecordSequence:
     return _shards(job, "pack_lz4")
-
-
-def raw_shards(job: Job) -> TFRecordSequence:
-    return _shards(job, "pack_raw")

@@ -66,23 +66,23 @@ def _finish(job: Job, dataset: tf.data.Dataset, read: Callable[..., Pair] | None
     return dataset.prefetch(tf.data.AUTOTUNE)
 
 
-def _paths(job: Job) -> tf.data.Dataset:
+def paths(job: Job) -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices((list(job.workload.inputs), list(job.workload.targets)))
 
 
 def files(job: Job) -> tf.data.Dataset:
-    return _finish(job, _paths(job), lambda *paths: _decode(job, *map(tf.io.read_file, paths)))
+    return _finish(job, paths(job), lambda *pair: _decode(job, *map(tf.io.read_file, pair)))
 
 
-def fill_cache(job: Job, paths: tf.data.Dataset) -> tf.data.Dataset:
+def fill_cache(job: Job, pairs: tf.data.Dataset) -> tf.data.Dataset:
     def load(*pair: tf.Tensor) -> Pair:
         return tuple(tf.cast(pixels, tf.uint8) for pixels in _decode(job, *map(tf.io.read_file, pair)))
 
-    return paths.map(load, tf.data.AUTOTUNE).cache()
+    return pairs.map(load, tf.data.AUTOTUNE).cache()
 
 
 def cache(job: Job) -> tf.data.Dataset:
-    return _finish(job, fill_cache(job, _paths(job)), None)
+    return _finish(job, fill_cache(job, paths(job)), None)
 
 
 def _write(job: Job, folder: Path, encode: Callable[[np.ndarray, bool], bytes]) -> None:

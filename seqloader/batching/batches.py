@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,11 @@ from ..images.packed import Pixels
 from .buffers import BufferPool
 from .plan import BatchOrder
 from .replacing import Replacement, Substitutes
-from .samples import NOT_THE_FILES_FAULT, Draw, Form, SampleMaker
+from .samples import Draw, Form, SampleMaker
+from .writer import SampleWriter
+
+_Use = Callable[[Mapping[str, Pixels], int, int], None]
+_NOT_THE_FILES_FAULT = ("size", "transform")
 
 
 @dataclass
@@ -34,7 +37,7 @@ class BatchMaker:
     def forms(self, order: BatchOrder) -> dict[str, Form]:
         """The shape and dtype of every field. Where settings leave them open, the first sample read decides."""
 
-        def adopt(sample: Mapping[str, Pixels], row: int) -> None:
+        def adopt(sample: Mapping[str, Pixels], row: int, slot: int) -> None:
             self._forms = self.samples.forms_of(sample, row)
 
         if not self._forms:
@@ -49,37 +52,32 @@ class BatchMaker:
         return Batch(order, arrays, list(order.rows))
 
     def fill(self, batch: Batch, slots: range) -> None:
-        write = partial(self.samples.write, batch=batch.arrays, forms=self._forms)
+        writer = SampleWriter(self.samples, self._forms, batch.arrays, slots)
         for slot in slots:
             if batch.unwanted:
                 return
-            batch.rows[slot] = self._use_sample(batch.order, slot, partial(write, slot=slot), batch.replacements)
-        self.samples.write_tables(batch.rows[slots.start : slots.stop], batch.arrays, slots)
+            batch.rows[slot] = self._use_sample(batch.order, slot, writer.write, batch.replacements)
+        writer.finish(batch.rows[slots.start : slots.stop])
 
-    def _use_sample(
-        self,
-        order: BatchOrder,
-        slot: int,
-        use: Callable[[Mapping[str, Pixels], int], None],
-        replacements: list[Replacement],
-    ) -> int:
+    def _use_sample(self, order: BatchOrder, slot: int, use: _Use, replacements: list[Replacement]) -> int:
         """Give `use` the slot's sample, or a substitute's. Returns the row that it got."""
-        draw = Draw(order.seed, order.epoch, order.places[slot])
-        errors: list[SampleError] = []
-        for row in self._candidates(order.rows[slot], draw):
-            try:
-                use(self.samples.read(row, draw), row)
-            except SampleError as error:
-                if error.kind in NOT_THE_FILES_FAULT:
-                    raise
-                errors.append(error.at(row=row))
-                continue
-            replacements += (Replacement(e.row or 0, e.column, e.path, str(e), order.epoch, row) for e in errors)
+        row, draw = order.rows[slot], Draw(order.seed, order.epoch, order.places[slot])
+        if not (error := self._try(row, draw, slot, use)):
             return row
+        errors = [error]
+        for substitute in self._substitutes.candidates(row, draw) if self._substitutes else ():
+            if not (error := self._try(substitute, draw, slot, use)):
+                replacements += (Replacement.of(error, order.epoch, substitute) for error in errors)
+                return substitute
+            errors.append(error)
         errors[0].remedy = errors[0].remedy.rstrip(".") + self._error_hint
         raise errors[0].at()
 
-    def _candidates(self, row: int, draw: Draw) -> Iterator[int]:
-        yield row
-        if self._substitutes:
-            yield from self._substitutes.candidates(row, draw)
+    def _try(self, row: int, draw: Draw, slot: int, use: _Use) -> SampleError | None:
+        try:
+            use(self.samples.read(row, draw), row, slot)
+        except SampleError as error:
+            if error.kind in _NOT_THE_FILES_FAULT:
+                raise
+            return error.at(row=row)
+        return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,10 @@ class Replacement(NamedTuple):
     epoch: int
     replacement: int
 
+    @classmethod
+    def of(cls, error: SampleError, epoch: int, replacement: int) -> Replacement:
+        return cls(error.row or 0, error.column, error.path, str(error), epoch, replacement)
+
 
 class Substitutes:
     """The rows that may stand in for a bad one: those of its class, if the sampler goes by class."""
@@ -31,10 +34,11 @@ class Substitutes:
     def __init__(self, df: pd.DataFrame, class_column: str | None) -> None:
         self._codes = np.zeros(len(df), np.int8) if class_column is None else class_codes(df, class_column)[0]
 
-    def candidates(self, row: int, draw: Draw) -> Iterator[int]:
+    def candidates(self, row: int, draw: Draw) -> list[int]:
         others = np.flatnonzero(self._codes == self._codes[row])
         others = others[others != row]
-        yield from (draw.generator(Purpose.REPLACEMENT).choice(others, min(len(others), _MOST_TRIES), False).tolist())
+        rng = draw.generator(Purpose.REPLACEMENT)
+        return rng.choice(others, min(len(others), _MOST_TRIES), replace=False).tolist()
 
 
 class BadRows:

@@ -1,4 +1,4 @@
-"""One row as the arrays of all fields, written into its place in a batch."""
+"""One row as the arrays of all fields."""
 
 from __future__ import annotations
 
@@ -12,15 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, SeqloaderError
-from ..fields import ColumnField, Label, Layout, Mask, Noise, Picture, Values
+from ..fields import Label, Layout, Mask, Noise, Picture, Values
 from ..images import CHANNELS
-from ..images.packed import PackedPixels, Pixels, unpack
+from ..images.packed import Pixels, unpack
 from ..manifest import require_columns
 from ..sources import Source
 from ..transforms import Sample, Transform
 from .randomness import Purpose, generator
-
-NOT_THE_FILES_FAULT = ("size", "transform")
 
 
 class Form(NamedTuple):
@@ -53,6 +51,7 @@ class SampleMaker:
         earlier: SampleMaker | None = None,
     ) -> None:
         self.source, self.layout, self.transforms = source, layout, transforms
+        self._stored_names = [field.name for field in source.fields]
         self._noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
         self.tables: dict[str, Any] = {}
         for name, field in layout.fields.items():
@@ -73,8 +72,8 @@ class SampleMaker:
         return content.hexdigest()[:16]
 
     def read(self, row: int, draw: Draw) -> Mapping[str, Pixels]:
-        """The sample, with pixels in their stored dtype. Without transforms, `tables` are left to `write_tables`."""
-        values = {field.name: value for field, value in zip(self.source.fields, self.source.read(row), strict=True)}
+        """The sample, with pixels in their stored dtype. Without transforms, `tables` are left out."""
+        values = dict(zip(self._stored_names, self.source.read(row)))  # noqa: B905  (The keyword is slow.)
         for noise in self._noises:
             values[noise.name] = noise._draw(draw.generator(Purpose.NOISE, zlib.crc32(noise.name.encode())))
         return self._transformed(values, row, draw) if self.transforms else values
@@ -123,61 +122,6 @@ class SampleMaker:
             dtype = np.dtype(field.dtype) if isinstance(field, Picture) else value.dtype
             forms[name] = Form(value.shape, dtype, row)
         return forms
-
-    def write(
-        self,
-        sample: Mapping[str, Pixels],
-        row: int,
-        batch: Mapping[str, np.ndarray],
-        slot: int,
-        forms: dict[str, Form],
-    ) -> None:
-        for name, value in sample.items():
-            field, out = self.layout.fields[name], batch[name][slot, ...]
-            if value.shape != out.shape:
-                raise self._differs(name, row, value, forms[name])
-            try:
-                if isinstance(value, PackedPixels) and value.dtype == out.dtype and out.dtype.kind != "f":
-                    value.unpack_into(out)
-                elif isinstance(field, Picture):
-                    field._write(out, unpack(value))
-                elif np.can_cast(value.dtype, out.dtype):
-                    out[...] = unpack(value)
-                else:
-                    raise self._differs(name, row, value, forms[name])
-            except SampleError as error:
-                raise error.at(path=self._path(name, row), row=row, column=self._column(name)) from None
-
-    def write_tables(self, rows: list[int], batch: Mapping[str, np.ndarray], slots: range) -> None:
-        if not self.transforms:
-            for name, table in self.tables.items():
-                batch[name][slots.start : slots.stop] = table[rows]
-
-    def _differs(self, name: str, row: int, value: Pixels, form: Form) -> SampleError:
-        is_picture = isinstance(self.layout.fields[name], Picture)
-        found, expected = (
-            "×".join(
-                map(
-                    str,
-                    item.shape[:2] if len(item.shape) == 3 and item.shape[2] == form.shape[-1] else item.shape,
-                )
-            )
-            if is_picture
-            else f"{item.dtype} of the shape {item.shape}"
-            for item in (value, form)
-        )
-        after = " after the transforms" * bool(self.transforms)
-        cause = f"is {found}{after}, but {self._path(name, form.row)} in row {form.row} is {expected}"
-        remedy = "Pass size=(height, width) to resize them." if is_picture else "Give every row one shape and dtype."
-        return SampleError(cause, remedy, kind="size", path=self._path(name, row), row=row, column=self._column(name))
-
-    def _path(self, name: str, row: int) -> str:
-        field = self.layout.fields[name]
-        in_source = isinstance(field, ColumnField) and field in self.source.fields
-        return self.source.path(field, row) if in_source else "the value"  # type: ignore[arg-type]
-
-    def _column(self, name: str) -> str:
-        return getattr(self.layout.fields[name], "column", name)
 
 
 def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:

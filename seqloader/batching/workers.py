@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .batches import Batch, BatchMaker
 from .buffers import BufferPool
+from .heap import reserve_working_memory
 from .plan import BatchOrder
 
 
@@ -27,7 +28,7 @@ class Workers:
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._pool = ThreadPoolExecutor(threads, "seqloader")
+        self._pool = ThreadPoolExecutor(threads, "seqloader", reserve_working_memory)
         self._buffers = BufferPool()
         self._lock = threading.Lock()
         # Keyed by all that decides a batch, so that look-ahead can be wasted but never wrong.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -11,6 +13,7 @@ from .settings import Color
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
+@cache
 def white_level(dtype: np.dtype) -> float:
     return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
 
@@ -41,6 +44,7 @@ def to_rgba(pixels: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(to_rgb(pixels), cv2.COLOR_RGB2RGBA)
 
 
+@cache
 def background_pixel(background: Color, channels: int, dtype: np.dtype) -> np.ndarray:
     """What fills the space around a picture: the background, or transparency where there is an alpha."""
     levels = np.array([[background]], np.uint8)

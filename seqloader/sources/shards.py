@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,16 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, SampleError, StorageError, listed
 from ..fields import ColumnField, Field, Picture, Values
-from ..images import Decoded, decode, prepare
-from ..images.decoded import check_dimensions
-from ..images.packed import PackedPixels, Pixels, unpack
+from ..images import Decoded, prepare
+from ..images.packed import Pixels
 from ..manifest import path_cells, require_columns, require_rows
-from ..tfrecord.example import Feature, parse_example
-from ..tfrecord.metadata import ORIGINAL, StoredPicture
+from ..tfrecord.example import parse_example, parse_message
+from ..tfrecord.metadata import StoredPicture
 from ..tfrecord.records import RECORD_COLUMN, RecordSet
 from . import foreign
 from .base import Source, identity_of_paths
 from .files import PairWarnings
-from .stored import match_picture, remaining_settings
+from .stored import match_picture, picture_reader
 
 
 class ShardSource(Source):
@@ -41,7 +41,6 @@ class ShardSource(Source):
             elif isinstance(field, Picture):
                 self.settings[field.name] = field._pixel_settings(size, fit or "stretch")
                 self.shape_keys[field.name] = foreign.ShapeKeys.find(field.column, records.keys)
-        self._keys = {key for picture in self.stored.values() for key in _needed_keys(picture)} or None
         self._record_of = np.arange(len(records))
         self._stamp_prefixes = [f"{field} {self.settings.get(field.name)} " for field in self.fields]
         self._warnings = PairWarnings()
@@ -64,9 +63,10 @@ class ShardSource(Source):
             return []
         field, values, decoded_pictures = self.fields[0], [], []
         try:
-            features = parse_example(self.records.read(self._record_of.item(row)), self._keys)
-            for field in self.fields:
-                value = self._read_field(features, field)
+            data = self.records.read(self._record_of.item(row))
+            features = parse_message(data).features.feature if self.stored else parse_example(data)
+            for field, read in self._readers:
+                value = read(features)
                 if isinstance(value, Decoded):
                     decoded_pictures.append((value, self.settings[field.name], field))
                     value = prepare(value, self.settings[field.name])
@@ -77,22 +77,20 @@ class ShardSource(Source):
             self._warnings.look_at(decoded_pictures, lambda field: f"{field.column!r} in {self.path(field, row)}")
         return values
 
-    def _read_field(self, features: Mapping[str, Feature], field: ColumnField) -> Pixels | Decoded:
-        picture = self.stored.get(field.name)
-        if picture is None:
-            if isinstance(field, Picture):
-                return foreign.read_picture(features, field, self.settings[field.name], self.shape_keys[field.name])
-            assert isinstance(field, Values)
-            return foreign.read_values(features, field)
-        data = features[picture.key].values[0]
-        if picture.codec == ORIGINAL:
-            return decode(data)
-        shape = picture.shape or tuple(features[picture.shape_key].values)
-        check_dimensions(shape[0], shape[1])
-        dtype = np.dtype(picture.dtype or features[picture.dtype_key].values[0].decode())
-        packed = PackedPixels(picture.codec, data, shape, dtype)
-        remaining = remaining_settings(picture.settings, self.settings[field.name])
-        return packed if remaining is None else prepare(Decoded(unpack(packed)), remaining)
+    @cached_property
+    def _readers(self) -> list[tuple[ColumnField, Callable[[Any], Pixels | Decoded]]]:
+        return [(field, self._reader(field)) for field in self.fields]
+
+    def _reader(self, field: ColumnField) -> Callable[[Any], Pixels | Decoded]:
+        if not isinstance(field, Picture):
+            return partial(foreign.read_values, field=field)  # type: ignore[arg-type]
+        settings = self.settings[field.name]
+        if field.name in self.stored:
+            return picture_reader(self.stored[field.name], settings)
+        return partial(foreign.read_picture, field=field, settings=settings, shape_keys=self.shape_keys[field.name])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_readers"}
 
     def stamps(self, row: int) -> list[tuple[str, str]]:
         record = self._record_of.item(row)
@@ -133,7 +131,3 @@ class ShardSource(Source):
 
     def close(self) -> None:
         self.records.close()
-
-
-def _needed_keys(picture: StoredPicture) -> list[str]:
-    return [picture.key] + [picture.shape_key] * (not picture.shape) + [picture.dtype_key] * (not picture.dtype)

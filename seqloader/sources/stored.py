@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from ..errors import ConfigError, listed
 from ..fields import Picture
-from ..images import PixelSettings
+from ..images import Decoded, PixelSettings, decode, prepare
+from ..images.decoded import check_dimensions
+from ..images.packed import PackedPixels, Pixels, unpack
 from ..tfrecord.metadata import ORIGINAL, Metadata, StoredPicture
 
 
@@ -45,6 +50,27 @@ def _differences(stored: PixelSettings, asked: PixelSettings) -> dict[str, tuple
     elif stored.fit != "pad":
         stored = replace(stored, ignore_id=asked.ignore_id)
     return {name: (value, other) for name, value in asdict(stored).items() if value != (other := getattr(asked, name))}
+
+
+def picture_reader(picture: StoredPicture, asked: PixelSettings) -> Callable[[Any], Pixels | Decoded]:
+    """A function from a record's feature map to the picture. It runs for every sample, so it decides little."""
+    key, codec, shape = picture.key, picture.codec, picture.shape
+    remaining = remaining_settings(picture.settings, asked)
+    dtype = None if picture.dtype is None else np.dtype(picture.dtype)
+
+    def packed_alike(features: Any) -> PackedPixels:
+        return PackedPixels(codec, features[key].bytes_list.value[0], shape, dtype)  # type: ignore[arg-type]
+
+    def packed(features: Any) -> Pixels:
+        own_shape = tuple(features[picture.shape_key].int64_list.value)
+        check_dimensions(*own_shape[:2])
+        own_dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
+        pixels = PackedPixels(codec, features[key].bytes_list.value[0], own_shape, own_dtype)
+        return pixels if remaining is None else prepare(Decoded(unpack(pixels)), remaining)
+
+    if codec == ORIGINAL:
+        return lambda features: decode(features[key].bytes_list.value[0])
+    return packed_alike if shape and dtype is not None and remaining is None else packed
 
 
 def remaining_settings(stored: PixelSettings, asked: PixelSettings) -> PixelSettings | None:

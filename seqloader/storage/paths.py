@@ -62,7 +62,7 @@ def filesystem(url: str) -> tuple[Any, str]:
         options: dict[str, Any] = {"use_listings_cache": False} if url.startswith(("s3", "gs", "gcs")) else {}
         if url.startswith("s3"):
             configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-            options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, **configured}
+            options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}
         return fsspec.core.url_to_fs(url, **options)
     except ImportError as error:
         extra = "s3" if url.startswith("s3") else "remote"

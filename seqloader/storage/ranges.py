@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import threading
-from contextlib import suppress
+import weakref
 from typing import IO
 
 from ..concurrency import PerProcess
+from .page_cache import read_if_cached
 from .paths import is_url
 from .reading import read_range
 from .retry import retrying
+from .signed import SignedRanges
 
 _MOST_OPEN_FILES = 64
 _SEEK_LOCK = threading.Lock()
@@ -22,7 +24,7 @@ def read_at(file: IO[bytes], start: int, length: int) -> bytes:
         with _SEEK_LOCK:
             file.seek(start)
             return file.read(length)
-    data = os.pread(file.fileno(), length, start)
+    data = read_if_cached(file.fileno(), start, length) or os.pread(file.fileno(), length, start)
     while len(data) < length and (more := os.pread(file.fileno(), length - len(data), start + len(data))):
         data += more
     return data
@@ -33,10 +35,7 @@ class _OpenFile:
 
     def __init__(self, path: str) -> None:
         self.file = open(path, "rb", buffering=0)  # noqa: SIM115
-
-    def __del__(self) -> None:
-        with suppress(AttributeError, OSError):
-            self.file.close()
+        weakref.finalize(self, self.file.close)
 
 
 class RangeReader:
@@ -44,10 +43,16 @@ class RangeReader:
 
     def __init__(self) -> None:
         self._open_files: PerProcess[dict[str, _OpenFile]] = PerProcess(dict)
+        self._signed = PerProcess(SignedRanges)
 
     def read(self, path: str, start: int, length: int) -> bytes:
+        if opened := self._open_files.get().get(path):
+            try:
+                return read_at(opened.file, start, length)
+            except OSError:
+                pass  # Tried again below, with care.
         if is_url(path):
-            return read_range(path, start, length)
+            return self._signed.get().read(path, start, length) or read_range(path, start, length)
         return retrying(lambda: self._read_local(path, start, length), "read", path)
 
     def _read_local(self, path: str, start: int, length: int) -> bytes:
@@ -65,3 +70,4 @@ class RangeReader:
 
     def close(self) -> None:
         self._open_files.take()
+        self._signed.take()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,8 +39,8 @@ class Feature(NamedTuple):
 def serialize_example(features: Mapping[str, Feature]) -> bytes:
     message = ExampleMessage()
     for key, feature in features.items():
-        getattr(message.features.feature.add(key=key).value, feature.kind).value.extend(feature.values)
-    return bytes(message.SerializeToString())
+        getattr(message.features.feature[key], feature.kind).value.extend(feature.values)
+    return bytes(message.SerializeToString(deterministic=True))
 
 
 def parse_message(data: bytes) -> Any:
@@ -50,17 +50,15 @@ def parse_message(data: bytes) -> Any:
         raise ShardError("holds data that is not a tf.train.Example", "Read it with tf.data.") from None
 
 
-def features_of(message: Any, keys: Collection[str] | None = None) -> dict[str, Feature]:
+def features_of(message: Any) -> dict[str, Feature]:
     features = {}
-    for entry in message.features.feature:
-        if keys is None or entry.key in keys:
-            lists = entry.value.ListFields()
-            features[entry.key] = Feature(lists[0][0].name, lists[0][1].value) if lists else Feature("", ())
+    for key, feature in message.features.feature.items():
+        lists = feature.ListFields()
+        features[key] = Feature(lists[0][0].name, lists[0][1].value) if lists else Feature("", ())
     return features
 
 
-def parse_example(data: bytes, keys: Collection[str] | None = None) -> dict[str, Feature]:
-    """The features of a record, or only those among `keys`."""
+def parse_example(data: bytes) -> dict[str, Feature]:
     message = parse_message(data)
     if message.HasField("feature_lists"):
         lists = listed(entry.key for entry in message.feature_lists.feature_list)
@@ -69,7 +67,7 @@ def parse_example(data: bytes, keys: Collection[str] | None = None) -> dict[str,
             "can be read",
             "Parse them with tf.io.parse_sequence_example.",
         )
-    return features_of(message, keys)
+    return features_of(message)
 
 
 def serialize_tensor(array: np.ndarray) -> bytes:

@@ -16,8 +16,8 @@ _MESSAGES: dict[str, list[tuple[str, int, Any]]] = {
         ("float_list", 2, "FloatList"),
         ("int64_list", 3, "Int64List"),
     ],
-    "Entry": [("key", 1, "string"), ("value", 2, "Feature")],
-    "Features": [("feature", 1, ["Entry"])],
+    "Features": [("feature", 1, ["Features.FeatureEntry"])],
+    "Features.FeatureEntry": [("key", 1, "string"), ("value", 2, "Feature")],  # Nested, it declares a map.
     "ListEntry": [("key", 1, "string")],
     "FeatureLists": [("feature_list", 1, ["ListEntry"])],
     # A SequenceExample is an Example with a second field.
@@ -32,7 +32,11 @@ def _build_pool() -> Any:
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="seqloader.proto", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
+        if "." in message_name:
+            message = file.message_type[-1].nested_type.add(name=message_name.split(".")[1])
+            message.options.map_entry = True
+        else:
+            message = file.message_type.add(name=message_name)
         for name, number, declared in fields:
             repeats = isinstance(declared, list)
             type_name = declared[0] if repeats else declared

@@ -1,0 +1,36 @@
+"""Reading what the page cache holds without giving up the GIL.
+
+Such a read takes microseconds, but under `fit` getting the GIL back takes far longer: a fifth of the speed of
+shards. Linux can refuse a read that would have to wait, so holding the GIL never stalls other threads.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from typing import Any
+
+_MOST_BYTES = 512 << 10
+
+
+def _find_preadv2() -> Any:
+    if not hasattr(os, "RWF_NOWAIT") or ctypes.sizeof(ctypes.c_long) != 8:
+        return None
+    function = getattr(ctypes.PyDLL(None), "preadv2", None)
+    if function:
+        function.argtypes = ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_long, ctypes.c_int
+        function.restype = ctypes.c_ssize_t
+    return function
+
+
+_preadv2 = _find_preadv2()
+
+
+def read_if_cached(descriptor: int, start: int, length: int) -> bytes | None:
+    """All `length` bytes from `start`, or None if they cannot be had at once."""
+    if _preadv2 is None or not 0 < length <= _MOST_BYTES:
+        return None
+    buffer = bytearray(length)
+    vector = struct.pack("PN", ctypes.addressof(ctypes.c_char.from_buffer(buffer)), length)
+    return bytes(buffer) if _preadv2(descriptor, vector, 1, start, os.RWF_NOWAIT) == length else None
