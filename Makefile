@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+
+.PHONY: demo test test-all lint bench
+
+demo: $(VENV)/.ready
+	$(VENV)/bin/seqloader demo $(if $(DATA),--data "$(DATA)")
+
+test: $(VENV)/.ready
+	$(VENV)/bin/python -m pytest -m "not slow"
+
+test-all: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: $(BENCH_VENV)/.peers
+	$(BENCH_VENV)/bin/python -m benchmarks.peers
+
+%/.ready: setup.cfg
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --editable ".[test]"
+	@echo "Compiling the fast PNG decoder. This takes a few minutes, once."
+	$*/bin/python -m pip install --quiet --editable ".[fast]" || echo "It did not build, so the plain decoder runs."
+	touch $@
+
+.PRECIOUS: %/.ready
+
+$(VENV)/.dev: $(VENV)/.ready
+	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Each peer on its own: one that does not install is reported as missing, and the others still run.
+$(BENCH_VENV)/.peers: $(BENCH_VENV)/.ready benchmarks/peers.txt
+	$(BENCH_VENV)/bin/python -m pip install --quiet --editable ".[s3]" matplotlib
+	grep -v '^#' benchmarks/peers.txt | while read -r peer; do \
+		$(BENCH_VENV)/bin/python -m pip install --quiet $$peer || echo "$$peer did not install."; \
+	done
+	touch $@
