@@ -10,7 +10,8 @@ from collections.abc import Collection, Hashable, Iterable
 from itertools import islice
 from numbers import Integral
 
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:[^\s@]*@|(?<=://)[^/\s@]*@")
+# Not a port before a path with an @ in it, and not Azure's container@account.
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:(?!\d+/)[^\s@]*@|(?<=://)[^/\s@]*@(?![\w.]+\.core\.windows\.net)")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 

@@ -128,10 +128,10 @@ class Episodes(_ByClass):
                 f"{self} needs {self.ways} classes with at least {needed} rows each, but only {len(usable)} of "
                 f"the {len(classes)} classes have that many. Lower ways, shots or queries."
             )
-        drawn = self._disjoint_episodes(usable, rng)
-        while len(drawn) < (self.episodes or 0):
-            drawn += self._disjoint_episodes([rng.permutation(rows) for rows in usable], rng)
-        episodes = np.array(drawn[: self.episodes])
+        drawn = [self._disjoint_episodes(usable, rng)]
+        while len(drawn) * len(drawn[0]) < (self.episodes or 0):
+            drawn.append(self._disjoint_episodes([rng.permutation(rows) for rows in usable], rng))
+        episodes = np.concatenate(drawn)[: self.episodes]
 
         small = [name for name, rows in classes.items() if len(rows) < needed]
         left_over = 0 if self.episodes else sum(len(rows) for rows in usable) - episodes.size
@@ -142,19 +142,22 @@ class Episodes(_ByClass):
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
 
-    def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> list[list[np.ndarray]]:
-        """Always draws from the classes that have most left, which leaves the fewest rows over."""
+    def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """(episodes, ways, rows). It always draws from the classes that have most left, so that few rows stay over."""
         needed = self.shots + self.queries
-        heap = [(-(len(rows) // needed), rng.random(), number) for number, rows in enumerate(classes)]
+        groups = [rows[: len(rows) - len(rows) % needed].reshape(-1, needed) for rows in classes]
+        counts = [len(group) for group in groups]
+        ends, tie_breakers = np.cumsum(counts).tolist(), iter(rng.random(sum(counts)).tolist())
+        heap = [(-count, next(tie_breakers), end) for count, end in zip(counts, ends, strict=True)]
         heapq.heapify(heap)
-        episodes = []
+        chosen = []
         while len(heap) >= self.ways:
-            chosen = sorted((heapq.heappop(heap) for _ in range(self.ways)), key=lambda _: rng.random())
-            episodes.append([classes[number][(-left - 1) * needed :][:needed] for left, _, number in chosen])
-            for left, _, number in chosen:
-                if left < -1:
-                    heapq.heappush(heap, (left + 1, rng.random(), number))
-        return [episodes[position] for position in rng.permutation(len(episodes))]
+            for minus_left, _, end in [heapq.heappop(heap) for _ in range(self.ways)]:
+                chosen.append(end + minus_left)
+                if minus_left < -1:
+                    heapq.heappush(heap, (minus_left + 1, next(tie_breakers), end))
+        episodes = rng.permutation(rng.permuted(np.reshape(chosen, (-1, self.ways)), axis=1))
+        return np.concatenate(groups)[episodes]
 
 
 def class_codes(df: pd.DataFrame, column: str) -> tuple[np.ndarray, list[Any]]:

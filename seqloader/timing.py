@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .batching import Feed, parse_options
+from .concurrency import usable_cores
 from .errors import SampleError
 from .fields import Layout, Mask, Picture
 from .images import decode, prepare, read_image_file
@@ -32,7 +33,7 @@ _SECONDS_FOR_EACH_SOURCE = 1.0
 @dataclass(frozen=True)
 class Timing:
     rows: int
-    threads: int
+    cores: int
     decoder: str
     stage_microseconds: dict[str, float]  # for one row, on one core
     rows_per_second: dict[str, float]  # by source
@@ -45,7 +46,7 @@ class Timing:
             [
                 f"One row on one core (PNG decoder: {self.decoder}):",
                 *(f"  {name:<10}{us:>9,.0f} µs {us / total:>5.0%}" for name, us in self.stage_microseconds.items()),
-                f"Rows a second on {self.threads} threads, from {self.rows:,} rows that were read before:",
+                f"Rows a second on {self.cores} cores, from {self.rows:,} rows that were read before:",
                 *(
                     f"  {name:<16}{rate:>9,.0f} {rate / from_files:>6.1f}×"
                     for name, rate in self.rows_per_second.items()
@@ -62,7 +63,7 @@ def time_loading(
     df = df.sample(most_rows, random_state=0) if len(df) > most_rows else df
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
     files = FileSource(df, fields, size, "stretch")
-    feed = Feed(files, layout, parse_options(32, "train", transform=list(transforms), seed=0))
+    options = parse_options(32, "train", transform=list(transforms), seed=0)
     stages, file_bytes = _time_stages(files, layout, transforms)  # First, while the files may still be cold.
     with tempfile.TemporaryDirectory() as folder:
         shards = write_shards(df[list(files.paths)], folder, size=size, fields=tuple(fields))
@@ -71,9 +72,9 @@ def time_loading(
             'cache="memory"': cached(files, "memory", None),
             "shards": ShardSource(RecordSet(folder), fields, size, None),
         }
-        rates = {name: _rate(Feed(source, layout, feed.options)) for name, source in sources.items()}
+        rates = {name: _rate(Feed(source, layout, options)) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
-    return Timing(len(df), feed.threads, decoder_name(), stages, rates, file_bytes, shard_bytes)
+    return Timing(len(df), usable_cores(), decoder_name(), stages, rates, file_bytes, shard_bytes)
 
 
 def _time_stages(source: FileSource, layout: Layout, transforms: Sequence[Transform]) -> tuple[dict[str, float], float]:

@@ -159,9 +159,13 @@ def test_mirrored_strategy_through_fit(manifest):
             model = Watcher([keras.Input((8, 8, 3)), keras.layers.Dense(1)])
             model.compile("sgd", "mse")
         mark = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: (epochs.append(seen[:]), seen.clear()))
-        model.fit(sl.DataSequence(sl.load_manifest(sys.argv[1]), 8), epochs=2, verbose=0, callbacks=[mark])
+        sequence = sl.DataSequence(sl.load_manifest(sys.argv[1]), 8)
+        sequence.indexes = range(16)
+        model.fit(sequence, verbose=0, callbacks=[mark])
+        model.fit(sequence, epochs=2, verbose=0, callbacks=[mark])
         print(json.dumps(epochs))
     """
-    first, second = json.loads(output_of(script, manifest))
+    chosen, first, second = json.loads(output_of(script, manifest))
+    assert sorted(chosen) == list(range(16))
     assert sorted(first) == sorted(second) == list(range(43))
     assert first != second

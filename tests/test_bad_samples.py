@@ -83,6 +83,15 @@ def test_a_damaged_record_is_replaced_too(df, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*takes its place")
+def test_each_record_of_a_lost_shard_counts_as_a_bad_row(df, tmp_path):
+    shards = sl.write_shards(df, tmp_path / "shards", shard_size=12)
+    sequence = sl.TFRecordSequence(tmp_path / "shards", 4, on_error="replace")
+    os.remove(shards[0])
+    with pytest.raises(sl.SampleError, match="more than max_bad_rows=8"):
+        list(sequence)
+
+
+@pytest.mark.filterwarnings("ignore:.*takes its place")
 def test_replacing_stops_when_too_many_rows_are_bad(df):
     for path in df.Model[:10]:
         os.remove(path)

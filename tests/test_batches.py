@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import keras
@@ -77,6 +78,22 @@ def test_a_second_pass_without_an_epoch_end_warns_once(df):
     with pytest.warns(sl.SeqloaderWarning, match="on_epoch_end") as caught:
         assert epoch_numbers(sequence) == epoch_numbers(sequence) == first
     assert len(caught) == 1
+
+
+def test_a_loop_that_calls_both_hooks_and_stops_early_gets_new_epochs(df):
+    sequence, seen = sl.DataSequence(df, 8), []
+    for _ in range(3):
+        sequence.on_epoch_begin()
+        seen.append(tuple(epoch_numbers(islice(sequence, 2))))
+        sequence.on_epoch_end()
+    assert [len(numbers) for numbers in set(seen)] == [16] * 3
+
+
+def test_update_reaches_a_validation_loop_that_never_ends_an_epoch(df):
+    sequence = sl.DataSequence(df, 8, "val")
+    list(sequence)
+    sequence.update(df[:3])
+    assert epoch_numbers(sequence) == [0, 1, 2]
 
 
 def test_held_batches_and_their_views_are_aligned_and_never_overwritten(make_sequence, df):
@@ -219,6 +236,8 @@ def test_update_waits_for_the_next_epoch(make_sequence, df):
         ({"targets": sl.Mask("Wireframe"), "fit": "pad"}, "ignore_id"),
         ({"sampler": sl.Shuffle}, "sampler takes a function"),
         ({"sampler": lambda df, epoch, rng: df.Id > 3}, "list of row positions"),
+        ({"sampler": lambda df: [0]}, "sampler takes a function"),
+        ({"cache": "simplecache::memory://a"}, "chain of URLs"),
         ({"transform": sl.RandomFlip}, "transform takes a function"),
         ({"on_error": "skip"}, "'raise', 'replace'"),
         ({"cache": True}, 'cache must be "memory"'),

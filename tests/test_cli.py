@@ -119,8 +119,9 @@ def test_only_training_imports_tensorflow(parts, tmp_path):
         parts, folder = sys.argv[1:]
         os.chdir(folder)
         assert main(["build", parts, "-o", "a.pkl"]) == 0
-        for line in ["split a.pkl", "check a.pkl", "stats a.pkl", "pack a.pkl -o s", "inspect s", "show a.pkl", "bench a.pkl"]:
-            assert main(line.split()) == 0
+        for command in ("split", "check", "stats", "pack -o shards", "show", "bench"):
+            assert main([*command.split(), "a.pkl"]) == 0
+        assert main(["inspect", "shards"]) == 0
         [getattr(sl, name) for name in sl.__all__ if not name.endswith(("Sequence", "dataset"))]
         print([name for name in ("tensorflow", "keras") if name in sys.modules])
     """

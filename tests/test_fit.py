@@ -98,8 +98,33 @@ def test_subclasses_change_what_fit_sees(df):
     assert epochs == [planned(df, 0), planned(df, 1)]
 
 
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place):
+    class Reversing(sl.DataSequence):
+        def on_epoch_end(self):
+            if in_place:
+                self.indexes[:] = self.indexes[::-1].copy()
+            else:
+                self.indexes = self.indexes[::-1]
+
+    model = Recorder()
+    first, second, third = model.fit_epochs(
+        Reversing(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3, shuffle=False
+    )
+    assert first == second[::-1] == third
+    assert len(set(model.facts()[:, 1])) == 3 * 48
+
+
+def test_looking_at_batches_in_a_callback_does_not_count_as_training(df):
+    sequence, states = sl.DataSequence(df, 8), []
+    look = after_each_epoch(lambda epoch: (sequence[0], list(sequence), states.append(sequence.state_dict())))
+    Recorder().fit(sequence, epochs=2, verbose=0, callbacks=[look])
+    assert [(state["epoch"], state["step"]) for state in states] == [(1, 0), (2, 0)]
+
+
 def test_indexes_set_before_fit_are_the_first_epoch(df):
     sequence = sl.DataSequence(df, 8)
+    Recorder().fit(sequence, steps_per_epoch=2, verbose=0)
     sequence.indexes = ALL[::-1]
     assert Recorder().fit_epochs(sequence, shuffle=False) == [ALL[::-1]]
 
@@ -224,3 +249,4 @@ def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
         assert len(Recorder().fit_epochs(sequence, shuffle=False)[0]) == 24
     with pytest.raises(Exception, match=r"Row 20.*would misalign"):
         Recorder().predict(sequence, verbose=0)
+    assert len(list(sequence)) == 6

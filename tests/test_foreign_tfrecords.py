@@ -194,7 +194,7 @@ def test_a_gap_in_numbered_shards_is_noticed(tmp_path):
 
 def test_wrong_keys_and_lengths_are_explained(tmp_path):
     path = write(tmp_path / "data", [{"img": bytes(50), "label": 1}])
-    with pytest.raises(sl.ConfigError, match="no key 'Model'. Their keys are 'img', 'label'"):
+    with pytest.raises(sl.ConfigError, match=r"no key 'Model'\. Their keys are 'img', 'label'"):
         sl.TFRecordSequence(path)
     with pytest.raises(sl.SampleError, match=r"record 0.*holds 50 bytes, but uint8 pixels.*take 48"):
         sl.TFRecordSequence(path, inputs=sl.Image("img", size=4), targets=None)[0]

@@ -269,6 +269,13 @@ def test_mask_values_and_colours_are_mapped_on_request(tmp_path):
     assert one_field(sl.Mask("M"), save(tmp_path / "bits.png", np.array([[False, True]]))).ravel().tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
+def test_a_threshold_applies_to_the_gray_that_a_viewer_shows(tmp_path, mode):
+    image = Image.fromarray(np.array([[255, 0, 255]], np.uint8))
+    path = save(tmp_path / "a.png", image.quantize(2) if mode == "P" else image.convert(mode))
+    assert one_field(sl.Mask("M", threshold=127), path).ravel().tolist() == [1, 0, 1]
+
+
 def test_jpeg_masks_warn_once(tmp_path):
     paths = [save(tmp_path / f"{number}.jpg", RANDOM[..., 0]) for number in range(3)]
     with pytest.warns(sl.SeqloaderWarning, match="is a JPEG") as caught:

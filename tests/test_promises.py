@@ -104,7 +104,12 @@ def test_a_state_of_format_1_resumes(shards_v1):
     transform = [sl.RandomFlip(), sl.RandomAffine(), sl.RandomRotate90(), sl.RandomCrop(2), sl.ColorJitter()]
     targets = sl.Label("Class"), sl.Values("Third"), sl.Noise(1)
     sequence = sl.TFRecordSequence(
-        shards_v1, 2, inputs=FIELDS_V1["inputs"][0], targets=targets, sampler=sl.ClassRuns("Class", 3), transform=transform
+        shards_v1,
+        2,
+        inputs=FIELDS_V1["inputs"][0],
+        targets=targets,
+        sampler=sl.ClassRuns("Class", 3),
+        transform=transform,
     )
     sequence.load_state_dict(stored["state"])
     rest = [[thirds.tolist(), noise.ravel().tolist()] for _, (_, thirds, noise) in sequence]

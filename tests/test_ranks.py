@@ -80,6 +80,13 @@ def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, st
     assert len(seen) == len(set(seen)) == (rows if len(set(worlds)) > 1 else rows - rows % worlds[0])
 
 
+def test_rows_that_cannot_be_dealt_after_a_resume_are_counted():
+    before = ranks(8, 2, 3)[0]
+    ids(before, 1)
+    with pytest.warns(sl.SeqloaderWarning, match="2 rows sit out"):
+        ranks(8, 3, 1)[0].load_state_dict(before.state_dict())
+
+
 def test_episodes_stay_whole_across_a_change_of_world_size():
     sampler = sl.Episodes("Class", 2, 1, 1)
     before, after = ranks(64, 2, 4, sampler=sampler), ranks(64, 3, 4, sampler=sampler)

@@ -4,7 +4,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from painted import assert_same, epoch_numbers, flat, random_manifest
+from painted import assert_same, epoch_numbers, flat, random_manifest, save
+from PIL import Image
 from recording import Recorder
 
 import seqloader as sl
@@ -64,6 +65,28 @@ def test_any_sequence_as_a_dataset_moves_on_with_each_pass(make_sequence, df):
         assert ids == list(reference.indexes)
         reference.on_epoch_end()
     assert_same(next(iter(dataset)), reference[0])
+
+
+def test_a_dataset_never_changes_its_length_silently(df):
+    sequence = sl.DataSequence(df[:16], 8)
+    dataset = sequence.to_tf_dataset()
+    sequence.update(df)
+    with pytest.raises(tf.errors.OpError, match="has 6 batches, but the dataset was made with 2"):
+        next(iter(dataset))
+    sequence[0]
+    sequence.load_state_dict(sequence.state_dict())
+    with pytest.warns(sl.SeqloaderWarning, match="rest of a resumed epoch"):
+        dataset = sequence.to_tf_dataset()
+    assert [len(list(dataset)) for _ in range(2)] == [5, 6]
+
+
+def test_one_turned_photo_among_many_is_refused(df, tmp_path):
+    exif = Image.Exif()
+    exif[274] = 3
+    df.loc[1, "Model"] = save(tmp_path / "turned.jpg", np.zeros((8, 8, 3), np.uint8), exif=exif)
+    sl.write_shards(df, tmp_path / "set", codec="original")
+    with pytest.raises(sl.ConfigError, match="EXIF"):
+        sl.tfrecord_dataset(tmp_path / "set")
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -20,7 +20,7 @@ from ..sources import Source
 from .batches import Batch, BatchMaker
 from .options import Options
 from .plan import Plan, Stretch
-from .replacing import BadRows, Substitutes
+from .replacing import ONLY_IN_TRAINING, BadRows, Substitutes
 from .samples import SampleMaker
 from .workers import Workers
 
@@ -39,6 +39,7 @@ class Epoch:
     position: int = 0  # the batches of the plan that are done
     started: bool = False
     permuted: bool = False  # its batches are being read out of order
+    prefetched: bool = False  # tf.data reads it, ahead of training
     full_passes: int = 0
 
     @property
@@ -73,6 +74,11 @@ class Feed:
     def df(self) -> pd.DataFrame:
         return self.source.df
 
+    @property
+    def newest_maker(self) -> BatchMaker:
+        """That of a waiting update, or else the current one."""
+        return self._pending or self.epoch.maker
+
     def use_threads(self, threads: int) -> None:
         self.threads = threads
         enough = max(_LEAST_LOOK_AHEAD, -(-2 * threads // self.planner.batch_size))
@@ -81,31 +87,31 @@ class Feed:
 
     def _batch_maker(self, samples: SampleMaker) -> BatchMaker:
         if not self.planner.training:
-            why = f'. on_error="replace" does not apply in mode {self.options.mode!r}: it would misalign results.'
-            return BatchMaker(samples, None, why if self.options.replace_bad_rows else ".")
+            return BatchMaker(samples, None, f". {ONLY_IN_TRAINING}" if self.options.replace_bad_rows else ".")
         if not self.options.replace_bad_rows:
             return BatchMaker(samples, None, ', or pass on_error="replace".')
         substitutes = Substitutes(samples.source.df, class_column(self.planner.sampler))
         return BatchMaker(samples, substitutes, ". Too many rows are bad: no good one was found to replace it.")
 
     def plan_epoch(self, number: int) -> Epoch:
-        maker = self._pending or self.epoch.maker
+        maker = self.newest_maker
         plan = self.planner.plan(maker.samples.source.df, number)
         return Epoch(number, maker, plan, len(plan))
 
     def enter(self, epoch: Epoch) -> None:
         self.discard_look_ahead()
         self.epoch, self._last_index = epoch, -1
+        if epoch.maker is self._pending:
+            self._pending = None
 
     def set_epoch(self, number: int) -> None:
         self.enter(self.plan_epoch(require_count("The epoch", number, 0)))
-        self._pending = None
 
     def next_epoch(self) -> None:
         self.set_epoch(self.epoch.number + 1)
 
     def update(self, df: pd.DataFrame) -> None:
-        maker = self._batch_maker((self._pending or self.epoch.maker).samples.with_rows(df))
+        maker = self._batch_maker(self.newest_maker.samples.with_rows(df))
         self.planner.plan(maker.samples.source.df, self.epoch.number + self.epoch.started)  # Fails now, if at all.
         self._pending = maker
         if not self.epoch.started:

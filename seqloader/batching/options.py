@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ def parse_options(
     require_choice("mode", mode, MODES)
     require_choice("on_error", on_error, ("raise", "replace"))
     training = mode == "train"
-    if sampler is not None and (not callable(sampler) or isinstance(sampler, type)):
+    if sampler is not None and not _takes_three_arguments(sampler):
         raise ConfigError(f"sampler takes a function (df, epoch, rng) such as Shuffle(), but got {sampler!r}.")
     rank, world_size = _parse_shard(shard)
     if seed is None and world_size > 1 and (training or not isinstance(sampler, InOrder | None)):
@@ -68,6 +69,16 @@ def parse_options(
         None if threads is None else require_count("threads", threads),
         None if look_ahead is None else require_count("max_queue_size", look_ahead, 0),
     )
+
+
+def _takes_three_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None, None, None)
+    except TypeError:
+        return False
+    except ValueError:  # Compiled functions may have no signature.
+        pass
+    return not isinstance(function, type)
 
 
 def _parse_shard(shard: Any) -> tuple[int, int]:

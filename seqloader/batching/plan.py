@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError
+from ..errors import ConfigError, warn
 from ..samplers import Sampler, unit_length
 from .randomness import Purpose, generator
 
@@ -82,7 +82,12 @@ class Planner:
             shares = self._deal(places, epoch, stretch.world_size, stretch.batch_size, resumed=number > 0)
             trained = [share[: bounds[min(stretch.steps, len(bounds) - 1)]] for share, bounds in shares]
             places = np.setdiff1d(places, np.concatenate(trained), assume_unique=True)
-        share, bounds = self._deal(places, epoch, self.world_size, self.batch_size, resumed=bool(done))[self.rank]
+        shares = self._deal(places, epoch, self.world_size, self.batch_size, resumed=bool(done))
+        share, bounds = shares[self.rank]
+        if done and not self.drop_remainder and (left_over := len(places) - sum(len(rows) for rows, _ in shares)):
+            warn(
+                f"{left_over} rows sit out the rest of this epoch, so that all {self.world_size} ranks take equal steps."
+            )
         if len(bounds) == 1 and not done and (self.training or self.world_size == 1):
             raise ConfigError(
                 f"An epoch of {len(order)} rows gives no batch with batch_size={self.batch_size}, "

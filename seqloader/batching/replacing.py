@@ -12,6 +12,8 @@ from ..samplers import class_codes
 from .randomness import Purpose
 from .samples import Draw
 
+ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
+
 _MOST_TRIES = 32
 
 
@@ -46,14 +48,15 @@ class BadRows:
 
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
-        self._latest: dict[str | None, Replacement] = {}
+        self._latest: dict[str, Replacement] = {}
         self._warn_once = WarnOnce()
 
     def record(self, replacements: list[Replacement], row_count: int) -> None:
         default_limit = min(max(10, row_count // 20), max(1, row_count // 3))
         limit = default_limit if self._limit is None else self._limit
         for replacement in replacements:
-            self._latest[replacement.path] = replacement  # By path, because `update` renumbers the rows.
+            # By file or record, because `update` renumbers the rows.
+            self._latest[replacement.message.partition(": ")[2]] = replacement
             if len(self._latest) > limit:
                 raise SampleError(
                     f"{len(self._latest)} of {row_count} rows are bad, more than max_bad_rows={limit}",

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import ConfigError, require_count
 from .feed import Epoch, Feed
 from .plan import Stretch
+from .samples import SampleMaker
 
 _FORMAT_VERSION = 1
 
@@ -24,7 +25,7 @@ def save_state(feed: Feed, epoch: Epoch, position: int) -> dict[str, Any]:
         "world_size": feed.planner.world_size,
         "earlier": [list(stretch) for stretch in epoch.earlier],
         "order": epoch.plan.digest,
-        "settings": _settings(feed, epoch),
+        "settings": _settings(feed, epoch.maker.samples),
     }
 
 
@@ -44,9 +45,8 @@ def load_state(feed: Feed, state: Mapping[str, Any]) -> None:
     except (KeyError, TypeError) as error:
         raise ConfigError(f"This is not a state from state_dict(): {error!r}. Pass that dict unchanged.") from None
 
-    feed.epoch.started = False
-    feed.apply_update()
-    own = _settings(feed, feed.epoch)
+    maker = feed.newest_maker
+    df, own = maker.samples.source.df, _settings(feed, maker.samples)
     if feed.options.seed_was_given:
         saved["seed"], own["seed"] = seed, feed.planner.seed
     same_world = world_size == feed.planner.world_size
@@ -58,23 +58,23 @@ def load_state(feed: Feed, state: Mapping[str, Any]) -> None:
         raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
 
     planner = replace(feed.planner, seed=seed)
-    whole = planner.plan(feed.df, number)
+    whole = planner.plan(df, number)
     if whole.digest != order:
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
         )
     earlier = tuple(done[:-1] if same_world or not step else done)
-    plan, step = planner.plan(feed.df, number, earlier) if earlier else whole, step * same_world
+    plan, step = planner.plan(df, number, earlier) if earlier else whole, step * same_world
     if earlier and not len(plan):
         earlier, plan, step = (), whole, len(whole)
     step = min(step, len(plan))  # In evaluation, the rank that saved may have had one more batch.
     feed.planner = planner
-    feed.enter(Epoch(number, feed.epoch.maker, plan, len(whole), earlier, resume_at=step, position=step))
+    feed.enter(Epoch(number, maker, plan, len(whole), earlier, resume_at=step, position=step))
 
 
-def _settings(feed: Feed, epoch: Epoch) -> dict[str, Any]:
-    planner, samples = feed.planner, epoch.maker.samples
+def _settings(feed: Feed, samples: SampleMaker) -> dict[str, Any]:
+    planner = feed.planner
     pictures = samples.source.settings.values()
     return {
         "rows": len(samples.source.df),

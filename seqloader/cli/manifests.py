@@ -77,7 +77,7 @@ def split(arguments: Namespace) -> None:
     stem, extension = _stem_and_extension(arguments.manifest)
     names = _SPLIT_NAMES.get(count, range(1, count + 1))
     outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
-    if len(set(outputs)) != count:
+    if not len(set(outputs)) == len(outputs) == count:
         raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
     group = ... if arguments.group is None else arguments.group or None
     parts = sl.split_manifest(

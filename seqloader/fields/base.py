@@ -35,7 +35,7 @@ class ColumnField(Field):
     """A field that reads one manifest column or TFRecord key."""
 
     def __init__(self, column: Any, name: str | None) -> None:
-        if not isinstance(column, str | int | list):
+        if not isinstance(column, str | int) and not (self.kind == "values" and isinstance(column, list)):
             raise ConfigError(f"{type(self).__name__} takes the name of a column, but got {column!r}.")
         self.column: Any = column
         self.name = self._default_name() if name is None else name

@@ -23,8 +23,6 @@ class Picture(ColumnField):
 
     def __init__(self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any) -> None:
         super().__init__(column, name)
-        if isinstance(column, list):
-            raise ConfigError(f"{type(self).__name__} reads one column, but got {column!r}.")
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif
         self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
@@ -115,6 +113,8 @@ class Mask(Picture):
         raw_dtype: Any = None,
         name: str | None = None,
     ) -> None:
+        if not isinstance(ids, Mapping | None):
+            raise ConfigError(f"ids must be a dict from stored values to ids, as in {{0: 0, 255: 1}}, but is {ids!r}.")
         if ids is not None and threshold is not None:
             raise ConfigError("Mask got both ids= and threshold=. Pass one of them.")
         self.dtype = parse_dtype(dtype, ("int32", "int64", "uint8", "float32"))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from .settings import Color
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 @cache
@@ -31,7 +31,7 @@ def to_gray(pixels: np.ndarray) -> np.ndarray:
         return pixels
     if pixels.dtype == np.uint8:
         return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
-    return from_float(pixels @ _LUMA, pixels.dtype)[..., None]
+    return from_float(pixels @ LUMA, pixels.dtype)[..., None]
 
 
 def to_rgb(pixels: np.ndarray) -> np.ndarray:

@@ -14,14 +14,18 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
     """The stored values that stand for classes: one channel, or three where `ids` names colours."""
     by_color = settings.ids is not None and len(settings.ids[0][0]) == 3
     if decoded.palette is not None:
-        return decoded.palette[:, :3][pixels[..., 0]] if by_color else pixels
+        if not by_color and settings.threshold is None:
+            return pixels
+        pixels = decoded.palette[:, :3].take(pixels[..., 0], axis=0)
     if has_alpha(pixels):
         pixels, alpha = pixels[..., :-1], pixels[..., -1]
         if alpha.min() != alpha.max() and (pixels == pixels[0, 0]).all():
             raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
     if by_color:
         return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-    if pixels.shape[2] == 3 and settings.threshold is None:
+    if settings.threshold is not None:  # It applies to the gray that a viewer shows, however that is stored.
+        return to_gray(np.ascontiguousarray(pixels))
+    if pixels.shape[2] == 3:
         red, green, blue = np.moveaxis(pixels, 2, 0)
         if not (np.array_equal(red, green) and np.array_equal(red, blue)):
             raise SampleError(
@@ -29,7 +33,7 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
                 "Map them to class ids with Mask(ids={(red, green, blue): id, ...}).",
             )
         return pixels[..., :1]
-    return pixels // decoded.gray_step if decoded.gray_step > 1 else to_gray(np.ascontiguousarray(pixels))
+    return pixels // decoded.gray_step if decoded.gray_step > 1 else pixels
 
 
 def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:

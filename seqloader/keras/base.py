@@ -15,6 +15,7 @@ import pandas as pd
 
 from .. import preview
 from ..batching import Feed
+from ..batching.replacing import ONLY_IN_TRAINING
 from ..batching.state import load_state, save_state
 from ..concurrency import PerProcess
 from ..errors import SampleError, require_count
@@ -88,8 +89,13 @@ class BaseSequence(keras.utils.Sequence):
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         """The batches of this epoch, or after `load_state_dict` the rest of them. It never advances the epoch."""
-        indices = self._feed.indices() if self._passes.loop_takes_over(find_caller()) else range(len(self))
-        return (self[index] for index in indices if index < len(self))
+        if find_caller().method:  # Inside one of `fit`'s callbacks it only looks.
+            return map(self.__getitem__, range(len(self)))
+        return self._loop()
+
+    def _loop(self) -> Iterator[tuple[Any, ...]]:
+        self._passes.start_loop()
+        return (self[index] for index in self._feed.indices() if index < len(self))
 
     def get_batch_Models(self, index: int) -> Any:
         """The inputs of a batch. Override it to change what `fit` sees."""
@@ -105,9 +111,13 @@ class BaseSequence(keras.utils.Sequence):
         key = epoch.maker, epoch.plan.batch(self._feed.checked_index(index))
         if key != reading.spare_key or part not in reading.spare_parts:
             batch = self._feed.load(index, reading.upcoming)
-            if batch.replacements and self._passes.scoring:
-                why = 'on_error="replace" does not apply in evaluate and predict: it would misalign results.'
-                raise SampleError(batch.replacements[0].message.rstrip("."), why)
+            if (
+                batch.replacements
+                and self._passes.scoring
+                and (caller := find_caller()).by_keras
+                and not caller.preparing
+            ):
+                raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
             reading.spare_key, reading.spare_parts = (
                 key,
                 dict(enumerate(self._feed.layout.assemble(batch.arrays))),
@@ -188,6 +198,7 @@ class BaseSequence(keras.utils.Sequence):
     @indexes.setter
     def indexes(self, rows: Any) -> None:
         self._feed.set_rows(rows)
+        self._passes.order_was_set(find_caller())
 
     @property
     def bsz(self) -> int:

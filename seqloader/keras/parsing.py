@@ -100,7 +100,10 @@ class RecordParser:
 
     def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> Reader:
         records, read = self._source.records, self._key(key)
-        deep = False
+        as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._source.stored.get(field.name)
+        if stored and stored.exif_turns and settings.exif:
+            raise _needs_python(field, "an EXIF orientation")
+        deep = stored is not None and stored.dtype != "uint8"
         for record in np.unique(np.linspace(0, len(records) - 1, _LOOKED_AT_RECORDS).astype(int)).tolist():
             data = foreign.only_value(parse_example(records.read(record)), key).values[0]
             decoded = decode(data)
@@ -109,7 +112,7 @@ class RecordParser:
             if settings.exif and decoded.orientation != 1:
                 raise _needs_python(field, "an EXIF orientation")
             deep = deep or decoded.pixels.dtype == np.uint16
-        return lambda parsed: ops.decode(read(parsed), deep, as_ids=settings.color_mode == MASK)
+        return lambda parsed: ops.decode(read(parsed), deep, as_ids)
 
     def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
         shape_keys = self._source.shape_keys[field.name]

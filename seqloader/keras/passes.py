@@ -26,6 +26,7 @@ class Passes:
         self.counting = False  # the callback is there to count trained batches
         self._frozen_length: int | None = None
         self._keras_epochs = 0
+        self._ignoring_reads = False  # Keras's latest reader is not training
         self._process, self._processes = 0, 1
         self._warn_once = WarnOnce()
         self.forget()
@@ -33,15 +34,23 @@ class Passes:
     def forget(self) -> None:
         """The user has moved the sequence, so whatever Keras was doing no longer counts."""
         self._training: Epoch | None = None  # It lags the feed's epoch while tf.data holds prefetched batches.
-        self._begun_directly = False
+        self._begun_by: str | None = None  # "keras" or "user", until the matching end
         self._running_steps = 0
         self._start_pass()
 
-    def loop_takes_over(self, caller: Caller) -> bool:
-        """Whether iterating moves the position. Inside one of `fit`'s callbacks it only looks."""
-        if caller.method is None:
-            self._training = None
-        return self._training is None
+    def order_was_set(self, caller: Caller) -> None:
+        if caller.by_keras:  # By a subclass's own `on_epoch_end`.
+            self._start_pass()
+        else:
+            self.forget()
+
+    def start_loop(self) -> None:
+        """A loop of the user's begins a pass."""
+        if self._kept and self._served:
+            self._next_epoch()
+        if not self._feed.planner.training:  # Nobody ends the epochs of a validation loop.
+            self._feed.apply_update()
+        self._training = None
 
     def _start_pass(self) -> None:
         self._served: set[int] = set()
@@ -62,6 +71,7 @@ class Passes:
         """Keras is about to read the length, which it then keeps for the whole call."""
         if caller.opening_fit:
             self._leave_spent_epoch()
+            self._begun_by = None
         if not self._served:
             self._feed.apply_update()
         self._check_distribution()
@@ -90,9 +100,13 @@ class Passes:
 
     def begin(self, caller: Caller) -> None:
         self.scoring = caller.scoring
-        if caller.scoring or caller.preparing:
+        # Until training begins, because tf.data's threads may go on reading after the matching end.
+        self._ignoring_reads = caller.scoring or caller.preparing
+        if self._ignoring_reads:
             return
-        self._begun_directly = not caller.by_keras
+        if caller.by_keras and self._begun_by == "keras":
+            self._make_up_for_missed_end()
+        self._begun_by = "keras" if caller.by_keras else "user"
         if not self._served:
             self._feed.apply_update()
         epoch = self._feed.epoch
@@ -101,12 +115,19 @@ class Passes:
             epoch.cut_to_remainder()
             self._training = self._training or epoch
 
+    def _make_up_for_missed_end(self) -> None:
+        """A subclass's `on_epoch_end` has not called ours. Its order stays, but noise and updates must move on."""
+        before, self._training = self._feed.epoch, None
+        self._next_epoch()
+        if not before.plan.is_the_samplers and before.maker is self._feed.epoch.maker:
+            self._feed.set_rows(before.plan.rows)
+
     def check_length(self, length: int) -> None:
         if self._frozen_length is not None and length > self._frozen_length:
             rows = len(self._feed.epoch.plan.rows) * self._feed.planner.world_size
             raise ConfigError(
-                f"The data has grown to {length} batches, but Keras fixed an epoch at {self._frozen_length} when "
-                f"fit began and would skip the rest. Pass callbacks=[seq.callback(max_rows={rows})] or more."
+                f"The data has grown to {length} batches, but Keras was told of {self._frozen_length} when "
+                f"fit began. So that it skips none, pass callbacks=[seq.callback(max_rows={rows})] or more."
             )
 
     def end(self, caller: Caller, length: int) -> None:
@@ -118,15 +139,17 @@ class Passes:
             self.forget()
             self._feed.discard_look_ahead()
             self._keras_epochs, self.counting = 1, False
-        elif caller.by_keras or self._begun_directly:
+        elif caller.by_keras:
             self._end_keras_epoch(length)
+        elif self._begun_by == "user" and self._served and max(len(self._served), self._feed.epoch.position) < length:
+            self._begun_by, self._kept = None, True
         else:
             self._next_epoch()
             self.forget()
 
     def _end_keras_epoch(self, length: int) -> None:
         self._keras_epochs += 1
-        self._begun_directly = False
+        self._begun_by = None
         if self._training is self._feed.epoch:  # A step that found no batch left does not count.
             self._training.position = min(self._training.position, len(self._served) * self._processes)
         self._running_steps = 0
@@ -160,11 +183,11 @@ class Passes:
     def after_read(self, caller: Caller, index: int) -> None:
         if self._is_training_read(caller) and not caller.preparing:
             self._served.add(index)
-        if not caller.by_keras and not self._training:
+        if not caller.by_keras and caller.method is None and not self._training:
             self._feed.note_handed_out(index)
 
     def _is_training_read(self, caller: Caller) -> bool:
-        return not self.scoring and (caller.by_keras or self._begun_directly)
+        return not self._ignoring_reads if caller.by_keras else self._begun_by == "user"
 
     def _note_shuffling(self) -> None:
         epoch, planner = self._feed.epoch, self._feed.planner
@@ -189,7 +212,14 @@ class Passes:
         """The epoch that is being trained, and how many of its batches are done."""
         epoch = self._training
         if epoch is None:
-            return self._feed.epoch, self._feed.epoch.position
+            epoch = self._feed.epoch
+            if epoch.prefetched and 0 < epoch.position < len(epoch.plan):
+                self._warn_once(
+                    "prefetched",
+                    "This state counts the batches that tf.data has read ahead, so a resume may skip a few. "
+                    "Take it between epochs, or pass the sequence itself to fit or to your loop.",
+                )
+            return epoch, epoch.position
         # A callback that is listed before ours sees the end of a step before we do.
         running = 0 if "on_train_batch_begin" in caller.functions else self._running_steps
         position = min(epoch.position + running, len(epoch.plan))

@@ -9,9 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..images import CHANNELS, MASK, PixelSettings, jpeg, png
-from ..images.color import white_level
+from ..images.color import LUMA, white_level
 
-_LUMA = [0.299, 0.587, 0.114]
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
 
 
@@ -79,7 +78,7 @@ def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
 
 def _gray(levels: tf.Tensor) -> tf.Tensor:
-    return _either(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * _LUMA, axis=2, keepdims=True))
+    return _either(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True))
 
 
 def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:

@@ -22,7 +22,7 @@ from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
 from ..tfrecord.index import IndexBuilder, write_index
 from ..tfrecord.metadata import INDEX_SUFFIX, ORIGINAL, StoredPicture, StoredShard, shard_name
 
-Form = tuple[tuple[int, ...], str]  # a picture's shape and dtype
+Form = tuple[tuple[int, ...], str, bool]  # a picture's shape and dtype, and whether it has an EXIF turn
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
         except SampleError as error:
             error.row = None
             raise error.at(row=task.first_row + row) from None
-        for picture, seen, (original, _, pixels) in zip(task.pictures, forms, loaded, strict=True):
-            seen.add((pixels.shape, pixels.dtype.name))
+        for picture, seen, (original, decoded, pixels) in zip(task.pictures, forms, loaded, strict=True):
+            seen.add((pixels.shape, pixels.dtype.name, decoded.orientation != 1))
             data = original if picture.codec == ORIGINAL else pack(pixels, picture.codec).data
             features[picture.key] = Feature(BYTES, [data])
             features[picture.shape_key] = Feature(INT64, pixels.shape)

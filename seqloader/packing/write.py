@@ -119,12 +119,9 @@ def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progr
 
 def _with_common_form(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
     forms = {form for shard in written for form in shard.forms[number]}
-    shapes, dtypes = {shape for shape, _ in forms}, {dtype for _, dtype in forms}
-    return replace(
-        picture,
-        shape=shapes.pop() if len(shapes) == 1 else None,
-        dtype=dtypes.pop() if len(dtypes) == 1 else None,
-    )
+    shapes, dtypes, turns = map(set, zip(*forms, strict=True))
+    shape, dtype = (values.pop() if len(values) == 1 else None for values in (shapes, dtypes))
+    return replace(picture, shape=shape, dtype=dtype, exif_turns=any(turns))
 
 
 def _publish(folder: str, written: list[WrittenShard], metadata: Metadata) -> None:

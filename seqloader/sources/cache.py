@@ -20,7 +20,10 @@ _DISK_LIMIT = 50 << 30
 
 def cached(source: Source, cache: Any, limit: int | None) -> Source:
     """`source` behind the cache that the user's `cache=` and `cache_limit=` describe."""
-    limit = None if limit is None else require_count("cache_limit", int(limit) if isinstance(limit, float) else limit)
+    if limit is not None:
+        limit = require_count(
+            "cache_limit", int(min(2**62, limit)) if isinstance(limit, float) and limit > 0 else limit
+        )
     if cache is None or cache is False:
         return source
     if cache == "memory":

@@ -24,6 +24,8 @@ def absolute(path: PathLike) -> str:
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"Expected a path or a URL, but got a {type(path).__name__}.")
     text = os.fspath(path).removeprefix("file://")
+    if re.match(r"\w+::.*://", text):
+        raise ConfigError(f"{text} is a chain of URLs. Pass the last one alone, and cache= to keep a local copy.")
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
 

@@ -32,6 +32,7 @@ class StoredPicture:
     settings: PixelSettings
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
+    exif_turns: bool = False  # whether any of its files has an EXIF orientation
 
     @property
     def shape_key(self) -> str:

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..fields import Image
+from ..images.color import LUMA
 from .sample import Sample, as_sample
 
-_TO_GRAY = np.tile([0.299, 0.587, 0.114], (3, 1))
+_TO_GRAY = np.tile(LUMA, (3, 1))
 _ABOUT_GRAY_AXIS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 
 
