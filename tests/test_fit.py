@@ -100,18 +100,18 @@ def test_subclasses_change_what_fit_sees(df):
 
 @pytest.mark.parametrize("in_place", [True, False])
 def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place):
-    class Reversing(sl.DataSequence):
+    class Rolling(sl.DataSequence):
         def on_epoch_end(self):
             if in_place:
-                self.indexes[:] = self.indexes[::-1].copy()
+                self.indexes[:] = np.roll(self.indexes, 1)
             else:
-                self.indexes = self.indexes[::-1]
+                self.indexes = np.roll(self.indexes, 1)
 
     model = Recorder()
     first, second, third = model.fit_epochs(
-        Reversing(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3, shuffle=False
+        Rolling(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3, shuffle=False
     )
-    assert first == second[::-1] == third
+    assert first[:-2] == second[1:-1] == third[2:]
     assert len(set(model.facts()[:, 1])) == 3 * 48
 
 
