@@ -11,6 +11,9 @@ from ..fields import ColumnField
 from ..images import PixelSettings
 from ..images.packed import Pixels
 
+Name = tuple[str, str]  # the settings, and the file or record
+Stamp = tuple[Name, object]
+
 
 class Source(ABC):
     """Gives the fields that are not in the DataFrame, row by row, from any thread."""
@@ -25,7 +28,7 @@ class Source(ABC):
         """The stored value of each field. The caller may change the arrays. Raises `SampleError`."""
 
     @abstractmethod
-    def stamps(self, row: int) -> list[tuple[str, str]]:
+    def stamps(self, row: int) -> list[Stamp]:
         """For each field, a name for its stored value and a version that changes with that value."""
 
     @abstractmethod

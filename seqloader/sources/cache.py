@@ -11,7 +11,7 @@ from .. import storage
 from ..errors import ConfigError, require_count
 from ..fields import ColumnField
 from ..images.packed import PackedPixels, Pixels, pack
-from .base import Source
+from .base import Source, Stamp
 from .stores import DiskStore, MemoryStore
 
 _MEMORY_LIMIT = 4 << 30
@@ -55,7 +55,7 @@ class CachedSource(Source):
                 self._store.put(name, version, value if isinstance(value, PackedPixels) else pack(value, "lz4"))
         return values
 
-    def stamps(self, row: int) -> list[tuple[str, str]]:
+    def stamps(self, row: int) -> list[Stamp]:
         return self._source.stamps(row)
 
     def path(self, field: ColumnField, row: int) -> str:

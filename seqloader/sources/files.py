@@ -16,7 +16,7 @@ from ..images import MASK, Decoded, PixelSettings, decode, prepare, read_image_f
 from ..images.decode import missing_file
 from ..images.packed import Pixels
 from ..manifest import path_cells, require_columns, require_rows
-from .base import Source, identity_of_paths
+from .base import Source, Stamp, identity_of_paths
 
 _PROPORTION_TOLERANCE = 0.05
 
@@ -87,7 +87,7 @@ class FileSource(Source):
         self._warnings.look_at(pictures, lambda field: self.path(field, row))
         return results
 
-    def stamps(self, row: int) -> list[tuple[str, str]]:
+    def stamps(self, row: int) -> list[Stamp]:
         stamps = []
         for field, prefix in self._stamp_prefixes:
             path = self.paths[field.column][row]
@@ -95,7 +95,7 @@ class FileSource(Source):
                 info = storage.info(path)
             except FileNotFoundError:
                 raise missing_file(path).at(row=row, column=field.column) from None
-            stamps.append((prefix + path, f"{info.size}-{info.version}"))
+            stamps.append(((prefix, path), info))
         return stamps
 
     def path(self, field: ColumnField, row: int) -> str:

@@ -19,7 +19,7 @@ from ..tfrecord.example import parse_example, parse_message
 from ..tfrecord.metadata import StoredPicture
 from ..tfrecord.records import RECORD_COLUMN, RecordSet
 from . import foreign
-from .base import Source, identity_of_paths
+from .base import Source, Stamp, identity_of_paths
 from .files import PairWarnings
 from .stored import match_picture, picture_reader
 
@@ -92,10 +92,10 @@ class ShardSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_readers"}
 
-    def stamps(self, row: int) -> list[tuple[str, str]]:
+    def stamps(self, row: int) -> list[Stamp]:
         record = self._record_of.item(row)
-        place, version = self.records.describe(record), str(self.records.crcs.item(record))
-        return [(prefix + place, version) for prefix in self._stamp_prefixes]
+        place, version = self.records.describe(record), self.records.crcs.item(record)
+        return [((prefix, place), version) for prefix in self._stamp_prefixes]
 
     def path(self, field: ColumnField, row: int) -> str:
         return self.records.describe(self._record_of.item(row))

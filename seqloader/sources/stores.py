@@ -21,8 +21,9 @@ from ..concurrency import PerProcess
 from ..errors import ShardError, StorageError, WarnOnce
 from ..images.packed import PackedPixels
 from ..tfrecord import framing
+from .base import Name
 
-_ENTRY_OVERHEAD = 400
+_ENTRY_OVERHEAD = 600
 _FOLDER_NAME = "seqloader-cache-1"  # The number changes with the entry format and with the pixel path.
 
 
@@ -46,16 +47,17 @@ class _Store:
 class MemoryStore(_Store):
     def __init__(self, limit: int) -> None:
         super().__init__(limit)
-        self._entries: dict[str, tuple[str, PackedPixels]] = {}
-        self._unused: dict[str, None] = {}
+        self._entries: dict[Name, tuple[object, PackedPixels]] = {}
+        self._unused: dict[Name, None] = {}
         self._bytes = 0
 
-    def get(self, name: str, version: str) -> PackedPixels | None:
+    def get(self, name: Name, version: object) -> PackedPixels | None:
         entry = self._entries.get(name)
-        self._unused.pop(name, None)
+        if self._unused:
+            self._unused.pop(name, None)
         return entry[1] if entry and entry[0] == version else None
 
-    def put(self, name: str, version: str, pixels: PackedPixels) -> None:
+    def put(self, name: Name, version: object, pixels: PackedPixels) -> None:
         with self._lock.get():
             self._remove(name)
             needed = self._cost(name, pixels)
@@ -71,13 +73,13 @@ class MemoryStore(_Store):
         with self._lock.get():
             self._unused, self.is_full = dict.fromkeys(self._entries), False
 
-    def _remove(self, name: str) -> None:
+    def _remove(self, name: Name) -> None:
         if entry := self._entries.pop(name, None):
             self._bytes -= self._cost(name, entry[1])
 
     @staticmethod
-    def _cost(name: str, pixels: PackedPixels) -> int:
-        return len(name) + len(pixels.data) + _ENTRY_OVERHEAD
+    def _cost(name: Name, pixels: PackedPixels) -> int:
+        return len(name[1]) + len(pixels.data) + _ENTRY_OVERHEAD
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._limit,)
@@ -97,11 +99,11 @@ class DiskStore(_Store):
         self._in_use_since = time.time() - 0.02  # File times lag the clock by a tick.
         self._allowance, self.is_full = 0, False
 
-    def _path(self, name: str) -> str:
-        digest = hashlib.sha256(os.fsencode(name)).hexdigest()
+    def _path(self, name: Name) -> str:
+        digest = hashlib.sha256(os.fsencode("".join(name))).hexdigest()
         return f"{self._folder}/{digest[:2]}/{digest[2:32]}"
 
-    def get(self, name: str, version: str) -> PackedPixels | None:
+    def get(self, name: Name, version: object) -> PackedPixels | None:
         path = self._path(name)
         try:
             with open(path, "rb", buffering=0) as file:
@@ -112,15 +114,15 @@ class DiskStore(_Store):
             return None
         header, _, data = content.partition(b"\n")
         kept_version, codec, shape, dtype = json.loads(header)
-        if kept_version != version:
+        if kept_version != repr(version):
             return None
         if unmarked:
             with suppress(OSError):
                 os.utime(path)
         return PackedPixels(codec, data, tuple(shape), np.dtype(dtype))
 
-    def put(self, name: str, version: str, pixels: PackedPixels) -> None:
-        header = json.dumps([version, pixels.codec, pixels.shape, pixels.dtype.name]).encode()
+    def put(self, name: Name, version: object, pixels: PackedPixels) -> None:
+        header = json.dumps([repr(version), pixels.codec, pixels.shape, pixels.dtype.name]).encode()
         framed = framing.frame(header + b"\n" + pixels.data)
         with self._lock.get():
             if len(framed) > self._allowance and not self.is_full:

@@ -9,7 +9,11 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+import threading
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 _MOST_BYTES = 512 << 10
 
@@ -24,13 +28,19 @@ def _find_preadv2() -> Any:
     return function
 
 
-_preadv2 = _find_preadv2()
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        memory = np.empty(_MOST_BYTES, np.uint8)
+        self.view, self.vector = memory.data, partial(struct.Struct("PN").pack, memory.ctypes.data)
+
+
+_preadv2, _scratch = _find_preadv2(), _Scratch()
 
 
 def read_if_cached(descriptor: int, start: int, length: int) -> bytes | None:
     """All `length` bytes from `start`, or None if they cannot be had at once."""
     if _preadv2 is None or not 0 < length <= _MOST_BYTES:
         return None
-    buffer = bytearray(length)
-    vector = struct.pack("PN", ctypes.addressof(ctypes.c_char.from_buffer(buffer)), length)
-    return bytes(buffer) if _preadv2(descriptor, vector, 1, start, os.RWF_NOWAIT) == length else None
+    if _preadv2(descriptor, _scratch.vector(length), 1, start, os.RWF_NOWAIT) != length:
+        return None
+    return _scratch.view[:length].tobytes()

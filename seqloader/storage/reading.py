@@ -17,8 +17,10 @@ _REMOTE_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modi
 
 
 class FileInfo(NamedTuple):
+    """It differs whenever the content may differ."""
+
     size: int
-    version: str  # differs whenever the content may differ
+    version: object
 
 
 class TooLargeError(SeqloaderError):
@@ -71,16 +73,23 @@ def read_range(path: str, start: int, length: int) -> bytes:
 
 
 def info(path: str) -> FileInfo:
-    def look() -> FileInfo:
-        if not is_url(path):
-            status = os.stat(path)
-            return FileInfo(status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
-        files, inner = filesystem(path)
-        details = files.info(inner)
-        version = next((details[key] for key in _REMOTE_VERSION_KEYS if details.get(key)), "")
-        return FileInfo(details["size"], str(version))
+    if path[0] == "/":  # A cache asks for every sample, so the usual case goes first and bare.
+        try:
+            return _local_info(path)
+        except OSError:
+            pass
+    return retrying(lambda: (_remote_info if is_url(path) else _local_info)(path), "look up", path)
 
-    return retrying(look, "look up", path)
+
+def _local_info(path: str) -> FileInfo:
+    status = os.stat(path)
+    return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _remote_info(url: str) -> FileInfo:
+    files, path = filesystem(url)
+    details = files.info(path)
+    return FileInfo(details["size"], str(next((details[key] for key in _REMOTE_VERSION_KEYS if details.get(key)), "")))
 
 
 def is_file(path: str) -> bool:
