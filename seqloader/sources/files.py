@@ -88,7 +88,7 @@ class FileSource(Source):
         return results
 
     def stamps(self, row: int) -> list[Stamp]:
-        stamps = []
+        stamps: list[Stamp] = []
         for field, prefix in self._stamp_prefixes:
             path = self.paths[field.column][row]
             try:
