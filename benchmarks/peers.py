@@ -15,26 +15,26 @@ from .runner import Contestant
 from .workloads import Job, find_workloads
 
 FROM_FILES = [
-    Contestant("seqloader", "ours.files", 1920),
-    Contestant("seqloader, plain install", "ours.files", 1120, without="pywuffs"),
-    Contestant("hand-written Sequence", "hand_written.HandWritten", 192),
-    Contestant("tf.data", "tf_data.files", 640),
-    Contestant("Grain", "grain_loader.files", 768),
-    Contestant("Grain, no antialiasing", "grain_loader.files_without_antialiasing", 768),
-    Contestant("PyTorch DataLoader", "torch_loader.files", 768),
-    Contestant("SPDL", "spdl_loader.Files", 640),
-    Contestant("DALI", "dali_loader.Files", 512),
+    Contestant("seqloader", "ours.files", 1280),
+    Contestant("seqloader, plain install", "ours.files", 704, without="pywuffs"),
+    Contestant("hand-written Sequence", "hand_written.HandWritten", 128),
+    Contestant("tf.data", "tf_data.files", 416),
+    Contestant("Grain", "grain_loader.files", 448),
+    Contestant("Grain, no antialiasing", "grain_loader.files_without_antialiasing", 448),
+    Contestant("PyTorch DataLoader", "torch_loader.files", 448),
+    Contestant("SPDL", "spdl_loader.Files", 416),
+    Contestant("DALI", "dali_loader.Files", 320),
 ]
 PACKED = [
-    Contestant("seqloader shards", "ours.default_shards", 14_400, "pack_default"),
-    Contestant("seqloader LZ4 shards", "ours.lz4_shards", 14_400, "pack_lz4"),
-    Contestant("seqloader memory cache", "ours.memory_cache", 19_200),
-    Contestant("tf.data TFRecords", "tf_data.encoded_records", 2560, "pack_encoded"),
-    Contestant("tf.data raw TFRecords", "tf_data.raw_records", 6400, "pack_bare"),
+    Contestant("seqloader shards", "ours.default_shards", 9600, "pack_default"),
+    Contestant("seqloader LZ4 shards", "ours.lz4_shards", 9600, "pack_lz4"),
+    Contestant("seqloader memory cache", "ours.memory_cache", 12_800),
+    Contestant("tf.data TFRecords", "tf_data.encoded_records", 1920, "pack_encoded"),
+    Contestant("tf.data raw TFRecords", "tf_data.raw_records", 3840, "pack_bare"),
     Contestant("tf.data cache", "tf_data.cache", 12_800),
     Contestant("FFCV", "ffcv_loader.packed", 32_000, "pack_beton"),
 ]
-CEILING = Contestant("ceiling", "ceiling.Copying", 25_600)
+CEILING = Contestant("ceiling", "ceiling.Copying", 19_200)
 
 
 def contestants_for(job: Job, packed: bool) -> list[Contestant]:
@@ -42,7 +42,7 @@ def contestants_for(job: Job, packed: bool) -> list[Contestant]:
     chosen = []
     for contestant in PACKED if packed else FROM_FILES:
         decodes_photos = job.workload.masks and contestant.packer == "pack_default"
-        most = 1600 if decodes_photos else 3200 if "seqloader" in contestant.name else 1120
+        most = 1120 if decodes_photos else 1920 if "seqloader" in contestant.name else 800
         chosen.append(
             replace(contestant, rows=min(contestant.rows, most))
             if packed and (job.augment or decodes_photos)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import multiprocessing
 import os
 import sys
 import time
@@ -93,6 +94,9 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
     line.send(None)
     while line.recv() == "epoch":
         line.send(job.rows / time_epoch())
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    os._exit(0)  # Without destructors, some of which hang in a fork.
 
 
 def _loop_timer(loader: Iterable[Any]) -> Callable[[], float]:
