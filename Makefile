@@ -30,8 +30,10 @@ bench: $(BENCH_VENV)/.peers
 
 .PRECIOUS: %/.ready
 
+# With uv, because pip searches for many minutes for an S3 client that both s3fs and moto accept.
 $(VENV)/.dev: $(VENV)/.ready
-	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	$(VENV)/bin/python -m pip install --quiet uv
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --editable ".[dev]"
 	touch $@
 
 # Each peer on its own: one that does not install is reported as missing, and the others still run.
