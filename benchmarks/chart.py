@@ -22,7 +22,7 @@ def draw_chart(races: dict[str, dict[str, dict[str, float]]], machine: str, path
         axes.bar_label(
             axes.barh(names, [rates[name] for name in names], color=colors), fmt="{:,.0f}", size=8, padding=2
         )
-        axes.set_title(title, size=10)
+        axes.set_title(title, size=10, loc="right")
         axes.set_xticks([])
         axes.margins(x=0.25)
         axes.tick_params(labelsize=8, length=0)
