@@ -10,7 +10,7 @@ import multiprocessing
 import platform
 import re
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
@@ -111,3 +111,21 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None
     header = list(header)
     lines = [header, ["---"] * len(header), *rows]
     print("", *("| " + " | ".join(map(str, line)) + " |" for line in lines), "", sep="\n", flush=True)
+
+
+def print_results(
+    title: str, results: dict[str, Result | str], ceiling: float, more_columns: dict[str, Callable[[Result], str]]
+) -> None:
+    columns: dict[str, Callable[[Result], str]] = {
+        "pairs/s": lambda result: f"{result.pairs_per_second:,.0f}",
+        "of ceiling": lambda result: f"{result.pairs_per_second / ceiling:.0%}",
+        "peak MB": lambda result: f"{result.peak_megabytes:,.0f}",
+        "KB a pair on disk": lambda result: f"{result.bytes_per_pair / 1000:,.1f}",
+        **more_columns,
+    }
+    rows = [
+        (name, result) if isinstance(result, str) else (name, *(cell(result) for cell in columns.values()))
+        for name, result in results.items()
+    ]
+    print(f"### {title}")
+    print_table(("loader", *columns), rows)

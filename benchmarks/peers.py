@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from .chart import draw_chart
-from .harness import Arena, Result, machine, print_table
+from .harness import Arena, Result, machine, print_results
 from .runner import Contestant
 from .workloads import Job, find_workloads
 
@@ -51,27 +51,6 @@ def contestants_for(job: Job, packed: bool) -> list[Contestant]:
     return chosen if job.augment else [*chosen, CEILING]
 
 
-def report(title: str, results: dict[str, Result | str], ceiling: float) -> None:
-    print(f"### {title}")
-    header = "loader", "pairs/s", "of ceiling", "peak MB", "KB a pair on disk", "first batch, s"
-    print_table(
-        header,
-        (
-            (name, result, "", "", "", "")
-            if isinstance(result, str)
-            else (
-                name,
-                f"{result.pairs_per_second:,.0f}",
-                f"{result.pairs_per_second / ceiling:.0%}",
-                f"{result.peak_megabytes:,.0f}",
-                f"{result.bytes_per_pair / 1000:,.1f}",
-                f"{result.first_batch_seconds:.2f}",
-            )
-            for name, result in results.items()
-        ),
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the races whose title has all of these words")
@@ -89,7 +68,8 @@ def main() -> None:
             if set(arguments.only.split()) <= set(title.split()):
                 results = arena.race(contestants_for(job, packed), job)
                 ceiling = getattr(results.get("ceiling"), "pairs_per_second", ceiling)
-                report(f"{title}, {job.dtype}", results, ceiling)
+                first_batch = {"first batch, s": lambda result: f"{result.first_batch_seconds:.2f}"}
+                print_results(f"{title}, {job.dtype}", results, ceiling, first_batch)
                 races[title] = {name: asdict(result) for name, result in results.items() if isinstance(result, Result)}
     arguments.output.mkdir(parents=True, exist_ok=True)
     (arguments.output / "peers.json").write_text(json.dumps(races, indent=1))

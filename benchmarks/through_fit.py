@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from .harness import Arena, Result, machine, print_table
+from .harness import Arena, Result, machine, print_results
 from .peers import CEILING, FROM_FILES, PACKED
 from .runner import FIT, FIT_IN_ORDER, Contestant
 from .workloads import Job, find_workloads
@@ -22,23 +22,8 @@ def race(arena: Arena, title: str, contestants: list[Contestant], job: Job, base
             entries.append(replace(contestant, name=f"{contestant.name}, shuffle=False", way=FIT_IN_ORDER, rows=rows))
     results = arena.race(entries, job)
     rates = {name: result.pairs_per_second for name, result in results.items() if isinstance(result, Result)}
-    print(f"### {title}")
-    print_table(
-        ("through fit", "pairs/s", f"against {baseline}", "of ceiling", "peak MB", "KB a pair on disk"),
-        (
-            (name, result)
-            if isinstance(result, str)
-            else (
-                name,
-                f"{rates[name]:,.0f}",
-                f"{rates[name] / rates[baseline]:.2f}×",
-                f"{rates[name] / rates['ceiling']:.0%}",
-                f"{result.peak_megabytes:,.0f}",
-                f"{result.bytes_per_pair / 1000:,.1f}",
-            )
-            for name, result in results.items()
-        ),
-    )
+    against = {f"against {baseline}": lambda result: f"{result.pairs_per_second / rates[baseline]:.2f}×"}
+    print_results(title, results, rates["ceiling"], against)
 
 
 def main() -> None:

@@ -65,3 +65,7 @@ def flat(batches):
 def assert_same(batches, others):
     for array, other in zip(flat(batches), flat(others), strict=True):
         np.testing.assert_array_equal(array, other, strict=True)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

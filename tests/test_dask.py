@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
-from painted import random_manifest
+from painted import contents, random_manifest
 from processes import wait_until
 
 import seqloader as sl
@@ -19,10 +19,6 @@ def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         yield client
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_shards_are_byte_identical_also_when_a_worker_is_killed(client, tmp_path):

@@ -12,14 +12,10 @@ import pandas as pd
 import psutil
 import pytest
 import tensorflow as tf
-from painted import assert_same, epoch_numbers, painted_manifest, random_manifest, save
+from painted import assert_same, contents, epoch_numbers, painted_manifest, random_manifest, save
 from processes import output_of, python, wait_until
 
 import seqloader as sl
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture

@@ -80,7 +80,6 @@ class Feed:
         return self._pending or self.epoch.maker
 
     def use_threads(self, threads: int) -> None:
-        self.threads = threads
         enough = max(_LEAST_LOOK_AHEAD, -(-2 * threads // self.planner.batch_size))
         self.look_ahead = enough if self.options.look_ahead is None else self.options.look_ahead
         self._workers = PerProcess(partial(Workers, threads))
