@@ -111,16 +111,44 @@ def test_update_refuses_rows_that_the_shards_lack(df, shards):
         sl.TFRecordSequence(shards[0].parent).update(df.assign(Wireframe=df.Wireframe[::-1].to_numpy()))
 
 
-def test_a_flipped_bit_anywhere_is_an_error_with_shard_record_and_offset(df, tmp_path):
+@pytest.mark.parametrize("read_before", [False, True])
+def test_a_flipped_bit_anywhere_is_an_error_with_shard_record_and_offset(df, tmp_path, read_before):
     (shard,) = map(Path, sl.write_shards(df[:2], tmp_path))
     whole = shard.read_bytes()
     second = 16 + int.from_bytes(whole[:8], "little")
     sequence = sl.TFRecordSequence(tmp_path, mode="val")
+    if read_before:
+        assert epoch_numbers(sequence) == [0, 1]
     for position in [*range(second - 20, second + 20), *range(0, len(whole), 23)]:
         shard.write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
         record, offset = (0, 0) if position < second else (1, second)
-        with pytest.raises(sl.ShardError, match=f"{shard.name} is damaged.* record {record}, offset {offset}"):
+        with pytest.raises(sl.ShardError, match=f"Row {record}.*{shard.name} is damaged.* {record}, offset {offset}"):
             sequence[0]
+
+
+def test_records_that_change_places_after_an_epoch_are_an_error(df, tmp_path):
+    (shard,) = map(Path, sl.write_shards(df[1:3], tmp_path, codec="raw"))
+    sequence = sl.TFRecordSequence(tmp_path, mode="val")
+    assert epoch_numbers(sequence) == [1, 2]
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[len(whole) // 2 :] + whole[: len(whole) // 2])
+    with pytest.raises(sl.ShardError, match="has changed since it was indexed at record 0"):
+        sequence[0]
+
+
+@pytest.mark.parametrize("codec", ["zstd", "lz4", "raw"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_later_epochs_give_the_batches_of_the_files_too(tmp_path, codec, dtype):
+    df = random_manifest(tmp_path, 10, size=(300, 400))  # So large that a batch is scaled in several runs.
+    targets = sl.Image("Wireframe", "grayscale", dtype=dtype), sl.Mask("Mask"), sl.Values("Id")
+    fields = {"inputs": (sl.Image("Model", dtype=dtype), sl.Noise(3)), "targets": targets}
+    sl.write_shards(df, tmp_path / "set", fields=fields, codec=codec, shard_size=4)
+    files = sl.DataSequence(df, 8, seed=1, **fields)
+    shards = sl.TFRecordSequence(tmp_path / "set", 8, seed=1, threads=1, **fields)
+    for _ in range(2):
+        assert_same(list(shards), list(files))
+        files.on_epoch_end()
+        shards.on_epoch_end()
 
 
 @pytest.mark.parametrize("pattern", ["", "*.tfrecord"])

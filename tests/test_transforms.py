@@ -72,6 +72,26 @@ def test_a_mask_without_an_ignore_id_gains_no_id_and_warns(tmp_path):
     assert (masks == 3).all()
 
 
+@pytest.mark.parametrize("ignore_id", [-1, 255, 70_000])
+@pytest.mark.parametrize("stored", [np.uint8, np.uint16])
+def test_any_ignore_id_fills_corners_whatever_the_mask_is_stored_as(tmp_path, ignore_id, stored):
+    df = pd.DataFrame({"Mask": [save(tmp_path / "m.png", np.full((9, 9), 3, stored))] * 4})
+    mask = sl.Mask("Mask", ignore_id=ignore_id)
+    (masks,) = sl.DataSequence(df, inputs=mask, targets=None, transform=sl.RandomAffine(45), seed=0)[0]
+    assert set(masks.ravel()) == {3, ignore_id}
+
+
+def test_hue_turns_colours_about_gray_and_keeps_alpha():
+    pixels = np.array([[[150, 100, 100, 7], [90, 90, 90, 200]]], np.uint8)
+    rng = np.random.default_rng(0)
+    turned = np.concatenate([sl.ColorJitter(0, 0, 0, 0.5)({"a": pixels}, rng)["a"] for _ in range(30)]).astype(int)
+    assert (turned[:, 1] == pixels[0, 1]).all()
+    assert (turned[:, 0, 3] == 7).all()
+    assert set(turned[:, 0, :3].argmax(axis=1)) == {0, 1, 2}
+    np.testing.assert_allclose(turned[:, 0, :3].sum(axis=1), 350, atol=1)
+    np.testing.assert_allclose(turned[:, 0, :3].std(axis=1), pixels[0, 0, :3].std(), atol=0.6)
+
+
 def test_crops_match_across_whole_factors(pairs):
     large = sl.Image("Wireframe", "grayscale", dtype="uint8", size=(24, 24), resize="nearest")
     small, doubled = sl.DataSequence(pairs, inputs=FIELDS["inputs"], targets=large, transform=sl.RandomCrop(5))[0]

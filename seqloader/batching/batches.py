@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import SampleError
+from ..errors import SampleError, SeqloaderError
 from ..images.packed import Pixels
 from .buffers import BufferPool
 from .plan import BatchOrder
@@ -52,16 +52,29 @@ class BatchMaker:
         return Batch(order, arrays, list(order.rows))
 
     def fill(self, batch: Batch, slots: range) -> None:
-        writer = SampleWriter(self.samples, self._forms, batch.arrays, slots)
-        for slot in slots:
-            if batch.unwanted:
-                return
-            batch.rows[slot] = self._use_sample(batch.order, slot, writer.write, batch.replacements)
-        writer.finish(batch.rows[slots.start : slots.stop])
+        writer = SampleWriter(self.samples, self._forms, batch.arrays)
+        if batch.unwanted or not self._fill_at_once(writer, batch.order, slots):
+            for slot in slots:
+                if batch.unwanted:
+                    return
+                batch.rows[slot] = self._use_sample(batch.order, slot, writer.write, batch.replacements)
+        writer.write_tables(batch.rows[slots.start : slots.stop], slots)
+
+    def _fill_at_once(self, writer: SampleWriter, order: BatchOrder, slots: range) -> bool:
+        """Whether it worked. Packed pixels unpack so fast that Python's work for each row would be the limit."""
+        try:
+            stacks = self.samples.read_stacks(order.rows[slots.start : slots.stop])
+            if stacks is None or not writer.write_stacks(stacks, slots):
+                return False
+        except SeqloaderError:
+            return False  # Row by row, it comes again, and with the row's number.
+        for slot in slots if self.samples.noises else ():
+            writer.write(self.samples.noise(_draw(order, slot)), order.rows[slot], slot)
+        return True
 
     def _use_sample(self, order: BatchOrder, slot: int, use: _Use, replacements: list[Replacement]) -> int:
         """Give `use` the slot's sample, or a substitute's. Returns the row that it got."""
-        row, draw = order.rows[slot], Draw(order.seed, order.epoch, order.places[slot])
+        row, draw = order.rows[slot], _draw(order, slot)
         if not (error := self._try(row, draw, slot, use)):
             return row
         errors = [error]
@@ -81,3 +94,7 @@ class BatchMaker:
                 raise
             return error.at(row=row)
         return None
+
+
+def _draw(order: BatchOrder, slot: int) -> Draw:
+    return Draw(order.seed, order.epoch, order.places[slot])

@@ -14,10 +14,10 @@ import pandas as pd
 from ..errors import SampleError, SeqloaderError
 from ..fields import Label, Layout, Mask, Noise, Picture, Values
 from ..images import CHANNELS
-from ..images.packed import Pixels, unpack
+from ..images.packed import PackedStack, Pixels, unpack
 from ..manifest import require_columns
 from ..sources import Source
-from ..transforms import Sample, Transform
+from ..transforms import BUILT_IN, Sample, Transform
 from .randomness import Purpose, generator
 
 
@@ -51,8 +51,9 @@ class SampleMaker:
         earlier: SampleMaker | None = None,
     ) -> None:
         self.source, self.layout, self.transforms = source, layout, transforms
+        self._only_built_in = all(type(transform) in BUILT_IN for transform in transforms)
         self._stored_names = [field.name for field in source.fields]
-        self._noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
+        self.noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
         self.tables: dict[str, Any] = {}
         for name, field in layout.fields.items():
             if isinstance(field, Label | Values) and field not in source.fields:
@@ -74,15 +75,26 @@ class SampleMaker:
     def read(self, row: int, draw: Draw) -> Mapping[str, Pixels]:
         """The sample, with pixels in their stored dtype. Without transforms, `tables` are left out."""
         values = dict(zip(self._stored_names, self.source.read(row)))  # noqa: B905  (The keyword is slow.)
-        for noise in self._noises:
-            values[noise.name] = noise._draw(draw.generator(Purpose.NOISE, zlib.crc32(noise.name.encode())))
+        values.update(self.noise(draw))
         return self._transformed(values, row, draw) if self.transforms else values
+
+    def read_stacks(self, rows: Sequence[int]) -> dict[str, PackedStack] | None:
+        """The stored fields of all these rows, if they need no work of their own but unpacking."""
+        stacks = None if self.transforms else self.source.read_stacks(rows)
+        return None if stacks is None else dict(zip(self._stored_names, stacks, strict=True))
+
+    def noise(self, draw: Draw) -> dict[str, np.ndarray]:
+        return {
+            noise.name: noise._draw(draw.generator(Purpose.NOISE, zlib.crc32(noise.name.encode())))
+            for noise in self.noises
+        }
 
     def _transformed(self, values: Mapping[str, Pixels], row: int, draw: Draw) -> Mapping[str, np.ndarray]:
         fields, before = self.layout.fields, {}
         for name, field in fields.items():
             array = np.array(self.tables[name][row]) if name in self.tables else unpack(values[name])
-            before[name] = np.require(array, np.int32 if isinstance(field, Mask) else None, "W")
+            dtype = np.int32 if isinstance(field, Mask) else None
+            before[name] = array if self._only_built_in else np.require(array, dtype, "W")
         sample: Any = before
         rng = draw.generator(Purpose.TRANSFORM)
         for transform in self.transforms:
@@ -110,7 +122,7 @@ class SampleMaker:
         sizes = [self.source.settings.get(field.name) for field in self.source.fields]
         if self.transforms or not all(settings and settings.size for settings in sizes):
             return None
-        blanks: dict[str, Any] = {noise.name: Form(noise.shape, np.dtype(np.float32)) for noise in self._noises}
+        blanks: dict[str, Any] = {noise.name: Form(noise.shape, np.dtype(np.float32)) for noise in self.noises}
         for name, settings in self.source.settings.items():
             blanks[name] = Form((*(settings.size or ()), CHANNELS.get(settings.color_mode, 1)), np.dtype(np.uint8))
         return self.forms_of(blanks, 0)

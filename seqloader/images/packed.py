@@ -23,6 +23,8 @@ _LZ4_FRAME_HEADERS = {
     4 << 20: b"\x04\x22\x4d\x18\x60\x70\x73",
 }
 
+Buffer = bytes | memoryview
+
 
 class PackedPixels(NamedTuple):
     codec: str
@@ -31,7 +33,23 @@ class PackedPixels(NamedTuple):
     dtype: np.dtype
 
 
+class PackedStack(NamedTuple):
+    """Several pictures of one codec, shape and dtype."""
+
+    codec: str
+    pictures: Sequence[Buffer]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
 Pixels = np.ndarray | PackedPixels
+
+
+def stack(pictures: Sequence[PackedPixels]) -> PackedStack | None:
+    """The pictures together, if they are packed alike."""
+    codecs, data, shapes, dtypes = zip(*pictures, strict=True)
+    alike = all(values.count(values[0]) == len(values) for values in (codecs, shapes, dtypes))
+    return PackedStack(codecs[0], data, shapes[0], dtypes[0]) if alike else None
 
 
 def pack(pixels: np.ndarray, codec: str) -> PackedPixels:
@@ -49,45 +67,45 @@ def unpack(pixels: Pixels) -> np.ndarray:
     if isinstance(pixels, np.ndarray):
         return pixels
     out = np.empty((1, *pixels.shape), pixels.dtype)
-    unpack_into(out, [pixels])
+    unpack_into(out, pixels.codec, [pixels.data])
     return out[0, ...]
 
 
-def unpack_into(out: np.ndarray, pictures: Sequence[PackedPixels]) -> None:
-    """Decompress pictures of one codec, shape and dtype straight into a contiguous stack of them.
+def unpack_into(out: np.ndarray, codec: str, pictures: Sequence[Buffer]) -> None:
+    """Decompress pictures straight into a contiguous stack of them.
 
     It is one call for all of them, because each call gives up the GIL, and getting it back can take longer than
     decompressing a picture.
     """
-    codec, target = pictures[0].codec, out.reshape(-1).view(np.uint8).data
-    each = out.nbytes // len(pictures)
+    target, each = out.reshape(-1).view(np.uint8).data, out.nbytes // len(pictures)
     try:
         if codec == "zstd":
-            length = len(imagecodecs.zstd_decode(b"".join([picture.data for picture in pictures]), out=target))
+            length = len(imagecodecs.zstd_decode(b"".join(pictures), out=target))
         elif codec == "lz4" and len(pictures) > 1 and (frame := _lz4_frame(pictures, each)):
             length = len(imagecodecs.lz4f_decode(frame, out=target))
         else:
             places = (target[start : start + each] for start in range(0, out.nbytes, each))
-            length = sum(map(_unpack_one, pictures, places))
+            length = sum(_unpack_one(place, codec, data) for place, data in zip(places, pictures, strict=True))
     except (RuntimeError, ValueError) as error:
         raise damaged(error) from None
     if length != out.nbytes:
         raise damaged(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
 
 
-def _unpack_one(picture: PackedPixels, target: memoryview) -> int:
-    if picture.codec == "lz4":
-        return len(imagecodecs.lz4_decode(picture.data, out=target))
-    target[:] = picture.data
+def _unpack_one(target: memoryview, codec: str, data: Buffer) -> int:
+    if codec == "lz4":
+        return len(imagecodecs.lz4_decode(data, out=target))
+    target[:] = data
     return len(target)
 
 
-def _lz4_frame(pictures: Sequence[PackedPixels], unpacked_bytes: int) -> bytes | None:
+def _lz4_frame(blocks: Sequence[Buffer], unpacked_bytes: int) -> bytes | None:
     """The blocks as one frame, unless they are too large for that."""
-    largest = max(unpacked_bytes, *(len(picture.data) for picture in pictures))
-    parts = [header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest][:1]
-    if not parts:
+    largest = max(unpacked_bytes, *map(len, blocks))
+    header = next((header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest), None)
+    if header is None:
         return None
-    for picture in pictures:
-        parts += len(picture.data).to_bytes(4, "little"), picture.data
+    parts: list[Buffer] = [header]
+    for block in blocks:
+        parts += len(block).to_bytes(4, "little"), block
     return b"".join([*parts, bytes(4)])

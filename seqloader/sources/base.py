@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..fields import ColumnField
 from ..images import PixelSettings
-from ..images.packed import Pixels
+from ..images.packed import PackedStack, Pixels
 
 Name = tuple[str, str]  # the settings, and the file or record
 Stamp = tuple[Name, object]
@@ -26,6 +26,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, row: int) -> list[Pixels]:
         """The stored value of each field. The caller may change the arrays. Raises `SampleError`."""
+
+    def read_stacks(self, rows: Sequence[int]) -> list[PackedStack] | None:
+        """Each field of all these rows, where they are packed alike and close at hand. Otherwise None: use `read`."""
+        return None
 
     @abstractmethod
     def stamps(self, row: int) -> list[Stamp]:

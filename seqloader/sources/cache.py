@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from .. import storage
 from ..errors import ConfigError, require_count
 from ..fields import ColumnField
-from ..images.packed import PackedPixels, Pixels, pack
+from ..images.packed import PackedPixels, PackedStack, Pixels, pack, stack
 from .base import Source, Stamp
 from .stores import DiskStore, MemoryStore
 
@@ -54,6 +54,17 @@ class CachedSource(Source):
             if hit is None and not self._store.is_full:
                 self._store.put(name, version, value if isinstance(value, PackedPixels) else pack(value, "lz4"))
         return values
+
+    def read_stacks(self, rows: Sequence[int]) -> list[PackedStack] | None:
+        if self.remote:
+            return None
+        kept: list[Any] = []
+        for row in rows:
+            kept.append([self._store.get(name, version) for name, version in self._source.stamps(row)])
+            if None in kept[-1]:
+                return None
+        stacks: list[Any] = [stack(pictures) for pictures in zip(*kept, strict=True)]
+        return None if None in stacks else stacks
 
     def stamps(self, row: int) -> list[Stamp]:
         return self._source.stamps(row)

@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import ConfigError, ManifestError, SampleError, StorageError, listed
 from ..fields import ColumnField, Field, Picture, Values
 from ..images import Decoded, prepare
-from ..images.packed import Pixels
+from ..images.packed import PackedStack, Pixels
 from ..manifest import path_cells, require_columns, require_rows
 from ..tfrecord.example import parse_example, parse_message
 from ..tfrecord.metadata import StoredPicture
@@ -21,7 +21,8 @@ from ..tfrecord.records import RECORD_COLUMN, RecordSet
 from . import foreign
 from .base import Source, Stamp, identity_of_paths
 from .files import PairWarnings
-from .stored import match_picture, picture_reader
+from .stacks import StackReader
+from .stored import is_ready_to_stack, match_picture, picture_reader
 
 
 class ShardSource(Source):
@@ -41,6 +42,9 @@ class ShardSource(Source):
             elif isinstance(field, Picture):
                 self.settings[field.name] = field._pixel_settings(size, fit or "stretch")
                 self.shape_keys[field.name] = foreign.ShapeKeys.find(field.column, records.keys)
+        ready = [is_ready_to_stack(picture, self.settings[name]) for name, picture in self.stored.items()]
+        stackable = ready and all(ready) and not self.remote
+        self._stacks = StackReader(records, list(self.stored.values())) if stackable else None
         self._record_of = np.arange(len(records))
         self._stamp_prefixes = [f"{field} {self.settings.get(field.name)} " for field in self.fields]
         self._warnings = PairWarnings()
@@ -76,6 +80,9 @@ class ShardSource(Source):
         if decoded_pictures:
             self._warnings.look_at(decoded_pictures, lambda field: f"{field.column!r} in {self.path(field, row)}")
         return values
+
+    def read_stacks(self, rows: Sequence[int]) -> list[PackedStack] | None:
+        return self._stacks.read(self._record_of.take(rows)) if self._stacks else None
 
     @cached_property
     def _readers(self) -> list[tuple[ColumnField, Callable[[Any], Pixels | Decoded]]]:

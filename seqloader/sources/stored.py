@@ -54,23 +54,25 @@ def _differences(stored: PixelSettings, asked: PixelSettings) -> dict[str, tuple
 
 def picture_reader(picture: StoredPicture, asked: PixelSettings) -> Callable[[Any], Pixels | Decoded]:
     """A function from a record's feature map to the picture. It runs for every sample, so it decides little."""
-    key, codec, shape = picture.key, picture.codec, picture.shape
+    key, codec = picture.key, picture.codec
     remaining = remaining_settings(picture.settings, asked)
-    dtype = None if picture.dtype is None else np.dtype(picture.dtype)
-
-    def packed_alike(features: Any) -> PackedPixels:
-        return PackedPixels(codec, features[key].bytes_list.value[0], shape, dtype)  # type: ignore[arg-type]
 
     def packed(features: Any) -> Pixels:
-        own_shape = tuple(features[picture.shape_key].int64_list.value)
-        check_dimensions(*own_shape[:2])
-        own_dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
-        pixels = PackedPixels(codec, features[key].bytes_list.value[0], own_shape, own_dtype)
+        shape = tuple(features[picture.shape_key].int64_list.value)
+        check_dimensions(*shape[:2])
+        dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
+        pixels = PackedPixels(codec, features[key].bytes_list.value[0], shape, dtype)
         return pixels if remaining is None else prepare(Decoded(unpack(pixels)), remaining)
 
     if codec == ORIGINAL:
         return lambda features: decode(features[key].bytes_list.value[0])
-    return packed_alike if shape and dtype is not None and remaining is None else packed
+    return packed
+
+
+def is_ready_to_stack(picture: StoredPicture, asked: PixelSettings) -> bool:
+    """Whether all records hold the picture in one shape and dtype, and need only be unpacked."""
+    alike = picture.codec != ORIGINAL and picture.shape is not None and picture.dtype is not None
+    return alike and remaining_settings(picture.settings, asked) is None
 
 
 def remaining_settings(stored: PixelSettings, asked: PixelSettings) -> PixelSettings | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Sequence
 from typing import IO
 
 from ..concurrency import PerProcess
@@ -54,6 +55,14 @@ class RangeReader:
         if is_url(path):
             return self._signed.get().read(path, start, length) or read_range(path, start, length)
         return retrying(lambda: self._read_local(path, start, length), "read", path)
+
+    def read_at_hand(self, paths: Sequence[str], starts: Sequence[int], lengths: Sequence[int]) -> list[bytes | None]:
+        """Each range whose file is open and whose bytes are in the page cache, and None for the others."""
+        files = map(self._open_files.get().get, paths)
+        return [
+            read_if_cached(opened.file.fileno(), start, length) if opened else None
+            for opened, start, length in zip(files, starts, lengths, strict=True)
+        ]
 
     def _read_local(self, path: str, start: int, length: int) -> bytes:
         open_files = self._open_files.get()

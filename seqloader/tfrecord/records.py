@@ -82,19 +82,31 @@ class RecordSet:
         return framing.compression(shard.path) if shard.path in self._inflated_starts else ""
 
     def read(self, record: int) -> bytes:
+        return self.unframe(record, self._read_framed(record))
+
+    def read_framed(self, records: np.ndarray) -> list[bytes]:
+        """Records with their framing, unchecked."""
+        paths = [self.shards[shard].path for shard in self._shard_of[records].tolist()]
+        lengths = self._lengths[records] + framing.FRAME_BYTES
+        at_hand = self._reader.read_at_hand(paths, self._offsets[records].tolist(), lengths.tolist())
+        return [framed or self._read_framed(record) for framed, record in zip(at_hand, records.tolist(), strict=True)]
+
+    def _read_framed(self, record: int) -> bytes:
         path, number, offset = self._place(record)
-        length = self._lengths.item(record)
+        length = self._lengths.item(record) + framing.FRAME_BYTES
         try:
             if self._inflated_file is not None and path in self._inflated_starts:
-                start = self._inflated_starts[path] + offset
-                framed = storage.read_at(self._inflated_file, start, length + framing.FRAME_BYTES)
-            else:
-                framed = self._reader.read(path, offset, length + framing.FRAME_BYTES)
+                return storage.read_at(self._inflated_file, self._inflated_starts[path] + offset, length)
+            return self._reader.read(path, offset, length)
         except FileNotFoundError:
             raise missing_shard(path, number, offset) from None
-        data, crc = framing.unframe(framed, length, path, number, offset)
+
+    def unframe(self, record: int, framed: bytes) -> bytes:
+        """The record's data, checked."""
+        place = self._place(record)
+        data, crc = framing.unframe(framed, self._lengths.item(record), *place)
         if crc != self.crcs.item(record):
-            raise framing.damage(path, number, offset, "has changed since it was indexed")
+            raise framing.damage(*place, "has changed since it was indexed")
         return data
 
     def _place(self, record: int) -> tuple[str, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from numbers import Real
@@ -16,8 +17,7 @@ from ..fields import Image
 from ..images.color import LUMA
 from .sample import Sample, as_sample
 
-_TO_GRAY = np.tile(LUMA, (3, 1))
-_ABOUT_GRAY_AXIS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+_LUMA = LUMA.tolist()
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,34 @@ class ColorJitter:
 
     def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
         sample = as_sample(sample)
-        draws = rng.uniform(-1, 1, 4) * (self.brightness, self.contrast, self.saturation, self.hue)
-        brightness, contrast, saturation = (1 + draws[:3]).tolist()
-        angle = 2 * math.pi * draws[3]
-        hue = math.cos(angle) * np.eye(3) + (1 - math.cos(angle)) / 3 + math.sin(angle) * _ABOUT_GRAY_AXIS
-        mixing = hue @ (saturation * np.eye(3) + (1 - saturation) * _TO_GRAY)
+        brightness, contrast, saturation, hue = rng.uniform(-1, 1, 4).tolist()
+        brightness, contrast = 1 + brightness * self.brightness, 1 + contrast * self.contrast
+        mixing = _mixing(1 + saturation * self.saturation, 2 * math.pi * hue * self.hue)
 
         for name, field in sample.fields.items():
             if not isinstance(field, Image) or sample.roles[name] != "input":
                 continue
             pixels = sample[name]
-            channels = pixels.shape[2]
-            colors = min(channels, 3)
-            means = cv2.mean(pixels)
-            mean_gray = means[0] if colors == 1 else _TO_GRAY[0] @ means[:3]
+            channels, means = pixels.shape[2], cv2.mean(pixels)
+            mean_gray = means[0] if channels == 1 else sum(map(operator.mul, _LUMA, means))
             # All four changes are linear, so one matrix makes them in a single pass over the pixels.
-            matrix = np.eye(channels, channels + 1)
-            matrix[:colors, :colors] = brightness * contrast * (mixing if colors == 3 else 1)
-            matrix[:colors, -1] = brightness * (1 - contrast) * mean_gray
-            sample[name] = cv2.transform(pixels, matrix).reshape(pixels.shape)
+            gain, offset = brightness * contrast, brightness * (1 - contrast) * mean_gray
+            if channels == 1:
+                matrix = [[gain, offset]]
+            else:
+                matrix = [[gain * red, gain * green, gain * blue, offset] for red, green, blue in mixing]
+            if channels == 4:
+                matrix = [*([*row[:3], 0, offset] for row in matrix), [0, 0, 0, 1, 0]]
+            sample[name] = cv2.transform(pixels, np.array(matrix)).reshape(pixels.shape)
         return sample
+
+
+def _mixing(saturation: float, angle: float) -> list[list[float]]:
+    """Turns colours about the gray axis, and blends them with their gray. NumPy is slower for nine numbers."""
+    same, turn = (1 - math.cos(angle)) / 3, math.sin(angle) / math.sqrt(3)
+    own, before, after = math.cos(angle) + same, same + turn, same - turn
+    rotation = (own, after, before), (before, own, after), (after, before, own)
+    return [
+        [saturation * share + (1 - saturation) * luma for share, luma in zip(row, _LUMA, strict=True)]
+        for row in rotation
+    ]

@@ -136,19 +136,21 @@ class RandomAffine:
         turn, shear = math.radians(turn * self.degrees), math.tan(math.radians(shear * self.shear))
         zoom = self.scale[0] + (zoom + 1) / 2 * (self.scale[1] - self.scale[0])
         cos, sin = math.cos(turn) * zoom, math.sin(turn) * zoom
-        linear = np.array([[cos, cos * shear - sin], [sin, sin * shear + cos]])
-        shift = np.array([across, down]) * self.translate
+        xx, xy, yx, yy = cos, cos * shear - sin, sin, sin * shear + cos
 
-        first_extent = None
+        first_aspect = 0.0
         for name, array in _spatial(sample).items():
-            extent = np.array([array.shape[1], array.shape[0]], float)
-            first_extent = extent if first_extent is None else first_extent
+            height, width = array.shape[:2]
+            first_aspect = first_aspect or width / height
             # The draw is in the first picture's pixels; one of another size moves by the same share.
-            stretch = extent / first_extent
-            own_linear = linear * stretch[:, None] / stretch
-            centre = (extent - 1) / 2
-            matrix = np.column_stack([own_linear, centre + shift * extent - own_linear @ centre])
-            sample[name] = self._warped(array, matrix, sample.fields[name], sample.roles[name])
+            stretch = width / height / first_aspect
+            x, y = (width - 1) / 2, (height - 1) / 2
+            # Plain floats, because NumPy takes ten times as long for so few.
+            matrix = (
+                (xx, xy * stretch, x + across * self.translate * width - xx * x - xy * stretch * y),
+                (yx / stretch, yy, y + down * self.translate * height - yx / stretch * x - yy * y),
+            )
+            sample[name] = self._warped(array, np.array(matrix), sample.fields[name], sample.roles[name])
         return sample
 
     def _warped(self, array: np.ndarray, matrix: np.ndarray, field: Field, role: str) -> np.ndarray:
@@ -159,6 +161,7 @@ class RandomAffine:
                 fill = background_pixel(field.background, array.shape[2], array.dtype).tolist()
         elif isinstance(field, Mask) and field.ignore_id is not None:
             fill = [field.ignore_id]
+            array = array if field.ignore_id in range(256) else array.astype(np.promote_types(array.dtype, np.int32))
         elif role != "weight":
             border = cv2.BORDER_REPLICATE
             self._warn_once(
