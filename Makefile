@@ -24,8 +24,6 @@ bench: $(BENCH_VENV)/.peers
 %/.ready: setup.cfg
 	$(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet --editable ".[test]"
-	@echo "Compiling the fast PNG decoder. This takes a few minutes, once."
-	$*/bin/python -m pip install --quiet --editable ".[fast]" || echo "It did not build, so the plain decoder runs."
 	touch $@
 
 .PRECIOUS: %/.ready

@@ -16,7 +16,6 @@ from .workloads import Job, find_workloads
 
 FROM_FILES = [
     Contestant("seqloader", "ours.files", 1280),
-    Contestant("seqloader, plain install", "ours.files", 704, without="pywuffs"),
     Contestant("hand-written Sequence", "hand_written.HandWritten", 128),
     Contestant("tf.data", "tf_data.files", 416),
     Contestant("Grain", "grain_loader.files", 448),

@@ -6,7 +6,6 @@ import gc
 import importlib
 import multiprocessing
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -28,14 +27,11 @@ class Contestant:
     packer: str | None = None  # a function in that module: takes a Job, and packs its pairs where `stored_at` says
     way: str = LOOP
     dtype: str | None = None  # in place of the job's
-    without: str | None = None  # a module to hide
 
 
 def host(first: Contestant, line: Connection) -> None:
     """Imports the contestant's libraries once, and forks for each job."""
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    if first.without:
-        sys.modules[first.without] = None  # type: ignore[assignment]
     try:
         module = importlib.import_module(f"benchmarks.loaders.{first.loader.split('.')[0]}")
     except ImportError as error:

@@ -35,7 +35,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
         job = Job(next(iter(find_workloads(Path(scratch)).values())), 256, Path(scratch))
         if arguments.only in (None, "files"):
-            race(arena, "From files, float32", [*FROM_FILES[:4], CEILING], job, "tf.data", both_ways=False)
+            race(arena, "From files, float32", [*FROM_FILES[:3], CEILING], job, "tf.data", both_ways=False)
         packed = [*PACKED[:6], CEILING]
         for dtype in ("uint8", "float32"):
             if arguments.only in (None, dtype):

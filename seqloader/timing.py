@@ -18,7 +18,7 @@ from .concurrency import usable_cores
 from .errors import SampleError
 from .fields import Layout, Mask, Picture
 from .images import decode, prepare, read_image_file
-from .images.png import decoder_name
+from .images.compiled import png_decoder
 from .packing import write_shards
 from .sources import FileSource, ShardSource, Source, cached
 from .tfrecord.records import RecordSet
@@ -64,6 +64,7 @@ def time_loading(
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
     files = FileSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
+    decoder = png_decoder()
     stages, file_bytes = _time_stages(files, layout, transforms)  # First, while the files may still be cold.
     with tempfile.TemporaryDirectory() as folder:
         shards = write_shards(df[list(files.paths)], folder, size=size, fields=tuple(fields))
@@ -74,7 +75,7 @@ def time_loading(
         }
         rates = {name: _rate(Feed(source, layout, options)) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
-    return Timing(len(df), usable_cores(), decoder_name(), stages, rates, file_bytes, shard_bytes)
+    return Timing(len(df), usable_cores(), decoder, stages, rates, file_bytes, shard_bytes)
 
 
 def _time_stages(source: FileSource, layout: Layout, transforms: Sequence[Transform]) -> tuple[dict[str, float], float]:

@@ -5,6 +5,7 @@ import pytest
 from painted import painted_manifest
 
 import seqloader as sl
+from seqloader.images import compiled
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -20,6 +21,15 @@ def real_data():
 @pytest.fixture(autouse=True)
 def private_user_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SEQLOADER_CACHE_DIR", str(tmp_path_factory.mktemp("user-cache")))
+
+
+@pytest.fixture(params=["compiled", "not compiled"])
+def either_pixel_path(request, monkeypatch):
+    """Which one runs otherwise depends on what the process has done before."""
+    compiled.load()
+    assert compiled.loops
+    if request.param == "not compiled":
+        monkeypatch.setattr(compiled, "loops", None)
 
 
 @pytest.fixture(params=["files", "memory cache", "disk cache", "shards"])

@@ -134,7 +134,7 @@ def test_the_demo_learns_to_draw_parts_that_it_has_not_seen(tmp_path, capsys):
     assert score > 0.7  # A blank page scores 0, and a black one about 0.3.
     printed = capsys.readouterr().out
     assert f"Line F1 on 48 held-out pairs: {score:.3f}" in printed
-    assert "PNG decoder: Wuffs" in printed or "PNG decoder: libpng" in printed
+    assert "PNG decoder: libdeflate and Numba (the fast path)" in printed
     assert len(pd.read_pickle(tmp_path / "manifests" / "demo.pkl")) == 240
     assert sl.load_image(tmp_path / "out" / "predictions.png").size >= 8 * 3 * 48 * 48 * 3
 

@@ -1,7 +1,5 @@
 import io
 import struct
-import subprocess
-import sys
 import zlib
 
 import cv2
@@ -13,6 +11,8 @@ from painted import save
 from PIL import Image, ImageOps, PngImagePlugin
 
 import seqloader as sl
+
+pytestmark = pytest.mark.usefixtures("either_pixel_path")
 
 RANDOM = np.random.default_rng(0).integers(0, 256, (24, 36, 3), dtype=np.uint8)
 
@@ -39,25 +39,6 @@ def test_pngsuite_and_exif_photos_match_pillow(real_data):
         difference = np.abs(sl.load_image(path, dtype="uint8").astype(int) - as_viewer_shows(path)).max()
         # Pillow drops the low 8 bits before it composites, and seqloader after.
         assert difference <= path.stem.endswith("a16") + (path.stem in ("bggn4a16", "bgyn6a16")), path.name
-
-
-@pytest.mark.slow
-def test_pixels_are_the_same_without_the_optional_libraries(real_data, tmp_path):
-    pytest.importorskip("pywuffs", reason="the fast extra is not installed")
-    paths = sorted([*(real_data / "pngsuite").glob("*.png"), *(real_data / "cad_parts").glob("Nut/*/Angle 1/*")])
-    script = """if True:
-        import sys, numpy as np
-        sys.modules["pywuffs"] = sys.modules["cykooz_resizer"] = None
-        import seqloader as sl
-        exact = [sl.load_image(path, "rgba") for path in sys.argv[2:]]
-        np.savez(sys.argv[1], *exact, resized=sl.load_image(sys.argv[2], size=(200, 224), dtype="uint8"))
-    """
-    subprocess.run([sys.executable, "-c", script, tmp_path / "plain.npz", *paths], check=True)
-    plain = np.load(tmp_path / "plain.npz")
-    for number, path in enumerate(paths):
-        np.testing.assert_array_equal(sl.load_image(path, "rgba"), plain[f"arr_{number}"])
-    resized = sl.load_image(paths[0], size=(200, 224), dtype="uint8")
-    assert np.abs(resized.astype(int) - plain["resized"]).max() <= 1
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])

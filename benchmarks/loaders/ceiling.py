@@ -9,8 +9,12 @@ import keras
 import numpy as np
 
 from seqloader.batching.buffers import BufferPool
+from seqloader.images import compiled
+from seqloader.images.scaling import scale_into
 
 from ..workloads import BATCH_SIZE, CORES, Job, reference_pixels
+
+compiled.load()  # The fastest way to floats that we know.
 
 
 class Copying(keras.utils.Sequence):
@@ -40,5 +44,5 @@ class Copying(keras.utils.Sequence):
                 pixels.take(rows, 0, out, "clip")
             else:
                 for slot, row in enumerate(rows):
-                    np.multiply(pixels[row], np.float32(1 / 255), out=out[slot])
+                    scale_into(out[slot], pixels[row])
         return tuple(batch)

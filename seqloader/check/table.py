@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed
+from ..images.compiled import expect_rows
 from ..manifest import path_cells, path_columns, require_columns, require_rows
 
 R = TypeVar("R")
@@ -102,6 +103,8 @@ class Table:
         """Run `task` over all rows, with the rows of a part in one chunk where they fit."""
         if executor is not None and not hasattr(executor, "submit"):
             raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
+        if executor is None:
+            expect_rows(len(self))
         stretches = list(_stretches(parts))
         results: Any = map_in_order(task, map(self._chunk, stretches), executor)
         with closing(results), progress_bar(description, len(self), "rows", progress) as bar:

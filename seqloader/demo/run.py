@@ -9,7 +9,7 @@ import numpy as np
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
-from ..images.png import decoder_name
+from ..images.compiled import png_decoder
 from ..manifest import build_manifest, save_manifest, split_manifest
 from ..transforms import RandomCrop
 from .drawing import draw_parts
@@ -27,7 +27,6 @@ _SHOWN_ROWS = 8
 _LEARNING_RATE = 5e-3
 _SMALLEST_SIZE, _LARGEST_SIZE = 16, 1024
 _SEED = 0
-_DECODERS = {"Wuffs": "the fast path", "libpng": "the plain path; the 'fast' extra adds Wuffs"}
 
 
 def run_demo(
@@ -60,7 +59,7 @@ def run_demo(
     save_manifest(df, manifest)
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
     train, held_out = _split(df)
-    _say(f"PNG decoder: {decoder_name()} ({_DECODERS[decoder_name()]})")
+    _say(f"PNG decoder: {png_decoder()}")
     return _train_and_show(train, held_out, epochs, size, storage.join(output, "predictions.png"))
 
 

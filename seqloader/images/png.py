@@ -1,42 +1,28 @@
-"""PNG, through Wuffs where it is installed and libpng otherwise.
+"""PNG files.
 
-The chunks are read here, and the decoder gets only a header and the pixel stream. So both decoders give the
-same pixels and the same errors, and neither sees text, colour profiles or a palette.
+The chunks are read here, and a decoder gets only the pixel stream. So all decoders give the same pixels and the
+same errors, and none sees text, colour profiles or a palette.
 """
 
 from __future__ import annotations
 
 import struct
-import threading
-import zlib
-from typing import Any
 
-import imagecodecs
 import numpy as np
+from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
+from . import compiled
 from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
 from .pillow import decode_with_pillow
 
-try:
-    import pywuffs
-    import pywuffs.aux
-except ImportError:
-    pywuffs = None
-
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_END = b"\0\0\0\0IEND\xaeB`\x82"
-_GRAY, _RGB, _PALETTE, _RGBA = 0, 2, 3, 6
-_WUFFS_FORMATS = {_GRAY: "Y", _RGB: "RGB", _RGBA: "RGBA_NONPREMUL"}
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_CHANNELS = {_GRAY: 1, _RGB: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
-_wuffs_decoders = threading.local()
-
-
-def decoder_name() -> str:
-    return "libpng" if pywuffs is None else "Wuffs"
 
 
 def chunk(kind: bytes, content: bytes) -> bytes:
-    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
 def decode_png(data: bytes) -> Decoded:
@@ -49,9 +35,9 @@ def decode_png(data: bytes) -> Decoded:
     if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
         raise several_pages(frames)
 
-    stream_color = _GRAY if color == _PALETTE else color
-    bare = b"".join([SIGNATURE, chunk(b"IHDR", header[:9] + bytes([stream_color]) + header[10:]), *stream, _END])
-    pixels = _decode_bare(bare, depth, stream_color, interlaced=header[12] != 0).reshape(height, width, -1)
+    header = header[:9] + bytes([_GRAY if color == _PALETTE else color]) + header[10:]
+    pixels = _decode_ordinary(header, stream)
+    pixels = (_decode_any(header, stream) if pixels is None else pixels).reshape(height, width, -1)
 
     step = 255 // (2**depth - 1) if depth < 8 else 1
     orientation = exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1
@@ -65,8 +51,8 @@ def decode_png(data: bytes) -> Decoded:
     return Decoded(pixels, gray_step=step, orientation=orientation)
 
 
-def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
-    """The content of the small chunks that matter, and the pixel chunks whole."""
+def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
+    """The content of the small chunks that matter, and that of the pixel chunks joined."""
     chunks: dict[bytes, bytes] = {}
     stream: list[memoryview] = []
     view, start = memoryview(data), len(SIGNATURE)
@@ -74,40 +60,44 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
         if kind == b"IEND":
-            return chunks, stream
+            return chunks, b"".join(stream)
         if end > len(data):
             break
-        if kind in _NEEDED_CHUNKS and zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
+        if kind in _NEEDED_CHUNKS and deflate_crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
             raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
         if kind == b"IDAT":
-            stream.append(view[start:end])
+            stream.append(view[start + 8 : end - 4])
         elif kind in _NEEDED_CHUNKS or kind in (b"eXIf", b"acTL"):
             chunks[kind] = data[start + 8 : end - 4]
         start = end
     raise cut_off(data)
 
 
-def _decode_bare(png: bytes, depth: int, color: int, interlaced: bool) -> np.ndarray:
-    if pywuffs is not None and depth == 8 and color in _WUFFS_FORMATS:
-        result = _wuffs_decoder(_WUFFS_FORMATS[color]).decode(png)
-        if not result.error_message:
-            return np.asarray(result.pixbuf)
+def _decode_ordinary(header: bytes, stream: bytes) -> np.ndarray | None:
+    """Three times as fast as libpng. None leaves the picture to that, which also names any damage."""
+    width, height, depth, color, methods = struct.unpack(">IIBB3s", header)
+    if not (compiled.loops and width and height and depth in (8, 16) and color in _CHANNELS) or any(methods):
+        return None
+    step = _CHANNELS[color] * depth // 8
+    lines, rows = np.empty((height, 1 + width * step), np.uint8), np.empty((height, width * step), np.uint8)
+    try:
+        length = len(deflate_decode(stream, out=lines.reshape(-1).data))
+    except RuntimeError:
+        return None
+    if length != lines.size or not compiled.loops.unfilter(lines, rows, step):
+        return None
+    return rows.view(">u2").astype(np.uint16) if depth == 16 else rows
+
+
+def _decode_any(header: bytes, stream: bytes) -> np.ndarray:
+    png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
+    depth, interlaced = header[8], header[12]
     if interlaced and depth < 16:  # imagecodecs logs a warning for each interlaced file.
         return decode_with_pillow(png).pixels
     try:
-        return np.asarray(imagecodecs.png_decode(png))
+        return np.asarray(png_decode(png))
     except (RuntimeError, ValueError) as error:
         raise damaged(error) from None
-
-
-def _wuffs_decoder(pixel_format: str) -> Any:
-    decoders = vars(_wuffs_decoders)
-    if pixel_format not in decoders:
-        config = pywuffs.aux.ImageDecoderConfig()
-        config.pixel_format = getattr(pywuffs.PixelFormat, pixel_format)
-        config.enabled_decoders = [pywuffs.ImageDecoderType.PNG]
-        decoders[pixel_format] = pywuffs.aux.ImageDecoder(config)
-    return decoders[pixel_format]
 
 
 def _palette(colors: bytes, alphas: bytes) -> np.ndarray:

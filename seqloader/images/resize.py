@@ -6,17 +6,10 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from .bilinear import resize_bilinear
 from .color import from_float
 from .settings import Size
-
-try:
-    import cykooz_resizer
-except ImportError:  # It has no wheel for Linux on Arm.
-    cykooz_resizer = None
-
-_CYKOOZ_TYPES = {"uint8": "U8", "uint16": "U16", "float32": "F32"}
 
 
 def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
@@ -28,13 +21,13 @@ def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
     if method == "lines" and (height > size[0] or width > size[1]):
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
-    smooth = _area if method == "area" or (method == "auto" and whole_factors) else _bilinear
+    smooth = _area if method == "area" or (method == "auto" and whole_factors) else resize_bilinear
     if channels < 4:
         return smooth(pixels, size)
     # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
     weighted = pixels.astype(np.float32)
     weighted[..., :3] *= weighted[..., 3:]
-    resized = smooth(weighted, size).copy()
+    resized = smooth(weighted, size)
     resized[..., :3] /= np.maximum(resized[..., 3:], 1e-12)
     return from_float(resized, pixels.dtype)
 
@@ -46,20 +39,6 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)).reshape(*size, -1)
-
-
-def _bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
-    """Pillow's bilinear filter, which widens as it shrinks so that no source pixel is skipped."""
-    height, width, channels = pixels.shape
-    if cykooz_resizer is None:
-        planes = (Image.fromarray(pixels[..., channel]) for channel in range(channels))
-        return np.dstack([np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR)) for plane in planes])
-    pixel_type = cykooz_resizer.PixelType[_CYKOOZ_TYPES[pixels.dtype.name] + f"x{channels}" * (channels > 1)]
-    source = cykooz_resizer.ImageData(width, height, pixel_type, pixels.tobytes())
-    target = cykooz_resizer.ImageData(size[1], size[0], pixel_type)
-    bilinear = cykooz_resizer.ResizeAlg.convolution(cykooz_resizer.FilterType.bilinear)
-    cykooz_resizer.Resizer().resize(source, target, cykooz_resizer.ResizeOptions(bilinear, use_alpha=False))
-    return np.frombuffer(target.get_buffer(), pixels.dtype).reshape(*size, channels)
 
 
 def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:

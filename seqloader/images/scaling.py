@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice
+from . import compiled
 from .color import white_level
 
 UNIT_RANGE = (0.0, 1.0)
@@ -38,9 +39,7 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
     """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range."""
     if out.dtype.kind == "f":
         low, high = value_range
-        np.divide(pixels, np.float32(white_level(pixels.dtype) / (high - low)), out=out)
-        if low:
-            out += np.float32(low)
+        _divide_and_add(out, pixels, np.float32(white_level(pixels.dtype) / (high - low)), np.float32(low))
     elif pixels.dtype == out.dtype:
         np.copyto(out, pixels)
     elif pixels.dtype == np.uint8:
@@ -49,3 +48,12 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
         np.right_shift(pixels, 8, out=out, casting="unsafe")
     else:
         raise SampleError(f"holds {pixels.dtype} values, which {out.dtype} would clip", 'Pass dtype="float32".')
+
+
+def _divide_and_add(out: np.ndarray, pixels: np.ndarray, divisor: np.float32, offset: np.float32) -> None:
+    if compiled.loops and pixels.dtype == np.uint8 and pixels.shape == out.shape and out.flags.c_contiguous:
+        compiled.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
+        return
+    np.divide(pixels, divisor, out=out)
+    if offset:
+        out += offset

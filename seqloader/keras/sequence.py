@@ -8,12 +8,15 @@ import pandas as pd
 
 from ..batching import Feed, parse_options
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
+from ..images import compiled
 from ..samplers import Sampler
 from ..sources import FileSource, ShardSource, Source, cached
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .base import BaseSequence
+
+compiled.load()  # With the other slow imports, and not in a loader thread or before the first batch.
 
 
 class DataSequence(BaseSequence):

@@ -14,6 +14,7 @@ from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import Picture
+from ..images.compiled import expect_rows
 from ..images.packed import pack
 from ..sources import FileSource
 from ..tfrecord import framing
@@ -48,6 +49,7 @@ class WrittenShard:
 
 def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
     """Write a shard and its index into the staging folder. Running it twice gives the same bytes."""
+    expect_rows(len(task.rows) * task.count)
     source = FileSource(task.rows, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
     forms: list[set[Form]] = [set() for _ in task.pictures]

@@ -1,0 +1,83 @@
+"""Undoing the filter of each row of a PNG."""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+_NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+
+
+@numba.njit
+def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.int64:
+    """Paeth's predictor, in a form that compiles without branches."""
+    low, high, threshold = min(left, above), max(left, above), 3 * corner - left - above
+    return high if threshold <= low else low if high <= threshold else corner
+
+
+@numba.njit
+def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
+    for first in range(step):
+        left = 0
+        for i in range(np.uintp(first), np.uintp(len(row)), np.uintp(step)):  # Unsigned: no test for negatives.
+            left += line[i]
+            row[i] = left
+
+
+@numba.njit
+def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
+    for i in range(step):
+        row[i] = line[i] + (above[i] >> 1)
+    for i in range(np.uintp(step), np.uintp(len(row))):
+        row[i] = line[i] + ((above[i] + row[i - np.uintp(step)]) >> 1)
+
+
+@numba.njit
+def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
+    for first in range(step):
+        left = corner = np.int64(0)
+        for i in range(np.uintp(first), np.uintp(len(row)), np.uintp(step)):
+            if above[i] != corner:  # In flat areas, the nearest is the left one.
+                left = _nearest_neighbour(left, np.int64(above[i]), corner)
+            left, corner = (line[i] + left) & 255, np.int64(above[i])
+            row[i] = left
+
+
+@numba.njit
+def _undo_paeth_rgb(line: np.ndarray, row: np.ndarray, above: np.ndarray) -> None:
+    """Each byte waits for its left neighbour, so three at a time are up to twice as fast."""
+    red = green = blue = np.int64(0)
+    corner = red, green, blue
+    for pixel in range(len(row) // 3):
+        i = 3 * pixel
+        upper = np.int64(above[i]), np.int64(above[i + 1]), np.int64(above[i + 2])
+        red = (line[i] + _nearest_neighbour(red, upper[0], corner[0])) & 255
+        green = (line[i + 1] + _nearest_neighbour(green, upper[1], corner[1])) & 255
+        blue = (line[i + 2] + _nearest_neighbour(blue, upper[2], corner[2])) & 255
+        row[i], row[i + 1], row[i + 2] = red, green, blue
+        corner = upper
+
+
+def unfilter(lines: np.ndarray, rows: np.ndarray, step: int) -> bool:
+    """Each line is a filter's number and one row's bytes, `step` to a pixel. False for an unknown filter."""
+    above = np.zeros(rows.shape[1], np.uint8)
+    for y in range(len(rows)):
+        kind, line, row = lines[y, 0], lines[y, 1:], rows[y]
+        if kind == _NONE:
+            for i in range(len(row)):
+                row[i] = line[i]
+        elif kind == _SUB:
+            _undo_sub(line, row, step)
+        elif kind == _UP:
+            for i in range(len(row)):
+                row[i] = line[i] + above[i]
+        elif kind == _AVERAGE:
+            _undo_average(line, row, above, step)
+        elif kind == _PAETH and step == 3:
+            _undo_paeth_rgb(line, row, above)
+        elif kind == _PAETH:
+            _undo_paeth(line, row, above, step)
+        else:
+            return False
+        above = row
+    return True
