@@ -33,9 +33,10 @@ def png_file(path, width, height, depth, color, stream):
 def test_every_row_filter_in_any_order_gives_libpngs_pixels(tmp_path, color, depth):
     rng = np.random.default_rng([color, depth])
     for _ in range(25):
-        height, width = rng.integers(1, 40, 2)
+        height, width = rng.integers(1, (40, 200))
         # Small differences make the ties that Paeth's predictor must break in one way.
         lines = rng.integers(0, rng.choice([2, 4, 256]), (height, 1 + width * CHANNELS[color] * depth // 8), np.uint8)
+        lines *= rng.random(lines.shape) < rng.choice([0.003, 1])  # Flat stretches take a short cut.
         lines[:, 0] = rng.integers(0, 5, height)
         path = png_file(tmp_path / "a.png", width, height, depth, color, zlib.compress(lines))
         expected = imagecodecs.png_decode(path.read_bytes()).reshape(height, width, -1)

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+_STRETCH = 3 * 64
 
 
 @numba.njit
@@ -22,6 +23,12 @@ def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
         for i in range(np.uintp(first), np.uintp(len(row)), np.uintp(step)):  # Unsigned: no test for negatives.
             left += line[i]
             row[i] = left
+
+
+@numba.njit
+def _undo_up(line: np.ndarray, row: np.ndarray, above: np.ndarray) -> None:
+    for i in range(len(row)):
+        row[i] = line[i] + above[i]
 
 
 @numba.njit
@@ -43,19 +50,50 @@ def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int)
             row[i] = left
 
 
+# Each byte waits for its left neighbour, so three channels at a time are up to twice as fast.
+
+
 @numba.njit
-def _undo_paeth_rgb(line: np.ndarray, row: np.ndarray, above: np.ndarray) -> None:
-    """Each byte waits for its left neighbour, so three at a time are up to twice as fast."""
-    red = green = blue = np.int64(0)
-    corner = red, green, blue
+def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
+    red = green = blue = 0
     for pixel in range(len(row) // 3):
         i = 3 * pixel
-        upper = np.int64(above[i]), np.int64(above[i + 1]), np.int64(above[i + 2])
-        red = (line[i] + _nearest_neighbour(red, upper[0], corner[0])) & 255
-        green = (line[i + 1] + _nearest_neighbour(green, upper[1], corner[1])) & 255
-        blue = (line[i + 2] + _nearest_neighbour(blue, upper[2], corner[2])) & 255
+        red, green, blue = red + line[i], green + line[i + 1], blue + line[i + 2]
         row[i], row[i + 1], row[i + 2] = red, green, blue
-        corner = upper
+
+
+@numba.njit
+def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: np.ndarray) -> None:
+    red = green = blue = np.int64(0)
+    corner = red, green, blue
+    for start in range(0, len(whole_row), _STRETCH):
+        end = start + _STRETCH
+        line, row, above = whole_line[start:end], whole_row[start:end], whole_above[start:end]
+        if (red, green, blue) == corner and _is_zero(line):  # As in a render's background: it repeats the row above.
+            _undo_up(line, row, above)
+            red, green, blue = corner = _rgb(above, len(above) - 3)
+            continue
+        for pixel in range(len(row) // 3):
+            i = 3 * pixel
+            upper = _rgb(above, i)
+            red = (line[i] + _nearest_neighbour(red, upper[0], corner[0])) & 255
+            green = (line[i + 1] + _nearest_neighbour(green, upper[1], corner[1])) & 255
+            blue = (line[i + 2] + _nearest_neighbour(blue, upper[2], corner[2])) & 255
+            row[i], row[i + 1], row[i + 2] = red, green, blue
+            corner = upper
+
+
+@numba.njit
+def _rgb(row: np.ndarray, i: int) -> tuple[np.int64, np.int64, np.int64]:
+    return np.int64(row[i]), np.int64(row[i + 1]), np.int64(row[i + 2])
+
+
+@numba.njit
+def _is_zero(line: np.ndarray) -> bool:
+    bits = np.uint8(0)
+    for i in range(len(line)):  # With no early exit, it compiles to a few wide instructions.
+        bits |= line[i]
+    return not bits
 
 
 def unfilter(lines: np.ndarray, rows: np.ndarray, step: int) -> bool:
@@ -66,11 +104,12 @@ def unfilter(lines: np.ndarray, rows: np.ndarray, step: int) -> bool:
         if kind == _NONE:
             for i in range(len(row)):
                 row[i] = line[i]
+        elif kind == _SUB and step == 3:
+            _undo_sub_rgb(line, row)
         elif kind == _SUB:
             _undo_sub(line, row, step)
         elif kind == _UP:
-            for i in range(len(row)):
-                row[i] = line[i] + above[i]
+            _undo_up(line, row, above)
         elif kind == _AVERAGE:
             _undo_average(line, row, above, step)
         elif kind == _PAETH and step == 3:
