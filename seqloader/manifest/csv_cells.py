@@ -9,6 +9,8 @@ import pandas as pd
 
 from .columns import text_column
 
+JUDGED_ROWS = 200
+
 # Narrower than Python's own parsers, so that names such as 007, 1e5, 1_0 and NA stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 _FLOAT = re.compile(
@@ -17,7 +19,6 @@ _FLOAT = re.compile(
 _NOT_FINITE = {"nan", "NaN", "inf", "-inf"}
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _TRUTH = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
-_JUDGED_ROWS = 200
 
 _FORMULA = re.compile(r"[' \n]*[-=+@\t\r＝＋－＠]")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
@@ -57,7 +58,7 @@ def as_value_column(cells: list[str], decimal_comma: bool) -> pd.Series | None:
             return None
         return as_value_column([cell.replace(",", ".") for cell in cells], decimal_comma=False)
     finite = distinct - _NOT_FINITE
-    if (finite or not distinct) and all(map(_FLOAT.fullmatch, finite)):
+    if (finite or distinct <= {"inf", "-inf"}) and all(map(_FLOAT.fullmatch, finite)):
         return pd.Series([float(cell) if cell else np.nan for cell in cells], dtype=float)
     return None
 
@@ -68,7 +69,7 @@ def odd_one_among_numbers(cells: list[str]) -> int | None:
     def is_number(cell: str) -> bool:
         return _FLOAT.fullmatch(cell.replace(",", ".")) is not None
 
-    sample = [cell for cell in cells[:_JUDGED_ROWS] if cell]
+    sample = [cell for cell in cells[:JUDGED_ROWS] if cell]
     if 2 * sum(map(is_number, sample)) <= len(sample):
         return None
     # Digits that are no number, such as 007, show that the whole column is names.

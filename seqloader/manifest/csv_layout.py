@@ -105,11 +105,15 @@ def _header_position(records: list[Record]) -> int | None:
     first_row = next((position for position, record in enumerate(records) if _images(record)), None)
     width = Counter(map(_width, records[first_row:])).most_common(1)[0][0]
 
-    def likeness(position: int) -> tuple[bool, int, int, bool]:
+    path_row = [] if first_row is None else records[first_row].cells
+
+    def likeness(position: int) -> tuple[bool, bool, int, int, bool]:
         record = records[position]
         named = sum(map(bool, record.cells[1:width]))  # an index column has no name
         blank_below_title = record.after_blank and first_row is not None and position == first_row - 1
-        return width == 1 or _width(record) > 1, _header_words(record), named, blank_below_title
+        # A row whose path was left out is no header, even if its class is "mask".
+        names_paths = all(cell for cell, path in zip(record.cells, path_row, strict=False) if has_image_suffix(path))
+        return width == 1 or _width(record) > 1, names_paths, _header_words(record), named, blank_below_title
 
     best = max(range(len(records) if first_row is None else first_row), key=likeness, default=None)
     if first_row is None:

@@ -12,13 +12,12 @@ import pandas as pd
 from ..errors import warn
 from .csv_cells import as_text_column, as_value_column, odd_one_among_numbers
 from .csv_layout import HEAD_CHARACTERS, SPACES, Layout, clean_header, find_layout
-from .names import has_image_suffix
+from .csv_names import NAME_COLUMNS, as_names
 from .stored import Unusable, check_shape, past_limit
 
 _MAX_LINE = 1 << 22
 _NO_NAME = re.compile(r"|Unnamed: [0-9.]+")
-_NAME_COLUMNS = ("class", "angle", "name")
-_JUDGED_ROWS = 200
+_ROW_NUMBER = re.compile(r"0|[1-9][0-9]*")
 
 
 def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
@@ -43,11 +42,13 @@ def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
     for place, name in enumerate(names):
         if _NO_NAME.fullmatch(name) and _is_index_or_blank(cells[place], leading=not kept):
             continue
-        is_text = values[place] is None or (not types_stated and _holds_names(name, cells[place], cells))
-        if values[place] is None and place not in quoted and name.lower() not in _NAME_COLUMNS:
+        texts: list[str] | None = cells[place]
+        if values[place] is not None:
+            texts = None if types_stated else as_names(name, cells[place], cells)
+        elif place not in quoted and name.lower() not in NAME_COLUMNS:
             _warn_if_meant_as_numbers(name, cells[place])
         kept.append(name or f"Unnamed: {place}")
-        columns.append(as_text_column(cells[place]) if is_text else values[place])
+        columns.append(values[place] if texts is None else as_text_column(texts))
     return pd.DataFrame(dict(enumerate(columns))).set_axis(kept, axis="columns")
 
 
@@ -71,12 +72,22 @@ def _read_columns(text: io.TextIOWrapper, layout: Layout) -> list[list[str]]:
         next(lines)
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
     width = len(layout.header)
+    names = set(filter(None, layout.header))
     flat: list[str] = []
     try:
         for row in reader:
-            # Files that were joined end to end repeat their header.
-            if not "".join(row).strip(SPACES) or row == layout.header:
+            if not "".join(row).strip(SPACES):
                 continue
+            # Files that were joined end to end repeat their header, each with its own BOM before any quote.
+            if (row[-1] or row[0]).strip(SPACES) in names or row == layout.header:
+                repeated = [cell.strip('"' + SPACES) for cell in row]
+                if row == layout.header or repeated == layout.header:
+                    continue
+                if sorted(repeated) == sorted(layout.header):
+                    raise Unusable(
+                        f"repeats its header in another order in line {layout.lines_above_rows + reader.line_num}. "
+                        "Load the joined files one by one, and use pd.concat."
+                    )
             if len(row) != width:
                 if "".join(row[width:]).strip(SPACES):
                     raise Unusable(
@@ -102,15 +113,4 @@ def _warn_if_meant_as_numbers(name: str, cells: list[str]) -> None:
 
 
 def _is_index_or_blank(cells: list[str], leading: bool) -> bool:
-    return not any(cells) or (leading and all(map(str.isdigit, cells)))
-
-
-def _holds_names(name: str, cells: list[str], table: list[list[str]]) -> bool:
-    """Whether cells that look like numbers are the names of parts or folders."""
-    if name.lower() not in ("class", "angle"):
-        return name.lower() == "name"
-    for row, cell in enumerate(cells[:_JUDGED_ROWS]):
-        paths = [column[row] for column in table if has_image_suffix(column[row])]
-        if not any(cell in re.split(r"[\\/]", path) for path in paths):
-            return False
-    return True
+    return not any(cells) or (leading and all(map(_ROW_NUMBER.fullmatch, cells)))

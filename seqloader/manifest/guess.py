@@ -7,11 +7,10 @@ import re
 import pandas as pd
 
 from .locate import Locator
-from .names import PATH_WORDS, has_image_suffix, without_suffix
+from .names import PATH_WORDS, SLASH, has_image_suffix, without_suffix
 from .paths import mostly, sampled_text
 
 _NEVER_PATHS = {"class", "angle", "label"}
-_SLASH = re.compile(r"[\\/]")
 _JUDGED_NUMBERS = 1000
 
 
@@ -23,9 +22,9 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
     images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
     if recorded := [name for name in df.columns if name in (recorded or [])]:
         # pandas carries the record along when a user adds or renames a column and saves again.
-        return recorded + [name for name in images if name not in recorded and any(map(_SLASH.search, samples[name]))]
+        return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
     # Beside real paths, a column of bare file names may be only a description.
-    columns = [name for name in images if _says_path(name) or any(map(_SLASH.search, samples[name]))]
+    columns = [name for name in images if _says_path(name) or any(map(SLASH.search, samples[name]))]
     columns += [
         name
         for name in images
@@ -48,7 +47,7 @@ def numbers_as_text(cells: pd.Series) -> pd.Series:
 def _may_hold_paths(df: pd.DataFrame, name: str, cells: list[str], known: list[str]) -> bool:
     if str(name).lower() in _NEVER_PATHS:
         return False
-    if str(name).lower() in PATH_WORDS or all(map(_SLASH.search, cells)):
+    if str(name).lower() in PATH_WORDS or all(map(SLASH.search, cells)):
         return True
     if _says_path(name):
         return not _repeats_file_names(df, name, known)
@@ -60,5 +59,5 @@ def _says_path(name: object) -> bool:
 
 
 def _repeats_file_names(df: pd.DataFrame, name: str, path_columns: list[str]) -> bool:
-    file_names = [_SLASH.split(str(df[column].iloc[0]))[-1] for column in path_columns]
+    file_names = [SLASH.split(str(df[column].iloc[0]))[-1] for column in path_columns]
     return str(df[name].iloc[0]) in [*file_names, *map(without_suffix, file_names)]

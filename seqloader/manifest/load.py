@@ -74,7 +74,7 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
     first_cells: dict[str, str] = {}
     for column in columns:
         cells = texts_or_gaps(numbers_as_text(df[column]).tolist(), column)
-        paths, found = locator.locate(cells)
+        paths, example = locator.locate(cells)
         first = next((row for row, cell in enumerate(cells) if cell), 0)
         if first_cells.setdefault(paths[first], cells[first]) != cells[first]:
             raise ManifestError(
@@ -83,8 +83,8 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
             )
         if paths[first] != cells[first]:  # the manifest's own URL may have brought a login along
             storage.refuse_credentials(paths[first])
-        if not found:
-            lost.append((column, paths[first]))
+        if example:
+            lost.append((column, example))
         if "" in cells:
             warn(
                 f"{source}: column {column!r} has no path in {cells.count(''):,} of its rows, first in row "

@@ -58,19 +58,20 @@ class Locator:
     def finds_most(self, cells: list[str]) -> bool:
         return 2 * self.count_files(cells) > len(_spread(cells, self._sample_size))
 
-    def locate(self, cells: list[str]) -> tuple[list[str], bool]:
-        """Cells as absolute paths or URLs, and whether files were found. Empty cells stay empty."""
-        paths, all_found = list(cells), True
+    def locate(self, cells: list[str]) -> tuple[list[str], str | None]:
+        """Cells as absolute paths or URLs, and an example if files were not found. Empty cells stay empty."""
+        paths, lost = list(cells), None
         for anchor, rows, alike in self._groups(cells):
             rule, hits = self._best_rule(anchor, alike)
             located = list(map(rule.apply, alike))
             if hits:
                 self._warn_of_guess(rule)
                 located = self._settled(located)
-            all_found &= bool(hits) or (storage.is_url(anchor) and not self._root)
+            elif self._root or not storage.is_url(anchor):
+                lost = lost or located[0]
             for row, path in zip(rows, located, strict=True):
                 paths[row] = path
-        return paths, all_found
+        return paths, lost
 
     def _groups(self, cells: list[str]) -> Iterator[tuple[str, list[int], list[str]]]:
         """Cells with `/` between folders, grouped by how they start: relative, `/`, a drive or a scheme."""

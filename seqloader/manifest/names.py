@@ -14,6 +14,8 @@ IMAGE_SUFFIXES = (
 # Column names that say "a file", even where the cells lack a suffix.
 PATH_WORDS = {"model", "wireframe", "image", "img", "mask", "path", "file", "filename", "render", "photo"}
 
+SLASH = re.compile(r"[\\/]")
+
 _DIGITS = re.compile(r"0*([0-9]+)")
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from .. import storage
 from ..errors import ManifestError, listed
 from .columns import require_columns
-from .names import has_image_suffix, without_suffix
+from .names import SLASH, has_image_suffix, without_suffix
 
 _SAMPLED_ROWS = 16
 _MOST_CHUNKS = 32  # Arrow finds a row by walking the chunks
@@ -119,7 +119,7 @@ def path_columns(df: pd.DataFrame) -> list[str]:
     """The columns that hold image paths, judged by a sample of their cells."""
     samples = {column: sampled_text(df[column]) for column in df.columns}
     found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
-    with_folders = [column for column in found if any("/" in cell or "\\" in cell for cell in samples[column])]
+    with_folders = [column for column in found if any(map(SLASH.search, samples[column]))]
     # Beside whole paths, a column of bare file names that lead nowhere is a description.
     return [
         column

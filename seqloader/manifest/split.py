@@ -35,11 +35,13 @@ def split_manifest(
     require_rows(df)
     shares = _shares(fractions)
     seed = require_count("seed", seed, least=0)
-    group_by = part_columns(df) if group is ... else _column_list(group)
-    stratify_by = _column_list(column_like(df, "Class") if stratify is ... else stratify)
-    require_columns(df, [*group_by, *stratify_by])
-    part_of_row = _codes(df, group_by) if group_by else np.arange(len(df))
-    class_of_row = _codes(df, stratify_by) if stratify_by else np.zeros(len(df), np.int64)
+    levels = [name for name in df.index.names if name is not None and name not in df.columns]
+    table = df.reset_index(levels) if levels else df  # set_index("Name") must not scatter a part's views
+    group_by = part_columns(table) if group is ... else _column_list(group)
+    stratify_by = _column_list(column_like(table, "Class") if stratify is ... else stratify)
+    require_columns(table, [*group_by, *stratify_by])
+    part_of_row = _codes(table, group_by) if group_by else np.arange(len(df))
+    class_of_row = _codes(table, stratify_by) if stratify_by else np.zeros(len(df), np.int64)
     sizes = np.bincount(part_of_row)
     if len(sizes) < len(shares):
         raise ManifestError(
@@ -48,7 +50,7 @@ def split_manifest(
         )
     random = np.random.RandomState(np.random.MT19937(seed))
     side_of_row = _assign(sizes, _main_classes(part_of_row, class_of_row), shares, random)[part_of_row]
-    _warn_of_absent_classes(df[stratify_by], class_of_row, side_of_row, len(shares))
+    _warn_of_absent_classes(table[stratify_by], class_of_row, side_of_row, len(shares))
     return tuple(df.take(np.flatnonzero(side_of_row == side)) for side in range(len(shares)))
 
 

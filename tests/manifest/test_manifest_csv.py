@@ -53,6 +53,11 @@ SAVED_AS = {
     "text quoted": lambda df: plain(df, quoting=csv.QUOTE_NONNUMERIC),
     "trailing delimiters": lambda df: plain(df).replace("\n", ",,\n"),
     "two files joined": lambda df: plain(df[:2]) + plain(df[2:]),
+    "joined, each with a bom": lambda df: "".join("\ufeff" + plain(half) for half in (df[:2], df[2:])),
+    "joined, with a bom and quotes": lambda df: "".join(
+        "\ufeff" + plain(half, quoting=csv.QUOTE_ALL) for half in (df[:2], df[2:])
+    ),
+    "joined, with spaces": lambda df: (plain(df[:2]) + plain(df[2:])).replace(",", " , "),
 }
 
 
@@ -113,8 +118,12 @@ def test_numbered_class_folders_have_the_same_ids_from_every_source(tmp_path, lo
     df = sl.build_manifest(tmp_path).assign(Label=[1, 2, 10])
     sl.save_manifest(df, tmp_path / "own.csv")
     sl.save_manifest(df, tmp_path / "own.pkl")
+    floats = df.astype({"Class": float, "Angle": float, "Name": float})
     for loaded in (
         load(plain(df)),
+        load(plain(floats)),
+        load(plain(floats, sep=";", decimal=",")),
+        load(plain(df[:1]) + plain(floats[1:])),
         sl.load_manifest(tmp_path / "own.csv"),
         sl.load_manifest(tmp_path / "own.pkl"),
     ):
@@ -123,6 +132,47 @@ def test_numbered_class_folders_have_the_same_ids_from_every_source(tmp_path, lo
     numbered = df.astype({"Class": "int64", "Name": "int64"})
     sl.save_manifest(numbered, tmp_path / "own.csv")
     assert_frame_equal(sl.load_manifest(tmp_path / "own.csv"), numbered)
+
+
+@pytest.mark.parametrize(
+    ("folders", "cells", "classes"),
+    [
+        (["2", "2.0"], ["2.0", "2.0"], ["2", "2.0"]),
+        (["2", "3"], ["2.0", ""], ["2"]),
+        (["a", "b"], ["1.1", "1.10"], ["1.1", "1.10"]),
+        (["a", "b"], ["2", "2.0"], [2.0, 2.0]),
+    ],
+)
+def test_classes_that_look_like_floats(tmp_path, load, folders, cells, classes):
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "x.png").touch()
+    rows = [f"{folder}/x.png,{cell}\n" for folder, cell in zip(folders, cells, strict=True)]
+    assert load("img,Class\n" + "".join(rows)).Class.dropna().tolist() == classes
+
+
+def test_class_ids_saved_as_floats_label_and_split_as_integers(tmp_path, load):
+    df = painted_manifest(tmp_path, 20).assign(Class=[2, 10] * 10)
+    loaded = load(plain(df.astype({"Class": float})))
+    assert sl.DataSequence(loaded, 20, "val", targets=sl.Label("Class"))[0][1].tolist() == [2, 10] * 10
+    assert list(sl.split_manifest(loaded, (0.8, 0.2))[1].Id) == list(sl.split_manifest(df, (0.8, 0.2))[1].Id)
+
+
+def test_a_first_row_without_its_path_is_no_header(tmp_path, load):
+    (tmp_path / "a.png").touch()
+    with pytest.warns(sl.SeqloaderWarning, match="'Source' has no path.*row 0"):
+        assert load("Source,Kind\n,photo\na.png,drawing\n").Kind.tolist() == ["photo", "drawing"]
+
+
+def test_an_unnamed_column_of_names_is_no_index(tmp_path, load):
+    (tmp_path / "a.png").touch()
+    assert load(",img\n007,a.png\n").iloc[0, 0] == "007"
+
+
+def test_the_file_that_a_warning_names_is_one_that_is_missing(df, load):
+    df.loc[3, "Model"] = "gone.png"
+    with pytest.warns(sl.SeqloaderWarning, match=r"not found, such as \S*gone\.png"):
+        load(plain(df))
 
 
 def test_formulas_are_text_in_a_spreadsheet_and_load_unchanged(df, tmp_path, load):
@@ -155,6 +205,7 @@ def test_any_text_survives(tmp_path_factory, cells, text_first):
         ("Model,Wireframe\n", "no rows.*'Model', 'Wireframe'"),
         ("img,img\na.png,b.png\n", "several columns named 'img'"),
         ("img,Class\na.png,x\nb.png,x\nc.png,x,y\n", "3 cells in line 4"),
+        ("img,mask\na.png,b.png\nmask,img\nd.png,c.png\n", "another order in line 3"),
         ('img,Class\na.png,x\nb.png,"x\nc.png,y\n', "stray quote"),
     ],
 )

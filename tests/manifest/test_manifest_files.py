@@ -41,6 +41,7 @@ def test_round_trip_keeps_values_and_types(df, tmp_path, suffix, relative):
         Note=["=1+1", None, ' "a", b\r\n螺 ', "'=x"],
         Angle=[0, 30, 60, 90],
         Weight=[0.1, np.nan, 1e-30, np.inf],
+        Limit=[np.inf, np.nan, -np.inf, np.inf],
         Count=pd.array([1, None, 2**62 + 1, -3], "Int64"),
         Good=[True, False, True, True],
     )

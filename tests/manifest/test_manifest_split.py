@@ -87,6 +87,13 @@ def test_defaults_follow_the_columns():
     assert sum(map(len, sl.split_manifest(gaps, (0.5, 0.5)))) == 30
 
 
+@pytest.mark.parametrize(("index", "drop"), [("Name", True), ("Name", False), (["Class", "Name"], True)])
+def test_a_named_index_counts_as_columns(index, drop):
+    df = manifest([5, 5])
+    val = sl.split_manifest(df.set_index(index, drop=drop), (0.8, 0.2))[1]
+    assert val.equals(sl.split_manifest(df, (0.8, 0.2))[1].set_index(index, drop=drop))
+
+
 @pytest.mark.parametrize("fractions", [(80, 20), (0.5, 0.2), (1.2, -0.2), 0.8, (), "ab", (np.nan, 1), (1, 0)])
 def test_bad_fractions_are_refused(fractions):
     with pytest.raises(sl.ConfigError, match="add up to 1"):
