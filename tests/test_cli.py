@@ -52,6 +52,13 @@ def test_build_and_split(run):
     assert list(sl.load_manifest("flat.pkl").columns) == ["Photo", "Name"]
 
 
+def test_splits_of_a_folder_take_its_whole_name(run):
+    os.rename("cad", "cad.v2")
+    assert "Wrote cad.v2_val.pkl" in run("split cad.v2/")
+    os.chdir("cad.v2")
+    assert "Wrote cad.v2_val.pkl" in run("split .")
+
+
 def test_check_suits_ci_and_scripts(run):
     run("build cad -o cad.pkl")
     assert json.loads(run("check cad.pkl --json"))["ok"]
@@ -99,6 +106,8 @@ def test_bench_names_every_stage_and_source(run):
         ("build nowhere -o a.pkl", "nowhere"),
         ("build cad -o a.txt", "a.txt"),
         ("split cad --fractions 0.5 0.5 -o a.pkl", "2 different files"),
+        ("split cad -o a.pkl ./a.pkl", "2 different files"),
+        ("build cad -o a.pkl --pattern A={Name}.png --pattern A={Name}.jpg", "a column twice"),
         ("check missing.csv", "missing.csv"),
         ("pack cad -o shards --codec gzip", "'gzip' is unknown"),
         ("pack cad -o shards --field Depth", "no column 'Depth'"),

@@ -39,8 +39,10 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "-o", "--output", nargs="+", metavar="FILE", help="one for each fraction; by default NAME_train, NAME_val, ..."
     )
-    parser.add_argument("--group", nargs="*", metavar="COLUMN", help="what names a part; by default Class and Name")
-    parser.add_argument("--stratify", nargs="?", default=..., metavar="COLUMN", help="by default Class")
+    parser.add_argument(
+        "--group", nargs="*", metavar="COLUMN", help="what names a part; by default Class and Name; empty for rows"
+    )
+    parser.add_argument("--stratify", nargs="?", default=..., metavar="COLUMN", help="by default Class; empty for none")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--relative", **relative)  # type: ignore[arg-type]
 
@@ -67,17 +69,21 @@ def _named_pattern(text: str) -> tuple[str, str]:
 def build(arguments: Namespace) -> None:
     """Pair the images in a folder, and save the manifest."""
     patterns = dict(arguments.pattern) if arguments.pattern else None
+    if patterns and len(patterns) < len(arguments.pattern):
+        raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
     options = {name: getattr(arguments, name) for name in ("shuffle", "seed", "strict")}
     _save(sl.build_manifest(arguments.folder, patterns, **options), arguments.output, arguments.relative)
 
 
 def split(arguments: Namespace) -> None:
     """Split a manifest so that no part is on two sides."""
+    from .. import storage
+
     count = len(arguments.fractions)
     stem, extension = _stem_and_extension(arguments.manifest)
     names = _SPLIT_NAMES.get(count, range(1, count + 1))
     outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
-    if not len(set(outputs)) == len(outputs) == count:
+    if not len(set(map(storage.absolute, outputs))) == len(outputs) == count:
         raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
     group = ... if arguments.group is None else arguments.group or None
     parts = sl.split_manifest(
@@ -88,6 +94,8 @@ def split(arguments: Namespace) -> None:
 
 
 def _stem_and_extension(path: str) -> tuple[str, str]:
+    if os.path.isdir(path):  # Its whole name, also for `cad.v2` and `.`.
+        return os.path.join(os.path.dirname(os.path.normpath(path)), os.path.basename(os.path.abspath(path))), ".pkl"
     stem, extension = os.path.splitext(path.rstrip("/\\"))
     return stem, extension if extension.lower() in (".csv", ".parquet") else ".pkl"
 

@@ -71,7 +71,7 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
     from ..manifest import path_columns
 
     fields: list[Any] = []
-    for text in arguments.field or path_columns(df):
+    for text in arguments.field or map(str, path_columns(df)):
         column, _, kind = text.rpartition(":") if text not in df.columns and ":" in text else (text, "", "")
         kind = kind or ("mask" if "mask" in column.lower() else "grayscale" if "wireframe" in column.lower() else "rgb")
         resize = "auto" if arguments.resize == "lines" and kind != "grayscale" else arguments.resize
