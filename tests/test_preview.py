@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
 from painted import random_manifest, save
+from PIL import ImageFont
 
 import seqloader as sl
 
@@ -30,6 +32,24 @@ def test_masks_and_their_predictions_share_colours(tmp_path):
     predicted = sequence.show(model=lambda masks: np.eye(2)[masks[..., 0]])
     assert len(colors_in(predicted)) == 3  # The paper, and two classes.
     assert predicted.height > sequence.show().height
+
+
+def test_predicted_ids_keep_their_colours(tmp_path):
+    df = pd.DataFrame({"Mask": [save(tmp_path / "a.png", np.arange(4, dtype=np.uint8).reshape(2, 2) + 2)]})
+    sequence = sl.DataSequence(df, inputs=sl.Mask("Mask"), targets=sl.Mask("Mask", name="t"))
+    assert sequence.show(model=lambda ids: ids) == sequence.show(model=lambda ids: np.eye(6)[ids[..., 0]])
+
+
+def test_captions_take_any_name(df):
+    def shown(name):
+        return sl.DataSequence(df[:1].assign(Class=pd.Series([name], dtype=object))).show()
+
+    assert shown("caf\udce9") != shown("caf")
+    try:
+        ImageFont.truetype("DejaVuSans.ttf")
+    except OSError:
+        pytest.skip("no system font that is known to have these letters")
+    assert shown("é") != shown("ö")
 
 
 def test_a_sequence_summarises_itself_and_keeps_text_as_text(df):

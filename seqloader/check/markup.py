@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 _LONGEST_TEXT = 1000
+_NO_FORMULAS = 'class="tex2jax_ignore mathjax_ignore"'  # Jupyter would typeset the text between dollar signs.
 
 
 def printable(text: str) -> str:
@@ -28,13 +29,12 @@ def html_table(df: pd.DataFrame, most: int) -> str:
 
     rows = "".join(line("td", row) for row in df.head(most).itertuples(index=False))
     rest = f"<p>… and {len(df) - most:,} more.</p>" if len(df) > most else ""
-    # The classes stop Jupyter from reading text between dollar signs as a formula.
-    head = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", df.columns)}</thead>'
+    head = f"<table {_NO_FORMULAS}><thead>{line('th', df.columns)}</thead>"
     return f"{head}<tbody>{rows}</tbody></table>{rest}"
 
 
 def html_notes(notes: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{escaped(note)}</li>' for note in notes)}</ul>" if notes else ""
+    return f"<ul {_NO_FORMULAS}>{''.join(f'<li>{escaped(note)}</li>' for note in notes)}</ul>" if notes else ""
 
 
 def records(df: pd.DataFrame) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import permutations
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..errors import SampleError
@@ -19,7 +20,7 @@ FILE = np.dtype(
         ("blank", bool),
         ("height", np.int32),  # 0 if the file was not read
         ("width", np.int32),
-        ("bytes", np.int32),
+        ("entropy", np.float32),  # of its gray levels: high for photos, low for masks
         ("digest", np.uint64),
         ("thickness", np.float32),  # of what is drawn, as a share of what still counts as a line
     ]
@@ -79,9 +80,15 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     ink = find_ink(picture.pixels)
     line_width = thickness(ink)
     relative = line_width / max(4, max(ink.shape) / 64)
-    facts = picture.height, picture.width, picture.file_bytes, picture.digest
+    facts = picture.height, picture.width, _entropy(picture.pixels), picture.digest
     strokes = find_strokes(ink, line_width) if line_width and relative <= _SOLID else None
     return (not picture.blank, picture.blank, *facts, relative), strokes
+
+
+def _entropy(pixels: np.ndarray) -> float:
+    counts = cv2.calcHist([cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)], [0], None, [256], [0, 256])
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares * np.log2(shares)).sum())
 
 
 def _compare(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:

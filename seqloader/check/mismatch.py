@@ -21,18 +21,15 @@ _SMALLEST_RIVAL_LEAD = 0.04
 _NO_DRAWING = "It is not a line drawing, unlike the rest of its column. It may be in the wrong folder."
 
 
-def drawing_columns(files: np.ndarray) -> list[int]:
-    return [column for column in range(files.shape[1]) if _usual_thickness(files, column) <= _THICKEST_DRAWING]
-
-
 def find_mismatches(
     table: Table,
     files: np.ndarray,
     pairs: dict[tuple[int, int], np.ndarray],
-    drawings: list[int],
     findings: Findings,
-) -> None:
-    renders_of = {drawing: _renders_for(files, pairs, drawing) for drawing in drawings}
+) -> list[int]:
+    """Returns the columns that proved to be drawings. Thin marks alone may also be a photo's texture or a mask."""
+    thin = [column for column in range(files.shape[1]) if _usual_thickness(files, column) <= _THICKEST_DRAWING]
+    renders_of = {drawing: _renders_for(files, pairs, drawing) for drawing in thin}
     if not any(renders_of.values()):
         findings.notes.append(
             "Pairs were not tested for mismatches: that needs a column of renders and a column of line "
@@ -43,6 +40,7 @@ def find_mismatches(
     for problem in findings.problems:
         sound[problem.row, problem.column] = False
 
+    drawings = []
     for drawing, renders in renders_of.items():
         if not renders:
             continue
@@ -57,6 +55,7 @@ def find_mismatches(
                 "drawings, or else nearly every pair is wrong."
             )
             continue
+        drawings.append(drawing)
         usual = float(np.median(proven))
         deviation = 1.4826 * float(np.median(np.abs(proven - usual)))
         least = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
@@ -68,6 +67,7 @@ def find_mismatches(
         misfits = _misfits(table, pairs[render, drawing], tested, usual, least)
         for row, message in (dict(misfits) | dict(misplaced)).items():
             findings.problems.append(Problem(row, drawing, "mismatch", message, render_column=render))
+    return drawings
 
 
 def _usual_thickness(files: np.ndarray, column: int) -> float:

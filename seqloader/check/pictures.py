@@ -21,7 +21,6 @@ class Picture:
     pixels: np.ndarray  # uint8 RGB, shrunk if very large
     height: int
     width: int
-    file_bytes: int
     digest: int  # equal for equal pixels, whatever the file format
     blank: bool
     lossy: bool
@@ -34,8 +33,7 @@ def read_file(path: str | None) -> bytes:
 
 
 def open_picture(path: str | None) -> Picture:
-    data = read_file(path)
-    decoded = decode(data)
+    decoded = decode(read_file(path))
     pixels = _with_contrast(decoded)
     height, width = pixels.shape[:2]
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
@@ -45,7 +43,6 @@ def open_picture(path: str | None) -> Picture:
         pixels=shrunk(_as_bytes(pixels), _LONGEST_SIDE),
         height=height,
         width=width,
-        file_bytes=len(data),
         digest=int.from_bytes(digest.digest()[:8]),
         blank=blank,
         lossy=decoded.lossy,

@@ -82,8 +82,8 @@ def _subject_column(files: np.ndarray, drawings: list[int]) -> int:
     """The column of renders or photos. Masks and drawings, which hold less, may repeat with good reason."""
 
     def rank(column: int) -> tuple[bool, float]:
-        sizes = files["bytes"][files["usable"][:, column], column]
-        return column not in drawings, float(np.median(sizes)) if len(sizes) else 0
+        entropies = files["entropy"][files["usable"][:, column], column]
+        return column not in drawings, float(np.median(entropies)) if len(entropies) else 0
 
     return max(range(files.shape[1]), key=rank)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..manifest import part_columns
 from .findings import Findings, Problem
 from .measure import FILE, PAIR, Measurements, measure
-from .mismatch import drawing_columns, find_mismatches
+from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
 from .sizes import find_odd_sizes
@@ -44,8 +44,7 @@ def check_manifest(
         message = "Every pixel is the same. Export it again, or drop the row."
         findings.problems.append(Problem(row, column, "blank", message))
     find_odd_sizes(table, files, findings)
-    drawings = drawing_columns(files)
-    find_mismatches(table, files, pairs, drawings, findings)
+    drawings = find_mismatches(table, files, pairs, findings)
     find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
     return Report(table, findings, drawings)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from numbers import Real
 from types import EllipsisType
 from typing import Any
 
@@ -12,7 +13,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from ..errors import ManifestError, SampleError, listed, warn
+from ..errors import SampleError, warn
 from ..images import PixelSettings, decode, prepare
 from ..images.color import white_level
 from ..manifest import natural_key, require_columns, require_rows
@@ -20,7 +21,7 @@ from ..manifest.columns import column_like
 from .findings import counted
 from .markup import escaped, html_notes, html_table, printable, records
 from .pictures import read_file
-from .table import Chunk, Columns, Table, column_list
+from .table import Chunk, Columns, Table, column_list, group_codes
 
 _JSON_VERSION = 1
 _MOST_LINES = 40
@@ -59,12 +60,7 @@ class Stats:
     def _tables(self) -> dict[str, pd.DataFrame]:
         # One short table for each column reads better than a line for every class at every angle.
         *by, total = self.counts.columns
-        tables = {
-            f"Rows by {name}": _in_natural_order(
-                self.counts.groupby(name, dropna=False, observed=True, sort=False)[total].sum().reset_index()
-            )
-            for name in by
-        }
+        tables = {f"Rows by {name}": _summed(self.counts[[name]], self.counts[total]) for name in by}
         tables |= {"Sizes": self.sizes, "Channels": self.channels.round(4)}
         return {title: table for title, table in tables.items() if len(table)}
 
@@ -159,13 +155,17 @@ def _counts(df: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     require_columns(df, by)
     if not by:
         return pd.DataFrame({"rows": [len(df)]})
-    try:
-        groups = df[by].reset_index(drop=True).groupby(by, dropna=False, observed=True, sort=False).size()
-    except (TypeError, NotImplementedError):
-        raise ManifestError(f"Cannot count by {listed(by)}: expected text or numbers in each cell.") from None
-    return _in_natural_order(groups.reset_index(name="rows_" if "rows" in by else "rows"))
+    return _summed(df[by], np.ones(len(df)))
 
 
-def _in_natural_order(counts: pd.DataFrame) -> pd.DataFrame:
-    keys = [[natural_key(str(cell)) for cell in row[:-1]] for row in counts.itertuples(index=False)]
-    return counts.take(sorted(range(len(keys)), key=keys.__getitem__)).reset_index(drop=True)
+def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
+    """The distinct `keys` in natural order, each with its sum of `rows`."""
+    codes = group_codes(keys)
+    counts = keys.take(np.unique(codes, return_index=True)[1])
+    ranks = [[_rank(cell) for cell in row] for row in counts.itertuples(index=False)]
+    counts = counts.assign(**{"rows_" if "rows" in keys else "rows": np.bincount(codes, rows).astype(np.int64)})
+    return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
+
+
+def _rank(cell: object) -> tuple[int, Any]:
+    return (0, cell) if isinstance(cell, Real) and pd.notna(cell) else (1, natural_key(str(cell)))

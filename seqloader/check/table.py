@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, listed
+from ..errors import ConfigError, ManifestError, listed, without_credentials
 from ..images.compiled import expect_rows
 from ..manifest import path_cells, path_columns, require_columns, require_rows
 
@@ -66,19 +66,16 @@ class Table:
         """A number for each row, the same where rows agree in `columns`. Without columns no rows agree."""
         if not columns:
             return np.arange(len(self))
-        keys = pd.concat([self.cells(column) for column in columns], axis=1)
-        try:
-            return keys.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        except (TypeError, NotImplementedError):
-            raise ManifestError(f"Cannot group by {listed(columns)}: expected text or numbers in each cell.") from None
+        return group_codes(pd.concat([self.cells(column) for column in columns], axis=1))
 
     def path(self, row: int, column: int) -> str | None:
         return self._paths[column][row]
 
     def locate(self, row: int) -> tuple[Hashable, int]:
-        """The split of a row, and its position there."""
+        """The split of a row as reports name it, and its position there."""
         split = self.split_of_row[row]
-        return self.names[split], int(row - self.starts[split])
+        name = self.names[split]  # The command names each split by its path or URL.
+        return without_credentials(name) if isinstance(name, str) else name, int(row - self.starts[split])
 
     def name_row(self, row: int) -> str:
         split, position = self.locate(row)
@@ -127,6 +124,17 @@ class _PathColumn:
 
     def __getitem__(self, row: int) -> str | None:
         return self._paths[row] if self._filled[row] else None
+
+
+def group_codes(keys: pd.DataFrame) -> np.ndarray:
+    """Numbers the distinct rows in the order in which they first occur. Empty cells are all equal."""
+    # Not groupby, which fails on a name that is not valid UTF-8.
+    cells = (np.where(column.isna(), None, column.to_numpy(object)) for _, column in keys.items())
+    numbers: dict[tuple[object, ...], int] = {}
+    try:
+        return np.array([numbers.setdefault(key, len(numbers)) for key in zip(*cells, strict=True)])
+    except TypeError:
+        raise ManifestError(f"Cannot group by {listed(keys.columns)}: expected text or numbers in each cell.") from None
 
 
 def column_list(columns: Columns) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import storage
 from ..batching import Feed
-from ..errors import require_count
+from ..errors import require_count, without_credentials
 from ..fields import Field
 from . import tiles
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 96
 _PAPER, _INK = (244, 244, 246), (30, 30, 30)
+_FONT_SIZE = 12
+_SYSTEM_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "DejaVuSans.ttf")
 
 
 class _Strip(NamedTuple):
@@ -39,7 +43,7 @@ def draw_batch(
     tops = np.cumsum([_GAP, *(height + _GAP for height in heights)]).tolist()
     size = _MARGIN + len(rows) * (_TILE + _GAP), tops[-1] + _LINE * len(captions[0]) + _GAP
     sheet = Image.new("RGB", size, _PAPER)
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    pen, font = ImageDraw.Draw(sheet), _font("".join(chain(feed.layout.fields, *captions)))
 
     def write(x: int, y: int, text: str, width: int) -> None:
         text = " ".join(text.split())[:80]
@@ -58,6 +62,14 @@ def draw_batch(
         for line, text in enumerate(lines):
             write(left, tops[-1] + line * _LINE, text, _TILE)
     return sheet
+
+
+def _font(text: str) -> Any:
+    """Pillow's own font draws a box for nearly every letter outside ASCII."""
+    for name in () if text.isascii() else _SYSTEM_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, _FONT_SIZE)
+    return ImageFont.load_default(_FONT_SIZE)
 
 
 def _strips(feed: Feed, batch: tuple[Any, ...], predictions: Any) -> list[_Strip]:
@@ -93,10 +105,10 @@ def _column(pictures: list[_Strip], slot: int, overlay: bool) -> list[np.ndarray
 def _names(feed: Feed, rows: pd.DataFrame) -> list[list[str]]:
     columns = [column for column in ("Class", "Name", "Angle") if column in rows]
     if columns:
-        return rows[columns].astype(object).map(str).to_numpy().tolist()
+        return [list(map(str, row)) for row in rows[columns].itertuples(index=False)]
     paths = [field.column for field in feed.source.fields if field.name in feed.source.settings]
     if paths and paths[0] in rows and not isinstance(rows[paths[0]].iloc[0], bytes | np.ndarray):
-        return [[storage.basename(str(path))] for path in rows[paths[0]]]
+        return [[storage.basename(without_credentials(str(path)))] for path in rows[paths[0]]]
     return [[f"row {label}"] for label in rows.index]
 
 

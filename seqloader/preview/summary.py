@@ -19,7 +19,9 @@ def summary_html(name: str, feed: Feed) -> str:
         "<tr>" + "".join(f'<td style="text-align:left">{escape(cell)}</td>' for cell in cells) + "</tr>"
         for cells in _fields(feed)
     )
-    return f"<p><b>{escape(name)}</b>: {escape(_headline(feed))}</p><table>{rows}</table>"
+    headline = f"<p><b>{escape(name)}</b>: {escape(_headline(feed))}</p>"
+    # The classes stop Jupyter from reading text between dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{headline}<table>{rows}</table></div>'
 
 
 def _headline(feed: Feed) -> str:

@@ -34,7 +34,9 @@ def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> n
 
 
 def _predicted_ids(scores: np.ndarray) -> np.ndarray:
-    return scores.argmax(axis=2) if scores.shape[2] > 1 else scores[..., 0] > 0.5
+    if scores.shape[2] > 1:
+        return scores.argmax(axis=2)
+    return scores[..., 0] > 0.5 if scores.dtype.kind == "f" else scores[..., 0]
 
 
 def _id_colors(ids: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,6 +136,32 @@ def test_equal_views_of_one_part_are_no_duplicates_but_repeated_rows_are(photos,
     report = sl.check_manifest(repeated)
     assert found(report) == [(row, "Photo", "duplicate") for row in (30, 31, 32)]
     pd.testing.assert_frame_equal(report.clean(), photos)
+
+
+@pytest.mark.parametrize(("blur", "mask_format"), [(25, "bmp"), (1.5, "png")], ids=["big mask files", "fine texture"])
+def test_duplicates_are_sought_among_the_photos_and_not_the_masks(tmp_path, blur, mask_format):
+    def photo(seed):
+        blurred = cv2.GaussianBlur(np.random.default_rng(seed).random((256, 256)), (0, 0), blur)
+        return cv2.normalize(blurred, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+    mask = save(tmp_path / f"mask.{mask_format}", np.pad(np.ones((140, 140), np.uint8), 58))
+    df = pd.DataFrame({"Mask": mask, "Photo": save(tmp_path / f"{row}.jpg", photo(row % 4))} for row in range(5))
+    assert found(sl.check_manifest(df)) == [(4, "Photo", "duplicate")]
+
+
+def test_names_that_are_not_utf8_are_told_apart(photos):
+    names = pd.Series(["caf\udce9", "caf\udce8", "caf\udce9"], dtype=object)
+    df = photos[:3].assign(Name=names)
+    assert found(sl.check_manifest([df[:1], df[1:]])) == [(1, 1, "Photo", "leak")]
+    stats = sl.manifest_stats(df, by="Name")
+    assert stats.counts["rows"].tolist() == [1, 2] and r"caf\udce9" in str(stats)
+
+
+def test_a_split_named_by_its_url_keeps_its_login_secret(photos, tmp_path):
+    report = sl.check_manifest({"memory://a.csv?key=secret": photos[:1], "memory://me:secret@b.csv": photos[:1]})
+    report.save(tmp_path / "report.html")
+    shown = (tmp_path / "report.html").read_text("utf-8") + report._repr_html_() + json.dumps(report.to_dict())
+    assert "b.csv" in shown and "secret" not in shown
 
 
 def test_of_two_duplicates_a_sound_one_is_kept(photos):

@@ -36,6 +36,12 @@ def test_counts_are_in_natural_order_and_keep_empty_cells(tmp_path):
     assert sl.manifest_stats(df, by="Id").counts["rows"].tolist() == [1] * 6
 
 
+def test_numbers_are_counted_in_numeric_order(tmp_path):
+    df = painted_manifest(tmp_path, 6).assign(Angle=[7.5, np.nan, -15, 7.25, -30, np.nan])
+    counts = sl.manifest_stats(df, by="Angle").to_dict()["counts"]
+    assert [tuple(count.values()) for count in counts] == [(-30, 1), (-15, 1), (7.25, 1), (7.5, 1), (None, 2)]
+
+
 def test_unreadable_files_are_left_out_with_a_warning(tmp_path):
     df = painted_manifest(tmp_path, 3)
     for path in [df["Model"][0], *df["Wireframe"]]:
