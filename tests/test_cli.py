@@ -93,6 +93,11 @@ def test_stats_and_show(run):
     assert Image.open("batch.png").tobytes() == expected.tobytes()
 
 
+def test_a_picture_too_wide_for_its_format_is_refused(run):
+    sl.save_manifest(sl.build_manifest("cad").iloc[[0] * 90], "many.pkl")
+    assert "too wide for WEBP" in run("show many.pkl -o batch.webp --count 90", 2)
+
+
 def test_bench_names_every_stage_and_source(run):
     figures = json.loads(run("bench cad --size 32 --augment --json"))
     assert list(figures["stage_microseconds"]) == ["read", "decode", "resize", "transform", "scale"]
@@ -105,6 +110,7 @@ def test_bench_names_every_stage_and_source(run):
     [
         ("build nowhere -o a.pkl", "nowhere"),
         ("build cad -o a.txt", "a.txt"),
+        ("stats cad --root elsewhere", "cad is a folder"),
         ("split cad --fractions 0.5 0.5 -o a.pkl", "2 different files"),
         ("split cad -o a.pkl ./a.pkl", "2 different files"),
         ("build cad -o a.pkl --pattern A={Name}.png --pattern A={Name}.jpg", "a column twice"),

@@ -146,7 +146,7 @@ def test_the_demo_learns_from_one_part_drawn_light_on_dark(tmp_path, capsys):
         ImageOps.invert(Image.open(path)).save(path)
     assert run_demo(folder, tmp_path / "out", tmp_path, epochs=2, size=32) > 0.7
     assert "only one part" in capsys.readouterr().out
-    assert len(pd.read_pickle(tmp_path / "my cad.pkl")) == 5
+    assert len(pd.read_pickle(tmp_path / "demo_my cad.pkl")) == 5
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["predictions.png"]
 
 
@@ -156,7 +156,7 @@ def test_the_demo_takes_a_bounded_sample_of_a_big_folder(tmp_path, capsys):
     run_demo(folder, tmp_path, tmp_path, epochs=1, size=16)
     printed = capsys.readouterr().out
     assert "uses a random 480 and 96" in printed and "60/60" in printed
-    assert len(pd.read_pickle(tmp_path / "big.pkl")) == 700
+    assert len(pd.read_pickle(tmp_path / "demo_big.pkl")) == 700
 
 
 @pytest.mark.slow

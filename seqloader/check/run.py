@@ -8,14 +8,14 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..manifest import part_columns
+from ..manifest.groups import Columns, column_list, part_columns
 from .findings import Findings, Problem
 from .measure import FILE, PAIR, Measurements, measure
 from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
 from .sizes import find_odd_sizes
-from .table import Columns, Manifests, Table, column_list
+from .table import Manifests, Table
 
 
 def check_manifest(

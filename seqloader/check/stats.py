@@ -18,10 +18,11 @@ from ..images import PixelSettings, decode, prepare
 from ..images.color import white_level
 from ..manifest import natural_key, require_columns, require_rows
 from ..manifest.columns import column_like
+from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
 from .findings import counted
 from .markup import escaped, html_notes, html_table, printable, records
 from .pictures import read_file
-from .table import Chunk, Columns, Table, column_list, group_codes
+from .table import Chunk, Table
 
 _JSON_VERSION = 1
 _MOST_LINES = 40
@@ -81,6 +82,7 @@ def manifest_stats(
     """
     require_rows(df)
     table = Table(df, columns)
+    df = with_index_columns(df)
     usual = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
     counts = _counts(df, usual if by is ... else column_list(by))
 

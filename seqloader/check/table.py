@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import pairwise
@@ -16,9 +16,9 @@ from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed, without_credentials
 from ..images.compiled import expect_rows
 from ..manifest import path_cells, path_columns, require_columns, require_rows
+from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
 
 R = TypeVar("R")
-Columns = str | Sequence[str] | None
 Manifests: TypeAlias = pd.DataFrame | Mapping[Any, pd.DataFrame] | Sequence[pd.DataFrame]
 
 _CHUNK_ROWS = 24
@@ -55,18 +55,20 @@ class Table:
 
     @property
     def first(self) -> pd.DataFrame:
-        return self.splits[self.names[0]]
+        return with_index_columns(self.splits[self.names[0]])
 
     def cells(self, column: str) -> pd.Series:
-        for df in self.splits.values():
+        splits = [with_index_columns(df) for df in self.splits.values()]
+        for df in splits:
             require_columns(df, [column])
-        return pd.concat([df[column] for df in self.splits.values()], ignore_index=True)
+        return pd.concat([df[column] for df in splits], ignore_index=True)
 
     def codes(self, columns: Sequence[str]) -> np.ndarray:
         """A number for each row, the same where rows agree in `columns`. Without columns no rows agree."""
         if not columns:
             return np.arange(len(self))
-        return group_codes(pd.concat([self.cells(column) for column in columns], axis=1))
+        keys = pd.concat([self.cells(column) for column in columns], axis=1)
+        return pd.factorize(group_codes(keys))[0]  # In the manifest's order.
 
     def path(self, row: int, column: int) -> str | None:
         return self._paths[column][row]
@@ -124,26 +126,6 @@ class _PathColumn:
 
     def __getitem__(self, row: int) -> str | None:
         return self._paths[row] if self._filled[row] else None
-
-
-def group_codes(keys: pd.DataFrame) -> np.ndarray:
-    """Numbers the distinct rows in the order in which they first occur. Empty cells are all equal."""
-    # Not groupby, which fails on a name that is not valid UTF-8.
-    cells = (np.where(column.isna(), None, column.to_numpy(object)) for _, column in keys.items())
-    numbers: dict[tuple[object, ...], int] = {}
-    try:
-        return np.array([numbers.setdefault(key, len(numbers)) for key in zip(*cells, strict=True)])
-    except TypeError:
-        raise ManifestError(f"Cannot group by {listed(keys.columns)}: expected text or numbers in each cell.") from None
-
-
-def column_list(columns: Columns) -> list[str]:
-    if isinstance(columns, pd.Series):
-        raise ConfigError("Expected column names, but got a column's values. Pass its name.")
-    if columns is None:
-        return []
-    several = isinstance(columns, Iterable) and not isinstance(columns, str)
-    return list(dict.fromkeys(columns if several else [columns]))  # type: ignore[list-item]
 
 
 def _is_path(cell: object) -> bool:

@@ -102,7 +102,7 @@ def _stem_and_extension(path: str) -> tuple[str, str]:
 
 def _save(df: Any, path: str, relative: bool) -> None:
     from ..errors import without_credentials
-    from ..manifest import part_columns
+    from ..manifest.groups import part_columns
 
     sl.save_manifest(df, path, relative=relative)
     counts = [f"{len(df):,} rows"]

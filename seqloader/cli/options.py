@@ -40,6 +40,8 @@ def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
 
     path = path or arguments.manifest
     if storage.is_folder(storage.absolute(path)):
+        if arguments.root:
+            raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
         return sl.build_manifest(path)
     return sl.load_manifest(path, root=arguments.root, encoding=arguments.encoding, trust=arguments.trust)
 

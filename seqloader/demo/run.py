@@ -11,6 +11,7 @@ from ..errors import ConfigError, ManifestError, require_count, without_credenti
 from ..fields import Image
 from ..images.compiled import png_decoder
 from ..manifest import build_manifest, save_manifest, split_manifest
+from ..manifest.groups import group_codes
 from ..transforms import RandomCrop
 from .drawing import draw_parts
 from .score import line_f1
@@ -40,7 +41,7 @@ def run_demo(
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
 
     `data` is a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into
-    `output/parts`. The manifest goes into `manifests`, as `demo.pkl` or named after `data`, and a picture of
+    `output/parts`. The manifest goes into `manifests`, as `demo.pkl` or `demo_FOLDER.pkl`, and a picture of
     render, target and prediction into `output/predictions.png`. Pictures are read at `size` pixels square.
     """
     epochs = require_count("epochs", epochs)
@@ -53,7 +54,7 @@ def run_demo(
         _say(f"Drew the built-in parts into {folder}")
     else:
         folder = storage.absolute(data)
-        name = storage.basename(folder)
+        name = f"demo_{storage.basename(folder)}"  # Not the name that the user's own manifest is likely to have.
     df = build_manifest(folder)
     manifest = storage.join(manifests, f"{name}.pkl")
     save_manifest(df, manifest)
@@ -66,7 +67,7 @@ def run_demo(
 def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     if len(df) < 2:
         raise ManifestError("The demo needs a pair to train on and a pair to hold out, but found one. Add more.")
-    if len(df.groupby(["Class", "Name"], observed=True)) > 1:
+    if group_codes(df[["Class", "Name"]]).any():
         train, held_out = split_manifest(df, (0.8, 0.2), seed=_SEED)
         _say(f"Split by part: {len(train):,} pairs to train on, {len(held_out):,} held out")
     else:

@@ -1,7 +1,7 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
 from .build import build_manifest
-from .columns import class_names, part_columns, require_columns, require_rows
+from .columns import class_names, require_columns, require_rows
 from .load import load_manifest
 from .names import natural_key
 from .paths import path_cells, path_columns
@@ -13,7 +13,6 @@ __all__ = [
     "class_names",
     "load_manifest",
     "natural_key",
-    "part_columns",
     "path_cells",
     "path_columns",
     "require_columns",

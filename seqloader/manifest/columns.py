@@ -66,14 +66,6 @@ def column_like(df: pd.DataFrame, name: str) -> str | None:
     return next((column for column in df.columns if str(column).strip().lower() == name.lower()), None)
 
 
-def part_columns(df: pd.DataFrame) -> list[str]:
-    """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
-    class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
-    if name_column is None:
-        return []
-    return [name_column] if class_column is None else [class_column, name_column]
-
-
 def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
     """Text in the dtype that this pandas gives to text by default."""
     try:

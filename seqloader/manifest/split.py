@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, ManifestError, listed, require_count, warn
-from .columns import column_like, part_columns, require_columns, require_rows
-
-Columns = str | Sequence[str] | EllipsisType | None
+from .columns import column_like, require_columns, require_rows
+from .groups import Columns, column_list, group_codes, part_columns, with_index_columns
 
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
 _CLOSE_ENOUGH = 0.01  # of a split's rows
@@ -22,8 +21,8 @@ def split_manifest(
     df: pd.DataFrame,
     fractions: Sequence[float],
     *,
-    group: Columns = ...,
-    stratify: Columns = ...,
+    group: Columns | EllipsisType = ...,
+    stratify: Columns | EllipsisType = ...,
     seed: int = 0,
 ) -> tuple[pd.DataFrame, ...]:
     """One DataFrame for each fraction. Every row is in exactly one, in its order and with its index.
@@ -35,13 +34,12 @@ def split_manifest(
     require_rows(df)
     shares = _shares(fractions)
     seed = require_count("seed", seed, least=0)
-    levels = [name for name in df.index.names if name is not None and name not in df.columns]
-    table = df.reset_index(levels) if levels else df  # set_index("Name") must not scatter a part's views
-    group_by = part_columns(table) if group is ... else _column_list(group)
-    stratify_by = _column_list(column_like(table, "Class") if stratify is ... else stratify)
+    table = with_index_columns(df)
+    group_by = part_columns(table) if group is ... else column_list(group)
+    stratify_by = column_list(column_like(table, "Class") if stratify is ... else stratify)
     require_columns(table, [*group_by, *stratify_by])
-    part_of_row = _codes(table, group_by) if group_by else np.arange(len(df))
-    class_of_row = _codes(table, stratify_by) if stratify_by else np.zeros(len(df), np.int64)
+    part_of_row = group_codes(table[group_by]) if group_by else np.arange(len(df))
+    class_of_row = group_codes(table[stratify_by]) if stratify_by else np.zeros(len(df), np.int64)
     sizes = np.bincount(part_of_row)
     if len(sizes) < len(shares):
         raise ManifestError(
@@ -62,23 +60,6 @@ def _shares(fractions: Sequence[float]) -> np.ndarray:
     if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= _SUM_TOLERANCE:
         raise ConfigError(f"fractions must be positive and add up to 1, as in (0.8, 0.2), but is {fractions!r}.")
     return shares / shares.sum()
-
-
-def _column_list(columns: str | Sequence[str] | None) -> list[str]:
-    if columns is None:
-        return []
-    if isinstance(columns, pd.Series | np.ndarray):
-        raise ConfigError("group and stratify take column names, not values. Add the values as a column.")
-    return list(dict.fromkeys(columns)) if pd.api.types.is_list_like(columns) else [columns]  # type: ignore[list-item]
-
-
-def _codes(df: pd.DataFrame, columns: list[str]) -> np.ndarray:
-    """A number for each row's values. They follow the values' order, so the rows' order changes nothing."""
-    try:
-        keys = df[columns].reset_index(drop=True)
-        return keys.groupby(columns, sort=True, dropna=False, observed=True).ngroup().to_numpy()
-    except (TypeError, NotImplementedError):
-        raise ManifestError(f"Cannot split by {listed(columns)}: expected text or numbers in each cell.") from None
 
 
 def _main_classes(part_of_row: np.ndarray, class_of_row: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from ..fields import Layout, Picture
 from ..sources import FileSource
 from .picture import draw_batch
 
+_LONGEST_SIDES = {"WEBP": 16_383, "JPEG": 65_500}
+
 
 def save_batch(
     df: pd.DataFrame, fields: Sequence[Picture], size: Any, path: str, count: int, overlay: bool, seed: int
@@ -27,5 +30,7 @@ def save_batch(
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
     feed = Feed(FileSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
     picture = draw_batch(feed, 0, layout.assemble(feed.load(0, upcoming=()).arrays), None, overlay, count)
+    if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
+        raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")
     with storage.atomic_write(storage.absolute(path)) as file:
         picture.save(file, file_format)

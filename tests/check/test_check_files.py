@@ -157,6 +157,12 @@ def test_names_that_are_not_utf8_are_told_apart(photos):
     assert stats.counts["rows"].tolist() == [1, 2] and r"caf\udce9" in str(stats)
 
 
+def test_a_named_index_counts_as_columns(photos):
+    df = photos[:3].assign(Name=["a", "b", "a"]).set_index("Name")
+    assert found(sl.check_manifest([df[:1], df[1:]])) == [(1, 1, "Photo", "leak")]
+    assert sl.manifest_stats(df, by="Name").counts["rows"].tolist() == [2, 1]
+
+
 def test_a_split_named_by_its_url_keeps_its_login_secret(photos, tmp_path):
     report = sl.check_manifest({"memory://a.csv?key=secret": photos[:1], "memory://me:secret@b.csv": photos[:1]})
     report.save(tmp_path / "report.html")

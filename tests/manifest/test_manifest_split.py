@@ -94,6 +94,12 @@ def test_a_named_index_counts_as_columns(index, drop):
     assert val.equals(sl.split_manifest(df, (0.8, 0.2))[1].set_index(index, drop=drop))
 
 
+def test_names_that_are_not_utf8_are_told_apart():
+    names = pd.Series(["caf\udce9", "caf\udce8", "café", "cafÃ©"] * 2, dtype=object)
+    splits = sl.split_manifest(names.to_frame("Name"), [0.25] * 4)
+    assert sorted(split.index.tolist() for split in splits) == [[0, 4], [1, 5], [2, 6], [3, 7]]
+
+
 @pytest.mark.parametrize("fractions", [(80, 20), (0.5, 0.2), (1.2, -0.2), 0.8, (), "ab", (np.nan, 1), (1, 0)])
 def test_bad_fractions_are_refused(fractions):
     with pytest.raises(sl.ConfigError, match="add up to 1"):
