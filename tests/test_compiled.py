@@ -69,6 +69,24 @@ def test_bytes_after_the_last_row_are_ignored_as_viewers_do(tmp_path):
     assert sl.load_image(path, "grayscale", dtype="uint8")[..., 0].tolist() == [[1, 2, 3]] * 3
 
 
+@pytest.mark.usefixtures("either_pixel_path")
+def test_a_wrong_checksum_of_the_stream_is_an_error_wherever_it_falls(tmp_path):
+    for width in range(8176, 8190):  # libpng reads 8,192 bytes at a time.
+        stream = zlib.compress(bytes(1 + width), 0)
+        with pytest.raises(sl.SampleError, match="is damaged"):
+            sl.load_image(png_file(tmp_path / "a.png", width, 1, 8, GRAY, stream[:20] + b"x" + stream[21:]))
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+def test_both_paths_take_an_understated_window_and_refuse_the_same_width(tmp_path):
+    row = np.random.default_rng(0).bytes(3000)
+    stream = b"\x08\x1d" + zlib.compress((b"\0" + row) * 4)[2:]
+    path = png_file(tmp_path / "a.png", 3000, 4, 8, GRAY, stream)
+    assert sl.load_image(path, "grayscale", dtype="uint8").tobytes() == row * 4
+    with pytest.raises(sl.SampleError, match="past the limit of 1,000,000"):
+        sl.load_image(png_file(path, 1_000_001, 1, 8, GRAY, zlib.compress(bytes(1_000_002))))
+
+
 @pytest.mark.parametrize("kind", ["gray", "rgb", "rgba", "uint16", "float32"])
 def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_level(tmp_path, monkeypatch, kind):
     compiled.load()
@@ -125,12 +143,17 @@ def test_only_much_work_loads_the_loops_and_a_damaged_cache_or_no_numba_changes_
 
     first = pack()
     assert first.startswith("True [] ")
-    kept = list(cache.rglob("*.nb?"))
+    kept = list(cache.rglob("*.nbc"))
+    written_at = [path.stat().st_mtime_ns for path in kept]
     assert kept
     assert pack() == first
+    assert [path.stat().st_mtime_ns for path in kept] == written_at
     for path in kept:
-        path.write_bytes(path.read_bytes()[:40])
+        code = path.read_bytes()
+        path.write_bytes(code[: len(code) // 8] + bytes(512) + code[len(code) // 8 + 512 :])
+    damaged = [path.read_bytes() for path in kept]
     assert pack() == first
+    assert all(path.read_bytes() != code for path, code in zip(kept, damaged, strict=True))
     without = pack(NUMBA_DISABLE_JIT="1")
     assert without.startswith("False ['Pictures will load at half the usual speed")
     assert without.split()[-1] == first.split()[-1]  # A shard is named after its content.

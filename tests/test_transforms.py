@@ -81,6 +81,21 @@ def test_any_ignore_id_fills_corners_whatever_the_mask_is_stored_as(tmp_path, ig
     assert set(masks.ravel()) == {3, ignore_id}
 
 
+@pytest.mark.parametrize("ignore_id", [9, -1])
+def test_a_mask_turns_like_a_picture_with_or_without_a_function_in_the_list(tmp_path, ignore_id):
+    df = random_manifest(tmp_path, 2, size=(200, 200))
+    picture = sl.Image("Mask", "grayscale", dtype="uint8", resize="nearest", background=9, name="picture")
+    fields = {"inputs": picture, "targets": sl.Mask("Mask", ignore_id=ignore_id)}
+    for more in [], [lambda sample, rng: sample]:
+        pictures, masks = sl.DataSequence(df, transform=[sl.RandomAffine(30), *more], seed=0, **fields)[0]
+        assert_same(masks, np.where(pictures == 9, np.int32(ignore_id), pictures))
+
+
+def test_jitter_names_a_picture_that_has_no_colours():
+    with pytest.raises(sl.ConfigError, match=r"'a' has the shape \(4, 4, 2\)"):
+        sl.ColorJitter()({"a": np.zeros((4, 4, 2), np.uint8)}, np.random.default_rng(0))
+
+
 def test_hue_turns_colours_about_gray_and_keeps_alpha():
     pixels = np.array([[[150, 100, 100, 7], [90, 90, 90, 200]]], np.uint8)
     rng = np.random.default_rng(0)

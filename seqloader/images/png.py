@@ -11,6 +11,7 @@ import struct
 import numpy as np
 from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
+from ..errors import SampleError
 from . import compiled
 from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
 from .pillow import decode_with_pillow
@@ -19,6 +20,10 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GRAY: 1, _RGB: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_LONGEST_SIDE = 1_000_000  # libpng's limit
+_MOST_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
+_MOST_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
+_WIDEST_WINDOW = b"\x78\x9c"
 
 
 def chunk(kind: bytes, content: bytes) -> bytes:
@@ -32,12 +37,14 @@ def decode_png(data: bytes) -> Decoded:
         raise damaged("its header or its pixels are missing")
     width, height, depth, color = struct.unpack_from(">IIBB", header)
     check_dimensions(height, width)
+    if (side := max(height, width)) > _LONGEST_SIDE:
+        cause = f"has a side of {side:,} pixels, past the limit of {_LONGEST_SIDE:,} for PNG"
+        raise SampleError(cause, "Shrink or tile it.", kind="too_large")
     if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
         raise several_pages(frames)
 
     header = header[:9] + bytes([_GRAY if color == _PALETTE else color]) + header[10:]
-    pixels = _decode_ordinary(header, stream)
-    pixels = (_decode_any(header, stream) if pixels is None else pixels).reshape(height, width, -1)
+    pixels = _decode_stream(header, stream).reshape(height, width, -1)
 
     step = 255 // (2**depth - 1) if depth < 8 else 1
     orientation = exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1
@@ -73,23 +80,26 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
     raise cut_off(data)
 
 
-def _decode_ordinary(header: bytes, stream: bytes) -> np.ndarray | None:
-    """Three times as fast as libpng. None leaves the picture to that, which also names any damage."""
+def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
     width, height, depth, color, methods = struct.unpack(">IIBB3s", header)
-    if not (compiled.loops and width and height and depth in (8, 16) and color in _CHANNELS) or any(methods):
-        return None
-    step = _CHANNELS[color] * depth // 8
-    lines, rows = np.empty((height, 1 + width * step), np.uint8), np.empty((height, width * step), np.uint8)
+    step = _CHANNELS.get(color, 4) * (2 if depth > 8 else 1)
+    # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
+    space = np.empty(height * (width * step + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
     try:
-        length = len(deflate_decode(stream, out=lines.reshape(-1).data))
+        length = len(deflate_decode(stream, out=space.data))
     except RuntimeError:
-        return None
-    if length != lines.size or not compiled.loops.unfilter(lines, rows, step):
-        return None
-    return rows.view(">u2").astype(np.uint16) if depth == 16 else rows
+        raise damaged("its pixels do not decompress") from None
+    needed = height * (1 + width * step)
+    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and width and 0 < needed <= length
+    if ordinary and compiled.loops:
+        rows = np.empty((height, width * step), np.uint8)
+        if compiled.loops.unfilter(space[:needed].reshape(height, -1), rows, step):
+            return rows.view(">u2").astype(np.uint16) if depth == 16 else rows
+    return _decode_slowly(header, stream)
 
 
-def _decode_any(header: bytes, stream: bytes) -> np.ndarray:
+def _decode_slowly(header: bytes, stream: bytes) -> np.ndarray:
+    stream = _WIDEST_WINDOW + stream[2:]  # Some writers state too small a one, which only libpng minds.
     png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
     depth, interlaced = header[8], header[12]
     if interlaced and depth < 16:  # imagecodecs logs a warning for each interlaced file.

@@ -24,7 +24,7 @@ from ..tfrecord import framing
 from .base import Name
 
 _ENTRY_OVERHEAD = 600
-_FOLDER_NAME = "seqloader-cache-1"  # The number changes with the entry format and with the pixel path.
+_FOLDER_NAME = "seqloader-cache-2"  # The number changes with the entry format and with the pixel path.
 
 
 def _new_lock() -> threading.Lock:

@@ -47,6 +47,8 @@ class ColorJitter:
             if not isinstance(field, Image) or sample.roles[name] != "input":
                 continue
             pixels = sample[name]
+            if pixels.shape[2:] not in ((1,), (3,), (4,)):
+                raise ConfigError(f"{name!r} has the shape {pixels.shape}, which is not gray, RGB or RGBA.")
             channels, means = pixels.shape[2], cv2.mean(pixels)
             mean_gray = means[0] if channels == 1 else sum(map(operator.mul, _LUMA, means))
             # All four changes are linear, so one matrix makes them in a single pass over the pixels.

@@ -169,6 +169,10 @@ class RandomAffine:
                 f"RandomAffine uncovers corners, and the mask {field.name!r} has no id for them, so they repeat "
                 "its edge. Pass Mask(ignore_id=255), and ignore_class=255 to the loss.",
             )
+        if isinstance(field, Mask) and array.dtype == np.int32 and array.shape[2:] == (1,):
+            # As four bytes, because OpenCV rounds places differently for int32 than for the other types.
+            source, fill = np.ascontiguousarray(array).view(np.uint8), list(np.int32(fill[0]).tobytes())
+            return np.asarray(cv2.warpAffine(source, matrix, array.shape[1::-1], None, flags, border, fill)).view("i4")
         source = array if array.dtype in _OPENCV_TYPES else array.astype(np.float64)
         warped = cv2.warpAffine(source, matrix, array.shape[1::-1], None, flags, border, fill)
         return np.asarray(warped, array.dtype).reshape(array.shape)
