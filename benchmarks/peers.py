@@ -15,7 +15,7 @@ from .runner import Contestant
 from .workloads import Job, find_workloads
 
 FROM_FILES = [
-    Contestant("seqloader", "ours.files", 1280),
+    Contestant("seqloader", "ours.files", 1408),
     Contestant("hand-written Sequence", "hand_written.HandWritten", 128),
     Contestant("tf.data", "tf_data.files", 416),
     Contestant("Grain", "grain_loader.files", 448),
@@ -25,8 +25,8 @@ FROM_FILES = [
     Contestant("DALI", "dali_loader.Files", 320),
 ]
 PACKED = [
-    Contestant("seqloader shards", "ours.default_shards", 9600, "pack_default"),
-    Contestant("seqloader LZ4 shards", "ours.lz4_shards", 9600, "pack_lz4"),
+    Contestant("seqloader shards", "ours.default_shards", 12_800, "pack_default"),
+    Contestant("seqloader LZ4 shards", "ours.lz4_shards", 12_800, "pack_lz4"),
     Contestant("seqloader memory cache", "ours.memory_cache", 12_800),
     Contestant("tf.data TFRecords", "tf_data.encoded_records", 1920, "pack_encoded"),
     Contestant("tf.data raw TFRecords", "tf_data.raw_records", 3840, "pack_bare"),
@@ -41,7 +41,7 @@ def contestants_for(job: Job, packed: bool) -> list[Contestant]:
     chosen = []
     for contestant in PACKED if packed else FROM_FILES:
         decodes_photos = job.workload.masks and contestant.packer == "pack_default"
-        most = 1120 if decodes_photos else 1920 if "seqloader" in contestant.name else 800
+        most = 1120 if decodes_photos else 2240 if "seqloader" in contestant.name else 800
         chosen.append(
             replace(contestant, rows=min(contestant.rows, most))
             if packed and (job.augment or decodes_photos)
@@ -53,7 +53,7 @@ def contestants_for(job: Job, packed: bool) -> list[Contestant]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the races whose title has all of these words")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for peers.json and peers.png")
     arguments = parser.parse_args()
     print(machine())
