@@ -97,11 +97,11 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
 
 def _loop_timer(loader: Iterable[Any]) -> Callable[[], float]:
     def time_epoch() -> float:
-        start = time.perf_counter()
+        start = end = time.perf_counter()
         getattr(loader, "on_epoch_end", lambda: None)()
         for _ in loader:
-            pass
-        return time.perf_counter() - start
+            end = time.perf_counter()  # Not after the loop: freeing a tf.data iterator can wait for seconds.
+        return end - start
 
     return time_epoch
 
