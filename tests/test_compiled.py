@@ -127,7 +127,7 @@ PACK = """
     sl.load_image(df.Model[0], size=(5, 5))
     assert "numba" not in sys.modules
     with warnings.catch_warnings(record=True) as caught:
-        shards = sl.write_shards(df.iloc[[0, 1] * 100], sys.argv[2], size=(5, 5))
+        shards = sl.write_shards(df.iloc[[0, 1] * 250], sys.argv[2], size=(5, 5))
     print(bool(compiled.loops), [str(warning.message) for warning in caught], shards[0][-30:])
 """
 

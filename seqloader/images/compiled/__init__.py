@@ -12,7 +12,7 @@ from types import ModuleType
 
 from ...errors import warn
 
-_ROWS_WORTH_IT = 200
+_ROWS_WORTH_IT = 500
 
 loops: ModuleType | None = None  # `kernels`, once it is loaded
 
