@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from numbers import Real
 from types import EllipsisType
 from typing import Any
 
@@ -16,8 +15,8 @@ import pandas as pd
 from ..errors import SampleError, warn
 from ..images import PixelSettings, decode, prepare
 from ..images.color import white_level
-from ..manifest import natural_key, require_columns, require_rows
-from ..manifest.columns import column_like
+from ..manifest import require_columns, require_rows
+from ..manifest.columns import column_like, numbers_then_text
 from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
 from .findings import counted
 from .markup import escaped, html_notes, html_table, printable, records
@@ -164,10 +163,6 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     """The distinct `keys` in natural order, each with its sum of `rows`."""
     codes = group_codes(keys)
     counts = keys.take(np.unique(codes, return_index=True)[1])
-    ranks = [[_rank(cell) for cell in row] for row in counts.itertuples(index=False)]
+    ranks = [[numbers_then_text(cell) for cell in row] for row in counts.itertuples(index=False)]
     counts = counts.assign(**{"rows_" if "rows" in keys else "rows": np.bincount(codes, rows).astype(np.int64)})
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
-
-
-def _rank(cell: object) -> tuple[int, Any]:
-    return (0, cell) if isinstance(cell, Real) and pd.notna(cell) else (1, natural_key(str(cell)))

@@ -50,13 +50,14 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
         raise ManifestError(f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row.")
     try:
         values = df[column].drop_duplicates().tolist()
-        return sorted(set(values), key=_numbers_then_text)
+        return sorted(set(values), key=numbers_then_text)
     except TypeError:
         raise ManifestError(f"Column {column!r} holds lists or arrays. Expected one class a row.") from None
 
 
-def _numbers_then_text(value: object) -> tuple[Any, ...]:
-    return (0, value) if isinstance(value, Real) else (1, natural_key(str(value)))
+def numbers_then_text(value: object) -> tuple[Any, ...]:
+    """A key that sorts cells in natural order."""
+    return (0, value) if isinstance(value, Real) and pd.notna(value) else (1, natural_key(str(value)))
 
 
 def column_like(df: pd.DataFrame, name: str) -> str | None:
