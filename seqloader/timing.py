@@ -16,7 +16,7 @@ import pandas as pd
 from .batching import Feed, parse_options
 from .concurrency import usable_cores
 from .errors import SampleError
-from .fields import Layout, Mask, Picture
+from .fields import Layout, Picture
 from .images import decode, prepare, read_image_file
 from .images.compiled import png_decoder
 from .packing import write_shards
@@ -98,7 +98,7 @@ def _time_stages(source: FileSource, layout: Layout, transforms: Sequence[Transf
                 pixels = timed("resize", prepare, timed("decode", decode, data), source.settings[field.name])
             except SampleError as error:
                 raise error.at(path=path, column=field.column) from None
-            sample[field.name] = pixels.astype(np.int32) if isinstance(field, Mask) else pixels
+            sample[field.name] = pixels
             sizes[path] = len(data)
         for transform in transforms:
             sample = timed("transform", transform, Sample(sample, layout.fields, layout.roles), rng)
