@@ -52,8 +52,10 @@ class BatchMaker:
         return Batch(order, arrays, list(order.rows))
 
     def fill(self, batch: Batch, slots: range) -> None:
+        if batch.unwanted:
+            return
         writer = SampleWriter(self.samples, self._forms, batch.arrays)
-        if batch.unwanted or not self._fill_at_once(writer, batch.order, slots):
+        if not self._fill_at_once(writer, batch.order, slots):
             for slot in slots:
                 if batch.unwanted:
                     return

@@ -145,7 +145,7 @@ class RandomAffine:
             # The draw is in the first picture's pixels; one of another size moves by the same share.
             stretch = width / height / first_aspect
             x, y = (width - 1) / 2, (height - 1) / 2
-            # Plain floats, because NumPy takes ten times as long for so few.
+            # Plain floats, because NumPy is slower for so few.
             matrix = (
                 (xx, xy * stretch, x + across * self.translate * width - xx * x - xy * stretch * y),
                 (yx / stretch, yy, y + down * self.translate * height - yx / stretch * x - yy * y),
