@@ -14,7 +14,7 @@ _MODULES = {
     "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
     "fields": "Image Label Mask Noise Values",
     "images": "load_image",
-    "keras.dataset": "tfrecord_dataset",
+    "tfdata.dataset": "tfrecord_dataset",
     "keras.sequence": "DataSequence TFRecordSequence",
     "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
     "packing": "write_shards",
@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     )
     from .fields import Image, Label, Mask, Noise, Values
     from .images import load_image
-    from .keras.dataset import tfrecord_dataset
     from .keras.sequence import DataSequence, TFRecordSequence
     from .manifest import build_manifest, class_names, load_manifest, save_manifest, split_manifest
     from .packing import write_shards
     from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle
+    from .tfdata.dataset import tfrecord_dataset
     from .transforms import ColorJitter, RandomAffine, RandomCrop, RandomFlip, RandomRotate90, Sample
 else:
 

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from .batching import Feed, parse_options
 from .concurrency import usable_cores
 from .errors import SampleError
 from .fields import Layout, Picture
 from .images import decode, prepare, read_image_file
-from .images.compiled import png_decoder
+from .images.kernels import png_decoder
+from .loader import Loader, parse_options
 from .packing import write_shards
 from .sources import FileSource, ShardSource, Source, cached
 from .tfrecord.records import RecordSet
@@ -73,7 +73,7 @@ def time_loading(
             'cache="memory"': cached(files, "memory", None),
             "shards": ShardSource(RecordSet(folder), fields, size, None),
         }
-        rates = {name: _rate(Feed(source, layout, options)) for name, source in sources.items()}
+        rates = {name: _rate(Loader(source, layout, options)) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
     return Timing(len(df), usable_cores(), decoder, stages, rates, file_bytes, shard_bytes)
 
@@ -107,16 +107,16 @@ def _time_stages(source: FileSource, layout: Layout, transforms: Sequence[Transf
     return {stage: total / rows * 1e6 for stage, total in seconds.items()}, sizes.total() / rows
 
 
-def _rate(feed: Feed) -> float:
+def _rate(loader: Loader) -> float:
     def run_epoch() -> None:
-        for index in feed.indices():
-            feed.load(index)
-        feed.next_epoch()
+        for index in loader.indices():
+            loader.load(index)
+        loader.next_epoch()
 
     run_epoch()
     start, epochs = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < _SECONDS_FOR_EACH_SOURCE:
         run_epoch()
         epochs += 1
-    feed.close()
-    return epochs * len(feed.df) / elapsed
+    loader.close()
+    return epochs * len(loader.df) / elapsed

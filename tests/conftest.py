@@ -5,7 +5,7 @@ import pytest
 from painted import painted_manifest
 
 import seqloader as sl
-from seqloader.images import compiled
+from seqloader.images import kernels
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -26,10 +26,10 @@ def private_user_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(params=["compiled", "not compiled"])
 def either_pixel_path(request, monkeypatch):
     """Which one runs otherwise depends on what the process has done before."""
-    compiled.load()
-    assert compiled.loops
+    kernels.load()
+    assert kernels.loops
     if request.param == "not compiled":
-        monkeypatch.setattr(compiled, "loops", None)
+        monkeypatch.setattr(kernels, "loops", None)
 
 
 @pytest.fixture(params=["files", "memory cache", "disk cache", "shards"])

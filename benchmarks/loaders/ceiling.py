@@ -8,13 +8,13 @@ from itertools import cycle
 import keras
 import numpy as np
 
-from seqloader.batching.buffers import BufferPool
-from seqloader.images import compiled
+from seqloader.images import kernels
 from seqloader.images.scaling import scale_into
+from seqloader.loader.buffers import BufferPool
 
 from ..workloads import BATCH_SIZE, CORES, Job, reference_pixels
 
-compiled.load()  # The fastest way to floats that we know.
+kernels.load()  # The fastest way to floats that we know.
 
 
 class Copying(keras.utils.Sequence):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed, without_credentials
-from ..images.compiled import expect_rows
+from ..images.kernels import expect_rows
 from ..manifest import path_cells, path_columns, require_columns, require_rows
 from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..images.resize import resize
+from ..images.prepare.resize import resize
 from .geometry import Edges, find_ink, find_strokes, thickness
 from .pictures import Picture, resized, shrunk
 

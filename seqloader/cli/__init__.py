@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import __version__
 from ..errors import SeqloaderError
-from . import looking, manifests, shards
+from . import manifests, pictures, shards
 
 FAILED, INTERRUPTED = 2, 130
 
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="seqloader", description="Prepare and check paired images for Keras.")
     parser.add_argument("--version", action="version", version=f"seqloader {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (manifests, shards, looking):
+    for group in (manifests, shards, pictures):
         group.add_commands(commands)
     return parser
 

@@ -9,7 +9,7 @@ import numpy as np
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
-from ..images.compiled import png_decoder
+from ..images.kernels import png_decoder
 from ..manifest import build_manifest, save_manifest, split_manifest
 from ..manifest.groups import group_codes
 from ..transforms import RandomCrop

@@ -1,7 +1,7 @@
 """Bytes to pixels: decode, convert, resize, scale."""
 
 from .decode import decode, image_format, read_image_file
-from .decoded import Decoded
+from .decode.decoded import Decoded
 from .load import load_image
 from .prepare import prepare, visible_size
 from .settings import CHANNELS, MASK, PixelSettings

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice
-from . import compiled
+from . import kernels
 from .color import white_level
 
 UNIT_RANGE = (0.0, 1.0)
@@ -51,8 +51,8 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
 
 
 def _divide_and_add(out: np.ndarray, pixels: np.ndarray, divisor: np.float32, offset: np.float32) -> None:
-    if compiled.loops and pixels.dtype == np.uint8 and pixels.shape == out.shape and out.flags.c_contiguous:
-        compiled.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
+    if kernels.loops and pixels.dtype == np.uint8 and pixels.shape == out.shape and out.flags.c_contiguous:
+        kernels.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
         return
     np.divide(pixels, divisor, out=out)
     if offset:

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from .. import preview
-from ..batching import Feed
-from ..batching.replacing import ONLY_IN_TRAINING
-from ..batching.state import load_state, save_state
 from ..concurrency import PerProcess
 from ..errors import SampleError, require_count
+from ..loader import Loader
+from ..loader.replace import ONLY_IN_TRAINING
+from ..loader.state import load_state, save_state
 from ..manifest import path_cells, require_columns
 from .callback import StepCounter
 from .caller import find_caller
@@ -61,10 +61,10 @@ def _watched(getitem: Callable[[Any, int], Any]) -> Callable[[Any, int], Any]:
 
 
 class BaseSequence(keras.utils.Sequence):
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, loader: Loader) -> None:
         super().__init__()
-        self._feed = feed
-        self._passes = Passes(feed)
+        self._loader = loader
+        self._passes = Passes(loader)
         self._reading = PerProcess(_Reading)
         self._path_lists: dict[str, tuple[pd.DataFrame, list[str]]] = {}
 
@@ -75,11 +75,11 @@ class BaseSequence(keras.utils.Sequence):
     # Batches
 
     def __len__(self) -> int:
-        return len(self._feed.epoch.plan)
+        return len(self._loader.epoch.plan)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         """Batch `index` of this epoch: `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
-        index, roles = self._feed.checked_index(index), set(self._feed.layout.roles.values())
+        index, roles = self._loader.checked_index(index), set(self._loader.layout.roles.values())
         parts = [self.get_batch_Models(index)]
         if "target" in roles:
             parts.append(self.get_batch_Wireframes(index))
@@ -95,7 +95,7 @@ class BaseSequence(keras.utils.Sequence):
 
     def _loop(self) -> Iterator[tuple[Any, ...]]:
         self._passes.start_loop()
-        return (self[index] for index in self._feed.indices() if index < len(self))
+        return (self[index] for index in self._loader.indices() if index < len(self))
 
     def get_batch_Models(self, index: int) -> Any:
         """The inputs of a batch. Override it to change what `fit` sees."""
@@ -103,14 +103,14 @@ class BaseSequence(keras.utils.Sequence):
 
     def get_batch_Wireframes(self, index: int) -> Any:
         """The targets of a batch, or None without any. Override it to change what `fit` sees."""
-        return self._part(index, 1) if "target" in self._feed.layout.roles.values() else None
+        return self._part(index, 1) if "target" in self._loader.layout.roles.values() else None
 
     def _part(self, index: int, part: int) -> Any:
         """Loading one part loads all. The others wait here, and are handed out once, so no two callers share one."""
-        reading, epoch = self._reading.get(), self._feed.epoch
-        key = epoch.maker, epoch.plan.batch(self._feed.checked_index(index))
+        reading, epoch = self._reading.get(), self._loader.epoch
+        key = epoch.pipeline, epoch.plan.batch(self._loader.checked_index(index))
         if key != reading.spare_key or part not in reading.spare_parts:
-            batch = self._feed.load(index, reading.upcoming)
+            batch = self._loader.load(index, reading.upcoming)
             if (
                 batch.replacements
                 and self._passes.scoring
@@ -120,25 +120,25 @@ class BaseSequence(keras.utils.Sequence):
                 raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
             reading.spare_key, reading.spare_parts = (
                 key,
-                dict(enumerate(self._feed.layout.assemble(batch.arrays))),
+                dict(enumerate(self._loader.layout.assemble(batch.arrays))),
             )
         return reading.spare_parts.pop(part)
 
     def rows(self, index: int) -> pd.DataFrame:
         """The manifest rows of a batch, in its order."""
-        return self._feed.rows(index)
+        return self._loader.rows(index)
 
     @property
     def replaced(self) -> pd.DataFrame:
         """The bad rows that `on_error="replace"` has met, each with its latest replacement."""
-        return self._feed.bad_rows.table()
+        return self._loader.bad_rows.table()
 
     # Epochs
 
     @property
     def epoch(self) -> int:
         """The number of the current pass over the data, from 0. It counts on through every `fit`."""
-        return self._feed.epoch.number
+        return self._loader.epoch.number
 
     def on_epoch_begin(self) -> None:
         caller = find_caller()
@@ -152,12 +152,12 @@ class BaseSequence(keras.utils.Sequence):
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of that epoch."""
-        self._feed.set_epoch(epoch)
+        self._loader.set_epoch(epoch)
         self._passes.forget()
 
     def update(self, df: pd.DataFrame) -> None:
         """Use these rows from the next epoch on; at once if nothing of the current one has been read."""
-        self._feed.update(df)
+        self._loader.update(df)
 
     def callback(self, max_rows: int | None = None) -> keras.callbacks.Callback:
         """A callback for `fit` that makes `state_dict()` exact in mid-epoch.
@@ -165,18 +165,18 @@ class BaseSequence(keras.utils.Sequence):
         `max_rows` is the most rows that an epoch will have, for data that grows during the `fit`.
         """
         if max_rows is not None:
-            planner = self._feed.planner
+            planner = self._loader.planner
             rows_in_a_step = planner.batch_size * planner.world_size
             self._passes.declared_length = -(-require_count("max_rows", max_rows) // rows_in_a_step)
         return StepCounter(self._passes)
 
     def state_dict(self) -> dict[str, Any]:
         """The position in the data, as a small dict for JSON."""
-        return save_state(self._feed, *self._passes.progress(find_caller()))
+        return save_state(self._loader, *self._passes.progress(find_caller()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on where `state_dict()` was taken. State from other data or settings is refused."""
-        load_state(self._feed, state)
+        load_state(self._loader, state)
         self._passes.forget()
 
     # What a hand-written sequence has
@@ -184,7 +184,7 @@ class BaseSequence(keras.utils.Sequence):
     @property
     def df(self) -> pd.DataFrame:
         """A copy of the manifest, made when it was passed. Assigning to it calls `update`."""
-        return self._feed.df
+        return self._loader.df
 
     @df.setter
     def df(self, df: pd.DataFrame) -> None:
@@ -193,24 +193,24 @@ class BaseSequence(keras.utils.Sequence):
     @property
     def indexes(self) -> np.ndarray:
         """This epoch's row positions, in order. Assign to it, or shuffle it in place, to set another order."""
-        return self._feed.epoch.plan.rows
+        return self._loader.epoch.plan.rows
 
     @indexes.setter
     def indexes(self, rows: Any) -> None:
-        self._feed.set_rows(rows)
+        self._loader.set_rows(rows)
         self._passes.order_was_set(find_caller())
 
     @property
     def bsz(self) -> int:
-        return self._feed.planner.batch_size
+        return self._loader.planner.batch_size
 
     @property
     def mode(self) -> str:
-        return self._feed.options.mode
+        return self._loader.options.mode
 
     @property
     def seed(self) -> int:
-        return self._feed.planner.seed
+        return self._loader.planner.seed
 
     @property
     def Model_list(self) -> list[str]:
@@ -225,7 +225,7 @@ class BaseSequence(keras.utils.Sequence):
     def _paths(self, role: str, usual_column: str) -> list[str]:
         df, paths = self._path_lists.get(role, (None, []))
         if df is not self.df:
-            source, roles = self._feed.source, self._feed.layout.roles
+            source, roles = self._loader.source, self._loader.layout.roles
             pictures = (field for field in source.fields if field.name in source.settings)
             column = next((field.column for field in pictures if roles[field.name] == role), usual_column)
             require_columns(self.df, [column])
@@ -251,7 +251,7 @@ class BaseSequence(keras.utils.Sequence):
     @workers.setter
     def workers(self, count: int) -> None:
         if count > 1:
-            self._feed.use_threads(count)
+            self._loader.use_threads(count)
 
     @property
     def use_multiprocessing(self) -> bool:
@@ -266,26 +266,28 @@ class BaseSequence(keras.utils.Sequence):
 
     def show(self, index: int = 0, *, model: Any = None, overlay: bool = False, count: int = 8) -> PIL.Image.Image:
         """A picture of the first `count` samples of a batch, with a model's predictions if one is given."""
-        with self._feed.peeking():
+        with self._loader.peeking():
             batch = self[index]
         predictions = None if model is None else getattr(model, "predict_on_batch", model)(batch[0])
-        return preview.draw_batch(self._feed, index, batch, predictions, overlay, count)
+        return preview.draw_batch(self._loader, index, batch, predictions, overlay, count)
 
     def to_tf_dataset(self) -> tf.data.Dataset:
         """This sequence as a dataset. Each new pass over it is the next epoch."""
-        from .wrapped import wrap_sequence
+        from ..tfdata.wrapped import wrap_sequence
 
-        return wrap_sequence(self, self._feed)
+        return wrap_sequence(self, self._loader)
 
     def __repr__(self) -> str:
-        return preview.summary_text(type(self).__name__, self._feed) if "_feed" in vars(self) else super().__repr__()
+        return (
+            preview.summary_text(type(self).__name__, self._loader) if "_loader" in vars(self) else super().__repr__()
+        )
 
     def _repr_html_(self) -> str:
-        return preview.summary_html(type(self).__name__, self._feed)
+        return preview.summary_html(type(self).__name__, self._loader)
 
     def close(self) -> None:
         """End the threads and close the files. Reading again starts them anew."""
-        self._feed.close()
+        self._loader.close()
 
     def __enter__(self) -> Self:
         return self

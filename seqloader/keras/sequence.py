@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..batching import Feed, parse_options
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
-from ..images import compiled
+from ..images import kernels
+from ..loader import Loader, parse_options
 from ..samplers import Sampler
 from ..sources import FileSource, ShardSource, Source, cached
 from ..storage import PathLike
@@ -16,7 +16,7 @@ from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .base import BaseSequence
 
-compiled.load()  # With the other slow imports, and not in a loader thread or before the first batch.
+kernels.load()  # With the other slow imports, and not in a loader thread or before the first batch.
 
 
 class DataSequence(BaseSequence):
@@ -79,7 +79,7 @@ class DataSequence(BaseSequence):
             look_ahead=max_queue_size,
         )
         source = self._open(df, list(layout.fields.values()), size, fit)
-        super().__init__(Feed(cached(source, cache, cache_limit), layout, options))
+        super().__init__(Loader(cached(source, cache, cache_limit), layout, options))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
         return FileSource(data, fields, size, fit or "stretch")

@@ -1,11 +1,11 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
-from .build import build_manifest
+from .build.pairing import build_manifest
 from .columns import class_names, require_columns, require_rows
-from .load import load_manifest
+from .formats.load import load_manifest
+from .formats.save import save_manifest
 from .names import natural_key
 from .paths import path_cells, path_columns
-from .save import save_manifest
 from .split import split_manifest
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as np
 from ..concurrency import map_in_order
 from ..errors import ConfigError, listed, require_choice
 from ..images import MASK
-from ..images.packed import PIXEL_CODECS, pack
+from ..images.codecs import PIXEL_CODECS, pack
 from ..sources import FileSource
 from ..tfrecord.metadata import ORIGINAL
 

@@ -14,8 +14,8 @@ from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import Picture
-from ..images.compiled import expect_rows
-from ..images.packed import pack
+from ..images.codecs import pack
+from ..images.kernels import expect_rows
 from ..sources import FileSource
 from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn

@@ -18,14 +18,7 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure
 from ..fields.layout import by_unique_name, flatten
 from ..sources import FileSource
 from ..tfrecord.columns import StoredColumn, describe_column
-from ..tfrecord.metadata import (
-    INDEX_SUFFIX,
-    SHARD_NAME,
-    Metadata,
-    StoredPicture,
-    read_metadata,
-    write_metadata,
-)
+from ..tfrecord.metadata import INDEX_SUFFIX, SHARD_NAME, Metadata, StoredPicture, read_metadata, write_metadata
 from .choices import choose
 from .shard import ShardTask, WrittenShard, write_shard
 

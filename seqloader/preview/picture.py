@@ -11,9 +11,9 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from .. import storage
-from ..batching import Feed
 from ..errors import require_count, without_credentials
 from ..fields import Field
+from ..loader import Loader
 from . import tiles
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 96
@@ -30,20 +30,20 @@ class _Strip(NamedTuple):
 
 
 def draw_batch(
-    feed: Feed, index: int, batch: tuple[Any, ...], predictions: Any, overlay: bool, count: int
+    loader: Loader, index: int, batch: tuple[Any, ...], predictions: Any, overlay: bool, count: int
 ) -> Image.Image:
-    rows = feed.rows(index).iloc[: require_count("count", count)]
-    strips = _strips(feed, batch, predictions)
+    rows = loader.rows(index).iloc[: require_count("count", count)]
+    strips = _strips(loader, batch, predictions)
     pictures = [strip for strip in strips if tiles.is_picture(strip.array, strip.field)]
     numbers = [strip for strip in strips if not tiles.is_picture(strip.array, strip.field)]
-    names = _names(feed, rows)
+    names = _names(loader, rows)
     captions = [[*name, *(_number_text(strip, slot) for strip in numbers)] for slot, name in enumerate(names)]
 
     heights = [_tile_size(pictures[0].array if overlay else strip.array)[1] for strip in pictures]
     tops = np.cumsum([_GAP, *(height + _GAP for height in heights)]).tolist()
     size = _MARGIN + len(rows) * (_TILE + _GAP), tops[-1] + _LINE * len(captions[0]) + _GAP
     sheet = Image.new("RGB", size, _PAPER)
-    pen, font = ImageDraw.Draw(sheet), _font("".join(chain(feed.layout.fields, *captions)))
+    pen, font = ImageDraw.Draw(sheet), _font("".join(chain(loader.layout.fields, *captions)))
 
     def write(x: int, y: int, text: str, width: int) -> None:
         text = " ".join(text.split())[:80]
@@ -52,7 +52,7 @@ def draw_batch(
         pen.text((x, y), text, _INK, font)
 
     for strip, top, height in zip(pictures, tops, heights, strict=False):
-        role = "prediction" if strip.predicted else feed.layout.roles.get(strip.title, "")
+        role = "prediction" if strip.predicted else loader.layout.roles.get(strip.title, "")
         for line, text in enumerate([role, strip.title]):
             write(_GAP, top + height // 2 + (line - 1) * _LINE, text, _MARGIN - 2 * _GAP)
     for slot, lines in enumerate(captions):
@@ -72,12 +72,12 @@ def _font(text: str) -> Any:
     return ImageFont.load_default(_FONT_SIZE)
 
 
-def _strips(feed: Feed, batch: tuple[Any, ...], predictions: Any) -> list[_Strip]:
-    strips = [_Strip(field.name, field, np.asarray(array)) for field, array in feed.layout.pair_up(batch)]
+def _strips(loader: Loader, batch: tuple[Any, ...], predictions: Any) -> list[_Strip]:
+    strips = [_Strip(field.name, field, np.asarray(array)) for field, array in loader.layout.pair_up(batch)]
     if predictions is None:
         return strips
-    targets = [strip for strip in strips if feed.layout.roles[strip.title] == "target"]
-    outputs = feed.layout.in_target_order(predictions)
+    targets = [strip for strip in strips if loader.layout.roles[strip.title] == "target"]
+    outputs = loader.layout.in_target_order(predictions)
     if len(outputs) != len(targets):
         targets = [_Strip(f"output {number + 1}", None, np.empty(0)) for number in range(len(outputs))]
     return strips + [
@@ -102,11 +102,11 @@ def _column(pictures: list[_Strip], slot: int, overlay: bool) -> list[np.ndarray
     return column
 
 
-def _names(feed: Feed, rows: pd.DataFrame) -> list[list[str]]:
+def _names(loader: Loader, rows: pd.DataFrame) -> list[list[str]]:
     columns = [column for column in ("Class", "Name", "Angle") if column in rows]
     if columns:
         return [list(map(str, row)) for row in rows[columns].itertuples(index=False)]
-    paths = [field.column for field in feed.source.fields if field.name in feed.source.settings]
+    paths = [field.column for field in loader.source.fields if field.name in loader.source.settings]
     if paths and paths[0] in rows and not isinstance(rows[paths[0]].iloc[0], bytes | np.ndarray):
         return [[storage.basename(without_credentials(str(path)))] for path in rows[paths[0]]]
     return [[f"row {label}"] for label in rows.index]

@@ -11,9 +11,9 @@ import pandas as pd
 from PIL import Image
 
 from .. import storage
-from ..batching import Feed, parse_options
 from ..errors import ConfigError
 from ..fields import Layout, Picture
+from ..loader import Loader, parse_options
 from ..sources import FileSource
 from .picture import draw_batch
 
@@ -28,8 +28,8 @@ def save_batch(
     if file_format not in ("PNG", "JPEG", "WEBP"):
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
-    feed = Feed(FileSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
-    picture = draw_batch(feed, 0, layout.assemble(feed.load(0, upcoming=()).arrays), None, overlay, count)
+    loader = Loader(FileSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
+    picture = draw_batch(loader, 0, layout.assemble(loader.load(0, upcoming=()).arrays), None, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
         raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")
     with storage.atomic_write(storage.absolute(path)) as file:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..fields import ColumnField
 from ..images import PixelSettings
-from ..images.packed import PackedStack, Pixels
+from ..images.codecs import PackedStack, Pixels
 
 Name = tuple[str, str]  # the settings, and the file or record
 Stamp = tuple[Name, object]

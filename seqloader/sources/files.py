@@ -13,8 +13,8 @@ from .. import storage
 from ..errors import SampleError, StorageError, WarnOnce
 from ..fields import ColumnField, Field, Picture
 from ..images import MASK, Decoded, PixelSettings, decode, prepare, read_image_file, visible_size
+from ..images.codecs import Pixels
 from ..images.decode import missing_file
-from ..images.packed import Pixels
 from ..manifest import path_cells, require_columns, require_rows
 from .base import Source, Stamp, identity_of_paths
 

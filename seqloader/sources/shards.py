@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import ConfigError, ManifestError, SampleError, StorageError, listed
 from ..fields import ColumnField, Field, Picture, Values
 from ..images import Decoded, prepare
-from ..images.packed import PackedStack, Pixels
+from ..images.codecs import PackedStack, Pixels
 from ..manifest import path_cells, require_columns, require_rows
 from ..tfrecord.example import parse_example, parse_message
 from ..tfrecord.metadata import StoredPicture
@@ -21,8 +21,8 @@ from ..tfrecord.records import RECORD_COLUMN, RecordSet
 from . import foreign
 from .base import Source, Stamp, identity_of_paths
 from .files import PairWarnings
+from .matching import is_ready_to_stack, match_picture, picture_reader
 from .stacks import StackReader
-from .stored import is_ready_to_stack, match_picture, picture_reader
 
 
 class ShardSource(Source):

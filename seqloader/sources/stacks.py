@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from google_crc32c import value as crc32c
 
-from ..images.packed import PackedStack
+from ..images.codecs import PackedStack
 from ..tfrecord.example import parse_message
 from ..tfrecord.framing import HEADER_BYTES
 from ..tfrecord.metadata import StoredPicture

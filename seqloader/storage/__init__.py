@@ -4,29 +4,9 @@ A path is a `str`. A file that does not exist raises `FileNotFoundError`, for th
 other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
-from .paths import (
-    REQUESTS,
-    PathLike,
-    absolute,
-    basename,
-    dirname,
-    is_url,
-    join,
-    refuse_credentials,
-    user_cache_folder,
-)
+from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
 from .ranges import RangeReader, read_at
-from .reading import (
-    FileInfo,
-    TooLargeError,
-    glob,
-    info,
-    is_file,
-    is_folder,
-    list_files,
-    read_bytes,
-    read_range,
-)
+from .reading import FileInfo, TooLargeError, glob, info, is_file, is_folder, list_files, read_bytes, read_range
 from .retry import blaming_storage
 from .writing import atomic_write, move, remove, write_bytes
 

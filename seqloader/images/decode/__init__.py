@@ -1,0 +1,58 @@
+"""From a path to bytes, and from bytes to the pixels that they store."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ... import storage
+from ...errors import SampleError
+from ...manifest.locate.lookup import Lookup
+from ...manifest.names import has_image_suffix
+from . import jpeg, png
+from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
+from .pillow import decode_with_pillow
+
+_SIGNATURES = {
+    png.SIGNATURE: "PNG",
+    jpeg.SIGNATURE: "JPEG",
+    b"GIF87a": "GIF",
+    b"GIF89a": "GIF",
+    b"II*\0": "TIFF",
+    b"MM\0*": "TIFF",
+}
+
+
+def image_format(data: bytes) -> str | None:
+    """The common image format that the bytes announce, if any."""
+    if data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
+        return "WebP"
+    if data.startswith(b"BM") and int.from_bytes(data[2:6], "little") == len(data):
+        return "BMP"
+    return next((name for signature, name in _SIGNATURES.items() if data.startswith(signature)), None)
+
+
+def read_image_file(path: str) -> bytes:
+    try:
+        return storage.read_bytes(path, MAX_FILE_BYTES)
+    except FileNotFoundError:
+        raise missing_file(path) from None
+    except storage.TooLargeError as error:
+        raise SampleError(str(error), "Shrink or tile it.", kind="too_large", path=path) from None
+
+
+def missing_file(path: str) -> SampleError:
+    remedy = "Restore it, or load the manifest with root= if the folder has moved."
+    with suppress(OSError, ValueError):
+        if not has_image_suffix(path) and (alike := Lookup().matches(path)):
+            remedy = f"Write {alike[0]} in its place."
+    return SampleError("does not exist", remedy, kind="missing", path=path)
+
+
+def decode(data: bytes) -> Decoded:
+    """Decode by content, whatever the file is called."""
+    if not data:
+        raise SampleError("is empty", EXPORT_AGAIN, kind="truncated")
+    if data.startswith(png.SIGNATURE):
+        return png.decode_png(data)
+    fast = jpeg.decode_jpeg(data) if data.startswith(jpeg.SIGNATURE) else None
+    return fast or decode_with_pillow(data)

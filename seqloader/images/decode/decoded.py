@@ -1,0 +1,73 @@
+"""What every decoder returns, and the limits and errors that they share."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import SampleError
+
+MAX_PIXELS = 150_000_000
+MAX_FILE_BYTES = 1 << 30
+EXPORT_AGAIN = "Export it again."
+
+
+@dataclass
+class Decoded:
+    """A picture as its file stores it."""
+
+    pixels: np.ndarray  # (H, W, C): gray, gray + alpha, RGB or RGBA; with a palette, the indices
+    palette: np.ndarray | None = None  # (256, 3) or (256, 4)
+    gray_step: int = 1  # what 1-, 2- and 4-bit gray values were multiplied by to fill 8 bits
+    orientation: int = 1  # the EXIF turn that is still to be applied
+    lossy: bool = False
+
+
+def check_dimensions(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise too_many_pixels(f"{height:,}×{width:,} pixels")
+
+
+def too_many_pixels(how_many: str) -> SampleError:
+    return SampleError(f"has {how_many}, past the limit of {MAX_PIXELS:,}", "Shrink or tile it.", kind="too_large")
+
+
+def cut_off(data: bytes) -> SampleError:
+    return SampleError(f"is cut off after {len(data):,} bytes", EXPORT_AGAIN, kind="truncated")
+
+
+def damaged(detail: object) -> SampleError:
+    return SampleError(f"is damaged ({detail})", EXPORT_AGAIN)
+
+
+def several_pages(count: int) -> SampleError:
+    return SampleError(f"has {count} pages or frames", "Save each as a file of its own.")
+
+
+def exif_orientation(exif: bytes) -> int:
+    """The orientation tag of an EXIF block; upright if the block is malformed."""
+    exif = exif.removeprefix(b"Exif\0\0")
+    order = "<" if exif[:2] == b"II" else ">"
+    try:
+        (directory,) = struct.unpack_from(order + "I", exif, 4)
+        (entries,) = struct.unpack_from(order + "H", exif, directory)
+        for position in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, number_type = struct.unpack_from(order + "HH", exif, position)
+            if tag == 0x0112 and number_type in (3, 4):
+                (value,) = struct.unpack_from(order + ("H" if number_type == 3 else "I"), exif, position + 8)
+                return int(value) if 1 <= value <= 8 else 1
+    except struct.error:
+        pass
+    return 1
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation == 1:
+        return pixels
+    if orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    across = -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(pixels[::down, ::across])

@@ -1,0 +1,119 @@
+"""PNG files.
+
+The chunks are read here, and a decoder gets only the pixel stream. So all decoders give the same pixels and the
+same errors, and none sees text, colour profiles or a palette.
+"""
+
+from __future__ import annotations
+
+import struct
+
+import numpy as np
+from imagecodecs import deflate_crc32, deflate_decode, png_decode
+
+from ...errors import SampleError
+from .. import kernels
+from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
+from .pillow import decode_with_pillow
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_CHANNELS = {_GRAY: 1, _RGB: 3, _GRAY_ALPHA: 2, _RGBA: 4}
+_NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_LONGEST_SIDE = 1_000_000  # libpng's limit
+_MOST_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
+_MOST_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
+_WIDEST_WINDOW = b"\x78\x9c"
+
+
+def chunk(kind: bytes, content: bytes) -> bytes:
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
+
+
+def decode_png(data: bytes) -> Decoded:
+    chunks, stream = _read_chunks(data)
+    header = chunks.get(b"IHDR", b"")
+    if len(header) != 13 or not stream:
+        raise damaged("its header or its pixels are missing")
+    width, height, depth, color = struct.unpack_from(">IIBB", header)
+    check_dimensions(height, width)
+    if (side := max(height, width)) > _LONGEST_SIDE:
+        cause = f"has a side of {side:,} pixels, past the limit of {_LONGEST_SIDE:,} for PNG"
+        raise SampleError(cause, "Shrink or tile it.", kind="too_large")
+    if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
+        raise several_pages(frames)
+
+    header = header[:9] + bytes([_GRAY if color == _PALETTE else color]) + header[10:]
+    pixels = _decode_stream(header, stream).reshape(height, width, -1)
+
+    step = 255 // (2**depth - 1) if depth < 8 else 1
+    orientation = exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1
+    transparency = chunks.get(b"tRNS", b"")
+    if color == _PALETTE:
+        palette = _palette(chunks.get(b"PLTE", b""), transparency)
+        return Decoded(pixels // step if step > 1 else pixels, palette, orientation=orientation)
+    if color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
+        opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
+        pixels = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+    return Decoded(pixels, gray_step=step, orientation=orientation)
+
+
+def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
+    """The content of the small chunks that matter, and that of the pixel chunks joined."""
+    chunks: dict[bytes, bytes] = {}
+    stream: list[memoryview] = []
+    view, start = memoryview(data), len(SIGNATURE)
+    while start + 12 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, start)
+        end = start + 12 + length
+        if kind == b"IEND":
+            return chunks, b"".join(stream)
+        if end > len(data):
+            break
+        if kind in _NEEDED_CHUNKS and deflate_crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
+            raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
+        if kind == b"IDAT":
+            stream.append(view[start + 8 : end - 4])
+        elif kind in _NEEDED_CHUNKS or kind in (b"eXIf", b"acTL"):
+            chunks[kind] = data[start + 8 : end - 4]
+        start = end
+    raise cut_off(data)
+
+
+def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
+    width, height, depth, color, methods = struct.unpack(">IIBB3s", header)
+    step = _CHANNELS.get(color, 4) * (2 if depth > 8 else 1)
+    # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
+    space = np.empty(height * (width * step + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    try:
+        length = len(deflate_decode(stream, out=space.data))
+    except RuntimeError:
+        raise damaged("its pixels do not decompress") from None
+    needed = height * (1 + width * step)
+    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and width and 0 < needed <= length
+    if ordinary and kernels.loops:
+        rows = np.empty((height, width * step), np.uint8)
+        if kernels.loops.unfilter(space[:needed].reshape(height, -1), rows, step):
+            return rows.view(">u2").astype(np.uint16) if depth == 16 else rows
+    return _decode_slowly(header, stream)
+
+
+def _decode_slowly(header: bytes, stream: bytes) -> np.ndarray:
+    stream = _WIDEST_WINDOW + stream[2:]  # Some writers state too small a one, which only libpng minds.
+    png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
+    depth, interlaced = header[8], header[12]
+    if interlaced and depth < 16:  # imagecodecs logs a warning for each interlaced file.
+        return decode_with_pillow(png).pixels
+    try:
+        return np.asarray(png_decode(png))
+    except (RuntimeError, ValueError) as error:
+        raise damaged(error) from None
+
+
+def _palette(colors: bytes, alphas: bytes) -> np.ndarray:
+    if not colors:
+        raise damaged("its palette is missing")
+    palette = np.frombuffer(colors[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
+    if not alphas:
+        return palette
+    return np.column_stack([palette, np.frombuffer(alphas[:256].ljust(256, b"\xff"), np.uint8)])

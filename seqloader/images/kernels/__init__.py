@@ -1,0 +1,38 @@
+"""The hottest loops as machine code, which Numba compiles on first use and keeps on disk.
+
+Loading them takes as long as a few hundred pictures do, so only work on many asks for it. Without them, libpng and
+NumPy give the same pixels, bit for bit.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from ...errors import warn
+
+_ROWS_WORTH_IT = 500
+
+loops: ModuleType | None = None  # `compiled`, once it is loaded
+
+
+@cache
+def load() -> None:
+    global loops
+    try:
+        loops = import_module(".compiled", __name__)
+    except Exception as error:
+        warn(f"Pictures will load at half the usual speed or less, because Numba does not work: {error}")
+
+
+def expect_rows(count: int) -> None:
+    """Say that the files of this many rows are about to be decoded."""
+    if count >= _ROWS_WORTH_IT:
+        load()
+
+
+def png_decoder() -> str:
+    """The name of what decodes ordinary PNG files for work on many."""
+    load()
+    return "libdeflate and Numba (the fast path)" if loops else "libpng (the slow path)"

@@ -1,0 +1,46 @@
+"""Pillow's bilinear filter, which widens as it shrinks so that no source pixel is skipped."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from .. import kernels
+from ..settings import Size
+
+
+def resize_bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
+    height, _, channels = pixels.shape
+    # Blending whole rows suits the processor, so the columns are turned into rows and back.
+    rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0])
+    columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1])
+    return cv2.transpose(columns.reshape(-1, size[0])).reshape(*size, channels)
+
+
+def _blend_rows(rows: np.ndarray, count: int) -> np.ndarray:
+    if len(rows) == count:
+        return rows
+    sources, weights = _taps(len(rows), count, np.float32 if rows.itemsize == 1 else np.float64)
+    rounding = 0.5 if rows.dtype.kind == "u" else 0.0
+    if blend := kernels.loops and kernels.loops.blend_rows.get(rows.dtype):
+        out = np.empty((count, rows.shape[1]), rows.dtype)
+        blend(rows, sources, weights, rounding, out)
+        return out
+    total = np.full((count, rows.shape[1]), rounding, weights.dtype)
+    with np.errstate(invalid="ignore"):
+        for source, weight in zip(sources.T, weights.T[..., None], strict=True):
+            np.add(total, weight * rows[source], out=total, where=weight != 0)
+    return total.astype(rows.dtype)
+
+
+@lru_cache(256)
+def _taps(old: int, new: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row: the old rows under its triangle, and their weights."""
+    reach = max(old / new, 1)
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    sources = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
+    weights = (1 - np.abs(sources - centres) / reach).clip(0) * ((sources >= 0) & (sources < old))
+    return sources.clip(0, old - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(dtype)

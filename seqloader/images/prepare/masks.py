@@ -1,0 +1,65 @@
+"""From a decoded picture to class ids."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...errors import SampleError, listed
+from ..color import has_alpha, to_gray
+from ..decode.decoded import Decoded
+from ..settings import PixelSettings
+
+
+def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    """The stored values that stand for classes: one channel, or three where `ids` names colours."""
+    by_color = settings.ids is not None and len(settings.ids[0][0]) == 3
+    if decoded.palette is not None:
+        if not by_color and settings.threshold is None:
+            return pixels
+        pixels = decoded.palette[:, :3].take(pixels[..., 0], axis=0)
+    if has_alpha(pixels):
+        pixels, alpha = pixels[..., :-1], pixels[..., -1]
+        if alpha.min() != alpha.max() and (pixels == pixels[0, 0]).all():
+            raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
+    if by_color:
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    if settings.threshold is not None:  # It applies to the gray that a viewer shows, however that is stored.
+        return to_gray(np.ascontiguousarray(pixels))
+    if pixels.shape[2] == 3:
+        red, green, blue = np.moveaxis(pixels, 2, 0)
+        if not (np.array_equal(red, green) and np.array_equal(red, blue)):
+            raise SampleError(
+                f"is painted in the colours {_values_in(pixels.reshape(-1, 3))}",
+                "Map them to class ids with Mask(ids={(red, green, blue): id, ...}).",
+            )
+        return pixels[..., :1]
+    return pixels // decoded.gray_step if decoded.gray_step > 1 else pixels
+
+
+def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
+    if settings.threshold is not None:
+        return (values > settings.threshold).view(np.uint8)
+    if settings.ids is not None:
+        return _mapped(values, dict(settings.ids))
+    if values.dtype.kind != "f":
+        return values
+    if not (np.isfinite(values).all() and np.array_equal(values, values.astype(np.int32))):
+        raise SampleError("holds fractions, not class ids", "Pass Mask(threshold=), or read it with Image.")
+    return values.astype(np.int32)
+
+
+def _mapped(values: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray:
+    place_values = np.array([1 << 32, 1 << 16, 1][-values.shape[2] :])
+    codes = values @ place_values
+    known = sorted(id_of)
+    known_codes = np.array(known) @ place_values
+    found = np.searchsorted(known_codes, codes).clip(max=len(known) - 1)
+    if (unknown := known_codes[found] != codes).any():
+        raise SampleError(f"holds {_values_in(values[unknown])}, which Mask(ids=) does not list", "Add them.")
+    ids = np.array([id_of[value] for value in known])
+    return ids.astype(np.uint8 if ids.min() >= 0 and ids.max() <= 255 else np.int32)[found][..., None]
+
+
+def _values_in(pixels: np.ndarray) -> str:
+    distinct = np.unique(pixels[:: max(1, len(pixels) // 250_000)], axis=0).tolist()
+    return listed((tuple(value) if len(value) > 1 else value[0] for value in distinct), most=8)

@@ -1,0 +1,82 @@
+"""Resizing. Every method samples at pixel centres, so images and masks stay aligned."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from ..color import from_float
+from ..settings import Size
+from .bilinear import resize_bilinear
+
+
+def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
+    height, width, channels = pixels.shape
+    if (height, width) == size:
+        return pixels
+    if method == "nearest":
+        return pixels.take(_centres(height, size[0]), axis=0).take(_centres(width, size[1]), axis=1)
+    if method == "lines" and (height > size[0] or width > size[1]):
+        return _keep_lines(pixels, size)
+    whole_factors = height % size[0] == 0 and width % size[1] == 0
+    smooth = _area if method == "area" or (method == "auto" and whole_factors) else resize_bilinear
+    if channels < 4:
+        return smooth(pixels, size)
+    # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
+    weighted = pixels.astype(np.float32)
+    weighted[..., :3] *= weighted[..., 3:]
+    resized = smooth(weighted, size)
+    resized[..., :3] /= np.maximum(resized[..., 3:], 1e-12)
+    return from_float(resized, pixels.dtype)
+
+
+@lru_cache(64)
+def _centres(old: int, new: int) -> np.ndarray:
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
+def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
+    return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)).reshape(*size, -1)
+
+
+def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """Each new pixel takes the value farthest from the paper among the old pixels that it covers."""
+    paper = float(np.median(pixels[::7, ::7]))
+    dark_lines = paper - float(pixels.min()) >= float(pixels.max()) - paper
+    strongest = np.minimum if dark_lines else np.maximum
+    for axis, new in enumerate(size):
+        old = pixels.shape[axis]
+        edges = np.arange(new + 1) * old // new
+        first, last = edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])
+        pooled = pixels.take(first, axis)
+        for offset in range(1, -(-old // new)):
+            strongest(pooled, pixels.take(np.minimum(first + offset, last), axis), out=pooled)
+        pixels = pooled
+    return pixels
+
+
+def crop_to_proportions(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """The largest central window that has the proportions of `size`."""
+    height, width = _largest_inside(size, (pixels.shape[0], pixels.shape[1]))
+    top, left = (pixels.shape[0] - height) // 2, (pixels.shape[1] - width) // 2
+    return pixels[top : top + height, left : left + width]
+
+
+def size_before_padding(pixels: np.ndarray, size: Size) -> Size:
+    return _largest_inside((pixels.shape[0], pixels.shape[1]), size)
+
+
+def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
+    height, width, channels = pixels.shape
+    canvas = np.empty((*size, channels), np.result_type(pixels, fill))
+    canvas[:] = fill
+    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    canvas[top : top + height, left : left + width] = pixels
+    return canvas
+
+
+def _largest_inside(proportions: Size, bounds: Size) -> Size:
+    scale = min(bounds[0] / proportions[0], bounds[1] / proportions[1])
+    return max(1, round(proportions[0] * scale)), max(1, round(proportions[1] * scale))

@@ -1,0 +1,153 @@
+"""Pairing the files of a folder into a manifest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ... import storage
+from ...concurrency import progress_bar
+from ...errors import ManifestError, listed, require_count, warn
+from ..columns import text_column
+from ..names import composed, has_image_suffix, natural_key, without_suffix
+from .patterns import Pattern, parse_patterns
+from .suggest import suggestion
+
+Key = tuple[str, ...]
+Files = dict[Key, str]
+
+_CLUTTER = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
+
+
+def build_manifest(
+    root: storage.PathLike,
+    patterns: Mapping[str, str] | None = None,
+    *,
+    shuffle: bool = False,
+    seed: int | None = None,
+    strict: bool = False,
+) -> pd.DataFrame:
+    """Pair the files under `root`, a folder or URL, on the `{placeholders}` of their columns' patterns.
+
+    Returns a column of absolute paths for each pattern, then a text column for each placeholder. Rows are in
+    natural order, or shuffled as whole pairs; `seed=None` draws from NumPy's global state. Files without a
+    partner are left out with one warning, or are an error if `strict`.
+    """
+    parsed = parse_patterns(patterns)
+    seed = None if seed is None else require_count("seed", seed, least=0)
+    folder = storage.absolute(root)
+    storage.refuse_credentials(folder)
+    if not storage.is_folder(folder):
+        raise ManifestError(f"{folder} is not a folder. Pass the folder that holds the images.")
+    paths = [path for path in storage.list_files(folder, recursive=True) if not _CLUTTER.search(path)]
+    files, misplaced = _match(folder, paths, parsed)
+    cells = _join(parsed, files)
+    if not cells[parsed[0].column]:
+        raise ManifestError(_nothing_paired(folder, paths, parsed, files))
+    if left_out := _left_out(folder, parsed, files, cells, misplaced):
+        if strict:
+            raise ManifestError(f"{left_out} Complete or remove them, or pass strict=False to leave them out.")
+        warn(f"{left_out} They are left out; strict=True makes this an error.")
+
+    placeholders = [column for column in cells if column not in files]
+    order = _natural_order([cells[column] for column in placeholders or files])
+    if shuffle:
+        order = (np.random if seed is None else np.random.default_rng(seed)).permutation(order)
+    prefix = storage.join(folder, "")
+    cells.update({column: [prefix + path for path in cells[column]] for column in files})
+    return pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
+
+
+def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict[str, Files], list[str]]:
+    """Each column's files by key, and the images that are in a pattern's folders but do not fit it."""
+    files: dict[str, Files] = {pattern.column: {} for pattern in patterns}
+    ranked = sorted(patterns, key=lambda pattern: pattern.specificity, reverse=True)
+    misplaced = []
+    with progress_bar("Pairing", len(paths), "files") as bar:
+        for path in paths:
+            bar.update()
+            name, owner = composed(path), None
+            for pattern in ranked:
+                if owner and pattern.specificity < owner.specificity:
+                    break
+                if (key := pattern.match(name)) is None:
+                    continue
+                if owner and owner.text != pattern.text:
+                    raise ManifestError(
+                        f"{storage.join(folder, path)} fits both {owner.text!r} and {pattern.text!r} equally "
+                        "well. Make one of the patterns more specific."
+                    )
+                owner = pattern
+                if len(patterns) == 1:  # nothing to pair, so files may share their placeholders
+                    key = (*key, without_suffix(name))
+                if (rival := files[pattern.column].setdefault(key, path)) is not path:
+                    raise ManifestError(
+                        f"{storage.join(folder, rival)} and {storage.join(folder, path)} are both the "
+                        f"{pattern.column!r} of one row. Remove one, or tell them apart in {pattern.text!r}."
+                    )
+            if owner is None and _looks_meant(name, patterns):
+                misplaced.append(path)
+    return files, misplaced
+
+
+def _looks_meant(path: str, patterns: list[Pattern]) -> bool:
+    folders = set(path.lower().split("/")[:-1])
+    named = [pattern.fixed_folders for pattern in patterns if pattern.fixed_folders]
+    return has_image_suffix(path) and any(fixed <= folders for fixed in named)
+
+
+def _join(patterns: list[Pattern], files: dict[str, Files]) -> dict[str, list[str]]:
+    """The complete rows, by column. A file whose pattern has fewer placeholders can serve several rows."""
+    widest = max(patterns, key=lambda pattern: len(pattern.placeholders))
+    keys = list(files[widest.column])
+    partners = {}
+    for pattern in patterns:
+        own_keys = keys
+        if pattern.placeholders != widest.placeholders:
+            positions = [widest.placeholders.index(name) for name in pattern.placeholders]
+            own_keys = [tuple(key[position] for position in positions) for key in keys]
+        partners[pattern.column] = [files[pattern.column].get(key, "") for key in own_keys]
+    rows = [row for row, paths in enumerate(zip(*partners.values(), strict=True)) if all(paths)]
+    cells = {column: [paths[row] for row in rows] for column, paths in partners.items()}
+    return cells | {name: [keys[row][place] for row in rows] for place, name in enumerate(widest.placeholders)}
+
+
+def _natural_order(columns: list[list[str]]) -> np.ndarray:
+    ranks = []
+    for cells in reversed(columns):
+        rank_of = {text: rank for rank, text in enumerate(sorted(dict.fromkeys(cells), key=natural_key))}
+        ranks.append(np.fromiter(map(rank_of.__getitem__, cells), np.int64, len(cells)))
+    return np.lexsort(ranks)
+
+
+def _left_out(
+    folder: str,
+    patterns: list[Pattern],
+    files: dict[str, Files],
+    cells: dict[str, list[str]],
+    misplaced: list[str],
+) -> str:
+    alone: set[str] = set()
+    for pattern in patterns:
+        alone |= set(files[pattern.column].values()).difference(cells[pattern.column])
+    sentences = []
+    for paths, one, several in (
+        (alone, "has no partner", "have no partner"),
+        (misplaced, "does not fit its pattern", "do not fit their pattern"),
+    ):
+        if paths:
+            count, verb = ("1 file", one) if len(paths) == 1 else (f"{len(paths):,} files", several)
+            sentences.append(f"{count} in {folder} {verb}: {listed(sorted(paths, key=natural_key))}.")
+    return " ".join(sentences)
+
+
+def _nothing_paired(folder: str, paths: list[str], patterns: list[Pattern], files: dict[str, Files]) -> str:
+    fits = " and ".join(f"{pattern.text!r} fits {len(files[pattern.column]):,} files" for pattern in patterns)
+    images = [path for path in paths if has_image_suffix(path)]
+    shown = images or paths
+    found = f"It holds {listed(shown[:: -(-len(shown) // 4)])}." if shown else "It holds no files."
+    remedy = suggestion(images) or "Check the folder, or pass patterns that fit."
+    return f"No rows were found in {folder}: {fits}. {found} {remedy}"

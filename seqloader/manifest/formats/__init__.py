@@ -1,0 +1,1 @@
+"""Manifests as files: pickle, Parquet and CSV."""

@@ -1,0 +1,1 @@
+"""Manifests as CSV files."""

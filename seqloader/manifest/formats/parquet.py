@@ -1,0 +1,101 @@
+"""Manifests as Parquet files."""
+
+from __future__ import annotations
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...errors import listed, warn
+from .contents import MAX_BYTES, METADATA_KEY, Unusable, check_shape, metadata, past_limit, recorded_path_columns
+
+_ROWS_AT_ONCE = 1024  # a repeated value is stored once, so only decoding shows the true size
+_UNFIT = (pa.ArrowException, ValueError, TypeError, OverflowError)
+
+
+def read_parquet(data: bytes) -> tuple[pd.DataFrame, list[str] | None]:
+    """The DataFrame, and its path columns if the file names them."""
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        noted = (file.schema_arrow.metadata or {}).get(METADATA_KEY.encode(), b"null")
+        path_columns = recorded_path_columns(json.loads(noted))
+        return _to_pandas(_read_within_limits(file)), path_columns
+    except MemoryError:
+        raise
+    except (*_UNFIT, OSError, KeyError) as error:
+        raise Unusable(f"is a cut-off or damaged Parquet file ({error}). Copy or save it again.") from None
+
+
+def _read_within_limits(file: pq.ParquetFile) -> pa.Table:
+    layout = file.metadata
+    check_shape(layout.num_rows, layout.num_columns)
+    if sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups)) > MAX_BYTES:
+        raise past_limit("bytes after decompression", MAX_BYTES)
+    size = 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+        # Every batch of a Categorical column carries all of the categories.
+        size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
+        if size > MAX_BYTES:
+            raise past_limit("bytes after decompression", MAX_BYTES)
+    return file.read(use_threads=False)
+
+
+def _to_pandas(table: pa.Table) -> pd.DataFrame:
+    tensors = [field.name for field in table.schema if isinstance(field.type, pa.FixedShapeTensorType)]
+    df = table.drop_columns(tensors).to_pandas(use_threads=False)
+    for name in tensors:
+        arrays = table[name].combine_chunks().to_numpy_ndarray().copy()
+        df.insert(min(table.column_names.index(name), df.shape[1]), name, list(arrays))
+    return df
+
+
+def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
+    tensors = {name: tensor for name in df.columns if (tensor := _as_tensor(df[name])) is not None}
+    plain = df.drop(columns=list(tensors))
+    try:
+        table = pa.Table.from_pandas(plain, preserve_index=False)
+    except _UNFIT:
+        unfit = [name for name in plain.columns if not _fits(plain[name])]
+        raise Unusable(
+            f"cannot hold column {listed(unfit)}: Parquet needs cells of one type, arrays of one shape and "
+            "valid Unicode. Save as .pkl, or drop the column."
+        ) from None
+    for name, tensor in tensors.items():
+        table = table.add_column(df.columns.get_loc(name), name, tensor)
+    if table.nbytes > MAX_BYTES:
+        raise past_limit("bytes after decompression", MAX_BYTES)
+    if retyped := [field.name for field in table.schema if _loses_categories(field.type)]:
+        warn(f"Parquet keeps only categories of text: {listed(retyped)} will load as plain values. Use .pkl.")
+    noted = {**table.schema.metadata, METADATA_KEY: json.dumps(metadata(path_columns))}
+    sink = pa.BufferOutputStream()
+    try:
+        pq.write_table(table.replace_schema_metadata(noted), sink)
+    except _UNFIT as error:
+        raise Unusable(f"cannot hold one of the columns ({error}). Save as .pkl.") from None
+    return bytes(sink.getvalue())
+
+
+def _as_tensor(cells: pd.Series) -> pa.Array | None:
+    """A column of like matrices, which Arrow does not convert by itself."""
+    first = cells.iloc[0]
+    if not isinstance(first, np.ndarray) or first.ndim < 2 or first.dtype.kind not in "iuf" or not first.size:
+        return None
+    if all(isinstance(cell, np.ndarray) and (cell.shape, cell.dtype) == (first.shape, first.dtype) for cell in cells):
+        values = pa.FixedSizeListArray.from_arrays(np.stack(cells.tolist()).ravel(), first.size)
+        return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(values.type.value_type, first.shape), values)
+    return None
+
+
+def _fits(cells: pd.Series) -> bool:
+    try:
+        pa.array(cells, from_pandas=True)
+    except _UNFIT:
+        return False
+    return True
+
+
+def _loses_categories(kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) and kind.value_type not in (pa.string(), pa.large_string())

@@ -1,0 +1,1 @@
+"""Manifests as pickled DataFrames."""

@@ -1,0 +1,1 @@
+"""Finding the files that a stored manifest names."""

@@ -1,0 +1,63 @@
+"""Which columns hold paths, in a stored manifest, which may or may not say."""
+
+from __future__ import annotations
+
+import re
+
+import pandas as pd
+
+from ..names import PATH_WORDS, SLASH, has_image_suffix, without_suffix
+from ..paths import mostly, sampled_text
+from .folders import Locator
+
+_NEVER_PATHS = {"class", "angle", "label"}
+_JUDGED_NUMBERS = 1000
+
+
+def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator) -> list[str]:
+    samples = {
+        name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_JUDGED_NUMBERS)))
+        for name in df.columns
+    }
+    images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
+    if recorded := [name for name in df.columns if name in (recorded or [])]:
+        # pandas carries the record along when a user adds or renames a column and saves again.
+        return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
+    # Beside real paths, a column of bare file names may be only a description.
+    columns = [name for name in images if _says_path(name) or any(map(SLASH.search, samples[name]))]
+    columns += [
+        name
+        for name in images
+        if name not in columns
+        and not _repeats_file_names(df, name, columns)
+        and (not columns or locator.count_files(samples[name]))
+    ]
+    for name, cells in samples.items():
+        # Without an image suffix, only the files themselves can show that a column holds paths.
+        if name not in images and cells and _may_hold_paths(df, name, cells, columns) and locator.finds_most(cells):
+            columns.append(name)
+    return columns
+
+
+def numbers_as_text(cells: pd.Series) -> pd.Series:
+    """`17` may stand for `17.jpg`."""
+    return cells.astype("string") if cells.dtype.kind in "iu" else cells
+
+
+def _may_hold_paths(df: pd.DataFrame, name: str, cells: list[str], known: list[str]) -> bool:
+    if str(name).lower() in _NEVER_PATHS:
+        return False
+    if str(name).lower() in PATH_WORDS or all(map(SLASH.search, cells)):
+        return True
+    if _says_path(name):
+        return not _repeats_file_names(df, name, known)
+    return not known and not any(map(_says_path, df.columns)) and df[name].astype(str).is_unique
+
+
+def _says_path(name: object) -> bool:
+    return not PATH_WORDS.isdisjoint(re.findall("[a-z]+", str(name).lower()))
+
+
+def _repeats_file_names(df: pd.DataFrame, name: str, path_columns: list[str]) -> bool:
+    file_names = [SLASH.split(str(df[column].iloc[0]))[-1] for column in path_columns]
+    return str(df[name].iloc[0]) in [*file_names, *map(without_suffix, file_names)]

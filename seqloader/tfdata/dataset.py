@@ -1,0 +1,103 @@
+"""Shards as a native tf.data pipeline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .. import storage
+from ..errors import ConfigError, require_count
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Noise, Structure
+from ..fields.label import ClassIds
+from ..loader import parse_options
+from ..loader.samples import SampleKey, SampleMaker
+from ..sources import ShardSource
+from ..tfrecord.discover import Location
+from ..tfrecord.records import RecordSet
+from .parsing import RecordParser
+
+_INTERLEAVED_SHARDS = 16
+
+
+def tfrecord_dataset(
+    path_or_glob: Location,
+    batch_size: int = 32,
+    mode: str = "train",
+    *,
+    size: tuple[int, int] | None = None,
+    inputs: Structure = DEFAULT_INPUTS,
+    targets: Structure | None = DEFAULT_TARGETS,
+    weights: Structure | None = None,
+    seed: int | None = None,
+    shard: tuple[int, int] | None = None,
+    drop_remainder: bool = False,
+    shuffle_buffer: int = 4096,
+) -> tf.data.Dataset:
+    """One epoch of batches a pass, with known cardinality and no Python in the pipeline.
+
+    The arguments are those of `TFRecordSequence`. Unlike it, train mode shuffles only the order of the shards and
+    then within `shuffle_buffer` records.
+    """
+    layout = Layout(inputs, targets, weights)
+    planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
+    records = RecordSet(path_or_glob)
+    source = ShardSource(records, list(layout.fields.values()), size, None)
+    samples = SampleMaker(source, layout, ())
+    parser = RecordParser(source, samples.specs_of(samples.read(0, SampleKey(0, 0, 0)), 0))
+    tables = {name: tf.constant(getattr(table, "ids", table)) for name, table in samples.tables.items()}
+    noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
+
+    @tf.autograph.experimental.do_not_convert
+    def parse(number: tf.Tensor, data: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        return number, parser.parse(data)
+
+    @tf.autograph.experimental.do_not_convert
+    def finish(parsed: tuple[tf.Tensor, dict[str, tf.Tensor]], batch_seed: tf.Tensor) -> tuple[Any, ...]:
+        numbers, arrays = parsed[0], parser.scale(parsed[1])
+        for name, table in samples.tables.items():
+            arrays[name] = tf.gather(tables[name], numbers)
+            if isinstance(table, ClassIds) and table.one_hot_width:
+                arrays[name] = tf.one_hot(arrays[name], table.one_hot_width)
+        for number, noise in enumerate(noises):
+            draw = tf.random.stateless_normal if noise.distribution == "normal" else tf.random.stateless_uniform
+            arrays[noise.name] = draw([tf.shape(numbers)[0], *noise.shape], [batch_seed, number])
+        return layout.assemble(arrays)
+
+    dataset = _numbered_records(records, planner.training, planner.seed)
+    rank, world_size = planner.rank, planner.world_size
+    rows = len(records) // world_size if planner.training else len(range(rank, len(records), world_size))
+    if world_size > 1:
+        dataset = dataset.filter(lambda number, _: number % world_size == rank)
+    if planner.training:
+        dataset = dataset.shuffle(require_count("shuffle_buffer", shuffle_buffer), planner.seed).take(rows)
+    dataset = dataset.map(parse, tf.data.AUTOTUNE)
+    dataset = dataset.batch(batch_size, drop_remainder)
+    seeds = tf.data.Dataset.random(planner.seed + (rank << 32), rerandomize_each_iteration=planner.training)
+    dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)
+    batches = rows // batch_size if drop_remainder else -(-rows // batch_size)
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(batches)).prefetch(tf.data.AUTOTUNE)
+    options = tf.data.Options()
+    if world_size > 1:  # Never shard twice.
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return dataset.with_options(options)
+
+
+def _numbered_records(records: RecordSet, shuffle: bool, seed: int) -> tf.data.Dataset:
+    """Each record with its number in the set, by which its row of the DataFrame is found."""
+    paths = [shard.path for shard in records.shards]
+    if url := next((path for path in paths if storage.is_url(path) and not path.startswith("gs://")), None):
+        raise ConfigError(f"TensorFlow itself cannot read {url}. Use TFRecordSequence(...).to_tf_dataset().")
+    compressions = [records.compression(shard) for shard in records.shards]
+    starts, counts = records.first_records[:-1], np.diff(records.first_records)
+    shards = tf.data.Dataset.from_tensor_slices((paths, compressions, starts, counts))
+
+    def read(path: tf.Tensor, compression: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+        whole = tf.data.TFRecordDataset(path, compression).apply(tf.data.experimental.assert_cardinality(count))
+        return whole.enumerate(start)
+
+    if not shuffle:
+        return shards.flat_map(read)
+    cycle_length = min(len(paths), _INTERLEAVED_SHARDS)
+    return shards.shuffle(len(paths), seed).interleave(read, cycle_length, num_parallel_calls=tf.data.AUTOTUNE)

@@ -1,0 +1,146 @@
+"""A record's fields in TensorFlow's own operations. The first record shows how each key is laid out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..errors import ConfigError
+from ..fields import Image, Picture, Values
+from ..images import MASK, PixelSettings, decode, image_format
+from ..images.color import white_level
+from ..loader.samples import Spec
+from ..sources import ShardSource, foreign
+from ..sources.matching import remaining_settings
+from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
+from ..tfrecord.metadata import ORIGINAL, StoredPicture
+from . import pixels as ops
+
+Reader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
+
+_LIST_TYPES = {FLOAT: tf.float32, INT64: tf.int64}
+_LOOKED_AT_RECORDS = 16
+
+
+class RecordParser:
+    def __init__(self, source: ShardSource, specs: Mapping[str, Spec]) -> None:
+        self._source, self._specs = source, specs
+        self._first = parse_example(source.records.read(0))
+        self._specs: dict[str, Any] = {}
+        self._readers = {
+            field.name: self._values(field) if isinstance(field, Values) else self._picture(field)
+            for field in source.fields
+            if isinstance(field, Values | Picture)
+        }
+
+    def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
+        """One sample, with pixels in their stored dtype."""
+        parsed = tf.io.parse_single_example(data, self._specs) if self._specs else {}
+        return {name: tf.ensure_shape(read(parsed), self._specs[name].shape) for name, read in self._readers.items()}
+
+    def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return {
+            field.name: ops.scale(batch[field.name], field.dtype, field.value_range)
+            if isinstance(field, Image)
+            else tf.cast(batch[field.name], self._specs[field.name].dtype)
+            for field in self._source.fields
+        }
+
+    def _key(self, key: str) -> Reader:
+        kind = self._first[key].kind
+        self._specs[key] = (
+            tf.io.FixedLenFeature([], tf.string)
+            if kind == BYTES
+            else tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
+        )
+        return lambda parsed: parsed[key]
+
+    def _numbers(self, key: str, raw_dtype: str | None) -> Reader:
+        read, tensor = self._key(key), _tensor_in(self._first[key])
+        if tensor is not None:
+            return lambda parsed: tf.ensure_shape(tf.io.parse_tensor(read(parsed), tensor.dtype), [None] * tensor.ndim)
+        return (lambda parsed: tf.io.decode_raw(read(parsed), raw_dtype)) if self._first[key].kind == BYTES else read
+
+    def _values(self, field: Values) -> Reader:
+        reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
+        return lambda parsed: tf.reshape([tf.cast(read(parsed), spec.dtype) for read in reads], spec.shape)
+
+    def _picture(self, field: Picture) -> Reader:
+        settings: PixelSettings | None = self._source.settings[field.name]
+        assert settings
+        stored = self._source.stored.get(field.name)
+        key = stored.key if stored else field.column
+        if stored and stored.codec != ORIGINAL:
+            read, settings = self._packed(field, stored), remaining_settings(stored.settings, settings)
+        elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
+            read = self._encoded(field, key, settings)
+        else:
+            read = self._bare(field, settings)
+        if settings is None:
+            return read
+        if settings.fit != "stretch" or settings.ids or settings.resize == "lines":
+            raise _needs_python(field, 'fit=, ids= or resize="lines"')
+        return lambda parsed: ops.prepare(read(parsed), settings)
+
+    def _packed(self, field: Picture, stored: StoredPicture) -> Reader:
+        if stored.codec == "lz4" or stored.dtype is None:
+            raise _needs_python(field, "LZ4" if stored.dtype else "mixed bit depths")
+        read_data, read_shape = self._key(stored.key), self._key(stored.shape_key)
+
+        def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            data = read_data(parsed)
+            data = tf.io.decode_compressed(data, "ZSTD") if stored.codec == "zstd" else data
+            shape = stored.shape or tf.ensure_shape(read_shape(parsed), [3])
+            return tf.reshape(tf.io.decode_raw(data, stored.dtype), shape)
+
+        return read
+
+    def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> Reader:
+        records, read = self._source.records, self._key(key)
+        as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._source.stored.get(field.name)
+        if stored and stored.exif_turns and settings.exif:
+            raise _needs_python(field, "an EXIF orientation")
+        deep = stored is not None and stored.dtype != "uint8"
+        for record in np.unique(np.linspace(0, len(records) - 1, _LOOKED_AT_RECORDS).astype(int)).tolist():
+            data = foreign.only_value(parse_example(records.read(record)), key).values[0]
+            decoded = decode(data)
+            if image_format(data) not in ("PNG", "JPEG", "BMP", "WebP"):
+                raise _needs_python(field, f"{image_format(data) or 'that kind of'} files")
+            if settings.exif and decoded.orientation != 1:
+                raise _needs_python(field, "an EXIF orientation")
+            deep = deep or decoded.pixels.dtype == np.uint16
+        return lambda parsed: ops.decode(read(parsed), deep, as_ids)
+
+    def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
+        shape_keys = self._source.shape_keys[field.name]
+        first = foreign.bare_pixels(self._first, field, settings, shape_keys)
+        dtype, tensor = foreign.as_stored(first, field).dtype, _tensor_in(self._first[field.column])
+        read_numbers = self._numbers(field.column, foreign.raw_pixel_type(field))
+        sides = [] if field.raw_shape else [self._key(key) for key in shape_keys.sides]
+
+        def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            numbers, size = read_numbers(parsed), first.shape
+            if tensor is not None and tensor.ndim > 1:
+                size = tf.shape(numbers)
+            elif sides:
+                size = tf.cast(tf.concat([side(parsed) for side in sides], 0), tf.int32)
+            if dtype.kind == "u" and first.dtype != dtype:
+                fits = (numbers >= 0) & (tf.cast(numbers, tf.float32) <= white_level(dtype))
+                tf.debugging.Assert(tf.reduce_all(fits), [f"{field.column} holds values that are no {dtype} pixels"])
+            return tf.cast(tf.reshape(numbers, [size[0], size[1], first.shape[2]]), dtype)
+
+        return read
+
+
+def _tensor_in(feature: Feature) -> np.ndarray | None:
+    return parse_tensor(feature.values[0]) if feature.kind == BYTES else None
+
+
+def _needs_python(field: Picture, what: str) -> ConfigError:
+    return ConfigError(
+        f"TensorFlow's own operations cannot read {field} with {what}. Use TFRecordSequence(...).to_tf_dataset(), "
+        'or pack with these settings and codec="zstd".'
+    )

@@ -1,0 +1,125 @@
+"""The pixel path in TensorFlow's own operations. Its filters may round a level differently."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..images import CHANNELS, MASK, PixelSettings
+from ..images.color import LUMA, white_level
+from ..images.decode import jpeg, png
+
+_GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
+
+
+def decode(data: tf.Tensor, deep: bool, as_ids: bool) -> tf.Tensor:
+    """An image file as (H, W, C), in uint16 if `deep`."""
+    dtype = tf.uint16 if deep else tf.uint8
+    if as_ids:
+        return _decode_ids(data, dtype)
+    return tf.cond(
+        tf.strings.substr(data, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE,
+        lambda: tf.image.convert_image_dtype(tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"), dtype),
+        lambda: tf.io.decode_image(data, dtype=dtype, expand_animations=False),
+    )
+
+
+def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    header = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 24, 2), tf.uint8), tf.int32)
+    is_png = tf.strings.substr(data, 0, len(png.SIGNATURE)) == png.SIGNATURE
+    has_palette = is_png & (header[1] == 3)
+    data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
+    values = tf.cast(decode(data, dtype == tf.uint16, as_ids=False), tf.int32)
+    # Decoders segment few bits over the whole range, which would change the ids.
+    depth = tf.where(is_png & ~has_palette, header[0], 8)
+    return values // (dtype.max // (2**depth - 1))
+
+
+def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
+    """TensorFlow always looks colours up, so give it a palette in which each index is its own colour."""
+
+    def next_chunk(start: tf.Tensor) -> tf.Tensor:
+        return start + 12 + tf.io.decode_raw(tf.strings.substr(data, start, 4), tf.int32, little_endian=False)[0]
+
+    (start,) = tf.while_loop(
+        lambda start: tf.strings.substr(data, start + 4, 4) != b"PLTE", lambda start: [next_chunk(start)], [8]
+    )
+    before, after = tf.strings.substr(data, 0, start), tf.strings.substr(data, next_chunk(start), -1)
+    return tf.strings.join([before, _GRAY_PALETTE, after])
+
+
+def _channels(pixels: tf.Tensor) -> Any:
+    return pixels.shape[-1] or tf.shape(pixels)[-1]
+
+
+def _either(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Like `tf.cond`, but a branch that static shapes rule out is never built."""
+    if isinstance(condition, bool):
+        return if_so() if condition else if_not()
+    return tf.cond(condition, if_so, if_not)
+
+
+def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    if settings.part:
+        pixels = tf.split(pixels, 2, axis=1)[settings.part == "right"]
+    return _mask(pixels, settings) if settings.color_mode == MASK else _image(pixels, settings)
+
+
+def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    if settings.size:
+        pixels = tf.image.resize(pixels, settings.size, "nearest")
+    colors = pixels[..., : tf.where(tf.shape(pixels)[2] < 3, 1, 3)]
+    if settings.threshold is not None:
+        return tf.cast(_gray(tf.cast(colors, tf.float32)) > settings.threshold, tf.uint8)
+    tf.debugging.Assert(tf.reduce_all(colors == colors[..., :1]), ["A mask is painted in colours, not in ids."])
+    return colors[..., :1]
+
+
+def _gray(levels: tf.Tensor) -> tf.Tensor:
+    return _either(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True))
+
+
+def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
+    levels = tf.cast(pixels, tf.float32)
+    has_alpha = _channels(levels) % 2 == 0
+
+    def on(background: list[float]) -> tf.Tensor:
+        alpha = levels[..., -1:] / white
+        return _either(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
+
+    if settings.color_mode == "rgba":
+        alpha = _either(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
+        alpha = _resized(alpha, settings)
+        colors = _resized(on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
+        result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
+    else:
+        colors = on([level * white / 255 for level in settings.background])
+        colors = _gray(colors) if settings.color_mode == "grayscale" else colors
+        result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])
+    return result if pixels.dtype.is_floating else tf.saturate_cast(tf.floor(result + 0.5), pixels.dtype)
+
+
+def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    size, levels = settings.size, tf.ensure_shape(levels, [None] * 3)
+    if size is None:
+        return levels
+    if settings.resize != "auto":
+        return tf.image.resize(levels, size, settings.resize, antialias=True)
+    return tf.cond(
+        tf.reduce_all(tf.shape(levels)[:2] % size == 0),
+        lambda: tf.image.resize(levels, size, "area"),
+        lambda: tf.image.resize(levels, size, "bilinear", antialias=True),
+    )
+
+
+def scale(pixels: tf.Tensor, dtype: str, value_range: tuple[float, float]) -> tf.Tensor:
+    if dtype != "float32":
+        return tf.image.convert_image_dtype(pixels, dtype)
+    low, high = value_range
+    divisor = white_level(np.dtype(pixels.dtype.as_numpy_dtype)) / (high - low)
+    scaled = tf.cast(pixels, tf.float32) / divisor
+    return scaled + low if low else scaled

@@ -1,0 +1,44 @@
+"""Any sequence as a `tf.data.Dataset`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import ConfigError, warn
+from ..loader import Loader
+
+
+def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
+    last_read = None
+    length = None if loader.epoch.resumed else len(sequence)
+
+    def batches() -> Iterator[tuple[Any, ...]]:
+        nonlocal last_read
+        # At the start of a pass and not its end, which Keras never reads up to.
+        if last_read is loader.epoch:
+            sequence.on_epoch_end()
+        loader.apply_update()
+        last_read, loader.epoch.prefetched = loader.epoch, True
+        if length not in (None, remaining := len(sequence) - loader.epoch.resume_at):
+            raise ConfigError(
+                f"This epoch has {remaining} batches, but the dataset was made with {length}. "
+                "Call to_tf_dataset() again, or pass the sequence itself to fit."
+            )
+        yield from sequence._loop()
+
+    batch_size = loader.planner.batch_size if loader.planner.drop_remainder else None
+    with loader.peeking():
+        signature = tf.nest.map_structure(
+            lambda array: tf.TensorSpec((batch_size, *array.shape[1:]), array.dtype), sequence[0]
+        )
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    if length is not None:
+        return dataset.apply(tf.data.experimental.assert_cardinality(length))
+    warn(
+        "The first pass over this dataset is only the rest of a resumed epoch. That suits a loop, but fit would "
+        "cut every later epoch to that length: pass the sequence itself to fit."
+    )
+    return dataset

@@ -1,0 +1,168 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageOps
+
+import seqloader as sl
+from seqloader.demo import draw_parts, run_demo
+from seqloader.demo.render import render
+from seqloader.demo.score import line_f1
+from seqloader.demo.solids import circle, extrude, rectangle
+
+EXAMPLE = Path(__file__).parents[2] / "data_manifests" / "example.csv"
+GRAY = np.array([200, 200, 200])
+
+
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    return Path(draw_parts(tmp_path_factory.mktemp("parts"), classes=8, parts=2, angles=3, size=64))
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.png")}
+
+
+def closed_regions(wireframe):
+    """How many areas of paper the lines enclose."""
+    return cv2.connectedComponents((wireframe > 200).astype(np.uint8), connectivity=4)[0] - 2
+
+
+def test_parts_come_in_the_default_layout(parts):
+    df = sl.build_manifest(parts, strict=True)
+    assert df.groupby("Class").size().tolist() == [6] * 8
+    assert set(df["Angle"]) == {"Angle 1", "Angle 2", "Angle 3"}
+    for column, mode in (("Model", "RGB"), ("Wireframe", "L")):
+        for path in df[column]:
+            with Image.open(path) as picture:
+                assert (picture.format, picture.mode, picture.size) == ("PNG", mode, (64, 64))
+
+
+def test_no_two_pictures_are_the_same(parts):
+    assert len(set(contents(parts).values())) == 2 * 8 * 2 * 3
+
+
+def test_a_picture_depends_on_the_seed_and_not_on_the_counts(parts, tmp_path):
+    everything = contents(parts)
+    same = contents(draw_parts(tmp_path / "same", classes=2, parts=1, angles=2, size=64))
+    other = contents(draw_parts(tmp_path / "other", classes=2, parts=1, angles=2, size=64, seed=1))
+    assert len(same) == len(other) == 8
+    assert all(same[name] == everything[name] != other[name] for name in same)
+
+
+def test_wireframes_outline_their_renders(parts):
+    for row in sl.build_manifest(parts).itertuples():
+        part = (sl.load_image(row.Model).min(axis=2) < 0.97).astype(np.uint8)
+        ink = sl.load_image(row.Wireframe, "grayscale")[..., 0] < 0.9
+        cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+        rim = part > cv2.erode(part, cross)
+        assert ink[rim].mean() > 0.98, row.Model
+        assert not ink[cv2.dilate(part, np.ones((3, 3))) == 0].any(), row.Model
+
+
+@pytest.mark.parametrize(
+    ("solid", "visible_surfaces"),
+    [
+        (extrude(rectangle(0, 0, 1, 1), 0, 1), 3),
+        (extrude(circle(1), 0, 1), 2),
+        (extrude(circle(1), 0, 2, circle(0.6)), 3),
+        (extrude(rectangle(0, 0, 1, 1), 0, 1) + extrude(rectangle(-0.2, -0.2, 0, 0), 0, 0.2), 3),
+    ],
+    ids=["cube", "cylinder", "tube", "cube that hides another"],
+)
+def test_lines_enclose_the_visible_surfaces_and_nothing_else(solid, visible_surfaces):
+    assert closed_regions(render(solid, 40, 30, GRAY, 128)[1]) == visible_surfaces
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"classes": 9}, {"parts": 0}, {"angles": 1.5}, {"size": 8}, {"size": 10**5}, {"seed": -1}]
+)
+def test_drawing_refuses_bad_numbers(tmp_path, wrong):
+    with pytest.raises(sl.ConfigError, match=next(iter(wrong))):
+        draw_parts(tmp_path, **wrong)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("wrong", [{"epochs": 0}, {"size": 66}, {"size": 4}, {"size": 4096}])
+def test_the_demo_refuses_bad_numbers_before_it_writes(tmp_path, wrong):
+    with pytest.raises(sl.ConfigError, match=next(iter(wrong))):
+        run_demo(None, tmp_path, tmp_path, **wrong)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_needs_two_pairs(tmp_path):
+    with pytest.raises(sl.ManifestError, match="a pair to hold out"):
+        run_demo(draw_parts(tmp_path / "cad", classes=1, parts=1, angles=1), tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(1, 0), (0, 1), (1, 0.7), (0.2, 0.6)])
+def test_line_f1_is_the_same_for_any_paper_and_ink(paper, ink):
+    blank = np.full((1, 8, 8, 1), paper, np.float32)
+    target, half = blank.copy(), blank.copy()
+    target[0, 3], half[0, 3, :4] = ink, ink
+    assert line_f1(target, target) == 1
+    assert line_f1(target, half) == pytest.approx(2 / 3)
+    assert line_f1(target, blank) == line_f1(target, np.roll(target, 1, axis=1)) == line_f1(blank, blank) == 0
+
+
+def test_the_example_manifest_lists_the_demos_parts(tmp_path):
+    df = sl.build_manifest(draw_parts(tmp_path / "demo_output" / "parts", size=16))
+    fresh = tmp_path / "data_manifests" / "example.csv"
+    sl.save_manifest(df, fresh, relative=True)
+    assert EXAMPLE.read_text("utf-8").splitlines() == fresh.read_text("utf-8").splitlines()
+
+    fresh.write_bytes(EXAMPLE.read_bytes())
+    assert sl.load_manifest(fresh).to_dict("list") == df.to_dict("list")
+
+
+@pytest.mark.slow
+def test_drawing_leaves_keras_unimported(tmp_path):
+    code = (
+        "import sys, seqloader.demo as demo; demo.draw_parts(sys.argv[1], classes=1, parts=1, angles=1);"
+        "print(sorted({'keras', 'tensorflow'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "[]"
+
+
+@pytest.mark.slow
+def test_the_demo_learns_to_draw_parts_that_it_has_not_seen(tmp_path, capsys):
+    score = run_demo(None, tmp_path / "out", tmp_path / "manifests", epochs=2, size=48)
+    assert score > 0.7  # A blank page scores 0, and a black one about 0.3.
+    printed = capsys.readouterr().out
+    assert f"Line F1 on 48 held-out pairs: {score:.3f}" in printed
+    assert "PNG decoder: libdeflate and Numba (the fast path)" in printed
+    assert len(pd.read_pickle(tmp_path / "manifests" / "demo.pkl")) == 240
+    assert sl.load_image(tmp_path / "out" / "predictions.png").size >= 8 * 3 * 48 * 48 * 3
+
+
+@pytest.mark.slow
+def test_the_demo_learns_from_one_part_drawn_light_on_dark(tmp_path, capsys):
+    folder = Path(draw_parts(tmp_path / "my cad", classes=1, parts=1, angles=5, size=96))
+    for path in folder.glob("*/wireframe/*/*.png"):
+        ImageOps.invert(Image.open(path)).save(path)
+    assert run_demo(folder, tmp_path / "out", tmp_path, epochs=2, size=32) > 0.7
+    assert "only one part" in capsys.readouterr().out
+    assert len(pd.read_pickle(tmp_path / "demo_my cad.pkl")) == 5
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["predictions.png"]
+
+
+@pytest.mark.slow
+def test_the_demo_takes_a_bounded_sample_of_a_big_folder(tmp_path, capsys):
+    folder = draw_parts(tmp_path / "big", classes=1, parts=70, angles=10, size=16)
+    run_demo(folder, tmp_path, tmp_path, epochs=1, size=16)
+    printed = capsys.readouterr().out
+    assert "uses a random 480 and 96" in printed and "60/60" in printed
+    assert len(pd.read_pickle(tmp_path / "demo_big.pkl")) == 700
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", [1, 2])  # One is trained on, the other held out.
+def test_the_demo_names_a_bad_file_before_it_trains(tmp_path, part):
+    folder = Path(draw_parts(tmp_path / "cad", classes=1, parts=2, angles=2, size=32))
+    (folder / "Nut" / "model" / "Angle 2" / f"nut-{part}.png").write_bytes(b"")
+    with pytest.raises(sl.SampleError, match=f"nut-{part}.png"):
+        run_demo(folder, tmp_path, tmp_path, epochs=1, size=32)

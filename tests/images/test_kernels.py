@@ -1,0 +1,159 @@
+"""The compiled loops give the pixels of libpng, Pillow and NumPy, and nothing depends on having them."""
+
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+from painted import painted_manifest, save
+from PIL import Image
+from processes import output_of
+
+import seqloader as sl
+from seqloader.images import kernels
+
+GRAY, RGB, GRAY_ALPHA, RGBA = 0, 2, 4, 6
+CHANNELS = {GRAY: 1, RGB: 3, GRAY_ALPHA: 2, RGBA: 4}
+
+
+def png_file(path, width, height, depth, color, stream):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header = chunk(b"IHDR", struct.pack(">IIBB3x", width, height, depth, color))
+    pieces = [chunk(b"IDAT", stream[start : start + 100]) for start in range(0, len(stream), 100)]
+    path.write_bytes(b"".join([b"\x89PNG\r\n\x1a\n", header, *pieces, chunk(b"IEND", b"")]))
+    return path
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+@pytest.mark.parametrize("depth", [8, 16])
+@pytest.mark.parametrize("color", CHANNELS)
+def test_every_row_filter_in_any_order_gives_libpngs_pixels(tmp_path, color, depth):
+    rng = np.random.default_rng([color, depth])
+    for _ in range(25):
+        height, width = rng.integers(1, (40, 200))
+        # Small differences make the ties that Paeth's predictor must break in one way.
+        lines = rng.integers(0, rng.choice([2, 4, 256]), (height, 1 + width * CHANNELS[color] * depth // 8), np.uint8)
+        lines *= rng.random(lines.shape) < rng.choice([0.003, 1])  # Flat stretches take a short cut.
+        lines[:, 0] = rng.integers(0, 5, height)
+        path = png_file(tmp_path / "a.png", width, height, depth, color, zlib.compress(lines))
+        expected = imagecodecs.png_decode(path.read_bytes()).reshape(height, width, -1)
+        mode, channels = {GRAY: ("grayscale", [0]), RGB: ("rgb", [0, 1, 2])}.get(color, ("rgba", [0, 1, 2, 3]))
+        pixels = sl.load_image(path, mode, dtype=f"uint{depth}")
+        np.testing.assert_array_equal(pixels[..., [0, 3] if color == GRAY_ALPHA else channels], expected, strict=True)
+
+
+LINES = bytes([0, 1, 2, 3]) * 3
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+@pytest.mark.parametrize(
+    "stream",
+    [
+        pytest.param(zlib.compress(LINES[:-1]), id="a byte short"),
+        pytest.param(zlib.compress(LINES)[:-7], id="cut"),
+        pytest.param(zlib.compress(LINES[:8] + bytes([5, 1, 2, 3])), id="unknown filter"),
+        pytest.param(b"not deflate", id="not deflate"),
+    ],
+)
+def test_a_bad_stream_under_good_checksums_is_an_error(tmp_path, stream):
+    with pytest.raises(sl.SampleError, match=r"a\.png is damaged"):
+        sl.load_image(png_file(tmp_path / "a.png", 3, 3, 8, GRAY, stream))
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+def test_bytes_after_the_last_row_are_ignored_as_viewers_do(tmp_path):
+    path = png_file(tmp_path / "a.png", 3, 3, 8, GRAY, zlib.compress(LINES + bytes(50)))
+    assert sl.load_image(path, "grayscale", dtype="uint8")[..., 0].tolist() == [[1, 2, 3]] * 3
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+def test_a_wrong_checksum_of_the_stream_is_an_error_wherever_it_falls(tmp_path):
+    for width in range(8176, 8190):  # libpng reads 8,192 bytes at a time.
+        stream = zlib.compress(bytes(1 + width), 0)
+        with pytest.raises(sl.SampleError, match="is damaged"):
+            sl.load_image(png_file(tmp_path / "a.png", width, 1, 8, GRAY, stream[:20] + b"x" + stream[21:]))
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+def test_both_paths_take_an_understated_window_and_refuse_the_same_width(tmp_path):
+    row = np.random.default_rng(0).bytes(3000)
+    stream = b"\x08\x1d" + zlib.compress((b"\0" + row) * 4)[2:]
+    path = png_file(tmp_path / "a.png", 3000, 4, 8, GRAY, stream)
+    assert sl.load_image(path, "grayscale", dtype="uint8").tobytes() == row * 4
+    with pytest.raises(sl.SampleError, match="past the limit of 1,000,000"):
+        sl.load_image(png_file(path, 1_000_001, 1, 8, GRAY, zlib.compress(bytes(1_000_002))))
+
+
+@pytest.mark.parametrize("kind", ["gray", "rgb", "rgba", "uint16", "float32"])
+def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_level(tmp_path, monkeypatch, kind):
+    kernels.load()
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        old, new = (tuple(rng.choice([1, 2, 3, 17, 40, 41, 150], 2).tolist()) for _ in range(2))
+        pixels = rng.integers(0, 256, (*old, 4), np.uint8)
+        pixels[..., 3] = 255
+        gray = pixels[..., 0]
+        stored = {"gray": gray, "rgb": pixels[..., :3], "rgba": pixels, "uint16": gray * np.uint16(257)}
+        path = save(tmp_path / "a.tif", stored.get(kind, gray / np.float32(255)))
+        mode = kind if kind.startswith("rgb") else "grayscale"
+        settings = {"size": new, "resize": "bilinear", "value_range": (-255, 255)}
+        fast = sl.load_image(path, mode, **settings)
+        with monkeypatch.context() as patch:
+            patch.setattr(kernels, "loops", None)
+            np.testing.assert_array_equal(fast, sl.load_image(path, mode, **settings), strict=True)
+        by_pillow = np.asarray(Image.fromarray(pixels).resize(new[::-1], Image.BILINEAR))
+        np.testing.assert_allclose((fast + 255) / 2, by_pillow[..., : fast.shape[2]], atol=1.01)
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+def test_resizing_keeps_white_and_does_not_turn_infinity_into_nan(tmp_path):
+    white = save(tmp_path / "a.png", np.full((700, 33), 255, np.uint8))
+    assert (sl.load_image(white, size=(3, 50)) == 1).all()
+    depths = np.ones((30, 30), np.float32)
+    depths[:10] = np.inf
+    resized = sl.load_image(save(tmp_path / "a.tif", depths), "grayscale", size=(7, 45))
+    assert set(resized.ravel().tolist()) == {1, np.inf}
+
+
+PACK = """
+    import sys, warnings
+    import seqloader as sl
+    from seqloader.images import kernels
+
+    df = sl.build_manifest(sys.argv[1])
+    sl.load_image(df.Model[0], size=(5, 5))
+    assert "numba" not in sys.modules
+    with warnings.catch_warnings(record=True) as caught:
+        shards = sl.write_shards(df.iloc[[0, 1] * 250], sys.argv[2], size=(5, 5))
+    print(bool(kernels.loops), [str(warning.message) for warning in caught], shards[0][-30:])
+"""
+
+
+@pytest.mark.slow
+def test_only_much_work_loads_the_loops_and_a_damaged_cache_or_no_numba_changes_nothing(tmp_path):
+    painted_manifest(tmp_path / "cad", 2)
+    cache = tmp_path / "numba"
+
+    def pack(**environment):
+        environment["NUMBA_CACHE_DIR"] = str(cache)
+        return output_of(PACK, tmp_path / "cad", tmp_path / "set", environment=environment)
+
+    first = pack()
+    assert first.startswith("True [] ")
+    kept = list(cache.rglob("*.nbc"))
+    written_at = [path.stat().st_mtime_ns for path in kept]
+    assert kept
+    assert pack() == first
+    assert [path.stat().st_mtime_ns for path in kept] == written_at
+    for path in kept:
+        code = path.read_bytes()
+        path.write_bytes(code[: len(code) // 8] + bytes(512) + code[len(code) // 8 + 512 :])
+    damaged = [path.read_bytes() for path in kept]
+    assert pack() == first
+    assert all(path.read_bytes() != code for path, code in zip(kept, damaged, strict=True))
+    without = pack(NUMBA_DISABLE_JIT="1")
+    assert without.startswith("False ['Pictures will load at half the usual speed")
+    assert without.split()[-1] == first.split()[-1]  # A shard is named after its content.
