@@ -1,0 +1,1 @@
+"""Building a manifest from a folder of files."""
