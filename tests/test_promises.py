@@ -71,6 +71,52 @@ def test_the_public_surface_is_the_promised_one():
     assert list(public_surface()) == (FIXTURES / "public_api.txt").read_text().splitlines()
 
 
+def parameters_of(line):
+    """The positional and the keyword-only parameters in a line of the list, each with its default."""
+    arguments = ast.parse(f"def function{line[line.index('(') :]}: pass").body[0].args
+    written = [ast.unparse(default) for default in arguments.defaults]
+    defaults = [None] * (len(arguments.args) - len(written)) + written
+    positional = [(argument.arg, default) for argument, default in zip(arguments.args, defaults, strict=True)]
+    keywords = {
+        (argument.arg, default and ast.unparse(default))
+        for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    }
+    if arguments.kwarg:
+        keywords.add(("**", None))
+    return positional, keywords
+
+
+def keeps(line, released):
+    """Whether a line of the list allows every use that a released line did."""
+    if released.startswith("seqloader "):
+        return line.split()[:2] == released.split()[:2] and set(released.split()) <= set(line.split())
+    if "(" not in released:
+        return line.partition("(")[0] == released
+    if not line.startswith(released[: released.index("(") + 1]):
+        return False
+    positional, keywords = parameters_of(line)
+    old_positional, old_keywords = parameters_of(released)
+    if positional[: len(old_positional)] != old_positional:
+        return False
+    others = {*positional[len(old_positional) :], *keywords}
+    return old_keywords <= others and all(default or name == "**" for name, default in others - old_keywords)
+
+
+def test_the_public_surface_has_only_grown_since_the_release():
+    surface = list(public_surface())
+    released = (FIXTURES / "release_1_0_0" / "public_api.txt").read_text().splitlines()
+    assert [old for old in released if not any(keeps(line, old) for line in surface)] == []
+
+
+def test_only_optional_additions_count_as_growth():
+    for line in ("f(a, b=1, *, c=2, d=3)", "f(a, b=1, c=2)", "f(a, b=1, d=None, *, c=2)"):
+        assert keeps(line, "f(a, b=1, *, c=2)")
+    for line in ("f(a, b=1)", "f(a, b=2, *, c=2)", "f(a, *, b=1, c=2)", "f(a, b=1, *, c=2, d)", "g(a, b=1, *, c=2)"):
+        assert not keeps(line, "f(a, b=1, *, c=2)")
+    assert keeps("seqloader pack -o --fit", "seqloader pack -o")
+    assert not keeps("seqloader pack --fit", "seqloader pack -o")
+
+
 FIELDS_V1 = {
     "inputs": tuple(sl.Image("Model", name=codec) for codec in ("zstd", "lz4", "raw", "original")),
     "targets": (sl.Mask("Mask"), sl.Label("Class"), sl.Noise(1)),
