@@ -29,7 +29,7 @@ class RecordParser:
     def __init__(self, source: ShardSource, specs: Mapping[str, Spec]) -> None:
         self._source, self._specs = source, specs
         self._first = parse_example(source.records.read(0))
-        self._specs: dict[str, Any] = {}
+        self._features: dict[str, Any] = {}
         self._readers = {
             field.name: self._values(field) if isinstance(field, Values) else self._picture(field)
             for field in source.fields
@@ -38,7 +38,7 @@ class RecordParser:
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
-        parsed = tf.io.parse_single_example(data, self._specs) if self._specs else {}
+        parsed = tf.io.parse_single_example(data, self._features) if self._features else {}
         return {name: tf.ensure_shape(read(parsed), self._specs[name].shape) for name, read in self._readers.items()}
 
     def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -51,7 +51,7 @@ class RecordParser:
 
     def _key(self, key: str) -> Reader:
         kind = self._first[key].kind
-        self._specs[key] = (
+        self._features[key] = (
             tf.io.FixedLenFeature([], tf.string)
             if kind == BYTES
             else tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
