@@ -7,8 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
@@ -20,22 +19,25 @@ _QUEUED_ON_FOREIGN_EXECUTOR = 1024
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, which in a container can be far fewer than the machine's."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, -(-int(quota) // int(period)))
-    return cores
+    """The cores that this process may use, given its affinity and any cgroup v1 or v2 quota."""
+    import joblib  # Not at the top, because it takes a tenth of a second.
+
+    return int(joblib.cpu_count())
 
 
 class PerProcess(Generic[T]):
-    """A value made on first use, and made anew after a fork, a pickle or a copy."""
+    """A value made on first use, and made anew after a fork, a pickle or a copy.
+
+    Args:
+        make: Makes the value. It must pickle if this object is to.
+    """
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
         self._by_process: dict[int, T] = {}
 
     def get(self) -> T:
+        """This process's value."""
         try:
             return self._by_process[os.getpid()]
         except KeyError:
@@ -50,11 +52,25 @@ class PerProcess(Generic[T]):
 
 
 def progress_bar(description: str, total: int | None, unit: str, show: bool = True) -> tqdm:
-    """A bar on stderr that appears only once the work has taken a second."""
-    pause = 0.1 if sys.stderr and sys.stderr.isatty() else 1  # A log keeps every redraw.
+    """A bar on stderr that appears only once the work has taken a second.
+
+    Args:
+        description: The text before the bar.
+        total: How many steps there are, if that is known.
+        unit: What a step is, in the plural.
+        show: False hides the bar.
+    """
+    pause = 1.0  # A log keeps every redraw.
+    if sys.stderr is not None and sys.stderr.isatty():
+        pause = 0.1
     return tqdm(
         desc=description, total=total, unit=f" {unit}", delay=1, mininterval=pause, leave=False, disable=not show
     )
+
+
+def _cancel(futures: Iterable[Future[R]]) -> None:
+    for future in futures:
+        future.cancel()
 
 
 def map_in_order(
@@ -66,15 +82,22 @@ def map_in_order(
     """Like `executor.map`, with a bounded queue. Without an executor it runs on a thread for each core.
 
     When it ends early, on an error or by being closed, its own threads have stopped by the time it returns.
+
+    Args:
+        function: Called with each item.
+        items: Consumed only as fast as the results are.
+        executor: Runs the calls, in place of our own threads.
+        threads: How many threads to start when there is no executor.
     """
     with ExitStack() as cleanup:
         most_queued = _QUEUED_ON_FOREIGN_EXECUTOR
         if executor is None:
-            threads = threads or usable_cores()
+            if not threads:
+                threads = usable_cores()
             executor = cleanup.enter_context(ThreadPoolExecutor(threads, "seqloader"))
             most_queued = 2 * threads
         queued: deque[Future[R]] = deque()
-        cleanup.callback(lambda: [future.cancel() for future in queued])
+        cleanup.callback(_cancel, queued)
         for item in items:
             queued.append(executor.submit(function, item))
             if len(queued) >= most_queued:

@@ -22,6 +22,7 @@ class FaultyProxy:
 
     def __init__(self, server_port):
         self.faults, self.delay = [], 0
+        self.request_lines = []
         self.port = self.requests = self.most_at_once = self._at_once = 0
         self._server_port, self._connections = server_port, set()
         self._loop = asyncio.new_event_loop()
@@ -69,6 +70,7 @@ class FaultyProxy:
         self._connections.discard(asyncio.current_task())
 
     async def _reply(self, request, fault):
+        self.request_lines.append(request.partition(b"\r\n")[0].decode())
         self.requests, self._at_once = self.requests + 1, self._at_once + 1
         self.most_at_once = max(self.most_at_once, self._at_once)
         await asyncio.sleep(self.delay)

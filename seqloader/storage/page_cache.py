@@ -22,7 +22,7 @@ def _find_preadv2() -> Any:
     if not hasattr(os, "RWF_NOWAIT") or ctypes.sizeof(ctypes.c_long) != 8:
         return None
     function = getattr(ctypes.PyDLL(None), "preadv2", None)
-    if function:
+    if function is not None:
         function.argtypes = ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_long, ctypes.c_int
         function.restype = ctypes.c_ssize_t
     return function
@@ -31,16 +31,25 @@ def _find_preadv2() -> Any:
 class _Scratch(threading.local):
     def __init__(self) -> None:
         memory = np.empty(_MOST_BYTES, np.uint8)
-        self.view, self.vector = memory.data, partial(struct.Struct("PN").pack, memory.ctypes.data)
+        self.view = memory.data
+        # Takes a length, and gives the `struct iovec` for that much of the memory.
+        self.iovec = partial(struct.Struct("PN").pack, memory.ctypes.data)
 
 
-_preadv2, _scratch = _find_preadv2(), _Scratch()
+_preadv2 = _find_preadv2()
+_scratch = _Scratch()
 
 
 def read_if_cached(descriptor: int, start: int, length: int) -> bytes | None:
-    """All `length` bytes from `start`, or None if they cannot be had at once."""
+    """The whole range, or None if reading it would have to wait.
+
+    Args:
+        descriptor: An open local file.
+        start: The offset of the first byte.
+        length: How many bytes to read.
+    """
     if _preadv2 is None or not 0 < length <= _MOST_BYTES:
         return None
-    if _preadv2(descriptor, _scratch.vector(length), 1, start, os.RWF_NOWAIT) != length:
+    if _preadv2(descriptor, _scratch.iovec(length), 1, start, os.RWF_NOWAIT) != length:
         return None
     return _scratch.view[:length].tobytes()

@@ -16,29 +16,41 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
 def is_url(path: str) -> bool:
+    """Whether `path` starts with a scheme, such as `s3://`."""
     return _URL.match(path) is not None
 
 
 def absolute(path: PathLike) -> str:
-    """An absolute local path, or a URL without a closing slash."""
+    """`path` as an absolute local path, or as a URL without a closing slash."""
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"Expected a path or a URL, but got a {type(path).__name__}.")
     text = os.fspath(path).removeprefix("file://")
     if re.match(r"\w+::.*://", text):
         raise ConfigError(f"{text} is a chain of URLs. Pass the last one alone, and cache= to keep a local copy.")
-    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+    if is_url(text):
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text))
 
 
 def join(folder: str, *names: str) -> str:
-    return "/".join([folder.rstrip("/"), *names]) if is_url(folder) else os.path.join(folder, *names)
+    """The path or URL of `names`, one inside the other, under `folder`."""
+    if is_url(folder):
+        return "/".join([folder.rstrip("/"), *names])
+    return os.path.join(folder, *names)
 
 
 def dirname(path: str) -> str:
-    return path.rpartition("/")[0] if is_url(path) else os.path.dirname(path)
+    """The folder that holds `path`."""
+    if is_url(path):
+        return path.rpartition("/")[0]
+    return os.path.dirname(path)
 
 
 def basename(path: str) -> str:
-    return path.rpartition("/")[2] if is_url(path) else os.path.basename(path)
+    """The last name in `path`."""
+    if is_url(path):
+        return path.rpartition("/")[2]
+    return os.path.basename(path)
 
 
 def refuse_credentials(path: str) -> None:
@@ -51,6 +63,7 @@ def refuse_credentials(path: str) -> None:
 
 
 def user_cache_folder() -> str:
+    """Where to keep what can be made again, such as the index of a read-only shard."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("SEQLOADER_CACHE_DIR") or os.path.join(home, "seqloader")
 
@@ -61,7 +74,9 @@ def filesystem(url: str) -> tuple[Any, str]:
         import fsspec
 
         # Another process may write to the bucket at any time, so listings must not be remembered.
-        options: dict[str, Any] = {"use_listings_cache": False} if url.startswith(("s3", "gs", "gcs")) else {}
+        options: dict[str, Any] = {}
+        if url.startswith(("s3", "gs", "gcs")):
+            options["use_listings_cache"] = False
         if url.startswith("s3"):
             configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
             options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}

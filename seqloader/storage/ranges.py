@@ -4,79 +4,96 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import IO
 
 from ..concurrency import PerProcess
+from .open_files import OpenFiles
 from .page_cache import read_if_cached
 from .paths import is_url
 from .reading import read_range
 from .retry import retrying
 from .signed import SignedRanges
 
-_MOST_OPEN_FILES = 64
 _SEEK_LOCK = threading.Lock()
 
 
 def read_at(file: IO[bytes], start: int, length: int) -> bytes:
-    """`length` bytes from `start`, or fewer where the file ends. Threads and forks may share the file."""
+    """A range of an open file, which threads and forks may share.
+
+    Args:
+        file: A binary file on a local disk.
+        start: The offset of the first byte.
+        length: How many bytes to read. Fewer come back where the file ends.
+    """
     if not hasattr(os, "pread"):
         with _SEEK_LOCK:
             file.seek(start)
             return file.read(length)
-    data = read_if_cached(file.fileno(), start, length) or os.pread(file.fileno(), length, start)
-    while len(data) < length and (more := os.pread(file.fileno(), length - len(data), start + len(data))):
+    data = read_if_cached(file.fileno(), start, length)
+    if data is not None:
+        return data
+    data = b""
+    while len(data) < length:
+        more = os.pread(file.fileno(), length - len(data), start + len(data))
+        if not more:
+            break
         data += more
     return data
 
 
-class _OpenFile:
-    """Closes with its last user, so that one thread can drop it while another still reads."""
-
-    def __init__(self, path: str) -> None:
-        self.file = open(path, "rb", buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-
-
 class RangeReader:
-    """Like `read_range`, but keeps a bounded number of local files open."""
+    """Like `read_range`, but keeps files and connections open between reads.
+
+    Their number is bounded for the whole process. A reader is safe in threads and forks, and can be pickled.
+    """
 
     def __init__(self) -> None:
-        self._open_files: PerProcess[dict[str, _OpenFile]] = PerProcess(dict)
+        self._files = OpenFiles()
         self._signed = PerProcess(SignedRanges)
 
     def read(self, path: str, start: int, length: int) -> bytes:
-        if opened := self._open_files.get().get(path):
-            try:
+        """One range, with retries.
+
+        Args:
+            path: A local path or a URL.
+            start: The offset of the first byte.
+            length: How many bytes to read. Fewer come back where the file ends.
+        """
+        opened = self._files.get(path)
+        if opened is not None:
+            with suppress(OSError):  # A stale handle recovers only by being opened again, as it is below.
                 return read_at(opened.file, start, length)
-            except OSError:
-                pass  # Tried again below, with care.
-        if is_url(path):
-            return self._signed.get().read(path, start, length) or read_range(path, start, length)
-        return retrying(lambda: self._read_local(path, start, length), "read", path)
+        if not is_url(path):
+            return retrying(lambda: self._open_and_read(path, start, length), "read", path)
+        data = self._signed.get().read(path, start, length)
+        if data is None:
+            data = read_range(path, start, length)
+        return data
 
-    def read_at_hand(self, paths: Sequence[str], starts: Sequence[int], lengths: Sequence[int]) -> list[bytes | None]:
-        """Each range whose file is open and whose bytes are in the page cache, and None for the others."""
-        files = map(self._open_files.get().get, paths)
-        return [
-            read_if_cached(opened.file.fileno(), start, length) if opened else None
-            for opened, start, length in zip(files, starts, lengths, strict=True)
-        ]
+    def read_cached(self, paths: Sequence[str], starts: Sequence[int], lengths: Sequence[int]) -> list[bytes | None]:
+        """Each range whose file is open and whose bytes are in the page cache, and None for the others.
 
-    def _read_local(self, path: str, start: int, length: int) -> bytes:
-        open_files = self._open_files.get()
-        opened = open_files.get(path)
-        if opened is None:
-            for oldest in list(open_files)[: 1 - _MOST_OPEN_FILES]:
-                open_files.pop(oldest, None)
-            opened = open_files[path] = _OpenFile(path)
-        try:
-            return read_at(opened.file, start, length)
-        except OSError:
-            open_files.pop(path, None)  # A stale handle recovers only by being opened again.
-            raise
+        Args:
+            paths: The file of each range.
+            starts: The offset of each range.
+            lengths: The length of each range.
+        """
+        ranges: list[bytes | None] = []
+        for path, start, length in zip(paths, starts, lengths, strict=True):
+            opened = self._files.get(path)
+            if opened is None:
+                ranges.append(None)
+            else:
+                ranges.append(read_if_cached(opened.file.fileno(), start, length))
+        return ranges
+
+    def _open_and_read(self, path: str, start: int, length: int) -> bytes:
+        opened = self._files.open(path)  # The name keeps the file open if another thread evicts it.
+        return read_at(opened.file, start, length)
 
     def close(self) -> None:
-        self._open_files.take()
+        """Release the files and connections. A later read opens them again."""
+        self._files.close()
         self._signed.take()

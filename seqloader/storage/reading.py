@@ -17,7 +17,7 @@ _REMOTE_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modi
 
 
 class FileInfo(NamedTuple):
-    """It differs whenever the content may differ."""
+    """A file's size and version, which together differ whenever its content may differ."""
 
     size: int
     version: object
@@ -28,8 +28,15 @@ class TooLargeError(SeqloaderError):
 
 
 def read_bytes(path: str, limit: int) -> bytes:
-    """A whole file of at most `limit` bytes."""
-    return retrying(lambda: (_read_remote if is_url(path) else _read_local)(path, limit), "read", path)
+    """A whole file.
+
+    Args:
+        path: A local path or a URL.
+        limit: The most bytes to accept. A larger file raises `TooLargeError` unread.
+    """
+    if is_url(path):
+        return retrying(lambda: _read_remote(path, limit), "read", path)
+    return retrying(lambda: _read_local(path, limit), "read", path)
 
 
 def _read_local(path: str, limit: int) -> bytes:
@@ -40,7 +47,10 @@ def _read_local(path: str, limit: int) -> bytes:
             raise FileNotFoundError(path)
         _check_size(status.st_size, limit)
         data = os.read(descriptor, status.st_size)
-        while len(data) < status.st_size and (more := os.read(descriptor, status.st_size - len(data))):
+        while len(data) < status.st_size:
+            more = os.read(descriptor, status.st_size - len(data))
+            if not more:
+                break
             data += more
         return data
     finally:
@@ -59,7 +69,13 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def read_range(path: str, start: int, length: int) -> bytes:
-    """`length` bytes from `start`, or fewer where the file ends."""
+    """A range of a file, or less where the file ends.
+
+    Args:
+        path: A local path or a URL.
+        start: The offset of the first byte.
+        length: How many bytes to read.
+    """
 
     def read() -> bytes:
         if is_url(path):
@@ -69,16 +85,21 @@ def read_range(path: str, start: int, length: int) -> bytes:
             file.seek(start)
             return file.read(length)
 
-    return retrying(read, "read", path) if length else b""
+    if length == 0:
+        return b""
+    return retrying(read, "read", path)
 
 
 def info(path: str) -> FileInfo:
-    if path[0] == "/":  # A cache asks for every sample, so the usual case goes first and bare.
+    """The size and version of the file at `path`."""
+    if path[0] == "/":  # A cache asks for every sample, so the usual case skips the set-up for retries.
         try:
             return _local_info(path)
         except OSError:
             pass
-    return retrying(lambda: (_remote_info if is_url(path) else _local_info)(path), "look up", path)
+    if is_url(path):
+        return retrying(lambda: _remote_info(path), "look up", path)
+    return retrying(lambda: _local_info(path), "look up", path)
 
 
 def _local_info(path: str) -> FileInfo:
@@ -89,15 +110,24 @@ def _local_info(path: str) -> FileInfo:
 def _remote_info(url: str) -> FileInfo:
     files, path = filesystem(url)
     details = files.info(path)
-    return FileInfo(details["size"], str(next((details[key] for key in _REMOTE_VERSION_KEYS if details.get(key)), "")))
+    for key in _REMOTE_VERSION_KEYS:
+        if details.get(key):
+            return FileInfo(details["size"], str(details[key]))
+    return FileInfo(details["size"], "")
 
 
 def is_file(path: str) -> bool:
-    return _remote_type(path) == "file" if is_url(path) else os.path.isfile(path)
+    """Whether `path` is a file. A server that is down raises `StorageError`."""
+    if is_url(path):
+        return _remote_type(path) == "file"
+    return os.path.isfile(path)
 
 
 def is_folder(path: str) -> bool:
-    return _remote_type(path) == "directory" if is_url(path) else os.path.isdir(path)
+    """Whether `path` is a folder. A server that is down raises `StorageError`."""
+    if is_url(path):
+        return _remote_type(path) == "directory"
+    return os.path.isdir(path)
 
 
 def _remote_type(url: str) -> str | None:
@@ -110,7 +140,12 @@ def _remote_type(url: str) -> str | None:
 
 
 def list_files(folder: str, *, recursive: bool = False) -> list[str]:
-    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end."""
+    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end.
+
+    Args:
+        folder: A local path or a URL.
+        recursive: Whether to list the folders inside it too.
+    """
 
     def list_remote() -> list[str]:
         files, inner = filesystem(folder)
@@ -131,15 +166,21 @@ def _list_local(folder: str, prefix: str, recursive: bool, ancestors: frozenset[
         return []
     names = []
     for entry in retrying(lambda: list(os.scandir(folder)), "list", folder):
-        if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+        if not _leads_to_folder(entry):
             names.append(prefix + entry.name)
         elif recursive:
             names += _list_local(entry.path, f"{prefix}{entry.name}/", True, ancestors | {real})
     return names
 
 
+def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
+    if entry.is_symlink():
+        return os.path.isdir(entry)  # Unlike `is_dir`, it does not raise on a loop of links.
+    return entry.is_dir()
+
+
 def glob(pattern: str) -> list[str]:
-    """The files that match a pattern, sorted."""
+    """The files that match `pattern`, sorted. `**` stands for any depth of folders."""
     if not is_url(pattern):
         return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
     files, inner = filesystem(pattern)

@@ -15,11 +15,18 @@ T = TypeVar("T")
 
 _LOCAL_PAUSES = (0.05, 0.2, 0.8)
 _REMOTE_PAUSES = (0.25, 1.0, 2.0, 4.0, 8.0)
-_PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EBUSY, errno.ENOTCONN}
-_NOT_THERE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_TRANSIENT_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EBUSY, errno.ENOTCONN}
+_NOT_FOUND = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 def retrying(action: Callable[[], T], verb: str, path: str) -> T:
+    """The result of `action`, which is retried after pauses while it fails in a way that may be transient.
+
+    Args:
+        action: Takes no arguments, and is safe to repeat.
+        verb: What is being done, such as "read", for the message.
+        path: What it is done to.
+    """
     tries = 0
     while True:
         tries += 1
@@ -27,7 +34,7 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
             return action()
         except SeqloaderError:
             raise
-        except _NOT_THERE as error:
+        except _NOT_FOUND as error:
             raise FileNotFoundError(errno.ENOENT, "No such file", path) from error
         except Exception as error:
             pauses = _pauses(error, path)
@@ -39,7 +46,12 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
 
 @contextmanager
 def blaming_storage(verb: str, path: str) -> Iterator[None]:
-    """Turns the operating system's errors in the block into a `StorageError`."""
+    """Turns the operating system's errors in the block into a `StorageError`.
+
+    Args:
+        verb: What is being done, such as "read", for the message.
+        path: What it is done to.
+    """
     try:
         yield
     except SeqloaderError:
@@ -51,18 +63,28 @@ def blaming_storage(verb: str, path: str) -> Iterator[None]:
 def _failure(error: Exception, verb: str, path: str, tries: int = 1) -> StorageError:
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     if isinstance(error, PermissionError):
-        remedy = "Check the permissions" + (" and credentials" if is_url(path) else "")
+        remedy = "Check the permissions"
+        if is_url(path):
+            remedy += " and credentials"
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = "Free some space, or write elsewhere"
+    elif is_url(path):
+        remedy = "Check the server and the network"
     else:
-        remedy = "Check the " + ("server and the network" if is_url(path) else "disk or mount")
-    how_often = f" in {tries} tries" if tries > 1 else ""
+        remedy = "Check the disk or mount"
+    how_often = ""
+    if tries > 1:
+        how_often = f" in {tries} tries"
     return StorageError(f"The storage failed to {verb} {path}{how_often}: {cause.rstrip('.')}. {remedy}.")
 
 
 def _pauses(error: Exception, path: str) -> tuple[float, ...]:
     if not is_url(path):
-        return _LOCAL_PAUSES if getattr(error, "errno", None) in _PASSING_FAULTS else ()
-    # Each fsspec back end has its own exception types, so everything but a refusal counts as passing.
+        if getattr(error, "errno", None) in _TRANSIENT_ERRORS:
+            return _LOCAL_PAUSES
+        return ()
+    # Each fsspec back end has its own exception types, so everything but a refusal counts as transient.
     refused = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
-    return () if refused else _REMOTE_PAUSES
+    if refused:
+        return ()
+    return _REMOTE_PAUSES

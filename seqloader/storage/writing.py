@@ -16,14 +16,17 @@ from .retry import blaming_storage, retrying
 
 @contextmanager
 def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` when the block ends without an error. Makes missing folders.
+    """A file that replaces `path` when the block ends without an error. Makes missing folders.
 
-    `durable=False` skips the flush to disk: enough to survive a kill, though not a power cut.
+    Args:
+        path: A local path or a URL.
+        durable: False skips the flush to disk: enough to survive a kill, though not a power cut.
     """
-    with (
-        blaming_storage("write", path),
-        _uploading(path) if is_url(path) else _replacing(path, durable) as file,
-    ):
+    if is_url(path):
+        writing = _uploading(path)
+    else:
+        writing = _replacing(path, durable)
+    with blaming_storage("write", path), writing as file:
         yield file
 
 
@@ -61,12 +64,19 @@ def _uploading(url: str) -> Iterator[IO[bytes]]:
 
 
 def write_bytes(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Write a file so that it appears whole or not at all.
+
+    Args:
+        path: A local path or a URL.
+        data: Its content.
+        durable: False skips the flush to disk: enough to survive a kill, though not a power cut.
+    """
     with atomic_write(path, durable=durable) as file:
         file.write(data)
 
 
 def move(source: str, destination: str) -> None:
-    """Rename a file within one file system, replacing any file of that name."""
+    """Rename the file `source` to `destination` within one file system, replacing any file of that name."""
     if not is_url(source):
         retrying(lambda: os.replace(source, destination), "write", destination)
         return
@@ -76,12 +86,15 @@ def move(source: str, destination: str) -> None:
 
 
 def remove(path: str, *, recursive: bool = False) -> None:
-    """Delete a file, or a folder if `recursive`. It need not exist."""
+    """Delete the file at `path`, or the folder if `recursive`. It need not exist."""
 
     def delete() -> None:
         if is_url(path):
             files, inner = filesystem(path)
-            for name in files.find(inner) if recursive else [inner]:
+            names = [inner]
+            if recursive:
+                names = files.find(inner)
+            for name in names:
                 files.rm_file(name)
         elif recursive:
             shutil.rmtree(path)

@@ -88,8 +88,13 @@ class RecordSet:
         """Records with their framing, unchecked."""
         paths = [self.shards[shard].path for shard in self._shard_of[records].tolist()]
         lengths = self._lengths[records] + framing.FRAME_BYTES
-        at_hand = self._reader.read_at_hand(paths, self._offsets[records].tolist(), lengths.tolist())
-        return [framed or self._read_framed(record) for framed, record in zip(at_hand, records.tolist(), strict=True)]
+        cached = self._reader.read_cached(paths, self._offsets[records].tolist(), lengths.tolist())
+        framed_records = []
+        for record, framed in zip(records.tolist(), cached, strict=True):
+            if framed is None:
+                framed = self._read_framed(record)
+            framed_records.append(framed)
+        return framed_records
 
     def _read_framed(self, record: int) -> bytes:
         path, number, offset = self._place(record)

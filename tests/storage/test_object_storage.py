@@ -8,12 +8,14 @@ import threading
 import uuid
 
 import pandas as pd
+import psutil
 import pytest
 from faulty_proxy import FaultyProxy
 from painted import assert_same, epoch_numbers, painted_manifest
 from processes import free_port, is_listening, running, wait_until
 
 import seqloader as sl
+from seqloader import storage
 
 pytestmark = pytest.mark.slow
 s3fs = pytest.importorskip("s3fs")
@@ -106,6 +108,45 @@ def test_records_are_read_concurrently_and_with_a_cache_only_once(bucket, proxy,
     sequence.on_epoch_end()
     assert sorted(epoch_numbers(sequence)) == list(range(48))
     assert proxy.requests == requests
+
+
+def signatures_in_an_epoch(sequence, proxy):
+    """For each request that the epoch makes, the signature in its URL, or nothing if the ordinary client made it."""
+    proxy.request_lines.clear()
+    assert epoch_numbers(sequence) == list(range(48))
+    return [line.partition("X-Amz-Signature=")[2][:64] for line in proxy.request_lines]
+
+
+def test_records_come_through_signed_urls_that_no_log_shows(bucket, proxy, df, caplog):
+    sl.write_shards(df, bucket, shard_size=20)
+    sequence = sl.TFRecordSequence(bucket, 16, "val")
+    caplog.set_level(logging.DEBUG, "urllib3")
+    signatures = signatures_in_an_epoch(sequence, proxy)
+    assert len(signatures) >= 48 and all(signatures)
+    assert not any(secret in caplog.text for secret in (KEY, *signatures))
+
+
+def test_behind_a_proxy_the_ordinary_client_reads_the_records(bucket, proxy, df, monkeypatch):
+    sl.write_shards(df, bucket)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.delenv("NO_PROXY")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+    signatures = signatures_in_an_epoch(sl.TFRecordSequence(bucket, 16, "val"), proxy)
+    assert len(signatures) >= 48 and not any(signatures)
+
+
+def test_readers_share_their_connections_until_the_last_one_closes(bucket, proxy):
+    def connections():
+        return sum(bool(link.raddr) and link.raddr.port == proxy.port for link in psutil.Process().net_connections())
+
+    storage.write_bytes(f"{bucket}/digits", b"0123456789")
+    readers = [storage.RangeReader() for _ in range(16)]
+    before = connections()
+    assert [reader.read(f"{bucket}/digits", 2, 3) for reader in readers] == [b"234"] * 16
+    assert connections() == before + 1
+    for reader in readers:
+        reader.close()
+    assert connections() == before
 
 
 @pytest.mark.parametrize("fault", ["drop", "cut", "500", "503"])
