@@ -1,22 +1,32 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
-from .build.pairing import build_manifest
-from .columns import class_names, require_columns, require_rows
-from .formats.load import load_manifest
-from .formats.save import save_manifest
-from .names import natural_key
+from .build import build_manifest
+from .columns import class_names, column_like, numbers_then_text, require_columns, require_rows
+from .formats import load_manifest, save_manifest
+from .groups import Columns, column_list, group_codes, part_columns, with_index_columns
+from .locate import Lookup
+from .names import has_image_suffix, natural_key
 from .paths import path_cells, path_columns
 from .split import split_manifest
 
 __all__ = [
+    "Columns",
+    "Lookup",
     "build_manifest",
     "class_names",
+    "column_like",
+    "column_list",
+    "group_codes",
+    "has_image_suffix",
     "load_manifest",
     "natural_key",
+    "numbers_then_text",
+    "part_columns",
     "path_cells",
     "path_columns",
     "require_columns",
     "require_rows",
     "save_manifest",
     "split_manifest",
+    "with_index_columns",
 ]

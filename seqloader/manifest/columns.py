@@ -30,7 +30,9 @@ def require_rows(df: pd.DataFrame) -> None:
 
 
 def require_columns(df: pd.DataFrame, names: Iterable[Hashable]) -> None:
-    missing = [name for name in ([names] if isinstance(names, str) else names) if name not in df.columns]
+    if isinstance(names, str):
+        names = [names]
+    missing = [name for name in names if name not in df.columns]
     if missing:
         raise ManifestError(
             f"The manifest has no column {listed(missing)}. Its columns are {listed(df.columns, 40)}. "
@@ -42,6 +44,10 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
     """The distinct values of a column in natural order, for `Label(classes=)`.
 
     Take them from the whole manifest before a split, so that a class has the same id on every side.
+
+    Args:
+        df: the manifest.
+        column: the column that holds one class for each row. An empty cell is an error.
     """
     require_rows(df)
     require_columns(df, [column])
@@ -57,7 +63,9 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
 
 def numbers_then_text(value: object) -> tuple[Any, ...]:
     """A key that sorts cells in natural order."""
-    return (0, value) if isinstance(value, Real) and pd.notna(value) else (1, natural_key(str(value)))
+    if isinstance(value, Real) and pd.notna(value):
+        return 0, value
+    return 1, natural_key(str(value))
 
 
 def column_like(df: pd.DataFrame, name: str) -> str | None:

@@ -18,13 +18,17 @@ def column_list(columns: Columns) -> list[str]:
         return []
     if isinstance(columns, pd.Series | np.ndarray):
         raise ConfigError("Expected column names, not values. Add the values as a column, and pass its name.")
-    return list(dict.fromkeys(columns)) if pd.api.types.is_list_like(columns) else [columns]  # type: ignore[list-item]
+    if pd.api.types.is_list_like(columns):
+        return list(dict.fromkeys(columns))
+    return [columns]  # type: ignore[list-item]
 
 
 def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
     """A named index counts as columns, or `set_index("Name")` would scatter a part's views."""
     levels = [name for name in df.index.names if name is not None and name not in df.columns]
-    return df.reset_index(levels) if levels else df
+    if not levels:
+        return df
+    return df.reset_index(levels)
 
 
 def part_columns(df: pd.DataFrame) -> list[str]:
@@ -32,7 +36,9 @@ def part_columns(df: pd.DataFrame) -> list[str]:
     class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
     if name_column is None:
         return []
-    return [name_column] if class_column is None else [class_column, name_column]
+    if class_column is None:
+        return [name_column]
+    return [class_column, name_column]
 
 
 def group_codes(keys: pd.DataFrame) -> np.ndarray:
@@ -49,4 +55,6 @@ def group_codes(keys: pd.DataFrame) -> np.ndarray:
 
 def _as_valid_text(cell: object) -> object:
     """pandas cannot group a file name that is not valid UTF-8. This keeps texts distinct, and in their order."""
-    return cell.encode("utf-8", "surrogatepass").decode("latin-1") if isinstance(cell, str) else cell
+    if not isinstance(cell, str):
+        return cell
+    return cell.encode("utf-8", "surrogatepass").decode("latin-1")

@@ -38,4 +38,6 @@ def has_image_suffix(path: str) -> bool:
 
 def without_suffix(path: str) -> str:
     stem, dot, suffix = path.rpartition(".")
-    return stem if dot and "/" not in suffix else path
+    if not dot or "/" in suffix:
+        return path
+    return stem

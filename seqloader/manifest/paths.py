@@ -17,8 +17,8 @@ from .columns import require_columns
 from .names import SLASH, has_image_suffix, without_suffix
 
 _SAMPLED_ROWS = 16
-_MOST_CHUNKS = 32  # Arrow finds a row by walking the chunks
-_STRETCH = 4096
+_MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
+_ROWS_AT_ONCE = 4096
 
 
 class _PathView(Sequence[str]):
@@ -34,13 +34,17 @@ class _PathView(Sequence[str]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             cells = self._cells[row]
-            return [absolute_cell(cell, self._folder) for cell in (cells.to_pylist() if self._in_arrow else cells)]
+            if self._in_arrow:
+                cells = cells.to_pylist()
+            return [absolute_cell(cell, self._folder) for cell in cells]
         cell = self._cells[row]
-        return absolute_cell(cell.as_py() if self._in_arrow else cell, self._folder)
+        if self._in_arrow:
+            cell = cell.as_py()
+        return absolute_cell(cell, self._folder)
 
     def __iter__(self) -> Iterator[str]:
-        for start in range(0, len(self), _STRETCH):
-            yield from self[start : start + _STRETCH]
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[start : start + _ROWS_AT_ONCE]
 
 
 def absolute_cell(cell: storage.PathLike, folder: str) -> str:
@@ -61,7 +65,8 @@ def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
     cells = df[column]
     if isinstance(cells.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(cells.dtype):
         stored = pa.chunked_array(cells.array.__arrow_array__())
-        stored = stored.combine_chunks() if stored.num_chunks > _MOST_CHUNKS else stored
+        if stored.num_chunks > _MAX_CHUNKS:
+            stored = stored.combine_chunks()
         blank = pc.or_(pc.equal(pc.binary_length(stored), 0), pc.utf8_is_space(stored))
         surely_paths = not stored.null_count and not pc.any(blank).as_py()
     else:
@@ -75,8 +80,10 @@ def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
 def _require_paths(df: pd.DataFrame, column: str) -> None:
     for row, cell in enumerate(df[column].tolist()):
         if not as_text(cell):
-            empty = isinstance(cell, str) or pd.isna(cell) is True
-            found = "is empty" if empty else f"holds the {type(cell).__name__} {str(cell)[:40]}"
+            if isinstance(cell, str) or pd.isna(cell) is True:
+                found = "is empty"
+            else:
+                found = f"holds the {type(cell).__name__} {str(cell)[:40]}"
             raise ManifestError(
                 f"Row {row}, column {column!r}: the cell {found}, where a path was expected. "
                 f"Fill it in, drop the row, or name another of the columns {listed(df.columns)}."
@@ -85,13 +92,16 @@ def _require_paths(df: pd.DataFrame, column: str) -> None:
 
 def as_text(cell: object) -> str:
     """The text of a `str` or `Path` cell; empty for a blank cell and for any other type."""
-    text = os.fspath(cell) if isinstance(cell, os.PathLike) else cell
-    return text if isinstance(text, str) and text.strip() else ""
+    if not isinstance(cell, str) and isinstance(cell, os.PathLike):
+        cell = os.fspath(cell)
+    if isinstance(cell, str) and cell.strip():
+        return cell
+    return ""
 
 
-def texts_or_gaps(cells: list[object], column: str) -> list[str]:
+def path_texts(cells: list[object], column: str) -> list[str]:
     """The text of each path cell, and "" for each empty one."""
-    texts = [cell if type(cell) is str and cell.strip() else as_text(cell) for cell in cells]
+    texts = [as_text(cell) for cell in cells]
     if "" in texts:
         for row, (cell, text) in enumerate(zip(cells, texts, strict=True)):
             if not text and not isinstance(cell, str) and pd.isna(cell) is not True:
@@ -112,6 +122,7 @@ def sampled_text(cells: pd.Series) -> list[str]:
 
 
 def mostly(answers: Sequence[bool]) -> bool:
+    """Whether at least half of the answers, and at least one, are true."""
     return any(answers) and 2 * sum(answers) >= len(answers)
 
 

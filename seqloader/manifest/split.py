@@ -13,8 +13,10 @@ from .columns import column_like, require_columns, require_rows
 from .groups import Columns, column_list, group_codes, part_columns, with_index_columns
 
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
-_CLOSE_ENOUGH = 0.01  # of a split's rows
-_FEWEST_DRAWS, _MOST_DRAWS, _PARTS_OVER_ALL_DRAWS = 4, 100, 1_000_000
+_ROW_TOLERANCE = 0.01  # of a split's rows
+_MIN_DRAWS = 4
+_MAX_DRAWS = 100
+_PARTS_OVER_ALL_DRAWS = 1_000_000
 
 
 def split_manifest(
@@ -27,19 +29,32 @@ def split_manifest(
 ) -> tuple[pd.DataFrame, ...]:
     """One DataFrame for each fraction. Every row is in exactly one, in its order and with its index.
 
-    Rows that agree in the `group` columns are one part, and stay together: by default `Class` and `Name`,
-    or single rows without a `Name`. The classes of `stratify`, by default `Class`, are spread in proportion,
-    with a warning for those that miss a split. `None` turns either off.
+    Args:
+        df: the manifest.
+        fractions: each split's share of the rows, such as `(0.8, 0.2)`. They add up to 1.
+        group: the columns that name a part. Rows that agree in them stay together. By default they are `Class`
+            and `Name`. With `None`, or without a `Name` column, each row is its own part.
+        stratify: the columns whose classes are spread in proportion, with a warning for a class that misses a
+            split. By default it is `Class`, and `None` turns this off.
+        seed: the same seed gives the same splits.
     """
     require_rows(df)
     shares = _shares(fractions)
     seed = require_count("seed", seed, least=0)
     table = with_index_columns(df)
-    group_by = part_columns(table) if group is ... else column_list(group)
-    stratify_by = column_list(column_like(table, "Class") if stratify is ... else stratify)
+    if group is ...:
+        group = part_columns(table)
+    if stratify is ...:
+        stratify = column_like(table, "Class")
+    group_by, stratify_by = column_list(group), column_list(stratify)
     require_columns(table, [*group_by, *stratify_by])
-    part_of_row = group_codes(table[group_by]) if group_by else np.arange(len(df))
-    class_of_row = group_codes(table[stratify_by]) if stratify_by else np.zeros(len(df), np.int64)
+
+    part_of_row = np.arange(len(df))
+    if group_by:
+        part_of_row = group_codes(table[group_by])
+    class_of_row = np.zeros(len(df), np.int64)
+    if stratify_by:
+        class_of_row = group_codes(table[stratify_by])
     sizes = np.bincount(part_of_row)
     if len(sizes) < len(shares):
         raise ManifestError(
@@ -47,9 +62,9 @@ def split_manifest(
             f"(grouped by {listed(group_by)}). Add data, ask for fewer splits, or pass another group=."
         )
     random = np.random.RandomState(np.random.MT19937(seed))
-    side_of_row = _assign(sizes, _main_classes(part_of_row, class_of_row), shares, random)[part_of_row]
-    _warn_of_absent_classes(table[stratify_by], class_of_row, side_of_row, len(shares))
-    return tuple(df.take(np.flatnonzero(side_of_row == side)) for side in range(len(shares)))
+    split_of_row = _assign(sizes, _main_classes(part_of_row, class_of_row), shares, random)[part_of_row]
+    _warn_of_absent_classes(table[stratify_by], class_of_row, split_of_row, len(shares))
+    return tuple(df.take(np.flatnonzero(split_of_row == side)) for side in range(len(shares)))
 
 
 def _shares(fractions: Sequence[float]) -> np.ndarray:
@@ -57,7 +72,7 @@ def _shares(fractions: Sequence[float]) -> np.ndarray:
         shares = np.array(fractions, float)
     except (TypeError, ValueError):
         shares = np.array([])
-    if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= _SUM_TOLERANCE:
+    if shares.ndim != 1 or not (shares > 0).all() or abs(shares.sum() - 1) > _SUM_TOLERANCE:
         raise ConfigError(f"fractions must be positive and add up to 1, as in (0.8, 0.2), but is {fractions!r}.")
     return shares / shares.sum()
 
@@ -78,26 +93,26 @@ def _assign(sizes: np.ndarray, classes: np.ndarray, shares: np.ndarray, random: 
         side = smaller.pop()
         free = np.flatnonzero(sides == largest)
         share = shares[side] / shares[[largest, side, *smaller]].sum()
-        most = len(free) - len(smaller) - 1
-        sides[free[_closest_draw(sizes[free], classes[free], share, most, random)]] = side
+        max_count = len(free) - len(smaller) - 1
+        sides[free[_closest_draw(sizes[free], classes[free], share, max_count, random)]] = side
     return sides
 
 
 def _closest_draw(
-    sizes: np.ndarray, classes: np.ndarray, share: float, most: int, random: np.random.RandomState
+    sizes: np.ndarray, classes: np.ndarray, share: float, max_count: int, random: np.random.RandomState
 ) -> np.ndarray:
     """scikit-learn counts parts, not rows. Where parts differ in size, draw until the rows come close."""
     wanted = share * sizes.sum()
-    tolerance = max(sizes.min() / 2, _CLOSE_ENOUGH * wanted)
+    tolerance = max(sizes.min() / 2, _ROW_TOLERANCE * wanted)
     count = share * len(sizes)
-    best, best_miss = np.array([], int), np.inf
-    for _ in range(np.clip(_PARTS_OVER_ALL_DRAWS // len(sizes), _FEWEST_DRAWS, _MOST_DRAWS)):
-        count = min(max(count, 1), most)
+    best, best_error = np.array([], int), np.inf
+    for _ in range(np.clip(_PARTS_OVER_ALL_DRAWS // len(sizes), _MIN_DRAWS, _MAX_DRAWS)):
+        count = min(max(count, 1), max_count)
         drawn = _draw(classes, round(count), random)
         rows = sizes[drawn].sum()
-        if abs(rows - wanted) < best_miss:
-            best, best_miss = drawn, abs(rows - wanted)
-        if best_miss <= tolerance:
+        if abs(rows - wanted) < best_error:
+            best, best_error = drawn, abs(rows - wanted)
+        if best_error <= tolerance:
             break
         count *= np.sqrt(wanted / rows)
     return best
@@ -109,15 +124,18 @@ def _draw(classes: np.ndarray, count: int, random: np.random.RandomState) -> np.
 
     # StratifiedShuffleSplit refuses classes too rare to be on both sides, so those share one stratum.
     rare = (np.bincount(classes) * min(count, len(classes) - count) < len(classes))[classes]
-    offered = _without_last_parts(classes, rare, count, random)
-    strata = np.where(rare, -1, classes)[offered]
+    candidates = _without_last_parts(classes, rare, count, random)
+    strata = np.where(rare, -1, classes)[candidates]
     names, members = np.unique(strata, return_counts=True)
-    room = min(count, len(offered) - count)
+    room = min(count, len(candidates) - count)
     if len(names) > 1 and (members[0] < 2 or len(names) > room):
         strata[strata == names[0]] = names[1 + members[1:].argmin()]
         names, members = np.unique(strata, return_counts=True)
-    splitter = StratifiedShuffleSplit if 1 < len(names) <= room and members.min() > 1 else ShuffleSplit
-    return offered[next(splitter(1, test_size=count, random_state=random).split(offered, strata))[1]]
+    splitter = ShuffleSplit
+    if 1 < len(names) <= room and members.min() > 1:
+        splitter = StratifiedShuffleSplit
+    _, drawn = next(splitter(1, test_size=count, random_state=random).split(candidates, strata))
+    return candidates[drawn]
 
 
 def _without_last_parts(classes: np.ndarray, rare: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
@@ -125,7 +143,9 @@ def _without_last_parts(classes: np.ndarray, rare: np.ndarray, count: int, rando
     shuffled = random.permutation(np.flatnonzero(rare))
     kept_back = shuffled[np.unique(classes[shuffled], return_index=True)[1]]
     everything = np.arange(len(classes))
-    return np.delete(everything, kept_back) if 1.5 * count < len(classes) - len(kept_back) else everything
+    if 1.5 * count < len(classes) - len(kept_back):
+        return np.delete(everything, kept_back)
+    return everything
 
 
 def _warn_of_absent_classes(labels: pd.DataFrame, classes: np.ndarray, sides: np.ndarray, splits: int) -> None:

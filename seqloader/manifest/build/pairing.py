@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,8 @@ from .suggest import suggestion
 Key = tuple[str, ...]
 Files = dict[Key, str]
 
-_CLUTTER = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
+_EXAMPLES_SHOWN = 4
+_HIDDEN = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
 
 
 def build_manifest(
@@ -32,30 +34,40 @@ def build_manifest(
 ) -> pd.DataFrame:
     """Pair the files under `root`, a folder or URL, on the `{placeholders}` of their columns' patterns.
 
-    Returns a column of absolute paths for each pattern, then a text column for each placeholder. Rows are in
-    natural order, or shuffled as whole pairs; `seed=None` draws from NumPy's global state. Files without a
-    partner are left out with one warning, or are an error if `strict`.
+    Args:
+        root: the folder to search, with all of its subfolders.
+        patterns: a path pattern for each column, relative to `root`. By default `Model` is
+            `{Class}/model/{Angle}/{Name}.*` and `Wireframe` is `{Class}/wireframe/{Angle}/{Name}.*`.
+        shuffle: whether whole rows come in random order, rather than in natural order.
+        seed: fixes that order. `None` draws from NumPy's global state.
+        strict: whether a file without a partner is an error. Otherwise such files are left out, with one warning.
+
+    Returns:
+        A column of absolute paths for each pattern, then a text column for each placeholder.
     """
     parsed = parse_patterns(patterns)
-    seed = None if seed is None else require_count("seed", seed, least=0)
+    if seed is not None:
+        seed = require_count("seed", seed, least=0)
     folder = storage.absolute(root)
     storage.refuse_credentials(folder)
     if not storage.is_folder(folder):
         raise ManifestError(f"{folder} is not a folder. Pass the folder that holds the images.")
-    paths = [path for path in storage.list_files(folder, recursive=True) if not _CLUTTER.search(path)]
+    paths = [path for path in storage.list_files(folder, recursive=True) if not _HIDDEN.search(path)]
     files, misplaced = _match(folder, paths, parsed)
     cells = _join(parsed, files)
     if not cells[parsed[0].column]:
-        raise ManifestError(_nothing_paired(folder, paths, parsed, files))
-    if left_out := _left_out(folder, parsed, files, cells, misplaced):
+        raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
+    if left_out := _describe_left_out(folder, parsed, files, cells, misplaced):
         if strict:
             raise ManifestError(f"{left_out} Complete or remove them, or pass strict=False to leave them out.")
         warn(f"{left_out} They are left out; strict=True makes this an error.")
 
     placeholders = [column for column in cells if column not in files]
     order = _natural_order([cells[column] for column in placeholders or files])
-    if shuffle:
-        order = (np.random if seed is None else np.random.default_rng(seed)).permutation(order)
+    if shuffle and seed is None:
+        order = np.random.permutation(order)
+    elif shuffle:
+        order = np.random.default_rng(seed).permutation(order)
     prefix = storage.join(folder, "")
     cells.update({column: [prefix + path for path in cells[column]] for column in files})
     return pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
@@ -83,17 +95,18 @@ def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict
                 owner = pattern
                 if len(patterns) == 1:  # nothing to pair, so files may share their placeholders
                     key = (*key, without_suffix(name))
-                if (rival := files[pattern.column].setdefault(key, path)) is not path:
+                earlier = files[pattern.column].setdefault(key, path)
+                if earlier is not path:
                     raise ManifestError(
-                        f"{storage.join(folder, rival)} and {storage.join(folder, path)} are both the "
+                        f"{storage.join(folder, earlier)} and {storage.join(folder, path)} are both the "
                         f"{pattern.column!r} of one row. Remove one, or tell them apart in {pattern.text!r}."
                     )
-            if owner is None and _looks_meant(name, patterns):
+            if owner is None and _is_in_pattern_folders(name, patterns):
                 misplaced.append(path)
     return files, misplaced
 
 
-def _looks_meant(path: str, patterns: list[Pattern]) -> bool:
+def _is_in_pattern_folders(path: str, patterns: list[Pattern]) -> bool:
     folders = set(path.lower().split("/")[:-1])
     named = [pattern.fixed_folders for pattern in patterns if pattern.fixed_folders]
     return has_image_suffix(path) and any(fixed <= folders for fixed in named)
@@ -112,7 +125,9 @@ def _join(patterns: list[Pattern], files: dict[str, Files]) -> dict[str, list[st
         partners[pattern.column] = [files[pattern.column].get(key, "") for key in own_keys]
     rows = [row for row, paths in enumerate(zip(*partners.values(), strict=True)) if all(paths)]
     cells = {column: [paths[row] for row in rows] for column, paths in partners.items()}
-    return cells | {name: [keys[row][place] for row in rows] for place, name in enumerate(widest.placeholders)}
+    for position, name in enumerate(widest.placeholders):
+        cells[name] = [keys[row][position] for row in rows]
+    return cells
 
 
 def _natural_order(columns: list[list[str]]) -> np.ndarray:
@@ -123,31 +138,38 @@ def _natural_order(columns: list[list[str]]) -> np.ndarray:
     return np.lexsort(ranks)
 
 
-def _left_out(
+def _describe_left_out(
     folder: str,
     patterns: list[Pattern],
     files: dict[str, Files],
     cells: dict[str, list[str]],
     misplaced: list[str],
 ) -> str:
-    alone: set[str] = set()
+    unpaired: set[str] = set()
     for pattern in patterns:
-        alone |= set(files[pattern.column].values()).difference(cells[pattern.column])
+        unpaired |= set(files[pattern.column].values()).difference(cells[pattern.column])
     sentences = []
-    for paths, one, several in (
-        (alone, "has no partner", "have no partner"),
-        (misplaced, "does not fit its pattern", "do not fit their pattern"),
-    ):
-        if paths:
-            count, verb = ("1 file", one) if len(paths) == 1 else (f"{len(paths):,} files", several)
-            sentences.append(f"{count} in {folder} {verb}: {listed(sorted(paths, key=natural_key))}.")
+    if unpaired:
+        sentences.append(_sentence(folder, unpaired, "has no partner", "have no partner"))
+    if misplaced:
+        sentences.append(_sentence(folder, misplaced, "does not fit its pattern", "do not fit their pattern"))
     return " ".join(sentences)
 
 
-def _nothing_paired(folder: str, paths: list[str], patterns: list[Pattern], files: dict[str, Files]) -> str:
+def _sentence(folder: str, paths: Collection[str], singular: str, plural: str) -> str:
+    names = listed(sorted(paths, key=natural_key))
+    if len(paths) == 1:
+        return f"1 file in {folder} {singular}: {names}."
+    return f"{len(paths):,} files in {folder} {plural}: {names}."
+
+
+def _describe_no_rows(folder: str, paths: list[str], patterns: list[Pattern], files: dict[str, Files]) -> str:
     fits = " and ".join(f"{pattern.text!r} fits {len(files[pattern.column]):,} files" for pattern in patterns)
     images = [path for path in paths if has_image_suffix(path)]
     shown = images or paths
-    found = f"It holds {listed(shown[:: -(-len(shown) // 4)])}." if shown else "It holds no files."
+    found = "It holds no files."
+    if shown:
+        step = math.ceil(len(shown) / _EXAMPLES_SHOWN)
+        found = f"It holds {listed(shown[::step])}."
     remedy = suggestion(images) or "Check the folder, or pass patterns that fit."
     return f"No rows were found in {folder}: {fits}. {found} {remedy}"

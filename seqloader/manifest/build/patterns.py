@@ -33,7 +33,9 @@ class Pattern:
         self.fixed_folders = {name.lower() for name in text.split("/")[:-1] if not _TOKEN.search(name)}
         suffix = _FIXED_SUFFIX.search(text)
         self._any_suffix = suffix is None
-        suffix_length = len(suffix[0]) if suffix else 0
+        suffix_length = 0
+        if suffix:
+            suffix_length = len(suffix[0])
         # The suffix only breaks a tie, so that `{Name}_m.*` takes `a_m.png` from `{Name}.png`.
         self.specificity = (len(fixed) - suffix_length, suffix_length)
         self._regex = re.compile(self._translate(pieces), re.IGNORECASE)
@@ -47,20 +49,27 @@ class Pattern:
                 regex += {"**/": "(?:[^/]+/)*", ".*": r"\.[^./]+"}.get(piece, "[^/]*?")
             else:
                 group = f"p{self.placeholders.index(piece[1:-1])}"
-                # Part names are what tends to hold the separator, as in `{Class}_{Name}_{Angle}`.
-                body = "[^/]+" if piece == "{Name}" else "[^/]+?"
-                regex += f"(?P={group})" if group in seen else f"(?P<{group}>{body})"
+                if group in seen:
+                    regex += f"(?P={group})"
+                elif piece == "{Name}":
+                    # Greedy, because part names are what tends to hold the separator in `{Class}_{Name}_{Angle}`.
+                    regex += f"(?P<{group}>[^/]+)"
+                else:
+                    regex += f"(?P<{group}>[^/]+?)"
                 seen.add(group)
         return regex
 
     def match(self, path: str) -> tuple[str, ...] | None:
         """The placeholders' values in an NFC path, or None if it does not fit."""
         found = self._regex.fullmatch(path)
-        return found.groups() if found and (not self._any_suffix or has_image_suffix(path)) else None
+        if found is None or (self._any_suffix and not has_image_suffix(path)):
+            return None
+        return found.groups()
 
 
 def parse_patterns(patterns: Mapping[str, str] | None) -> list[Pattern]:
-    patterns = DEFAULT_PATTERNS if patterns is None else patterns
+    if patterns is None:
+        patterns = DEFAULT_PATTERNS
     if not isinstance(patterns, Mapping) or not patterns or not _all_text(patterns):
         raise ConfigError(f"patterns must map columns to text, as in {DEFAULT_PATTERNS}, but is {patterns!r}.")
     parsed = [Pattern(column, text) for column, text in patterns.items()]

@@ -15,10 +15,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from .contents import MAX_BYTES, Unusable, past_limit
+from .errors import FormatError
+from .limits import MAX_BYTES, past_limit
 
-_PIECE = 1 << 22
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_CHUNK_BYTES = 1 << 22
+_DECOMPRESSION_ERRORS = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def decompressed(data: bytes) -> bytes:
@@ -27,17 +28,19 @@ def decompressed(data: bytes) -> bytes:
             if re.match(magic, data):
                 data = _read_whole(opener, data)
                 break
-        return _read_whole(_open_tar, data) if data[257:263] in (b"ustar\0", b"ustar ") else data
-    except (*_DAMAGE, tarfile.TarError) as error:
-        raise Unusable(f"cannot be decompressed ({error}). Copy or save it again.") from None
+        if data[257:263] in (b"ustar\0", b"ustar "):
+            return _read_whole(_open_tar, data)
+        return data
+    except (*_DECOMPRESSION_ERRORS, tarfile.TarError) as error:
+        raise FormatError(f"cannot be decompressed ({error}). Copy or save it again.") from None
 
 
 def _read_whole(opener: Callable[[bytes], Any], data: bytes) -> bytes:
     # A first pass only counts, so that a file past the limit is refused without the memory to hold it.
     size = 0
     with opener(data) as stream:
-        while piece := stream.read(_PIECE):
-            size += len(piece)
+        while chunk := stream.read(_CHUNK_BYTES):
+            size += len(chunk)
             if size > MAX_BYTES:
                 raise past_limit("bytes after decompression", MAX_BYTES)
     with opener(data) as stream:
@@ -47,7 +50,7 @@ def _read_whole(opener: Callable[[bytes], Any], data: bytes) -> bytes:
 def _open_zip(data: bytes) -> Any:
     archive = zipfile.ZipFile(io.BytesIO(data))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        raise Unusable("is a spreadsheet's workbook. Save its sheet as CSV.")
+        raise FormatError("is a spreadsheet's workbook. Save its sheet as CSV.")
     return archive.open(_only_file([name for name in archive.namelist() if not name.endswith("/")]))
 
 
@@ -59,7 +62,7 @@ def _open_tar(data: bytes) -> Any:
 def _only_file(names: list[str]) -> str:
     names = [name for name in names if not name.rpartition("/")[2].startswith("._")]
     if len(names) != 1:
-        raise Unusable(f"is an archive of {len(names):,} files. Unpack it, and pass the manifest.")
+        raise FormatError(f"is an archive of {len(names):,} files. Unpack it, and pass the manifest.")
     return names[0]
 
 

@@ -9,15 +9,14 @@ import pandas as pd
 from ... import storage
 from ...errors import ManifestError, listed, warn
 from ..columns import index_as_columns, require_rows, text_column
-from ..locate.folders import Locator
-from ..locate.path_columns import guess_path_columns, numbers_as_text
-from ..paths import texts_or_gaps
+from ..locate import Locator, guess_path_columns, numbers_as_text
+from ..paths import path_texts
 from .compression import decompressed
-from .contents import MAX_BYTES, Unusable
-from .csv.encoding import find_encoding
-from .csv.read import read_csv
+from .csv import find_encoding, read_csv
+from .errors import FormatError
+from .limits import MAX_BYTES
 from .parquet import read_parquet
-from .pickle.files import read_pickle
+from .pickle import read_pickle
 
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]|c[a-z_.]+\n\w+\n[(pq]")
 _PICKLE_NAME = re.compile(r"\.(pkl|pickle)(\.\w+)*$", re.IGNORECASE)
@@ -32,14 +31,19 @@ def load_manifest(
 ) -> pd.DataFrame:
     """Read a pickle, Parquet or CSV file, compressed or not, and make its paths absolute.
 
-    Files that are not where their cells say are looked for around the manifest, or under `root`. `encoding`
-    is for CSV. A pickle may build only plain pandas and NumPy data, unless `trust` lets it run any code.
+    Args:
+        path: the file or URL. Its format is recognised by its content.
+        root: the folder that holds the images, if they have moved. Without it, files that are not where their
+            cells say are looked for around the manifest.
+        encoding: the encoding of a CSV file, where it cannot be told from the file and the images on disk.
+        trust: whether a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
     """
     source = storage.absolute(path)
-    root = None if root is None else storage.absolute(root)
-    storage.refuse_credentials(root or "")
-    if root and not storage.is_folder(root):
-        raise ManifestError(f"root={root!r} is not a folder. Pass the folder that holds the images.")
+    if root is not None:
+        root = storage.absolute(root)
+        storage.refuse_credentials(root)
+        if not storage.is_folder(root):
+            raise ManifestError(f"root={root!r} is not a folder. Pass the folder that holds the images.")
     locator = Locator(storage.dirname(source), root)
     try:
         df, recorded = _read(source, encoding, trust, locator)
@@ -50,7 +54,7 @@ def load_manifest(
         raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
     except storage.TooLargeError as error:
         raise ManifestError(f"{source} {error}. Divide the manifest into several files.") from None
-    except Unusable as error:
+    except FormatError as error:
         raise ManifestError(f"{source} {error}") from None
     except ManifestError as error:
         raise ManifestError(f"{source}: {error}") from None
@@ -70,10 +74,10 @@ def _read(source: str, encoding: str | None, trust: bool, locator: Locator) -> t
 
 def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, source: str) -> None:
     columns = guess_path_columns(df, recorded, locator)
-    lost = []
+    not_found = []
     first_cells: dict[str, str] = {}
     for column in columns:
-        cells = texts_or_gaps(numbers_as_text(df[column]).tolist(), column)
+        cells = path_texts(numbers_as_text(df[column]).tolist(), column)
         paths, example = locator.locate(cells)
         first = next((row for row, cell in enumerate(cells) if cell), 0)
         if first_cells.setdefault(paths[first], cells[first]) != cells[first]:
@@ -84,7 +88,7 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
         if paths[first] != cells[first]:  # the manifest's own URL may have brought a login along
             storage.refuse_credentials(paths[first])
         if example:
-            lost.append((column, example))
+            not_found.append((column, example))
         if "" in cells:
             warn(
                 f"{source}: column {column!r} has no path in {cells.count(''):,} of its rows, first in row "
@@ -92,8 +96,8 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
             )
         if paths != cells or not isinstance(df[column].iloc[first], str):
             df[column] = text_column([path or None for path in paths])
-    if lost:
+    if not_found:
         warn(
-            f"{source}: the files of {listed(column for column, _ in lost)} were not found, such as "
-            f"{lost[0][1]}. Pass the folder that holds them as root=."
+            f"{source}: the files of {listed(column for column, _ in not_found)} were not found, such as "
+            f"{not_found[0][1]}. Pass the folder that holds them as root=."
         )

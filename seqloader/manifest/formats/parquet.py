@@ -10,23 +10,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import listed, warn
-from .contents import MAX_BYTES, METADATA_KEY, Unusable, check_shape, metadata, past_limit, recorded_path_columns
+from .errors import FormatError
+from .limits import MAX_BYTES, check_shape, past_limit
+from .metadata import METADATA_KEY, metadata, recorded_path_columns
 
 _ROWS_AT_ONCE = 1024  # a repeated value is stored once, so only decoding shows the true size
-_UNFIT = (pa.ArrowException, ValueError, TypeError, OverflowError)
+_CONVERSION_ERRORS = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
 def read_parquet(data: bytes) -> tuple[pd.DataFrame, list[str] | None]:
     """The DataFrame, and its path columns if the file names them."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        noted = (file.schema_arrow.metadata or {}).get(METADATA_KEY.encode(), b"null")
-        path_columns = recorded_path_columns(json.loads(noted))
+        recorded = (file.schema_arrow.metadata or {}).get(METADATA_KEY.encode(), b"null")
+        path_columns = recorded_path_columns(json.loads(recorded))
         return _to_pandas(_read_within_limits(file)), path_columns
     except MemoryError:
         raise
-    except (*_UNFIT, OSError, KeyError) as error:
-        raise Unusable(f"is a cut-off or damaged Parquet file ({error}). Copy or save it again.") from None
+    except (*_CONVERSION_ERRORS, OSError, KeyError) as error:
+        raise FormatError(f"is a cut-off or damaged Parquet file ({error}). Copy or save it again.") from None
 
 
 def _read_within_limits(file: pq.ParquetFile) -> pa.Table:
@@ -57,10 +59,10 @@ def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
     plain = df.drop(columns=list(tensors))
     try:
         table = pa.Table.from_pandas(plain, preserve_index=False)
-    except _UNFIT:
-        unfit = [name for name in plain.columns if not _fits(plain[name])]
-        raise Unusable(
-            f"cannot hold column {listed(unfit)}: Parquet needs cells of one type, arrays of one shape and "
+    except _CONVERSION_ERRORS:
+        unsupported = [name for name in plain.columns if not _is_convertible(plain[name])]
+        raise FormatError(
+            f"cannot hold column {listed(unsupported)}: Parquet needs cells of one type, arrays of one shape and "
             "valid Unicode. Save as .pkl, or drop the column."
         ) from None
     for name, tensor in tensors.items():
@@ -69,17 +71,17 @@ def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
         raise past_limit("bytes after decompression", MAX_BYTES)
     if retyped := [field.name for field in table.schema if _loses_categories(field.type)]:
         warn(f"Parquet keeps only categories of text: {listed(retyped)} will load as plain values. Use .pkl.")
-    noted = {**table.schema.metadata, METADATA_KEY: json.dumps(metadata(path_columns))}
+    recorded = {**table.schema.metadata, METADATA_KEY: json.dumps(metadata(path_columns))}
     sink = pa.BufferOutputStream()
     try:
-        pq.write_table(table.replace_schema_metadata(noted), sink)
-    except _UNFIT as error:
-        raise Unusable(f"cannot hold one of the columns ({error}). Save as .pkl.") from None
+        pq.write_table(table.replace_schema_metadata(recorded), sink)
+    except _CONVERSION_ERRORS as error:
+        raise FormatError(f"cannot hold one of the columns ({error}). Save as .pkl.") from None
     return bytes(sink.getvalue())
 
 
 def _as_tensor(cells: pd.Series) -> pa.Array | None:
-    """A column of like matrices, which Arrow does not convert by itself."""
+    """A column of matrices of one shape and dtype, which Arrow does not convert by itself."""
     first = cells.iloc[0]
     if not isinstance(first, np.ndarray) or first.ndim < 2 or first.dtype.kind not in "iuf" or not first.size:
         return None
@@ -89,10 +91,10 @@ def _as_tensor(cells: pd.Series) -> pa.Array | None:
     return None
 
 
-def _fits(cells: pd.Series) -> bool:
+def _is_convertible(cells: pd.Series) -> bool:
     try:
         pa.array(cells, from_pandas=True)
-    except _UNFIT:
+    except _CONVERSION_ERRORS:
         return False
     return True
 

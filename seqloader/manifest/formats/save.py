@@ -11,11 +11,12 @@ import pandas as pd
 from ... import storage
 from ...errors import ConfigError, ManifestError, listed
 from ..columns import index_as_columns, require_rows, text_column
-from ..paths import absolute_cell, mostly, path_columns, sampled_text, texts_or_gaps
-from .contents import MAX_BYTES, Unusable, check_shape, past_limit
-from .csv.write import write_csv
+from ..paths import absolute_cell, mostly, path_columns, path_texts, sampled_text
+from .csv import write_csv
+from .errors import FormatError
+from .limits import MAX_BYTES, check_shape, past_limit
 from .parquet import write_parquet
-from .pickle.files import write_pickle
+from .pickle import write_pickle
 
 _SUFFIXES = (".pkl", ".csv", ".parquet")
 
@@ -23,25 +24,36 @@ _SUFFIXES = (".pkl", ".csv", ".parquet")
 def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = False) -> None:
     """Write `df` as `.pkl`, `.csv` or `.parquet`, by the suffix of `path`, whole or not at all.
 
-    Paths are stored absolute, or with `relative` as seen from the file, so that the folder can travel.
+    Args:
+        df: the manifest.
+        path: the file or URL to write.
+        relative: whether paths are stored as seen from the file, so that the folder can be moved. Otherwise they
+            are stored absolute.
     """
     require_rows(df)
     destination = storage.absolute(path)
     suffix = os.path.splitext(destination)[1].lower()
     if suffix not in _SUFFIXES:
         raise ConfigError(f"{destination} has no known suffix. End its name with one of {listed(_SUFFIXES)}.")
+    start = None
+    if relative:
+        start = storage.dirname(destination)
     try:
         check_shape(*df.shape)
-        data = _encoded(df, suffix, storage.dirname(destination) if relative else None)
+        data = _encoded(df, suffix, start)
         if len(data) > MAX_BYTES:
             raise past_limit("bytes", MAX_BYTES)
-    except Unusable as error:
+    except FormatError as error:
         raise ManifestError(f"{destination} {error}") from None
     storage.write_bytes(destination, data)
 
 
 def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
-    stored = df.copy(deep=False) if suffix == ".pkl" else index_as_columns(df)
+    """The file's bytes, with paths relative to `start` if there is one."""
+    if suffix == ".pkl":
+        stored = df.copy(deep=False)
+    else:
+        stored = index_as_columns(df)
     images = path_columns(stored)
     columns = [name for name in stored.columns if name in images or _holds_other_files(stored[name])]
     for name in columns:
@@ -51,8 +63,10 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
     if suffix == ".pkl":
         return write_pickle(stored, columns)
     if unnamed := [name for name in stored.columns if not isinstance(name, str)]:
-        raise Unusable(f"needs text as column names, not {listed(unnamed)}. Rename them, or save as .pkl.")
-    return write_csv(stored) if suffix == ".csv" else write_parquet(stored, columns)
+        raise FormatError(f"needs text as column names, not {listed(unnamed)}. Rename them, or save as .pkl.")
+    if suffix == ".csv":
+        return write_csv(stored)
+    return write_parquet(stored, columns)
 
 
 def _holds_other_files(cells: pd.Series) -> bool:
@@ -64,9 +78,9 @@ def _stored_paths(cells: list[object], name: str, start: str | None) -> list[str
     seen_from_start = cache(lambda folder: _relative_folder(folder, start or ""))
     here = os.getcwd()
     stored: list[str | None] = []
-    for cell in texts_or_gaps(cells, name):
+    for cell in path_texts(cells, name):
         storage.refuse_credentials(cell)
-        if not cell or _is_of_windows(cell):  # kept for load_manifest to report or to resolve
+        if not cell or _is_windows_path(cell):  # kept for load_manifest to report or to resolve
             stored.append(cell or None)
         elif start is None:
             stored.append(absolute_cell(cell, here))
@@ -76,22 +90,28 @@ def _stored_paths(cells: list[object], name: str, start: str | None) -> list[str
     return stored
 
 
-def _is_of_windows(cell: str) -> bool:
+def _is_windows_path(cell: str) -> bool:
     return os.sep == "/" and ("\\" in cell or cell[1:3] == ":/") and not os.path.isfile(cell)
 
 
 def _relative_folder(folder: str, start: str) -> str:
     if _store_of(folder) != _store_of(start):
-        raise Unusable(f"cannot name {folder} by a relative path. Save it beside the images, or pass relative=False.")
+        raise FormatError(
+            f"cannot name {folder} by a relative path. Save it beside the images, or pass relative=False."
+        )
     if storage.is_url(folder):
-        steps = posixpath.relpath(*("/" + url.partition("://")[2] for url in (folder, start)))
+        steps = posixpath.relpath("/" + folder.partition("://")[2], "/" + start.partition("://")[2])
     else:
         steps = os.path.relpath(folder, start).replace(os.sep, "/")
     if steps == ".":
         return ""
-    return f"./{steps}/" if steps[0] == "~" or ":" in steps.partition("/")[0] else f"{steps}/"
+    if steps[0] == "~" or ":" in steps.partition("/")[0]:  # It would be read as a home folder, drive or scheme.
+        return f"./{steps}/"
+    return f"{steps}/"
 
 
 def _store_of(path: str) -> list[str]:
     """The scheme and bucket of a URL, or the drive of a local path."""
-    return path.split("/")[:3] if storage.is_url(path) else [os.path.splitdrive(path)[0].lower()]
+    if storage.is_url(path):
+        return path.split("/")[:3]
+    return [os.path.splitdrive(path)[0].lower()]

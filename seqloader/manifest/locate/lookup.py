@@ -19,23 +19,30 @@ class Lookup:
     def matches(self, path: str) -> list[str]:
         """The path itself if it is a file, else the files that it may stand for."""
         if storage.is_url(path) and has_image_suffix(path):
-            return [path] if storage.is_file(path) else []
+            if storage.is_file(path):
+                return [path]
+            return []
         if not storage.is_url(path) and os.path.isfile(path):
             return [path]
-        return [match for match in self._alike(path) if storage.is_url(match) or os.path.isfile(match)]
+        return [match for match in self._other_spellings(path) if storage.is_url(match) or os.path.isfile(match)]
 
     def settle(self, path: str) -> str:
         """The one file that `path` means, or `path` itself if there is none."""
         matches = self.matches(path)
         if len(matches) > 1:
             raise ManifestError(f"{path} could be any of {listed(matches)}. Write the whole file name in its cell.")
-        return matches[0] if matches else path
+        if not matches:
+            return path
+        return matches[0]
 
-    def _alike(self, path: str) -> list[str]:
+    def _other_spellings(self, path: str) -> list[str]:
         parent = storage.dirname(path)
         if parent == path:
             return []
-        folders = [parent] if storage.is_url(parent) or os.path.isdir(parent) else self._alike(parent)
+        if storage.is_url(parent) or os.path.isdir(parent):
+            folders = [parent]
+        else:
+            folders = self._other_spellings(parent)
         key = _folded(storage.basename(path))
         return [storage.join(folder, name) for folder in folders for name in self._listing(folder).get(key, [])]
 
@@ -43,11 +50,17 @@ class Lookup:
         if folder not in self._listings:
             listing = self._listings[folder] = {}
             with suppress(ValueError, FileNotFoundError, NotADirectoryError, PermissionError):
-                for name in storage.list_files(folder) if storage.is_url(folder) else sorted(os.listdir(folder)):
+                for name in _names_in(folder):
                     listing.setdefault(_folded(name), []).append(name)
                     if has_image_suffix(name):
                         listing.setdefault(_folded(without_suffix(name)), []).append(name)
         return self._listings[folder]
+
+
+def _names_in(folder: str) -> list[str]:
+    if storage.is_url(folder):
+        return storage.list_files(folder)
+    return sorted(os.listdir(folder))
 
 
 def _folded(name: str) -> str:

@@ -11,10 +11,10 @@ from itertools import islice
 
 from ....errors import ConfigError
 from ...names import has_image_suffix
-from ..contents import Unusable
+from ..errors import FormatError
 from .layout import DELIMITERS, SPACES
 
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF8: "utf-8",
@@ -25,26 +25,26 @@ _LEGACY = ("cp1252", "cp950", "gb18030", "cp932", "cp949", "cp1250", "cp1251", "
 _NOT_ASCII_LINE = re.compile(rb"(?:^|(?<=[\r\n]))[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]{0,4000}")
 _BINARY = re.compile(rb"[\x00-\x08]")
 _SAMPLED_LINES = 50
-_PIECE = 1 << 22
+_CHUNK_BYTES = 1 << 22
 
 
 def find_encoding(data: bytes, asked: str | None, count_files: Callable[[list[str]], int]) -> str:
     """An encoding that decodes all of `data`. `count_files` counts the cells that lead to a file."""
-    stated = asked or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    stated = asked or next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
     stated = stated or _unmarked_utf16(data[:200])
     if stated:
         if not _decodes(data, stated):
-            raise Unusable(f"is not valid {stated}. Pass the encoding= that it was saved in, or save it as UTF-8.")
+            raise FormatError(f"is not valid {stated}. Pass the encoding= that it was saved in, or save it as UTF-8.")
         return stated
     if _BINARY.search(data[:4096]):
-        raise Unusable("is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again.")
+        raise FormatError("is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again.")
     if _decodes(data, "utf-8"):
         return "utf-8"
     lines = [line[0] for line in islice(_NOT_ASCII_LINE.finditer(data), _SAMPLED_LINES)]
     found = {name: count_files(_path_cells(lines, name)) for name in _LEGACY if _decodes(data, name)}
     best = [name for name, count in found.items() if count and count == max(found.values())]
     if len({b"\n".join(lines).decode(name, "replace") for name in best}) != 1:
-        raise Unusable(
+        raise FormatError(
             "is not UTF-8, and the files on disk do not settle its encoding. Pass encoding=, such as "
             "'cp1252', 'big5' or 'gbk', or save it as UTF-8."
         )
@@ -62,8 +62,8 @@ def _decodes(data: bytes, encoding: str) -> bool:
     try:
         "".encode(encoding)
         decoder = codecs.getincrementaldecoder(encoding)()
-        for start in range(0, len(data), _PIECE):
-            decoder.decode(data[start : start + _PIECE], final=start + _PIECE >= len(data))
+        for start in range(0, len(data), _CHUNK_BYTES):
+            decoder.decode(data[start : start + _CHUNK_BYTES], final=start + _CHUNK_BYTES >= len(data))
     except (LookupError, TypeError):
         raise ConfigError(f"encoding={encoding!r} is unknown. Pass one such as 'cp1252' or 'big5'.") from None
     except UnicodeError:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ....errors import listed
-from ...build.patterns import DEFAULT_PATTERNS, Pattern
+from ...build import DEFAULT_PATTERNS, Pattern
 from ...names import PATH_WORDS, composed, has_image_suffix
-from ..contents import Unusable
-from .cells import unguarded
+from ..errors import FormatError
+from .cells import unescape_formula
 
 DELIMITERS = ",;\t|"
 HEAD_CHARACTERS = 1 << 20
@@ -43,13 +43,13 @@ class Layout:
 
 def find_layout(head: str) -> Layout:
     by_delimiter = {delimiter: _records(head, delimiter) for delimiter in DELIMITERS}
-    delimiter = max(DELIMITERS, key=lambda delimiter: _tidiness(by_delimiter[delimiter]))
+    delimiter = max(DELIMITERS, key=lambda delimiter: _delimiter_score(by_delimiter[delimiter]))
     records = by_delimiter[delimiter]
     if not records:
-        raise Unusable("is empty, or its first line is not CSV. Expected a header and at least one row.")
+        raise FormatError("is empty, or its first line is not CSV. Expected a header and at least one row.")
     position = _header_position(records)
     if position is None:
-        rows = [record for record in records if _images(record)]
+        rows = [record for record in records if _count_images(record)]
         header, lines_above = _default_header(rows), rows[0].last_line - len(rows[0].raw.splitlines())
         header_quotes = [True]
     else:
@@ -61,7 +61,9 @@ def find_layout(head: str) -> Layout:
     quoting = [item for row in rows for item in _quoting(row, delimiter).items()]
     unquoted = {column for column, quoted in quoting if not quoted}
     quoted_columns = {column for column, _ in quoting} - unquoted
-    return Layout(delimiter, header, lines_above, quoted_columns if unquoted or not all(header_quotes) else set())
+    if not unquoted and all(header_quotes):
+        quoted_columns = set()
+    return Layout(delimiter, header, lines_above, quoted_columns)
 
 
 def _records(head: str, delimiter: str) -> list[Record]:
@@ -84,41 +86,57 @@ def _width(record: Record) -> int:
     return max(column for column, cell in enumerate(record.cells) if cell) + 1
 
 
-def _images(record: Record) -> int:
+def _count_images(record: Record) -> int:
     return sum(map(has_image_suffix, record.cells))
 
 
-def _header_words(record: Record) -> int:
+def _count_header_words(record: Record) -> int:
     return sum(cell.lower() in _HEADER_WORDS for cell in record.cells)
 
 
-def _tidiness(records: list[Record]) -> tuple[int, float, int]:
+def _delimiter_score(records: list[Record]) -> tuple[int, float, int]:
     """Higher for the delimiter that makes a table of the records."""
     if not records:
         return (-1, 0, 0)
     length, count = Counter(len(record.cells) for record in records).most_common(1)[0]
-    return max(map(_header_words, records)), (length > 1) * count / len(records), sum(map(_images, records))
+    share_of_usual_length = 0.0
+    if length > 1:
+        share_of_usual_length = count / len(records)
+    return max(map(_count_header_words, records)), share_of_usual_length, sum(map(_count_images, records))
 
 
 def _header_position(records: list[Record]) -> int | None:
     """The record above the first path that looks most like a header. What precedes it is a title."""
-    first_row = next((position for position, record in enumerate(records) if _images(record)), None)
+    first_row = next((position for position, record in enumerate(records) if _count_images(record)), None)
     width = Counter(map(_width, records[first_row:])).most_common(1)[0][0]
 
-    path_row = [] if first_row is None else records[first_row].cells
+    path_row: list[str] = []
+    candidates = range(len(records))
+    if first_row is not None:
+        path_row = records[first_row].cells
+        candidates = range(first_row)
 
-    def likeness(position: int) -> tuple[bool, bool, int, int, bool]:
+    def is_wide_enough(record: Record) -> bool:
+        return width == 1 or _width(record) > 1
+
+    def header_score(position: int) -> tuple[bool, bool, int, int, bool]:
         record = records[position]
         named = sum(map(bool, record.cells[1:width]))  # an index column has no name
         blank_below_title = record.after_blank and first_row is not None and position == first_row - 1
         # A row whose path was left out is no header, even if its class is "mask".
         names_paths = all(cell for cell, path in zip(record.cells, path_row, strict=False) if has_image_suffix(path))
-        return width == 1 or _width(record) > 1, names_paths, _header_words(record), named, blank_below_title
+        return is_wide_enough(record), names_paths, _count_header_words(record), named, blank_below_title
 
-    best = max(range(len(records) if first_row is None else first_row), key=likeness, default=None)
+    if not candidates:
+        return None
+    best = max(candidates, key=header_score)
     if first_row is None:
-        return best if best is not None and _width(records[0]) < _width(records[best]) else 0
-    return best if best is not None and (likeness(best)[0] or _header_words(records[best])) else None
+        if _width(records[0]) < _width(records[best]):
+            return best
+        return 0
+    if is_wide_enough(records[best]) or _count_header_words(records[best]):
+        return best
+    return None
 
 
 def _default_header(rows: list[Record]) -> list[str]:
@@ -137,7 +155,7 @@ def _default_header(rows: list[Record]) -> list[str]:
     agreed = sorted(set.intersection(*meanings))
     header = [name for _, name in agreed]
     if [column for column, _ in agreed] != list(range(_width(rows[0]))) or len(set(header)) < len(header):
-        raise Unusable(
+        raise FormatError(
             f"has no header: its first row is {listed(rows[0].cells)}. Add a first line that names the columns."
         )
     return header
@@ -151,11 +169,11 @@ def _quoting(record: Record, delimiter: str) -> dict[int, bool]:
 
 def clean_header(header: list[str], from_quoting_writer: bool) -> list[str]:
     """Names without outer spaces and, in the default layout, in their usual letter case."""
-    names = [unguarded(name.strip(SPACES)) for name in header]
+    names = [unescape_formula(name.strip(SPACES)) for name in header]
     folded = [name.lower() for name in names]
     if not {"model", "wireframe"} <= set(folded) or (from_quoting_writer and {"Model", "Wireframe"} <= set(names)):
         return names
-    return [
-        _STANDARD_NAMES.get(key, name) if folded.count(key) == 1 else name
-        for name, key in zip(names, folded, strict=True)
-    ]
+    for position, key in enumerate(folded):
+        if key in _STANDARD_NAMES and folded.count(key) == 1:
+            names[position] = _STANDARD_NAMES[key]
+    return names

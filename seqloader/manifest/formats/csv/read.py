@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ....errors import warn
-from ..contents import Unusable, check_shape, past_limit
-from .cells import as_text_column, as_value_column, odd_one_among_numbers
+from ..errors import FormatError
+from ..limits import check_shape, past_limit
+from .cells import as_text_column, as_value_column, first_non_number
 from .layout import HEAD_CHARACTERS, SPACES, Layout, clean_header, find_layout
-from .names import NAME_COLUMNS, as_names
+from .name_columns import NAME_COLUMNS, as_names
 
 _MAX_LINE = 1 << 22
 _NO_NAME = re.compile(r"|Unnamed: [0-9.]+")
@@ -27,28 +28,31 @@ def read_csv(data: bytes, encoding: str) -> pd.DataFrame:
     check_shape(lines, len(layout.header))
     cells = _read_columns(_text(data, encoding), layout)
     quoted = layout.quoted_columns & set(range(len(cells)))
-    cells = [
-        column if place in quoted else [cell.strip(SPACES) for cell in column] for place, column in enumerate(cells)
-    ]
-    values = [
-        None if place in quoted else as_value_column(column, decimal_comma=layout.delimiter != ",")
-        for place, column in enumerate(cells)
-    ]
+    values: list[pd.Series | None] = [None] * len(cells)
+    for position, column in enumerate(cells):
+        if position not in quoted:
+            cells[position] = [cell.strip(SPACES) for cell in column]
+            values[position] = as_value_column(cells[position], decimal_comma=layout.delimiter != ",")
     # A writer that quotes all text and nothing else has stated each column's type.
-    types_stated = bool(quoted) and all(place in quoted or values[place] is not None for place in range(len(cells)))
+    types_stated = bool(quoted) and all(
+        position in quoted or values[position] is not None for position in range(len(cells))
+    )
     names = clean_header(layout.header, types_stated)
     kept: list[str] = []
     columns = []
-    for place, name in enumerate(names):
-        if _NO_NAME.fullmatch(name) and _is_index_or_blank(cells[place], leading=not kept):
+    for position, name in enumerate(names):
+        if _NO_NAME.fullmatch(name) and _is_index_or_blank(cells[position], leading=not kept):
             continue
-        texts: list[str] | None = cells[place]
-        if values[place] is not None:
-            texts = None if types_stated else as_names(name, cells[place], cells)
-        elif place not in quoted and name.lower() not in NAME_COLUMNS:
-            _warn_if_meant_as_numbers(name, cells[place])
-        kept.append(name or f"Unnamed: {place}")
-        columns.append(values[place] if texts is None else as_text_column(texts))
+        column = cells[position]
+        if values[position] is None:
+            if position not in quoted and name.lower() not in NAME_COLUMNS:
+                _warn_if_meant_as_numbers(name, column)
+            columns.append(as_text_column(column))
+        elif not types_stated and (texts := as_names(name, column, cells)) is not None:
+            columns.append(as_text_column(texts))
+        else:
+            columns.append(values[position])
+        kept.append(name or f"Unnamed: {position}")
     return pd.DataFrame(dict(enumerate(columns))).set_axis(kept, axis="columns")
 
 
@@ -84,28 +88,28 @@ def _read_columns(text: io.TextIOWrapper, layout: Layout) -> list[list[str]]:
                 if row == layout.header or repeated == layout.header:
                     continue
                 if sorted(repeated) == sorted(layout.header):
-                    raise Unusable(
+                    raise FormatError(
                         f"repeats its header in another order in line {layout.lines_above_rows + reader.line_num}. "
                         "Load the joined files one by one, and use pd.concat."
                     )
             if len(row) != width:
                 if "".join(row[width:]).strip(SPACES):
-                    raise Unusable(
+                    raise FormatError(
                         f"has {len(row)} cells in line {layout.lines_above_rows + reader.line_num}, but "
                         f"{width} in its header. Put quotes around a cell that holds {layout.delimiter!r}."
                     )
                 row = row[:width] + [""] * (width - len(row))
             flat += row
     except csv.Error as error:
-        raise Unusable(
+        raise FormatError(
             f"is not valid CSV in line {layout.lines_above_rows + reader.line_num} ({error}). "
             "Look for a stray quote, or a file that was cut off."
         ) from None
-    return [flat[place::width] for place in range(width)]
+    return [flat[position::width] for position in range(width)]
 
 
 def _warn_if_meant_as_numbers(name: str, cells: list[str]) -> None:
-    if (row := odd_one_among_numbers(cells)) is not None:
+    if (row := first_non_number(cells)) is not None:
         warn(
             f"Column {name!r} was read as text, because row {row} holds {cells[row][:40]!r}. If it should be "
             "numbers, write that cell as a plain number or leave it empty."

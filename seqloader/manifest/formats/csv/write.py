@@ -5,13 +5,15 @@ from __future__ import annotations
 import csv
 import os
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ....errors import listed, warn
-from ..contents import Unusable
-from .cells import guarded
+from ..errors import FormatError
+from .cells import escape_formula
 from .layout import clean_header
 
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
@@ -20,8 +22,8 @@ _KINDS = {"integer": int, "floating": float, "boolean": bool}
 
 def write_csv(df: pd.DataFrame) -> bytes:
     names = list(df.columns)
-    header = [_quoted(name) if _NEEDS_QUOTES.search(name) else guarded(name) for name in names]
-    if clean_header(list(map(guarded, names)), from_quoting_writer=True) != names:
+    header = [_header_cell(name) for name in names]
+    if clean_header(list(map(escape_formula, names)), from_quoting_writer=True) != names:
         warn(f"The column names {listed(names)} will load with other spaces or letter case. Use .pkl.")
     written = {name: _cells(df[name], name) for name in names}
     if retyped := [name for name, (_, exact) in written.items() if not exact]:
@@ -31,32 +33,50 @@ def write_csv(df: pd.DataFrame) -> bytes:
         )
     rows = zip(*(cells for cells, _ in written.values()), strict=True)
     text = "\n".join([",".join(header), *map(",".join, rows), ""])
+    if text.isascii():
+        return text.encode("ascii")
     try:
-        return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the mark to see UTF-8
+        return text.encode("utf-8-sig")  # Excel needs the mark to see UTF-8
     except UnicodeEncodeError as error:
-        raise Unusable(f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl.") from None
+        raise FormatError(
+            f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl."
+        ) from None
+
+
+def _header_cell(name: str) -> str:
+    if _NEEDS_QUOTES.search(name):
+        return _quoted(name)
+    return escape_formula(name)
 
 
 def _cells(column: pd.Series, name: str) -> tuple[list[str], bool]:
     """A column's cells as written, and whether they will load as they are."""
-    values, gaps = column.astype(object), column.isna().tolist()
-    kind = pd.api.types.infer_dtype(values[~np.array(gaps)], skipna=False)
+    values, missing = column.astype(object), column.isna().tolist()
+    kind = pd.api.types.infer_dtype(values[~np.array(missing)], skipna=False)
     exact = not isinstance(column.dtype, pd.CategoricalDtype)
     if kind in _KINDS:
         plain = _KINDS[kind]
-        return ["" if gap else repr(plain(value)) for value, gap in zip(values, gaps, strict=True)], exact
+        return _texts(values.tolist(), missing, lambda value: repr(plain(value))), exact
     if kind == "empty" and column.dtype.kind in "fiub":
-        return [""] * len(gaps), exact
+        return [""] * len(missing), exact
     if kind != "string" and any(pd.api.types.is_list_like(value) or isinstance(value, bytes) for value in values):
-        raise Unusable(
+        raise FormatError(
             f"cannot hold column {name!r}, whose cells are arrays, lists or bytes. Save as .pkl or .parquet."
         )
-    texts = ["" if gap else str(value) for value, gap in zip(values.tolist(), gaps, strict=True)]
+    texts = _texts(values.tolist(), missing, str)
     if max(map(len, texts)) >= csv.field_size_limit():
-        raise Unusable(f"cannot hold column {name!r}, which has a very long cell. Save as .pkl or .parquet.")
+        raise FormatError(f"cannot hold column {name!r}, which has a very long cell. Save as .pkl or .parquet.")
     all_text = kind == "string" or all(isinstance(value, str | os.PathLike) for value in values.dropna())
-    return list(map(_quoted, texts)), exact and all_text and texts.count("") == sum(gaps)
+    return list(map(_quoted, texts)), exact and all_text and texts.count("") == sum(missing)
+
+
+def _texts(values: list[Any], missing: list[bool], to_text: Callable[[Any], str]) -> list[str]:
+    texts = [""] * len(values)
+    for row, value in enumerate(values):
+        if not missing[row]:
+            texts[row] = to_text(value)
+    return texts
 
 
 def _quoted(text: str) -> str:
-    return '"' + guarded(text).replace('"', '""') + '"'
+    return '"' + escape_formula(text).replace('"', '""') + '"'

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from pandas.compat.pickle_compat import Unpickler
 
-from ..contents import check_shape
-from .allowed import ALLOWED, FORMER_MODULES, STAND_INS, Refused
+from ..limits import check_shape
+from .allow_list import ALLOWED, FORMER_MODULES, STAND_INS, Refused
 
 _HOLDS_OBJECTS = 0x3F  # the dtype flags that tell NumPy to treat items as pointers
+_NEEDS_INIT = 0x08  # the one of them that text dtypes have too
 _TEXT_DTYPE_TAKES_NA_VALUE = "na_value" in inspect.signature(pd.StringDtype).parameters  # from pandas 2.3
 
 
@@ -88,12 +89,18 @@ def _has_state(target: object) -> bool:
 def _check_dtype_state(dtype: np.dtype, state: Any) -> None:
     _, _, subarray, names, fields, size, _, flags = state[:8]
     structured = (subarray, names, fields) != (None, None, None) or dtype.kind == "V"
-    honest_flags = flags & _HOLDS_OBJECTS in ((_HOLDS_OBJECTS,) if dtype.hasobject else (0, 8))
-    if structured or not honest_flags or size not in (-1, dtype.itemsize) or dtype.isbuiltin == 1:
+    if dtype.hasobject:
+        flags_fit = flags & _HOLDS_OBJECTS == _HOLDS_OBJECTS
+    else:
+        flags_fit = flags & _HOLDS_OBJECTS in (0, _NEEDS_INIT)
+    if structured or not flags_fit or size not in (-1, dtype.itemsize) or dtype.isbuiltin == 1:
         raise Refused("holds a structured or altered NumPy dtype")
 
 
 def _check_array_state(array: np.ndarray, state: Any) -> None:
     shape, dtype, _, items = state[-4:]
-    if array.size or len(items) != math.prod(shape) * (1 if dtype.hasobject else dtype.itemsize):
+    expected_length = math.prod(shape)
+    if not dtype.hasobject:  # Objects come as a list, and anything else as bytes.
+        expected_length *= dtype.itemsize
+    if array.size or len(items) != expected_length:
         raise Refused("holds an array whose shape does not fit its data")

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 
 class Refused(Exception):
-    """The pickle asks for something outside the list. The message reads on from "it"."""
+    """The pickle asks for something outside the list. The message continues a sentence that starts with "it"."""
 
 
 _NAMES = {
@@ -100,8 +100,11 @@ def _plain(dtype: Any) -> np.dtype:
 
 
 def _scalar(dtype: Any, data: Any) -> Any:
-    data = data.encode("latin1") if isinstance(data, str) else data
-    return np.frombuffer(data, _plain(dtype))[0] if data else _plain(dtype).type()
+    if isinstance(data, str):
+        data = data.encode("latin1")
+    if not data:
+        return _plain(dtype).type()
+    return np.frombuffer(data, _plain(dtype))[0]
 
 
 def _array_from_buffer(data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
@@ -126,7 +129,9 @@ def _bytes_of(kind: type) -> Callable[..., Any]:
     def make(data: Any = b"", encoding: Any = "latin1") -> Any:
         if not isinstance(data, str | bytes) or encoding not in _BYTE_ENCODINGS:
             raise Refused("makes bytes from something other than bytes")
-        return kind(data.encode("latin1") if isinstance(data, str) else data)
+        if isinstance(data, str):
+            data = data.encode("latin1")
+        return kind(data)
 
     return make
 
@@ -143,7 +148,9 @@ def _zone(key: Any, *_: object) -> ZoneInfo:
 
 def _pytz_zone(key: Any, *_: object) -> datetime.tzinfo:
     """pandas 2 uses pytz, which pandas 3 no longer installs."""
-    return import_module("pytz").timezone(key) if find_spec("pytz") else ZoneInfo(key)
+    if find_spec("pytz"):
+        return import_module("pytz").timezone(key)
+    return ZoneInfo(key)
 
 
 def _attribute(owner: Any, name: Any) -> Callable[..., ZoneInfo]:
@@ -154,7 +161,9 @@ def _attribute(owner: Any, name: Any) -> Callable[..., ZoneInfo]:
 
 def _path_of(flavour: type[pathlib.PurePath]) -> Callable[..., pathlib.PurePath]:
     # A concrete path of another operating system cannot be made here.
-    kind = pathlib.Path if isinstance(pathlib.Path(), flavour) else flavour
+    kind = flavour
+    if isinstance(pathlib.Path(), flavour):
+        kind = pathlib.Path
     return lambda *pieces: kind(*pieces)
 
 

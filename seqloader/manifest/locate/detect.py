@@ -8,15 +8,15 @@ import pandas as pd
 
 from ..names import PATH_WORDS, SLASH, has_image_suffix, without_suffix
 from ..paths import mostly, sampled_text
-from .folders import Locator
+from .locator import Locator
 
 _NEVER_PATHS = {"class", "angle", "label"}
-_JUDGED_NUMBERS = 1000
+_SAMPLED_NUMBERS = 1000
 
 
 def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator) -> list[str]:
     samples = {
-        name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_JUDGED_NUMBERS)))
+        name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_SAMPLED_NUMBERS)))
         for name in df.columns
     }
     images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
@@ -25,13 +25,12 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
         return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
     # Beside real paths, a column of bare file names may be only a description.
     columns = [name for name in images if _says_path(name) or any(map(SLASH.search, samples[name]))]
-    columns += [
-        name
-        for name in images
-        if name not in columns
-        and not _repeats_file_names(df, name, columns)
-        and (not columns or locator.count_files(samples[name]))
-    ]
+    certain = list(columns)
+    for name in images:
+        if name in certain or _repeats_file_names(df, name, certain):
+            continue
+        if not certain or locator.count_files(samples[name]):
+            columns.append(name)
     for name, cells in samples.items():
         # Without an image suffix, only the files themselves can show that a column holds paths.
         if name not in images and cells and _may_hold_paths(df, name, cells, columns) and locator.finds_most(cells):
@@ -41,7 +40,9 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
 
 def numbers_as_text(cells: pd.Series) -> pd.Series:
     """`17` may stand for `17.jpg`."""
-    return cells.astype("string") if cells.dtype.kind in "iu" else cells
+    if cells.dtype.kind in "iu":
+        return cells.astype("string")
+    return cells
 
 
 def _may_hold_paths(df: pd.DataFrame, name: str, cells: list[str], known: list[str]) -> bool:
