@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "1.0.0"
 
-_MODULES = {
+_NAMES_IN_MODULE = {
     "check": "Report Stats check_manifest manifest_stats",
     "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
     "fields": "Image Label Mask Noise Values",
@@ -21,7 +21,7 @@ _MODULES = {
     "samplers": "Balanced ClassRuns Episodes InOrder Shuffle",
     "transforms": "ColorJitter RandomAffine RandomCrop RandomFlip RandomRotate90 Sample",
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_MODULE_OF_NAME = {name: module for module, names in _NAMES_IN_MODULE.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from .check import Report, Stats, check_manifest, manifest_stats
@@ -45,9 +45,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in _MODULE_OF_NAME:
             raise AttributeError(f"module 'seqloader' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        module = import_module(f".{_MODULE_OF_NAME[name]}", __name__)
+        value = getattr(module, name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ REACH = 8  # the farthest shift that is measured, in pixels
 _DIRECTIONS = 8  # one bit for each, so that a byte holds every direction that passes near a pixel
 _FAINTEST_EDGE = 8  # a step of two gray levels, as the Sobel filter measures it
 _FAINTEST_LOSSY_EDGE = 20
-_MOST_POINTS = 4000
-_MOST_POINTS_FOR_SHIFTS = 800
+_MAX_POINTS = 4000
+_MAX_POINTS_FOR_SHIFTS = 800
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def thickness(ink: np.ndarray) -> float:
     return float(np.count_nonzero(drawn) / max(outline * np.pi / 8, 1))
 
 
-def find_strokes(ink: np.ndarray, line_width: float, most: int | None = _MOST_POINTS) -> Strokes:
-    down, across = _points(ink, most)
+def find_strokes(ink: np.ndarray, line_width: float, max_points: int | None = _MAX_POINTS) -> Strokes:
+    down, across = _points(ink, max_points)
     slope_x, slope_y = (cv2.Sobel(ink, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
     # The middle of a stroke has no slope of its own, so its direction comes from both flanks.
     window = (2 * round(line_width / 2) + 3,) * 2
@@ -70,7 +71,8 @@ def find_strokes(ink: np.ndarray, line_width: float, most: int | None = _MOST_PO
     if line_width > 2:
         depth = cv2.distanceTransform(ink, cv2.DIST_L2, 3)
         on_ridge = depth[down, across] > cv2.dilate(depth, np.ones((3, 3)))[down, across] - 0.5
-        central = central[on_ridge] if on_ridge.any() else central
+        if on_ridge.any():
+            central = central[on_ridge]
     return Strokes(ink.shape, down, across, _direction_bits(sine, cosine), central, line_width)
 
 
@@ -80,8 +82,10 @@ class Edges:
     def __init__(self, render: Picture, size: tuple[int, ...]) -> None:
         pixels = resized(render.pixels, size)
         slope_x, slope_y = (cv2.Sobel(pixels, cv2.CV_16S, *order) for order in ((1, 0), (0, 1)))
-        grain = np.median(np.abs(slope_x[::5, ::5]) + np.abs(slope_y[::5, ::5]))
-        faintest = max(_FAINTEST_LOSSY_EDGE if render.lossy else _FAINTEST_EDGE, 3 * float(grain))
+        noise = np.median(np.abs(slope_x[::5, ::5]) + np.abs(slope_y[::5, ::5]))
+        faintest = max(_FAINTEST_EDGE, 3 * float(noise))
+        if render.lossy:
+            faintest = max(faintest, _FAINTEST_LOSSY_EDGE)
         down, across = _points(cv2.Canny(slope_x, slope_y, faintest, faintest))
         x, y = slope_x[down, across].astype(np.float32), slope_y[down, across].astype(np.float32)
         bits = _direction_bits((2 * x * y).sum(axis=1), (x * x - y * y).sum(axis=1))
@@ -96,17 +100,18 @@ class Edges:
     def under(self, strokes: Strokes, down: int = 0, right: int = 0) -> np.ndarray:
         """For each point of the strokes, moved back by a shift: whether an edge runs along it."""
         edges = self._within(strokes.tolerance)
-        return edges[strokes.down + (REACH - down), strokes.across + (REACH - right)] & strokes.directions > 0
+        directions = edges[strokes.down + (REACH - down), strokes.across + (REACH - right)]
+        return (directions & strokes.directions) > 0
 
     def fit(self, strokes: Strokes, down: int = 0, right: int = 0) -> float:
         """The share of the strokes that lies on edges."""
         return np.count_nonzero(self.under(strokes, down, right)) / len(strokes.down)
 
     def align(self, strokes: Strokes) -> Alignment:
-        some = strokes.central[:: -(-len(strokes.central) // _MOST_POINTS_FOR_SHIFTS)]
+        sample = strokes.central[:: math.ceil(len(strokes.central) / _MAX_POINTS_FOR_SHIFTS)]
         windows = np.lib.stride_tricks.sliding_window_view(self._within(0), (2 * REACH + 1,) * 2)
-        around = windows[strokes.down[some], strokes.across[some]]
-        hits = (around & strokes.directions[some, None, None] > 0).mean(axis=0)
+        around = windows[strokes.down[sample], strokes.across[sample]]
+        hits = ((around & strokes.directions[sample, None, None]) > 0).mean(axis=0)
         hits = cv2.GaussianBlur(hits, (0, 0), max(0.8, strokes.line_width / 4), borderType=cv2.BORDER_REPLICATE)
         best = np.unravel_index(hits.argmax(), hits.shape)
         down, right = REACH - int(best[0]), REACH - int(best[1])
@@ -122,12 +127,12 @@ class Edges:
         return self._by_tolerance[tolerance]
 
 
-def _points(marks: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    places = np.flatnonzero(marks > 0)
-    if most and len(places) > most:
+def _points(marks: np.ndarray, max_points: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    indices = np.flatnonzero(marks > 0)
+    if max_points and len(indices) > max_points:
         # Not every n-th: along straight lines that would pick the same few lines in every row.
-        places = np.sort(np.random.default_rng(0).choice(places, most, replace=False))
-    return np.divmod(places, marks.shape[1])
+        indices = np.sort(np.random.default_rng(0).choice(indices, max_points, replace=False))
+    return np.divmod(indices, marks.shape[1])
 
 
 def _direction_bits(sine: np.ndarray, cosine: np.ndarray) -> np.ndarray:

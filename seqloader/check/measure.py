@@ -14,7 +14,7 @@ from .geometry import Edges, Strokes, find_ink, find_strokes, thickness
 from .pictures import Picture, open_picture
 from .table import Chunk
 
-FILE = np.dtype(
+FILE_DTYPE = np.dtype(
     [
         ("usable", bool),  # read, and not blank
         ("blank", bool),
@@ -25,7 +25,7 @@ FILE = np.dtype(
         ("thickness", np.float32),  # of what is drawn, as a share of what still counts as a line
     ]
 )
-PAIR = np.dtype(
+PAIR_DTYPE = np.dtype(
     [
         ("measured", bool),
         ("fit", np.float32),
@@ -39,30 +39,33 @@ PAIR = np.dtype(
         ("rival_drawing_fit", np.float32),  # the best fit of another row's drawing on this render
     ]
 )
-_SOLID = 3.0  # a thickness past which a picture is no drawing, even a crowded one
+_MAX_DRAWING_THICKNESS = 3.0  # a thickness past which a picture is no drawing, even a crowded one
 
 
 class Measurements(NamedTuple):
-    files: np.ndarray  # FILE, by row and column
-    pairs: dict[tuple[int, int], np.ndarray]  # PAIR by row, for each (render column, drawing column)
+    files: np.ndarray  # FILE_DTYPE, by row and column
+    pairs: dict[tuple[int, int], np.ndarray]  # PAIR_DTYPE by row, for each (render column, drawing column)
     failures: list[Problem]
 
 
 def measure(chunk: Chunk) -> Measurements:
-    files = np.zeros((len(chunk.rows), len(chunk.paths[0])), FILE)
+    files = np.zeros((len(chunk.rows), len(chunk.paths[0])), FILE_DTYPE)
     failures = []
     candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
-    for place, paths in enumerate(chunk.paths):
+    for position, paths in enumerate(chunk.paths):
         pictures: dict[int, Picture] = {}
         strokes: dict[int, Strokes] = {}
         for column, path in enumerate(paths):
             try:
                 picture = open_picture(path)
             except SampleError as error:
-                message = f"{'The file' if path else 'The cell'} {error.cause}. {error.remedy}".strip()
-                failures.append(Problem(int(chunk.rows[place]), column, error.kind, message))
+                subject = "The file"
+                if not path:
+                    subject = "The cell"
+                message = f"{subject} {error.cause}. {error.remedy}".strip()
+                failures.append(Problem(int(chunk.rows[position]), column, error.kind, message))
                 continue
-            files[place, column], found = _describe(picture)
+            files[position, column], found = _describe(picture)
             if not picture.blank:
                 pictures[column] = picture
             if found:
@@ -71,7 +74,7 @@ def measure(chunk: Chunk) -> Measurements:
         for render, drawing in permutations(pictures, 2):
             if drawing in strokes:
                 edges = Edges(pictures[render], strokes[drawing].size)
-                candidates.setdefault((render, drawing), {})[place] = edges, strokes[drawing]
+                candidates.setdefault((render, drawing), {})[position] = edges, strokes[drawing]
     pairs = {columns: _compare(chunk.rows, found) for columns, found in candidates.items()}
     return Measurements(files, pairs, failures)
 
@@ -81,7 +84,9 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     line_width = thickness(ink)
     relative = line_width / max(4, max(ink.shape) / 64)
     facts = picture.height, picture.width, _entropy(picture.pixels), picture.digest
-    strokes = find_strokes(ink, line_width) if line_width and relative <= _SOLID else None
+    strokes = None
+    if line_width and relative <= _MAX_DRAWING_THICKNESS:
+        strokes = find_strokes(ink, line_width)
     return (not picture.blank, picture.blank, *facts, relative), strokes
 
 
@@ -93,18 +98,17 @@ def _entropy(pixels: np.ndarray) -> float:
 
 def _compare(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
     """Lay every drawing on its own render, and on those of the other rows."""
-    places = list(candidates)
-    fits = np.array(
-        [
-            [edges.fit(strokes) if edges.size == strokes.size else 0 for _, strokes in candidates.values()]
-            for edges, _ in candidates.values()
-        ]
-    )
+    positions = list(candidates)
+    fits = np.zeros((len(positions), len(positions)))  # by render, then by drawing
+    for render, (edges, _) in enumerate(candidates.values()):
+        for drawing, (_, strokes) in enumerate(candidates.values()):
+            if edges.size == strokes.size:
+                fits[render, drawing] = edges.fit(strokes)
     own = fits.diagonal().copy()
     np.fill_diagonal(fits, 0)
-    pairs = np.zeros(len(rows), PAIR)
-    for index, (place, (edges, strokes)) in enumerate(candidates.items()):
+    pairs = np.zeros(len(rows), PAIR_DTYPE)
+    for index, (position, (edges, strokes)) in enumerate(candidates.items()):
         rival = fits[:, index].argmax()
-        rivals = rows[places[rival]], fits[rival, index], fits[index].max()
-        pairs[place] = True, own[index], *edges.align(strokes), *rivals
+        rivals = rows[positions[rival]], fits[rival, index], fits[index].max()
+        pairs[position] = True, own[index], *edges.align(strokes), *rivals
     return pairs

@@ -14,9 +14,10 @@ _SMALLEST_SHIFT = 2.5  # pixels; renderers disagree with themselves by one or tw
 _SMALLEST_GAIN = 1.1
 _ABOVE_CHANCE = 0.2
 _CONVINCING_FIT = 0.75  # luck alone does not reach this, even as the best of many tries
-_FEWEST_PROVEN = 0.2  # of the pairs
+_MIN_PROVEN = 0.2  # of the pairs
 _SHARE_OF_USUAL_FIT = 0.78  # edges between faces of one shade are invisible, so true pairs fall this far
 _DEVIATIONS = 3
+_MAD_TO_DEVIATION = 1.4826  # from the median absolute deviation to a normal distribution's standard deviation
 _SMALLEST_RIVAL_LEAD = 0.04
 _NO_DRAWING = "It is not a line drawing, unlike the rest of its column. It may be in the wrong folder."
 
@@ -36,19 +37,19 @@ def find_mismatches(
             "drawings, and this set is of another kind."
         )
     # A picture of another size has its problem already, and its own line width.
-    sound = files["usable"].copy()
+    valid = files["usable"].copy()
     for problem in findings.problems:
-        sound[problem.row, problem.column] = False
+        valid[problem.row, problem.column] = False
 
     drawings = []
     for drawing, renders in renders_of.items():
         if not renders:
             continue
         render = max(renders, key=lambda column: _proven_fits(pairs[column, drawing]).sum())
-        tested = sound[:, render] & sound[:, drawing]
+        tested = valid[:, render] & valid[:, drawing]
         proven = _proven_fits(pairs[render, drawing][tested])
         names = f"{table.columns[drawing]!r} against {table.columns[render]!r}"
-        if len(proven) < max(1, _FEWEST_PROVEN * tested.sum()):
+        if len(proven) < max(1, _MIN_PROVEN * tested.sum()):
             findings.notes.append(
                 f"Pairs were not tested for mismatches, {names}: strokes follow edges in only "
                 f"{len(proven):,} of {tested.sum():,} rows. These are not renders with their line "
@@ -57,14 +58,14 @@ def find_mismatches(
             continue
         drawings.append(drawing)
         usual = float(np.median(proven))
-        deviation = 1.4826 * float(np.median(np.abs(proven - usual)))
-        least = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
+        deviation = _MAD_TO_DEVIATION * float(np.median(np.abs(proven - usual)))
+        threshold = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
         findings.notes.append(
             f"Tested {counted(tested.sum(), 'pair')} for mismatches, {names}: usually {usual:.0%} of the "
-            f"strokes lie on edges, and under {max(least, 0):.0%} is a mismatch."
+            f"strokes lie on edges, and under {max(threshold, 0):.0%} is a mismatch."
         )
         misplaced = _misplaced(files, render, drawing, tested)
-        misfits = _misfits(table, pairs[render, drawing], tested, usual, least)
+        misfits = _misfits(table, pairs[render, drawing], tested, usual, threshold)
         for row, message in (dict(misfits) | dict(misplaced)).items():
             findings.problems.append(Problem(row, drawing, "mismatch", message, render_column=render))
     return drawings
@@ -72,7 +73,9 @@ def find_mismatches(
 
 def _usual_thickness(files: np.ndarray, column: int) -> float:
     values = files["thickness"][files["usable"][:, column], column]
-    return float(np.median(values)) if len(values) else np.nan
+    if len(values) == 0:
+        return np.nan
+    return float(np.median(values))
 
 
 def _renders_for(files: np.ndarray, pairs: dict[tuple[int, int], np.ndarray], drawing: int) -> list[int]:
@@ -97,16 +100,16 @@ def _proven_fits(pairs: np.ndarray) -> np.ndarray:
 
 
 def _misfits(
-    table: Table, pairs: np.ndarray, tested: np.ndarray, usual: float, least: float
+    table: Table, pairs: np.ndarray, tested: np.ndarray, usual: float, threshold: float
 ) -> Iterator[tuple[int, str]]:
     fit = pairs["fit"]
     shifted = (_distance(pairs) >= _SMALLEST_SHIFT) & (pairs["gain"] >= _SMALLEST_GAIN)
-    shifted &= pairs["moved_fit"] >= np.maximum(least, pairs["chance"] + _ABOVE_CHANCE)
+    shifted &= pairs["moved_fit"] >= np.maximum(threshold, pairs["chance"] + _ABOVE_CHANCE)
     # Two angles of a nearly symmetric part differ in a detail only. The swap shows in that each half of the
     # pair has a better partner.
-    to_beat = np.maximum(least, fit + max(_SMALLEST_RIVAL_LEAD, 2 * (1 - usual)))
+    to_beat = np.maximum(threshold, fit + max(_SMALLEST_RIVAL_LEAD, 2 * (1 - usual)))
     swapped = np.minimum(pairs["rival_fit"], pairs["rival_drawing_fit"]) > to_beat
-    for row in np.flatnonzero(tested & (shifted | swapped | (fit < least))).tolist():
+    for row in np.flatnonzero(tested & (shifted | swapped | (fit < threshold))).tolist():
         pair = pairs[row]
         share = f"{pair['fit']:.0%} of its strokes lie on the render's edges"
         if not pair["measured"]:
@@ -130,7 +133,10 @@ def _misplaced(files: np.ndarray, render: int, drawing: int, tested: np.ndarray)
 
 
 def _shift_text(pair: np.void) -> str:
-    steps = (int(pair["right"]), "left", "right"), (int(pair["down"]), "up", "down")
-    return " and ".join(
-        f"{counted(abs(step), 'pixel')} {forward if step > 0 else back}" for step, back, forward in steps if step
-    )
+    shifts = []
+    for step, back, forward in ((int(pair["right"]), "left", "right"), (int(pair["down"]), "up", "down")):
+        if step > 0:
+            shifts.append(f"{counted(step, 'pixel')} {forward}")
+        elif step < 0:
+            shifts.append(f"{counted(-step, 'pixel')} {back}")
+    return " and ".join(shifts)

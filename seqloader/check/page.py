@@ -8,15 +8,15 @@ import pandas as pd
 
 from ..concurrency import map_in_order
 from ..errors import SampleError, without_credentials
+from ..markup import escaped, html_notes, html_table
 from .findings import KINDS, Problem
-from .markup import escaped, html_notes, html_table
 from .pictures import Picture, open_picture
 from .table import Table
 from .thumbnails import overlay, thumbnail
 
-_MOST_CARDS = 120
-_MOST_COLUMNS_ON_A_CARD = 3
-_MOST_LISTED = 2000
+_MAX_CARDS = 120
+_MAX_COLUMNS_ON_A_CARD = 3
+_MAX_LISTED = 2000
 
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -62,9 +62,15 @@ def render_page(
     notes: list[str],
     listing: pd.DataFrame,
 ) -> str:
-    by_kind = {kind: problems for kind in KINDS if (problems := [one for one in found if one.kind == kind])}
+    by_kind: dict[str, list[Problem]] = {}
+    for kind in KINDS:
+        if problems := [problem for problem in found if problem.kind == kind]:
+            by_kind[kind] = problems
     links = "".join(f'<a href="#{kind}"><b>{len(some):,}</b> {kind}</a>' for kind, some in by_kind.items())
-    title = f'<h1 class="{"bad" if found else "ok"}">{escaped(headline)}</h1>'
+    verdict = "ok"
+    if found:
+        verdict = "bad"
+    title = f'<h1 class="{verdict}">{escaped(headline)}</h1>'
     html = [_HEAD, f"<header><p>seqloader check</p>{title}<nav>{links}</nav>{html_notes(notes)}</header>"]
     for kind, shown in _fair_shares({kind: len(problems) for kind, problems in by_kind.items()}).items():
         problems = by_kind[kind]
@@ -74,13 +80,13 @@ def render_page(
         if len(problems) > shown:
             html.append(f"<p>… and {len(problems) - shown:,} more.</p>")
     if found:
-        html.append(f"<details><summary>As a table</summary>{html_table(listing, _MOST_LISTED)}</details>")
+        html.append(f"<details><summary>As a table</summary>{html_table(listing, _MAX_LISTED)}</details>")
     return "\n".join([*html, "</body></html>\n"])
 
 
 def _fair_shares(counts: dict[str, int]) -> dict[str, int]:
     """How many cards each kind gets, so that a flood of one kind does not hide the others."""
-    shares, left = dict(counts), _MOST_CARDS
+    shares, left = dict(counts), _MAX_CARDS
     for served, kind in enumerate(sorted(counts, key=counts.__getitem__)):
         shares[kind] = min(counts[kind], left // (len(counts) - served))
         left -= shares[kind]
@@ -105,7 +111,7 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
         cells = [(row, problem.render_column), (row, column)]
     else:
         others = [other for other in range(len(table.columns)) if other != column]
-        cells = [(row, shown) for shown in sorted([column, *others[: _MOST_COLUMNS_ON_A_CARD - 1]])]
+        cells = [(row, shown) for shown in sorted([column, *others[: _MAX_COLUMNS_ON_A_CARD - 1]])]
 
     pictures: dict[tuple[int, int], Picture] = {}
     for cell in cells:
@@ -113,16 +119,20 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
             pictures[cell] = open_picture(table.path(*cell))
     figures = []
     for cell, picture in pictures.items():
-        name = table.columns[cell[1]] if cell[0] == row else table.name_row(cell[0])
-        source = thumbnail(picture, drawing=cell[1] in drawings)
+        cell_row, cell_column = cell
+        if cell_row == row:
+            name = table.columns[cell_column]
+        else:
+            name = table.name_row(cell_row)
+        source = thumbnail(picture, drawing=cell_column in drawings)
         figures.append(_figure(source, f"{name}, {picture.height}×{picture.width}", cell == (row, column)))
     if problem.render_column is not None and len(pictures) == 2:
-        figures.append(_figure(overlay(*pictures.values()), "Orange: off the edges", False))
+        figures.append(_figure(overlay(*pictures.values()), "Orange: off the edges", blamed=False))
     return figures
 
 
 def _figure(source: str, caption: str, blamed: bool) -> str:
-    return (
-        f'<figure class="{"blamed" if blamed else ""}"><img src="{source}" alt="">'
-        f"<figcaption>{escaped(caption)}</figcaption></figure>"
-    )
+    opening = "<figure>"
+    if blamed:
+        opening = '<figure class="blamed">'
+    return f'{opening}<img src="{source}" alt=""><figcaption>{escaped(caption)}</figcaption></figure>'

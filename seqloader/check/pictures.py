@@ -52,25 +52,33 @@ def open_picture(path: str | None) -> Picture:
 def shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     scale = longest_side / max(height, width)
-    return resized(pixels, (max(1, round(height * scale)), max(1, round(width * scale)))) if scale < 1 else pixels
+    if scale >= 1:
+        return pixels
+    return resized(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
 
 
 def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
-    method = cv2.INTER_AREA if size[0] < len(pixels) else cv2.INTER_LINEAR
+    method = cv2.INTER_LINEAR
+    if size[0] < len(pixels):
+        method = cv2.INTER_AREA
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=method))
 
 
 def _with_contrast(decoded: Decoded) -> np.ndarray:
     """RGB, with what is transparent in black or white, whichever lets the rest stand out more."""
     on_white = prepare(decoded, _ON_WHITE)
-    channels = (decoded.pixels if decoded.palette is None else decoded.palette).shape[-1]
+    channels = decoded.pixels.shape[-1]
+    if decoded.palette is not None:
+        channels = decoded.palette.shape[-1]
     if channels in (1, 3):
         return on_white
     on_black = prepare(decoded, _ON_BLACK)
     spread_on_white, spread_on_black = (cv2.meanStdDev(pixels)[1].sum() for pixels in (on_white, on_black))
-    return on_black if spread_on_black > 2 * spread_on_white else on_white
+    if spread_on_black > 2 * spread_on_white:
+        return on_black
+    return on_white
 
 
 def _as_bytes(pixels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .. import storage
-from ..manifest.columns import column_like
+from ..manifest import column_like
 from .findings import Findings, Problem, counted
 from .table import Table
 
@@ -24,7 +24,7 @@ def find_repeats(
     column = _subject_column(files, drawings)
     faulty = np.zeros(len(table), bool)
     faulty[[problem.row for problem in findings.problems]] = True
-    # The first in this order is the one to keep, so a row that is dropped anyway comes after a sound one.
+    # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
     order = np.lexsort((faulty, table.split_of_row))
     pictured = order[files["usable"][order, column]]
     digests = files["digest"][:, column]
@@ -40,7 +40,7 @@ def find_repeats(
 
     rows = pictured[~leaked[pictured]]
     rows = rows[pd.Series(digests[rows]).duplicated(keep=False).to_numpy()]
-    _find_duplicates(table, files, column, rows, None if guess_parts else parts, findings)
+    _find_duplicates(table, files, column, rows, parts, findings, guess_parts)
 
 
 def _find_duplicates(
@@ -48,25 +48,33 @@ def _find_duplicates(
     files: np.ndarray,
     column: int,
     rows: np.ndarray,
-    parts: np.ndarray | None,
+    parts: np.ndarray,
     findings: Findings,
+    guess_parts: bool,
 ) -> None:
     """A symmetric part looks the same from several angles, so equal pictures of one part are no fault."""
     angle_column = column_like(table.first, "Angle")
     everywhere = all(angle_column in df.columns for df in table.splits.values())
-    angles = table.codes([angle_column]) if angle_column and everywhere else None
+    angles = None
+    if angle_column and everywhere:
+        angles = table.codes([angle_column])
     owners: dict[int, tuple[int, object]] = {}
     views: dict[tuple[object, ...], int] = {}
     look_alikes = 0
     for row in rows.tolist():
         path = table.path(row, column) or ""
-        part = storage.basename(path) if parts is None else parts[row]
+        part = parts[row]
+        if guess_parts:
+            part = storage.basename(path)
         original, owner = owners.setdefault(files["digest"][row, column], (row, part))
         if part == owner:
             pixels = files["digest"][row].tobytes()
-            view = [path] if angles is None else [path, angles[row]]
+            view = [path]
+            if angles is not None:
+                view.append(angles[row])
             earlier = {views.setdefault((name, pixels), row) for name in view} - {row}
-            look_alikes += original != row and not earlier
+            if original != row and not earlier:
+                look_alikes += 1
             original = min(earlier, default=row)
         if original != row:
             message = f"It is the same picture as in {table.name_row(original)}. Keep one of them."
@@ -83,7 +91,10 @@ def _subject_column(files: np.ndarray, drawings: list[int]) -> int:
 
     def rank(column: int) -> tuple[bool, float]:
         entropies = files["entropy"][files["usable"][:, column], column]
-        return column not in drawings, float(np.median(entropies)) if len(entropies) else 0
+        entropy = 0.0
+        if len(entropies):
+            entropy = float(np.median(entropies))
+        return column not in drawings, entropy
 
     return max(range(files.shape[1]), key=rank)
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from .. import storage
 from ..errors import without_credentials
+from ..markup import escaped, html_notes, html_table, json_records, printable
 from .findings import KINDS, Findings, counted
-from .markup import escaped, html_notes, html_table, printable, records
 from .page import render_page
 from .table import Table
 
@@ -23,8 +23,10 @@ _ROWS_IN_JUPYTER = 50
 class Report:
     """The problems of a manifest. `check_manifest` makes it.
 
-    `problems` is a DataFrame with `row` (a position), `column`, `path`, `kind` and `message`, and before them
-    `split` if there were several. `notes` lists what is worth knowing but is no problem.
+    Attributes:
+        problems: a DataFrame with `row` (a position), `column`, `path`, `kind` and `message`, and before them
+            `split` if there were several.
+        notes: what is worth knowing but is no problem.
     """
 
     def __init__(self, table: Table, findings: Findings, drawing_columns: list[int]) -> None:
@@ -45,7 +47,11 @@ class Report:
         return self._table.select(~self._bad)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write one HTML page that needs no other file. The pictures on it are read again."""
+        """Write one HTML page that needs no other file. The pictures on it are read again.
+
+        Args:
+            path: the file or URL to write.
+        """
         page = render_page(
             self._table, self._found, self._drawing_columns, self._headline(), self.notes, self._as_frame()
         )
@@ -60,7 +66,7 @@ class Report:
             "bad_rows": int(self._bad.sum()),
             "counts": self._counts(),
             "notes": list(self.notes),
-            "problems": records(self.problems),
+            "problems": json_records(self.problems),
         }
 
     def __repr__(self) -> str:
@@ -69,15 +75,19 @@ class Report:
             lines.append(f"  {kind}: {count:,}")
             for problem in [found for found in self._found if found.kind == kind][:_EXAMPLES_OF_A_KIND]:
                 path = self._table.path(problem.row, problem.column)
-                place = f"{self._table.name_row(problem.row)}, column {self._table.columns[problem.column]!r}"
-                lines.append(f"    {place}{f', {path}' if path else ''}: {problem.message}")
+                where = f"{self._table.name_row(problem.row)}, column {self._table.columns[problem.column]!r}"
+                if path:
+                    where += f", {path}"
+                lines.append(f"    {where}: {problem.message}")
             if count > _EXAMPLES_OF_A_KIND:
                 lines.append(f"    and {count - _EXAMPLES_OF_A_KIND:,} more")
         lines += [f"Note: {note}" for note in self.notes]
         return printable("\n".join(map(without_credentials, lines)))
 
     def _repr_html_(self) -> str:
-        table = "" if self.ok else html_table(self.problems, _ROWS_IN_JUPYTER)
+        table = ""
+        if not self.ok:
+            table = html_table(self.problems, _ROWS_IN_JUPYTER)
         return f"<div><p><strong>{escaped(self._headline())}</strong></p>{table}{html_notes(self.notes)}</div>"
 
     def _headline(self) -> str:
@@ -105,4 +115,6 @@ class Report:
         # As objects, since Arrow cannot hold a file name that is not valid UTF-8.
         frame = pd.DataFrame(rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object)
         frame["row"] = frame["row"].astype(np.int64)
-        return frame if len(table.names) > 1 else frame.drop(columns="split")
+        if len(table.names) == 1:
+            return frame.drop(columns="split")
+        return frame

@@ -8,9 +8,9 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..manifest.groups import Columns, column_list, part_columns
+from ..manifest import Columns, column_list, part_columns
 from .findings import Findings, Problem
-from .measure import FILE, PAIR, Measurements, measure
+from .measure import FILE_DTYPE, PAIR_DTYPE, Measurements, measure
 from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
@@ -28,14 +28,21 @@ def check_manifest(
 ) -> Report:
     """Read every picture of a manifest, and report all that is wrong.
 
-    `df` is a DataFrame, or several splits as a dict, list or tuple. `columns` names the path columns, which
-    are detected by default. Rows that agree in the `group` columns are views of one part, as in
-    `split_manifest`. The work runs on `executor`, or on a thread for each core, with the same result.
+    Args:
+        df: a DataFrame, or several splits as a dict, list or tuple, which are then also checked for leaks.
+        columns: the path columns. By default they are detected.
+        group: the columns that name a part, as in `split_manifest`. Rows that agree in them are its views.
+        executor: runs the work, with the same result. By default there is a thread for each core.
+        progress: whether to show a progress bar.
 
-    A bad file is a problem in the report. A failing disk or server raises `StorageError`.
+    Raises:
+        StorageError: a disk or server failed. A bad file is no error, but a problem in the report.
     """
     table = Table(df, columns)
-    group_by = part_columns(table.first) if group is ... else column_list(group)
+    if group is ...:
+        group_by = part_columns(table.first)
+    else:
+        group_by = column_list(group)
     parts = table.codes(group_by)
     files, pairs, failures = _measure_all(table, parts, executor, progress)
 
@@ -50,8 +57,8 @@ def check_manifest(
 
 
 def _measure_all(table: Table, parts: np.ndarray, executor: Executor | None, progress: bool) -> Measurements:
-    files = np.zeros((len(table), len(table.columns)), FILE)
-    pairs: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(table), PAIR))
+    files = np.zeros((len(table), len(table.columns)), FILE_DTYPE)
+    pairs: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(table), PAIR_DTYPE))
     failures: list[Problem] = []
     for rows, measured in table.map_chunks(measure, parts, executor, "Checking", progress):
         files[rows] = measured.files

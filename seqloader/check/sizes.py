@@ -7,12 +7,14 @@ import numpy as np
 from .findings import Findings, Problem
 from .table import Table
 
-_FEWEST_FOR_A_HABIT = 3
+_MIN_ROWS_BY_DESIGN = 3
+_HEIGHT_STEP = 2**32
 
 
 def find_odd_sizes(table: Table, files: np.ndarray, findings: Findings) -> None:
     """What most rows do is the set's design: it gets a note, and only the exceptions are problems."""
-    sizes = files["height"].astype(np.int64) << 32 | files["width"]
+    # Height and width in one number, so that sizes can be compared and counted as plain arrays.
+    sizes = files["height"].astype(np.int64) * _HEIGHT_STEP + files["width"]
     read = sizes > 0
     odd = np.zeros_like(read)
 
@@ -38,7 +40,7 @@ def find_odd_sizes(table: Table, files: np.ndarray, findings: Findings) -> None:
     for column, name in enumerate(table.columns[1:], 1):
         comparable = read[:, 0] & read[:, column] & ~odd[:, 0] & ~odd[:, column]
         differing = comparable & (sizes[:, 0] != sizes[:, column])
-        if differing.sum() >= _FEWEST_FOR_A_HABIT and 2 * differing.sum() > comparable.sum():
+        if differing.sum() >= _MIN_ROWS_BY_DESIGN and 2 * differing.sum() > comparable.sum():
             findings.notes.append(
                 f"Columns {table.columns[0]!r} and {name!r} differ in size in {differing.sum():,} of "
                 f"{comparable.sum():,} rows. Pass size= when loading if they should be equal."
@@ -48,4 +50,5 @@ def find_odd_sizes(table: Table, files: np.ndarray, findings: Findings) -> None:
 
 
 def _text(size: int) -> str:
-    return f"{size >> 32}×{size & 0xFFFFFFFF}"
+    height, width = divmod(size, _HEIGHT_STEP)
+    return f"{height}×{width}"

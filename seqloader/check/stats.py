@@ -15,44 +15,61 @@ import pandas as pd
 from ..errors import SampleError, warn
 from ..images import PixelSettings, decode, prepare
 from ..images.color import white_level
-from ..manifest import require_columns, require_rows
-from ..manifest.columns import column_like, numbers_then_text
-from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
+from ..manifest import (
+    Columns,
+    column_like,
+    column_list,
+    group_codes,
+    numbers_then_text,
+    require_columns,
+    require_rows,
+    with_index_columns,
+)
+from ..markup import escaped, html_notes, html_table, json_records, printable
 from .findings import counted
-from .markup import escaped, html_notes, html_table, printable, records
 from .pictures import read_file
 from .table import Chunk, Table
 
 _JSON_VERSION = 1
-_MOST_LINES = 40
+_MAX_LINES = 40
 _RGB = PixelSettings("rgb")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stats:
-    """What a manifest holds. `manifest_stats` makes it."""
+    """What a manifest holds. `manifest_stats` makes it.
+
+    Attributes:
+        rows: the number of rows.
+        counts: the `by` columns, and the `rows` that each combination has.
+        sizes: `column`, `height`, `width`, and the number of `files` of that size.
+        channels: `column`, `channel`, `mean` and `std`.
+        notes: what was left out.
+    """
 
     rows: int
-    counts: pd.DataFrame  # the `by` columns, and `rows`
-    sizes: pd.DataFrame  # column, height, width, files
-    channels: pd.DataFrame  # column, channel, mean, std
+    counts: pd.DataFrame
+    sizes: pd.DataFrame
+    channels: pd.DataFrame
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, in values that `json.dumps` takes."""
-        tables = {name: records(getattr(self, name)) for name in ("counts", "sizes", "channels")}
+        tables = {name: json_records(getattr(self, name)) for name in ("counts", "sizes", "channels")}
         return {"version": _JSON_VERSION, "rows": self.rows, **tables, "notes": list(self.notes)}
 
     def __repr__(self) -> str:
         blocks = [counted(self.rows, "row")]
         for title, table in self._tables().items():
-            rest = f"\n... and {len(table) - _MOST_LINES:,} more" if len(table) > _MOST_LINES else ""
-            blocks.append(f"{title}\n{table.head(_MOST_LINES).to_string(index=False)}{rest}")
+            block = f"{title}\n{table.head(_MAX_LINES).to_string(index=False)}"
+            if len(table) > _MAX_LINES:
+                block += f"\n... and {len(table) - _MAX_LINES:,} more"
+            blocks.append(block)
         return printable("\n\n".join([*blocks, *(f"Note: {note}" for note in self.notes)]))
 
     def _repr_html_(self) -> str:
         tables = "".join(
-            f"<p><strong>{escaped(title)}</strong></p>{html_table(table, _MOST_LINES)}"
+            f"<p><strong>{escaped(title)}</strong></p>{html_table(table, _MAX_LINES)}"
             for title, table in self._tables().items()
         )
         return f"<div><p>{counted(self.rows, 'row')}</p>{tables}{html_notes(self.notes)}</div>"
@@ -75,15 +92,22 @@ def manifest_stats(
 ) -> Stats:
     """Count the rows, and read every picture for its size and the mean and deviation of its channels.
 
-    `by` names the columns to count by: `Class` and `Angle` by default, as far as they exist. The channel
-    figures are over all pixels, on the scale that `Image` gives by default. Files that cannot be read are
-    left out, with a warning.
+    The channel figures are over all pixels, on the scale that `Image` gives by default. Files that cannot be read
+    are left out, with a warning.
+
+    Args:
+        df: the manifest.
+        columns: the path columns. By default they are detected.
+        by: the columns to count rows by. By default they are `Class` and `Angle`, as far as those exist.
+        executor: runs the work, with the same result. By default there is a thread for each core.
+        progress: whether to show a progress bar.
     """
     require_rows(df)
     table = Table(df, columns)
     df = with_index_columns(df)
-    usual = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
-    counts = _counts(df, usual if by is ... else column_list(by))
+    if by is ...:
+        by = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
+    counts = _counts(df, column_list(by))
 
     totals: dict[int, _Totals] = defaultdict(_Totals)
     for _, of_chunk in table.map_chunks(_total, np.arange(len(table)), executor, "Measuring", progress):
@@ -127,7 +151,9 @@ class _Totals:
             return []
         mean, mean_square = self.moments[1:] / self.moments[0]
         deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
-        names = ["red", "green", "blue"] if self.colored else ["gray"]
+        names = ["gray"]
+        if self.colored:
+            names = ["red", "green", "blue"]
         return list(zip(names, mean.tolist(), deviation.tolist(), strict=False))
 
 
@@ -164,5 +190,8 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     codes = group_codes(keys)
     counts = keys.take(np.unique(codes, return_index=True)[1])
     ranks = [[numbers_then_text(cell) for cell in row] for row in counts.itertuples(index=False)]
-    counts = counts.assign(**{"rows_" if "rows" in keys else "rows": np.bincount(codes, rows).astype(np.int64)})
+    total_name = "rows"
+    if total_name in keys:
+        total_name = "rows_"
+    counts = counts.assign(**{total_name: np.bincount(codes, rows).astype(np.int64)})
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)

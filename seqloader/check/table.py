@@ -15,8 +15,16 @@ import pandas as pd
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed, without_credentials
 from ..images.kernels import expect_rows
-from ..manifest import path_cells, path_columns, require_columns, require_rows
-from ..manifest.groups import Columns, column_list, group_codes, with_index_columns
+from ..manifest import (
+    Columns,
+    column_list,
+    group_codes,
+    path_cells,
+    path_columns,
+    require_columns,
+    require_rows,
+    with_index_columns,
+)
 
 R = TypeVar("R")
 Manifests: TypeAlias = pd.DataFrame | Mapping[Any, pd.DataFrame] | Sequence[pd.DataFrame]
@@ -30,7 +38,7 @@ class Chunk(NamedTuple):
 
 
 class Table:
-    """Rows are numbered through all splits, and path columns by their place in `columns`."""
+    """Rows are numbered through all splits, and path columns by their position in `columns`."""
 
     def __init__(self, manifests: Manifests, columns: Columns) -> None:
         given = _by_name(manifests)
@@ -39,7 +47,9 @@ class Table:
                 require_rows(df)
                 columns = _path_columns(df, columns)
             except ManifestError as error:
-                raise ManifestError(f"Split {name!r}: {error}" if len(given) > 1 else str(error)) from None
+                if len(given) == 1:
+                    raise
+                raise ManifestError(f"Split {name!r}: {error}") from None
         self.columns = column_list(columns)
         # Copies, so that positions still hold if the caller sorts a manifest before using the report.
         self.splits = {name: df.copy() for name, df in given.items()}
@@ -77,19 +87,27 @@ class Table:
         """The split of a row as reports name it, and its position there."""
         split = self.split_of_row[row]
         name = self.names[split]  # The command names each split by its path or URL.
-        return without_credentials(name) if isinstance(name, str) else name, int(row - self.starts[split])
+        if isinstance(name, str):
+            name = without_credentials(name)
+        return name, int(row - self.starts[split])
 
     def name_row(self, row: int) -> str:
         split, position = self.locate(row)
-        return f"row {position}" + (f" of split {split!r}" if len(self.names) > 1 else "")
+        if len(self.names) == 1:
+            return f"row {position}"
+        return f"row {position} of split {split!r}"
 
     def select(self, keep: np.ndarray) -> Any:
         """The rows where `keep` is true, in the kind of container that was given."""
-        stretches = zip(self.splits.values(), pairwise(self.starts), strict=True)
-        kept = [df.take(np.flatnonzero(keep[start:end])) for df, (start, end) in stretches]
+        bounds = zip(self.splits.values(), pairwise(self.starts), strict=True)
+        kept = [df.take(np.flatnonzero(keep[start:end])) for df, (start, end) in bounds]
         if self._container is Mapping:
             return dict(zip(self.names, kept, strict=True))
-        return kept[0] if self._container is None else tuple(kept) if self._container is tuple else kept
+        if self._container is tuple:
+            return tuple(kept)
+        if self._container is list:
+            return kept
+        return kept[0]
 
     def map_chunks(
         self,
@@ -104,10 +122,10 @@ class Table:
             raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
         if executor is None:
             expect_rows(len(self))
-        stretches = list(_stretches(parts))
-        results: Any = map_in_order(task, map(self._chunk, stretches), executor)
+        chunk_rows = list(_rows_by_chunk(parts))
+        results: Any = map_in_order(task, map(self._chunk, chunk_rows), executor)
         with closing(results), progress_bar(description, len(self), "rows", progress) as bar:
-            for rows, result in zip(stretches, results, strict=True):
+            for rows, result in zip(chunk_rows, results, strict=True):
                 bar.update(len(rows))
                 yield rows, result
 
@@ -125,11 +143,15 @@ class _PathColumn:
         self._paths = path_cells(cells.to_frame("path"), "path")
 
     def __getitem__(self, row: int) -> str | None:
-        return self._paths[row] if self._filled[row] else None
+        if not self._filled[row]:
+            return None
+        return self._paths[row]
 
 
 def _is_path(cell: object) -> bool:
-    return bool(cell.strip()) if isinstance(cell, str) else isinstance(cell, os.PathLike)
+    if isinstance(cell, str):
+        return bool(cell.strip())
+    return isinstance(cell, os.PathLike)
 
 
 def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
@@ -137,23 +159,29 @@ def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
         return {0: manifests}
     if not manifests:
         raise ManifestError(f"Expected at least one manifest, but the {type(manifests).__name__} is empty.")
-    return dict(manifests if isinstance(manifests, Mapping) else enumerate(manifests))
+    if isinstance(manifests, Mapping):
+        return dict(manifests)
+    return dict(enumerate(manifests))
 
 
 def _path_columns(df: pd.DataFrame, columns: Columns) -> list[str]:
-    names = path_columns(df) if columns is None else column_list(columns)
+    if columns is None:
+        columns = path_columns(df)
+    names = column_list(columns)
     if not names:
         raise ManifestError(f"Found no column of image paths among {listed(df.columns, 40)}. Name them with columns=.")
     require_columns(df, names)
     return names
 
 
-def _stretches(parts: np.ndarray) -> Iterator[np.ndarray]:
+def _rows_by_chunk(parts: np.ndarray) -> Iterator[np.ndarray]:
     order = np.argsort(parts, kind="stable")
     part_ends = np.append(np.flatnonzero(np.diff(parts[order])) + 1, len(order))
     start = 0
     while start < len(order):
         fitting = np.searchsorted(part_ends, start + _CHUNK_ROWS, "right")
-        end = part_ends[fitting - 1] if fitting and part_ends[fitting - 1] > start else start + _CHUNK_ROWS
+        end = start + _CHUNK_ROWS
+        if fitting and part_ends[fitting - 1] > start:  # Only a part that is longer than a chunk is cut.
+            end = part_ends[fitting - 1]
         yield order[start:end]
         start = end

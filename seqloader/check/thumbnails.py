@@ -35,12 +35,15 @@ def overlay(render: Picture, drawing: Picture) -> str:
     gray = cv2.cvtColor(resized(render.pixels, size), cv2.COLOR_RGB2GRAY)
     canvas = np.dstack([gray // 2 + 128] * 3)
     if ink.any():
-        strokes = find_strokes(ink, min(thickness(ink), 8), most=None)
+        strokes = find_strokes(ink, min(thickness(ink), 8), max_points=None)
+        threshold = 0  # Shrinking makes a thin stroke faint, and enlarging blurs it.
+        if scale > 1:
+            threshold = 127
         on_edge = Edges(render, ink.shape).under(strokes)
         for chosen, color in ((on_edge, _ON_EDGE), (~on_edge, _OFF_EDGE)):
             marks = np.zeros(ink.shape, np.uint8)
             marks[strokes.down[chosen], strokes.across[chosen]] = 255
-            canvas[resized(marks, size) > (127 if scale > 1 else 0)] = color
+            canvas[resized(marks, size) > threshold] = color
     return _data_url(canvas)
 
 

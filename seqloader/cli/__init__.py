@@ -14,7 +14,8 @@ from .. import __version__
 from ..errors import SeqloaderError
 from . import manifests, pictures, shards
 
-FAILED, INTERRUPTED = 2, 130
+FAILED = 2
+INTERRUPTED = 130
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -27,7 +28,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0, 1 when `check` found problems, or 2 when the command could not do its work."""
+    """Run one command.
+
+    Args:
+        argv: the command's name and flags. By default they are those of this process.
+
+    Returns:
+        0, 1 when `check` found problems, or 2 when the command could not do its work.
+    """
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # File names need not fit the terminal's encoding.

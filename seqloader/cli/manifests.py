@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 import seqloader as sl
@@ -15,8 +15,6 @@ _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
 
 def add_commands(commands: Any) -> None:
-    relative = {"action": "store_true", "help": "store paths relative to the file, so that the folder can travel"}
-
     parser = add_command(commands, build)
     parser.add_argument("folder", metavar="FOLDER")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a .pkl, .csv or .parquet file")
@@ -31,7 +29,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--strict", action="store_true", help="fail on a file that has no partner")
     parser.add_argument("--shuffle", action="store_true", help="store the pairs in random order")
     parser.add_argument("--seed", type=int, help="for --shuffle")
-    parser.add_argument("--relative", **relative)  # type: ignore[arg-type]
+    _add_relative(parser)
 
     parser = add_command(commands, split)
     add_manifest(parser)
@@ -44,7 +42,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--stratify", nargs="?", default=..., metavar="COLUMN", help="by default Class; empty for none")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--relative", **relative)  # type: ignore[arg-type]
+    _add_relative(parser)
 
     parser = add_command(commands, check)
     add_manifest(parser, nargs="+")
@@ -59,6 +57,12 @@ def add_commands(commands: Any) -> None:
     add_scheduler(parser)
 
 
+def _add_relative(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--relative", action="store_true", help="store paths relative to the file, so that the folder can travel"
+    )
+
+
 def _named_pattern(text: str) -> tuple[str, str]:
     column, _, pattern = text.partition("=")
     if not column or not pattern:
@@ -68,11 +72,15 @@ def _named_pattern(text: str) -> tuple[str, str]:
 
 def build(arguments: Namespace) -> None:
     """Pair the images in a folder, and save the manifest."""
-    patterns = dict(arguments.pattern) if arguments.pattern else None
-    if patterns and len(patterns) < len(arguments.pattern):
-        raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
-    options = {name: getattr(arguments, name) for name in ("shuffle", "seed", "strict")}
-    _save(sl.build_manifest(arguments.folder, patterns, **options), arguments.output, arguments.relative)
+    patterns = None
+    if arguments.pattern:
+        patterns = dict(arguments.pattern)
+        if len(patterns) < len(arguments.pattern):
+            raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
+    df = sl.build_manifest(
+        arguments.folder, patterns, shuffle=arguments.shuffle, seed=arguments.seed, strict=arguments.strict
+    )
+    _save(df, arguments.output, arguments.relative)
 
 
 def split(arguments: Namespace) -> None:
@@ -83,9 +91,12 @@ def split(arguments: Namespace) -> None:
     stem, extension = _stem_and_extension(arguments.manifest)
     names = _SPLIT_NAMES.get(count, range(1, count + 1))
     outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
-    if not len(set(map(storage.absolute, outputs))) == len(outputs) == count:
+    distinct = {storage.absolute(output) for output in outputs}
+    if len(outputs) != count or len(distinct) != count:
         raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
-    group = ... if arguments.group is None else arguments.group or None
+    group = arguments.group
+    if group is None:
+        group = ...
     parts = sl.split_manifest(
         open_manifest(arguments), arguments.fractions, group=group, stratify=arguments.stratify, seed=arguments.seed
     )
@@ -97,12 +108,14 @@ def _stem_and_extension(path: str) -> tuple[str, str]:
     if os.path.isdir(path):  # Its whole name, also for `cad.v2` and `.`.
         return os.path.join(os.path.dirname(os.path.normpath(path)), os.path.basename(os.path.abspath(path))), ".pkl"
     stem, extension = os.path.splitext(path.rstrip("/\\"))
-    return stem, extension if extension.lower() in (".csv", ".parquet") else ".pkl"
+    if extension.lower() in (".csv", ".parquet"):
+        return stem, extension
+    return stem, ".pkl"
 
 
 def _save(df: Any, path: str, relative: bool) -> None:
     from ..errors import without_credentials
-    from ..manifest.groups import part_columns
+    from ..manifest import part_columns
 
     sl.save_manifest(df, path, relative=relative)
     counts = [f"{len(df):,} rows"]
@@ -118,14 +131,19 @@ def check(arguments: Namespace) -> int:
     splits = {path: open_manifest(arguments, path) for path in arguments.manifest}
     if arguments.clean and len(splits) > 1:
         raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
+    manifests: Any = splits
+    if len(splits) == 1:
+        manifests = splits[arguments.manifest[0]]
     with executor_of(arguments) as executor:
-        report = sl.check_manifest(splits if len(splits) > 1 else splits.popitem()[1], executor=executor)
-    print(json.dumps(report.to_dict(), indent=1) if arguments.json else report)
+        report = sl.check_manifest(manifests, executor=executor)
+    _print(report, arguments.json)
     if arguments.html:
         report.save(arguments.html)
     if arguments.clean:
         sl.save_manifest(report.clean(), arguments.clean)
-    return 0 if report.ok else 1
+    if report.ok:
+        return 0
+    return 1
 
 
 def stats(arguments: Namespace) -> None:
@@ -133,4 +151,11 @@ def stats(arguments: Namespace) -> None:
     df = open_manifest(arguments)
     with executor_of(arguments) as executor:
         figures = sl.manifest_stats(df, executor=executor)
-    print(json.dumps(figures.to_dict(), indent=1) if arguments.json else figures)
+    _print(figures, arguments.json)
+
+
+def _print(result: sl.Report | sl.Stats, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=1))
+    else:
+        print(result)

@@ -66,7 +66,11 @@ def _sides(text: str) -> list[int]:
 
 def size_of(arguments: Namespace) -> Any:
     sides = [side for group in arguments.size or () for side in group]
-    return (sides[0] if len(sides) == 1 else tuple(sides)) or None
+    if not sides:
+        return None
+    if len(sides) == 1:
+        return sides[0]
+    return tuple(sides)
 
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
@@ -74,13 +78,29 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
 
     fields: list[Any] = []
     for text in arguments.field or map(str, path_columns(df)):
-        column, _, kind = text.rpartition(":") if text not in df.columns and ":" in text else (text, "", "")
-        kind = kind or ("mask" if "mask" in column.lower() else "grayscale" if "wireframe" in column.lower() else "rgb")
-        resize = "auto" if arguments.resize == "lines" and kind != "grayscale" else arguments.resize
-        fields.append(sl.Mask(column) if kind == "mask" else sl.Image(column, kind, resize=resize))
+        column, kind = text, ""
+        if ":" in text and text not in df.columns:
+            column, _, kind = text.rpartition(":")
+        fields.append(_field(column, kind or _kind_by_name(column), arguments.resize))
     if not fields:
         raise sl.ManifestError(f"No column holds image paths among {list(df.columns)}. Name one with --field.")
     return fields
+
+
+def _kind_by_name(column: str) -> str:
+    if "mask" in column.lower():
+        return "mask"
+    if "wireframe" in column.lower():
+        return "grayscale"
+    return "rgb"
+
+
+def _field(column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
+    if kind == "mask":
+        return sl.Mask(column)
+    if resize == "lines" and kind != "grayscale":
+        resize = "auto"
+    return sl.Image(column, kind, resize=resize)
 
 
 def add_scheduler(parser: ArgumentParser) -> None:

@@ -52,9 +52,14 @@ def bench(arguments: Namespace) -> None:
     from ..timing import time_loading
 
     df = options.open_manifest(arguments)
-    transforms: list[Any] = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()] if arguments.augment else []
+    transforms: list[Any] = []
+    if arguments.augment:
+        transforms = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()]
     timing = time_loading(df, options.fields_of(arguments, df), options.size_of(arguments), transforms, arguments.rows)
-    print(json.dumps(dataclasses.asdict(timing), indent=1) if arguments.json else timing)
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(timing), indent=1))
+    else:
+        print(timing)
 
 
 def demo(arguments: Namespace) -> None:

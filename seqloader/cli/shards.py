@@ -49,8 +49,8 @@ def pack(arguments: Namespace) -> None:
     assert metadata
     megabytes = sum(shard.size for shard in metadata.shards) / 1e6
     codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
-    place = without_credentials(arguments.output)
-    print(f"Wrote {place}: {len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB; {codecs}.")
+    destination = without_credentials(arguments.output)
+    print(f"Wrote {destination}: {len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB; {codecs}.")
 
 
 def inspect(arguments: Namespace) -> None:
@@ -65,8 +65,12 @@ def inspect(arguments: Namespace) -> None:
     table = [("key", "type", "size", "records")]
     for key, facts in summary["keys"].items():
         sizes = " to ".join(f"{size:,}" for size in sorted({facts["smallest"], facts["largest"]}))
-        unit = "values" if {"float", "int64"} & set(facts["types"]) else "bytes"
-        name = key if key.isprintable() else repr(key)
+        unit = "bytes"
+        if {"float", "int64"} & set(facts["types"]):
+            unit = "values"
+        name = key
+        if not key.isprintable():
+            name = repr(key)
         table.append((name, ", ".join(facts["types"]), f"{sizes} {unit}", f"{facts['records']:,}"))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -14,7 +14,8 @@ from ..errors import ConfigError, require_count
 from .parts import CLASSES
 from .render import render
 
-_SMALLEST_SIZE, _LARGEST_SIZE = 16, 2048
+_SMALLEST_SIZE = 16
+_LARGEST_SIZE = 2048
 _GOLDEN_ANGLE = 137.5078  # steps of it spread any number of views evenly, and never repeat one
 
 
@@ -27,18 +28,27 @@ def draw_parts(
     size: int = 96,
     seed: int = 0,
 ) -> str:
-    """Draw `parts` parts of each of `classes` classes from `angles` sides, and return the folder's full path.
+    """Draw the built-in parts, and return the full path of their folder.
 
     Each view is an RGB render in `Class/model/Angle N/name.png` and a gray wireframe, dark on white, in
     `Class/wireframe/Angle N/name.png`, both `size` pixels square. A picture depends on its name, `size` and
     `seed` alone. Files of the same names are replaced, and others are left.
+
+    Args:
+        folder: the folder or URL to draw into.
+        classes: how many of the 8 built-in classes to draw.
+        parts: the number of parts in each class.
+        angles: the number of views of each part.
+        size: the height and width of each picture, from 16 to 2048.
+        seed: picks the parts' dimensions, colours and views.
     """
     if require_count("classes", classes) > len(CLASSES):
         raise ConfigError(f"classes is {classes}, but {len(CLASSES)} are built in. Ask for more parts instead.")
     if require_count("size", size, _SMALLEST_SIZE) > _LARGEST_SIZE:
         raise ConfigError(f"size must be at most {_LARGEST_SIZE}, but is {size}.")
     parts, angles = require_count("parts", parts), require_count("angles", angles)
-    seed, root = require_count("seed", seed, 0), storage.absolute(folder)
+    seed = require_count("seed", seed, 0)
+    root = storage.absolute(folder)
 
     with progress_bar("Drawing parts", classes * parts * angles, "views") as bar:
         for (kind, name), part in product(enumerate(list(CLASSES)[:classes]), range(1, parts + 1)):

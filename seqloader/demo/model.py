@@ -13,7 +13,10 @@ from ..errors import require_count
 def small_unet(filters: int = 12) -> keras.Model:
     """An uncompiled model from RGB in [0, 1] to one channel in [0, 1], of the same height and width.
 
-    It takes pictures of any size whose sides are multiples of 4. `filters` is the width of its first level.
+    It takes pictures of any size whose sides are multiples of 4.
+
+    Args:
+        filters: the number of channels in its first level.
     """
     filters = require_count("filters", filters)
     render = keras.Input((None, None, 3), name="render")

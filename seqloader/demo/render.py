@@ -61,16 +61,15 @@ def _nearest_faces(faces: list[Face], normals: np.ndarray, camera: np.ndarray, s
     steps = np.arange(side, dtype=np.float32)
     for index in np.flatnonzero(normals[:, 2] > 1e-3):
         loops = [loop @ projection + offset for loop in faces[index].loops]
-        (left, top, far), (right, bottom, near) = loops[0].min(axis=0).tolist(), loops[0].max(axis=0).tolist()
+        left, top, far = loops[0].min(axis=0).tolist()
+        right, bottom, near = loops[0].max(axis=0).tolist()
         rows, columns = slice(int(top), int(bottom) + 2), slice(int(left), int(right) + 2)
         inside = np.zeros(nearest[rows, columns].shape, np.uint8)
         outlines = [(loop[:, :2] - (columns.start, rows.start)) * 2**_SUBPIXEL_BITS for loop in loops]
         cv2.fillPoly(inside, [outline.round().astype(np.int32) for outline in outlines], 1, shift=_SUBPIXEL_BITS)
 
-        (x, y, z), (slope_x, slope_y) = (
-            loops[0][0].tolist(),
-            (normals[index, :2] / normals[index, 2]).tolist(),
-        )
+        x, y, z = loops[0][0].tolist()
+        slope_x, slope_y = (normals[index, :2] / normals[index, 2]).tolist()
         plane = z - slope_x * (steps[columns] - x) - slope_y * (steps[rows, None] - y)
         # Samples on the border lie just outside the face, where a steep plane is far from it.
         height = np.minimum(np.maximum(plane, far), near)

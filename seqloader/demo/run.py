@@ -10,8 +10,7 @@ from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
 from ..images.kernels import png_decoder
-from ..manifest import build_manifest, save_manifest, split_manifest
-from ..manifest.groups import group_codes
+from ..manifest import build_manifest, group_codes, save_manifest, split_manifest
 from ..transforms import RandomCrop
 from .drawing import draw_parts
 from .score import line_f1
@@ -21,12 +20,13 @@ if TYPE_CHECKING:
 
 # The model trains on a fixed number of small windows, so that it takes the same time on any folder.
 _ROWS_PER_EPOCH = 480
-_MOST_HELD_OUT_ROWS = 96
+_MAX_HELD_OUT_ROWS = 96
 _WINDOW = 64
 _BATCH_SIZE = 8
 _SHOWN_ROWS = 8
 _LEARNING_RATE = 5e-3
-_SMALLEST_SIZE, _LARGEST_SIZE = 16, 1024
+_SMALLEST_SIZE = 16
+_LARGEST_SIZE = 1024
 _SEED = 0
 
 
@@ -40,12 +40,16 @@ def run_demo(
 ) -> float:
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
 
-    `data` is a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into
-    `output/parts`. The manifest goes into `manifests`, as `demo.pkl` or `demo_FOLDER.pkl`, and a picture of
-    render, target and prediction into `output/predictions.png`. Pictures are read at `size` pixels square.
+    Args:
+        data: a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into `output/parts`.
+        output: the folder that gets `predictions.png`, a picture of render, target and prediction.
+        manifests: the folder that gets the manifest, as `demo.pkl` or `demo_FOLDER.pkl`.
+        epochs: the number of epochs to train for.
+        size: the height and width at which pictures are read, a multiple of 4 from 16 to 1024.
     """
     epochs = require_count("epochs", epochs)
-    if require_count("size", size, _SMALLEST_SIZE) % 4 or size > _LARGEST_SIZE:
+    size = require_count("size", size, _SMALLEST_SIZE)
+    if size % 4 != 0 or size > _LARGEST_SIZE:
         raise ConfigError(f"size must be a multiple of 4 up to {_LARGEST_SIZE}, such as 128, but is {size}.")
     output, manifests = storage.absolute(output), storage.absolute(manifests)
 
@@ -67,14 +71,15 @@ def run_demo(
 def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     if len(df) < 2:
         raise ManifestError("The demo needs a pair to train on and a pair to hold out, but found one. Add more.")
-    if group_codes(df[["Class", "Name"]]).any():
+    part_count = group_codes(df[["Class", "Name"]]).max() + 1
+    if part_count > 1:
         train, held_out = split_manifest(df, (0.8, 0.2), seed=_SEED)
         _say(f"Split by part: {len(train):,} pairs to train on, {len(held_out):,} held out")
     else:
         train, held_out = split_manifest(df, (0.8, 0.2), group=None, seed=_SEED)
         _say(f"There is only one part, so {len(held_out):,} of its views are held out, not whole parts")
-    if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MOST_HELD_OUT_ROWS:
-        train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MOST_HELD_OUT_ROWS)
+    if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MAX_HELD_OUT_ROWS:
+        train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MAX_HELD_OUT_ROWS)
         _say(f"To stay short, the demo uses a random {len(train)} and {len(held_out)} of them")
     return train, held_out
 

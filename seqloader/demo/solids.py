@@ -49,12 +49,16 @@ def extrude(border: Outline, start: float, end: float, *holes: Outline, axis: st
         return np.column_stack([points, np.full(len(points), height)])[:, order]
 
     def walls(outline: Outline, is_hole: bool) -> Iterator[Face]:
-        points = outline.points[::-1] if is_hole else outline.points
+        points = outline.points
+        if is_hole:
+            points = points[::-1]
         steps = np.roll(points, -1, axis=0) - points
         normals = placed(steps[:, ::-1] * [1, -1] / np.hypot(*steps.T)[:, None], 0)
         low, high = placed(points, start), placed(points, end)
         quads = np.stack([low, np.roll(low, -1, axis=0), np.roll(high, -1, axis=0), high], axis=1)
-        curve = object() if outline.smooth else None
+        curve = None
+        if outline.smooth:
+            curve = object()
         return (Face([quad], normal, curve) for quad, normal in zip(quads, normals, strict=True))
 
     faces = [

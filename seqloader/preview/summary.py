@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from html import escape
+import pandas as pd
 
 from ..errors import SeqloaderError
 from ..loader import Loader
 from ..loader.state import describe
+from ..markup import NO_FORMULAS, escaped, html_table
 
 
 def summary_text(name: str, loader: Loader) -> str:
@@ -15,13 +16,9 @@ def summary_text(name: str, loader: Loader) -> str:
 
 
 def summary_html(name: str, loader: Loader) -> str:
-    rows = "".join(
-        "<tr>" + "".join(f'<td style="text-align:left">{escape(cell)}</td>' for cell in cells) + "</tr>"
-        for cells in _fields(loader)
-    )
-    headline = f"<p><b>{escape(name)}</b>: {escape(_headline(loader))}</p>"
-    # The classes stop Jupyter from reading text between dollar signs as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{headline}<table>{rows}</table></div>'
+    table = html_table(pd.DataFrame(_fields(loader), columns=["role", "field", "batch"], dtype=object))
+    headline = f"<p><b>{escaped(name)}</b>: {escaped(_headline(loader))}</p>"
+    return f'<div class="{NO_FORMULAS}">{headline}{table}</div>'
 
 
 def _headline(loader: Loader) -> str:

@@ -1,0 +1,67 @@
+"""Users' text, made safe for a page, a terminal and JSON."""
+
+from __future__ import annotations
+
+import html
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_LONGEST_TEXT = 1000
+# Without these classes, Jupyter would typeset the text between dollar signs as a formula.
+NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters, and the bytes of a file name that is not UTF-8, spelled out."""
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return ascii(character)[1:-1]
+
+
+def _shortened(value: object) -> str:
+    text = str(value)
+    if len(text) > _LONGEST_TEXT:
+        text = text[:_LONGEST_TEXT] + "…"
+    return printable(text)
+
+
+def escaped(value: object) -> str:
+    return html.escape(_shortened(value))
+
+
+def html_table(df: pd.DataFrame, max_rows: int | None = None) -> str:
+    """The first `max_rows` rows, or all, as a table in which every cell and column name stays text."""
+    texts = df.iloc[:max_rows].astype(object).map(_shortened).rename(columns=_shortened)
+    table: str = texts.to_html(index=False, escape=True, border=0, classes=NO_FORMULAS)
+    if len(texts) < len(df):
+        table += f"<p>… and {len(df) - len(texts):,} more.</p>"
+    return table
+
+
+def html_notes(notes: list[str]) -> str:
+    if not notes:
+        return ""
+    items = "".join(f"<li>{escaped(note)}</li>" for note in notes)
+    return f'<ul class="{NO_FORMULAS}">{items}</ul>'
+
+
+def json_records(df: pd.DataFrame) -> list[dict[str, Any]]:
+    """A dict for each row, of values that strict JSON can hold."""
+    names = [str(name) for name in df.columns]
+    return [dict(zip(names, map(_json_value, row), strict=True)) for row in df.itertuples(index=False)]
+
+
+def _json_value(value: Any) -> Any:
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    return str(value)
