@@ -21,35 +21,66 @@ def without_credentials(text: str) -> str:
     return _URL_QUERY.sub(r"\1?***", _URL_LOGIN.sub("***@", text))
 
 
+def _masked(path: str | None) -> str | None:
+    if path is None:
+        return None
+    return without_credentials(path)
+
+
 def _one_line(message: str) -> str:
     # Keras buries an error in a long traceback and shows only its first line at the top.
     return without_credentials(" ".join(message.splitlines()))
 
 
 class SeqloaderError(Exception):
-    """The base of every error that seqloader raises. The message is one line, and the error pickles."""
+    """The base of every error that seqloader raises. It can be pickled.
+
+    Args:
+        message: What went wrong. It is joined into one line, and the login and query of any URL in it are masked.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(_one_line(message))
 
 
 class ConfigError(SeqloaderError, ValueError):
-    """An argument is wrong, or does not fit the data."""
+    """An argument is wrong, or does not fit the data.
+
+    The message says what was passed and what to pass instead. It is also a `ValueError`.
+    """
 
 
 class ManifestError(SeqloaderError, ValueError):
-    """A manifest cannot be built, read, saved or used."""
+    """A manifest cannot be built, read, saved or used.
+
+    The message names the cause and a remedy. It is also a `ValueError`.
+    """
 
 
 class StorageError(SeqloaderError, OSError):
-    """The disk, mount or server failed, also after retries. The data may be fine."""
+    """The disk, mount or server failed, also after retries.
+
+    The data may be fine, so `on_error="replace"` never replaces a row for it. It is also an `OSError`.
+    """
 
     def at(self, *, row: int, column: str, path: str | None = None) -> StorageError:
+        """A copy of this error that starts with the `row` and `column`. The message has the `path` already."""
         return StorageError(f"Row {row}, column {column!r}: {self}")
 
 
 class SampleError(SeqloaderError):
-    """One file or record cannot be used. `row`, `column` and `path` say which, as far as they are known."""
+    """One file or record cannot be used.
+
+    Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
+
+    Args:
+        cause: What is wrong, in words that follow the path, such as "is empty".
+        remedy: What to do about it, as a sentence.
+        kind: The kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
+        path: The file or shard.
+        row: The row of the manifest.
+        column: The column of the manifest.
+    """
 
     def __init__(
         self,
@@ -61,36 +92,62 @@ class SampleError(SeqloaderError):
         row: int | None = None,
         column: str | None = None,
     ) -> None:
-        self.cause, self.remedy, self.kind = cause, remedy, kind
-        self.path, self.row, self.column = path and without_credentials(path), row, column
+        self.cause = cause
+        self.remedy = remedy
+        self.kind = kind
+        self.path = _masked(path)
+        self.row = row
+        self.column = column
         super().__init__(str(self))
 
     def __str__(self) -> str:
-        place = [] if self.row is None else [f"row {self.row}"]
-        place += [] if self.column is None else [f"column {self.column!r}"]
-        prefix = ", ".join(place) + ": " if place else ""
-        subject = "" if self.path is None else f"{self.path} "
-        return _one_line(f"{prefix[:1].upper()}{prefix[1:]}{subject}{self.cause}. {self.remedy}".strip())
+        location = []
+        if self.row is not None:
+            location.append(f"row {self.row}")
+        if self.column is not None:
+            location.append(f"column {self.column!r}")
+        message = f"{self.cause}. {self.remedy}"
+        if self.path is not None:
+            message = f"{self.path} {message}"
+        if location:
+            prefix = ", ".join(location)
+            message = f"{prefix[0].upper()}{prefix[1:]}: {message}"
+        return _one_line(message.strip())
 
     def at(self, *, path: str | None = None, row: int | None = None, column: str | None = None) -> SampleError:
-        """Fill in what the code that raised the error could not know."""
-        self.path = path and without_credentials(path) if self.path is None else self.path
-        self.row = row if self.row is None else self.row
-        self.column = column if self.column is None else self.column
+        """Fill in what the code that raised the error could not know, and return the same error.
+
+        Args:
+            path: The file or shard.
+            row: The row of the manifest.
+            column: The column of the manifest.
+        """
+        if self.path is None:
+            self.path = _masked(path)
+        if self.row is None:
+            self.row = row
+        if self.column is None:
+            self.column = column
         self.args = (str(self),)
         return self
 
 
 class ShardError(SampleError):
-    """A TFRecord file, or its set, is damaged, incomplete or not what it should be."""
+    """A TFRecord file, or its set, is damaged, incomplete or not what it should be.
+
+    It has the arguments and attributes of `SampleError`, and `path` names the shard or its folder.
+    """
 
 
 class SeqloaderWarning(UserWarning):
-    """Something was left out, repeated or assumed, and you should know."""
+    """Something was left out, repeated or assumed, and you should know.
+
+    To stop at any of them, call `warnings.simplefilter("error", SeqloaderWarning)`.
+    """
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the nearest line outside this package."""
+    """Warn with `message`, pointing at the nearest line outside this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         level, frame = level + 1, frame.f_back
@@ -110,18 +167,36 @@ class WarnOnce:
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
-    """The first few items as text for a message."""
+    """The first `most` of `items`, as text for a message."""
     first = list(islice(items, most + 1))
     shown = ", ".join(repr(item) for item in first[:most])
-    return f"{shown}, ..." if len(first) > most else shown or "none"
+    if len(first) > most:
+        return f"{shown}, ..."
+    if not shown:
+        return "none"
+    return shown
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Raise a `ConfigError` unless an argument is one of its choices.
+
+    Args:
+        name: The argument's name, for the message.
+        value: What was passed.
+        choices: The allowed values.
+    """
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ConfigError(f"{name}={value!r} is unknown. Pass one of {listed(choices)}.")
 
 
 def require_count(name: str, value: object, least: int = 1) -> int:
+    """An argument as an `int`, or a `ConfigError` if it is no whole number or is too small.
+
+    Args:
+        name: The argument's name, for the message.
+        value: What was passed.
+        least: The smallest allowed value.
+    """
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ConfigError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
     return int(value)

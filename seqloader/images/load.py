@@ -27,7 +27,20 @@ def load_image(
     part: str | None = None,
     exif: bool = True,
 ) -> np.ndarray:
-    """Read one image as `(height, width, channels)`, exactly as an `Image` field with these settings does."""
+    """Read one image as `(height, width, channels)`, exactly as an `Image` field with these settings does.
+
+    Args:
+        path: A local path or a URL. The format is told by the content.
+        color_mode: "rgb", "grayscale" or "rgba".
+        size: `(height, width)` to resize to. None keeps the picture's own size.
+        dtype: "float32", "uint8" or "uint16". Values are scaled by bit depth.
+        value_range: The values of black and white in float32.
+        resize: The filter: "auto", "area", "bilinear", "nearest", or "lines", which keeps thin lines.
+        fit: What to do when the proportions differ from those of `size`: "stretch", "pad" or "crop".
+        background: The colour behind transparent pixels and in the padding: a name, a gray level or an RGB triple.
+        part: "left" or "right" reads that half of the picture.
+        exif: Whether to turn the picture upright by its EXIF orientation.
+    """
     require_choice("color_mode", color_mode, CHANNELS)
     settings = PixelSettings(color_mode, parse_size(size), fit, part, exif, resize, parse_background(background))
     dtype = parse_dtype(dtype)

@@ -15,6 +15,7 @@ UNIT_RANGE = (0.0, 1.0)
 
 
 def parse_dtype(dtype: Any, choices: tuple[str, ...] = ("float32", "uint8", "uint16")) -> str:
+    """The name of a user's `dtype`, or a `ConfigError` if it is not among `choices`."""
     try:
         name = np.dtype(dtype).name
     except TypeError:
@@ -24,6 +25,7 @@ def parse_dtype(dtype: Any, choices: tuple[str, ...] = ("float32", "uint8", "uin
 
 
 def parse_value_range(value_range: Any, dtype: str) -> tuple[float, float]:
+    """A user's `value_range` as two floats, or a `ConfigError` if it is malformed or does not suit `dtype`."""
     try:
         low, high = (float(end) for end in value_range)
     except (TypeError, ValueError):
@@ -36,7 +38,13 @@ def parse_value_range(value_range: Any, dtype: str) -> tuple[float, float]:
 
 
 def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, float] = UNIT_RANGE) -> None:
-    """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range."""
+    """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range.
+
+    Args:
+        out: The array to fill, in the dtype that the model gets.
+        pixels: Pixels in their stored dtype.
+        value_range: The values of black and white, if `out` is float.
+    """
     if out.dtype.kind == "f":
         low, high = value_range
         _divide_and_add(out, pixels, np.float32(white_level(pixels.dtype) / (high - low)), np.float32(low))

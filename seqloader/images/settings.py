@@ -42,17 +42,23 @@ class PixelSettings:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> PixelSettings:
+        """The settings from `values` as JSON gives them back, with lists in place of tuples."""
         return cls(**{name: _as_tuples(value) for name, value in values.items()})
 
 
 def _as_tuples(value: Any) -> Any:
-    return tuple(_as_tuples(item) for item in value) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return tuple(_as_tuples(item) for item in value)
+    return value
 
 
 def parse_size(size: Any) -> Size | None:
+    """A user's `size`, which is one side or two, as `(height, width)`."""
     if size is None:
         return None
-    sides = (size, size) if isinstance(size, int | np.integer) else size
+    sides = size
+    if isinstance(size, int | np.integer):
+        sides = (size, size)
     if not isinstance(sides, tuple | list | np.ndarray) or len(sides) != 2:
         raise ConfigError(f"size must be (height, width), but is {size!r}.")
     return require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
@@ -63,7 +69,9 @@ def parse_background(background: Any) -> Color:
     from PIL import ImageColor
 
     try:
-        levels = ImageColor.getrgb(background)[:3] if isinstance(background, str) else background
+        levels = background
+        if isinstance(background, str):
+            levels = ImageColor.getrgb(background)[:3]
         red, green, blue = (require_count("", level, 0) for level in np.broadcast_to(levels, 3).tolist())
         if max(red, green, blue) <= 255:
             return red, green, blue

@@ -16,8 +16,16 @@ _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in 
 
 
 def decode(data: tf.Tensor, deep: bool, as_ids: bool) -> tf.Tensor:
-    """An image file as (H, W, C), in uint16 if `deep`."""
-    dtype = tf.uint16 if deep else tf.uint8
+    """An image file as (H, W, C) pixels.
+
+    Args:
+        data: The file's bytes.
+        deep: Whether to decode to uint16 rather than uint8.
+        as_ids: Whether to give the stored numbers of a mask rather than colours.
+    """
+    dtype = tf.uint8
+    if deep:
+        dtype = tf.uint16
     if as_ids:
         return _decode_ids(data, dtype)
     return tf.cond(
@@ -52,20 +60,28 @@ def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
 
 
 def _channels(pixels: tf.Tensor) -> Any:
-    return pixels.shape[-1] or tf.shape(pixels)[-1]
+    if pixels.shape[-1]:
+        return pixels.shape[-1]
+    return tf.shape(pixels)[-1]
 
 
-def _either(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
+def _static_cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
     """Like `tf.cond`, but a branch that static shapes rule out is never built."""
-    if isinstance(condition, bool):
-        return if_so() if condition else if_not()
+    if condition is True:
+        return if_so()
+    if condition is False:
+        return if_not()
     return tf.cond(condition, if_so, if_not)
 
 
 def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    """Decoded `pixels` in the colour mode and size that `settings` ask for, as `images.prepare` gives them."""
     if settings.part:
-        pixels = tf.split(pixels, 2, axis=1)[settings.part == "right"]
-    return _mask(pixels, settings) if settings.color_mode == MASK else _image(pixels, settings)
+        left, right = tf.split(pixels, 2, axis=1)
+        pixels = {"left": left, "right": right}[settings.part]
+    if settings.color_mode == MASK:
+        return _mask(pixels, settings)
+    return _image(pixels, settings)
 
 
 def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -79,7 +95,9 @@ def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
 
 def _gray(levels: tf.Tensor) -> tf.Tensor:
-    return _either(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True))
+    return _static_cond(
+        _channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True)
+    )
 
 
 def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -87,20 +105,23 @@ def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     levels = tf.cast(pixels, tf.float32)
     has_alpha = _channels(levels) % 2 == 0
 
-    def on(background: list[float]) -> tf.Tensor:
+    def composite_on(background: list[float]) -> tf.Tensor:
         alpha = levels[..., -1:] / white
-        return _either(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
+        return _static_cond(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
 
     if settings.color_mode == "rgba":
-        alpha = _either(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
+        alpha = _static_cond(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
         alpha = _resized(alpha, settings)
-        colors = _resized(on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
+        colors = _resized(composite_on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
     else:
-        colors = on([level * white / 255 for level in settings.background])
-        colors = _gray(colors) if settings.color_mode == "grayscale" else colors
+        colors = composite_on([level * white / 255 for level in settings.background])
+        if settings.color_mode == "grayscale":
+            colors = _gray(colors)
         result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])
-    return result if pixels.dtype.is_floating else tf.saturate_cast(tf.floor(result + 0.5), pixels.dtype)
+    if pixels.dtype.is_floating:
+        return result
+    return tf.saturate_cast(tf.floor(result + 0.5), pixels.dtype)
 
 
 def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -117,9 +138,12 @@ def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
 
 def scale(pixels: tf.Tensor, dtype: str, value_range: tuple[float, float]) -> tf.Tensor:
+    """`pixels` in `dtype`, scaled by bit depth. For float32, `value_range` holds the values of black and white."""
     if dtype != "float32":
         return tf.image.convert_image_dtype(pixels, dtype)
     low, high = value_range
     divisor = white_level(np.dtype(pixels.dtype.as_numpy_dtype)) / (high - low)
     scaled = tf.cast(pixels, tf.float32) / divisor
-    return scaled + low if low else scaled
+    if low != 0:
+        scaled += low
+    return scaled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,12 +40,25 @@ class StoredColumn:
 
     @property
     def keys(self) -> list[str]:
-        return [self.key, self.key + _EXACT] if self.kind == "float" else [self.key]
+        """The keys of the features that hold this column."""
+        if self.kind == "float":
+            return [self.key, self.key + _EXACT]
+        return [self.key]
 
     def encode(self, cells: pd.Series) -> list[dict[str, Feature]]:
+        """The features of each of `cells`."""
         missing = cells.isna().tolist()
-        values = cells.array.asi8.tolist() if self.kind == "time" else cells.tolist()
-        return [self._features([] if gap else [value]) for value, gap in zip(values, missing, strict=True)]
+        if self.kind == "time":
+            values = cells.array.asi8.tolist()
+        else:
+            values = cells.tolist()
+        features = []
+        for value, is_missing in zip(values, missing, strict=True):
+            if is_missing:
+                features.append(self._features([]))
+            else:
+                features.append(self._features([value]))
+        return features
 
     def _features(self, values: list[Any]) -> dict[str, Feature]:
         if self.kind == "float":
@@ -62,7 +76,7 @@ class StoredColumn:
         """The column, from a table with a list column for each of its keys."""
         values = single_values(table[self.keys[-1]])
         if self.kind == "array":
-            return object_series([data and parse_tensor(data) for data in values.to_pylist()])
+            return _converted(values, _array_cell)
         if self.kind == "time":
             return _times(values, pd.api.types.pandas_dtype(self.dtype))
         if self.kind == "float":
@@ -74,13 +88,22 @@ class StoredColumn:
             cells = values.to_pandas(integer_object_nulls=True)
         if self.categories is not None:
             categories = pd.Index(self.categories)
-            cells = cells.astype(bool) if categories.dtype == bool and not cells.hasnans else cells
+            if categories.dtype == bool and not cells.hasnans:
+                cells = cells.astype(bool)
             return cells.astype(pd.CategoricalDtype(categories, self.ordered))
-        # "str" is this version of pandas' own choice for text, which `text_series` has made already.
-        return cells if self.dtype == "str" else cells.astype(self.dtype)
+        if self.dtype == "str":  # This version of pandas' own choice for text, which `text_series` has made already.
+            return cells
+        return cells.astype(self.dtype)
 
 
 def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
+    """How to store a column, or a `ManifestError` if it cannot be stored.
+
+    Args:
+        name: Its name in the manifest.
+        key: The key of its feature in each record.
+        cells: All of its values.
+    """
     if isinstance(cells.dtype, pd.CategoricalDtype):
         categories = cells.cat.categories
         kind = _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(categories))
@@ -95,10 +118,26 @@ def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
         raise _unstorable(name, max(present, key=abs))
     if kind is None and all(isinstance(cell, str | os.PathLike) for cell in present):
         kind = "text"
-    for cell in present if kind is None else ():
-        if not _is_number_array(cell):
-            raise _unstorable(name, cell)
-    return StoredColumn(name, key, kind or "array", str(cells.dtype))
+    if kind is None:
+        kind = "array"
+        for cell in present:
+            if not _is_number_array(cell):
+                raise _unstorable(name, cell)
+    return StoredColumn(name, key, kind, str(cells.dtype))
+
+
+def _array_cell(data: bytes) -> np.ndarray | bytes | None:
+    if not data:
+        return data
+    return parse_tensor(data)
+
+
+def _converted(values: pa.Array, convert: Callable[[bytes], Any]) -> pd.Series:
+    cells = values.to_pylist()
+    for row, data in enumerate(cells):
+        if data is not None:
+            cells[row] = convert(data)
+    return object_series(cells)
 
 
 def _is_number_array(cell: Any) -> bool:
@@ -126,17 +165,21 @@ def single_values(lists: pa.ChunkedArray) -> pa.Array:
     """The one value of each list, or null where it has none."""
     present = pc.list_value_length(lists).to_numpy() > 0
     values = pc.list_flatten(lists).combine_chunks()
-    return values if present.all() else values.take(pa.array(present.cumsum() - 1, mask=~present))
+    if present.all():
+        return values
+    return values.take(pa.array(present.cumsum() - 1, mask=~present))
 
 
 def text_series(values: pa.Array, errors: str) -> pd.Series:
+    """Binary `values` as UTF-8 text, with `errors` as in `bytes.decode`."""
     try:
         return values.cast(pa.large_string()).to_pandas()
     except pa.ArrowInvalid:
-        return object_series([data if data is None else data.decode("utf-8", errors) for data in values.to_pylist()])
+        return _converted(values, lambda data: data.decode("utf-8", errors))
 
 
 def object_series(cells: list[Any]) -> pd.Series:
+    """A column with one object for each of `cells`, even where they are arrays of one shape."""
     return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object)
 
 
@@ -144,7 +187,9 @@ def foreign_column(lists: pa.ChunkedArray) -> pd.Series:
     """A feature of another writer as a column: single numbers, text, tensors, or else arrays."""
     is_bytes = pa.types.is_large_binary(lists.type.value_type)
     if pc.max(pc.list_value_length(lists)).as_py() > 1:
-        dtype = object if is_bytes else lists.type.value_type.to_pandas_dtype()
+        dtype = object
+        if not is_bytes:
+            dtype = lists.type.value_type.to_pandas_dtype()
         return object_series([np.array(values, dtype) for values in lists.to_pylist()])
     values = single_values(lists)
     if not is_bytes:
@@ -152,7 +197,9 @@ def foreign_column(lists: pa.ChunkedArray) -> pd.Series:
     if parse_tensor(values[0].as_py() or b"") is not None:
         tensors: list[Any] = [parse_tensor(data or b"") for data in values.to_pylist()]
         if all(tensor is not None for tensor in tensors):
-            return object_series(tensors) if np.ndim(tensors[0]) else pd.Series(np.array(tensors))
+            if np.ndim(tensors[0]) == 0:
+                return pd.Series(np.array(tensors))
+            return object_series(tensors)
     try:
         return text_series(values, "strict")
     except UnicodeDecodeError:

@@ -22,14 +22,24 @@ _NUMBERED = re.compile(r"(.*?)(\d+)(-of-(\d{1,6}))(\D.*|)")
 
 
 class Shard(NamedTuple):
+    """One TFRecord file, and what its set's metadata says of it."""
+
     path: str
     stored: StoredShard | None  # None for another writer's file
 
 
 def find_shards(location: Location) -> tuple[list[Shard], Metadata | None]:
-    """The shards in reading order, and their metadata if `write_shards` wrote them."""
-    places = location if isinstance(location, list | tuple) else [location]
-    found = [pair for place in places for pair in _find(storage.absolute(place))]  # type: ignore[arg-type]
+    """The shards in reading order, and their metadata if `write_shards` wrote them.
+
+    Args:
+        location: A folder, a file or a pattern, or a list of them.
+    """
+    found = []
+    if isinstance(location, list | tuple):
+        for item in location:
+            found += _find(storage.absolute(item))
+    else:
+        found = _find(storage.absolute(location))  # type: ignore[arg-type]
     if not found:
         raise ShardError("The list of TFRecord files is empty", "Pass a folder, a pattern or some files.")
     first, metadata = found[0]
@@ -43,20 +53,23 @@ def find_shards(location: Location) -> tuple[list[Shard], Metadata | None]:
 
 
 def _content(metadata: Metadata | None) -> object:
-    return metadata and (metadata.pictures, metadata.columns)
+    if metadata is None:
+        return None
+    return metadata.pictures, metadata.columns
 
 
-def _find(place: str) -> list[tuple[Shard, Metadata | None]]:
-    place = storage.dirname(place) if storage.basename(place) == METADATA_NAME else place
-    if storage.is_file(place):
-        paths, name_pattern = [place], re.sub(r"[*?[]", r"[\g<0>]", storage.basename(place))
-    elif storage.is_folder(place):
-        if metadata := read_metadata(place):
-            return [(Shard(storage.join(place, shard.name), shard), metadata) for shard in metadata.shards]
-        paths = _without_companions([storage.join(place, name) for name in storage.list_files(place)])
+def _find(location: str) -> list[tuple[Shard, Metadata | None]]:
+    if storage.basename(location) == METADATA_NAME:
+        location = storage.dirname(location)
+    if storage.is_file(location):
+        paths, name_pattern = [location], re.sub(r"[*?[]", r"[\g<0>]", storage.basename(location))
+    elif storage.is_folder(location):
+        if metadata := read_metadata(location):
+            return [(Shard(storage.join(location, shard.name), shard), metadata) for shard in metadata.shards]
+        paths = _without_companions([storage.join(location, name) for name in storage.list_files(location)])
         name_pattern = "*"
     else:
-        paths, name_pattern = _without_companions(storage.glob(place)), storage.basename(place)
+        paths, name_pattern = _without_companions(storage.glob(location)), storage.basename(location)
 
     by_folder: dict[str, list[str]] = defaultdict(list)
     for path in sorted(paths, key=natural_key):
@@ -64,7 +77,7 @@ def _find(place: str) -> list[tuple[Shard, Metadata | None]]:
     found = [pair for folder, names in by_folder.items() for pair in _in_folder(folder, names, name_pattern)]
     if not found:
         remedy = "Pass the folder that write_shards wrote, a file, or a pattern such as 'train-*'."
-        raise ShardError("holds or matches no TFRecord file", remedy, path=place, kind="missing")
+        raise ShardError("holds or matches no TFRecord file", remedy, path=location, kind="missing")
     return found
 
 
@@ -96,10 +109,14 @@ def _check_numbering(folder: str, names: list[str], name_pattern: str) -> None:
     series: dict[tuple[str, str, int], set[int]] = defaultdict(set)
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         start, number, of, count, end = match.groups()
-        digits = len(count) if len(number) == len(count) else 1
+        digits = 1
+        if len(number) == len(count):
+            digits = len(count)
         series[f"{start}\0{of}{end}", f"0{digits}", int(count)].add(int(number))
     for (template, digits_format, total), numbers in series.items():
-        first = int(total in numbers and 0 not in numbers)
+        first = 0
+        if total in numbers and 0 not in numbers:  # This series counts from one.
+            first = 1
         absent = (number for number in range(first, first + total) if number not in numbers)
         candidates = (template.replace("\0", format(number, digits_format)) for number in absent)
         missing = [name for name in candidates if fnmatch.fnmatchcase(name, name_pattern)]

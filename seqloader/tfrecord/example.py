@@ -32,11 +32,14 @@ _TENSOR_CODES = {name: code for code, name in _TENSOR_TYPES.items()}
 
 
 class Feature(NamedTuple):
+    """One list of values in a record."""
+
     kind: str  # BYTES, FLOAT or INT64; empty for a feature that has no list at all
     values: Sequence[Any]
 
 
 def serialize_example(features: Mapping[str, Feature]) -> bytes:
+    """A `tf.train.Example` of `features`. Equal features give equal bytes."""
     message = ExampleMessage()
     for key, feature in features.items():
         getattr(message.features.feature[key], feature.kind).value.extend(feature.values)
@@ -44,6 +47,7 @@ def serialize_example(features: Mapping[str, Feature]) -> bytes:
 
 
 def parse_message(data: bytes) -> Any:
+    """A record's `data` as a protocol buffer: an Example or a SequenceExample."""
     try:
         return ExampleMessage.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -51,14 +55,20 @@ def parse_message(data: bytes) -> Any:
 
 
 def features_of(message: Any) -> dict[str, Feature]:
+    """The features of a parsed `message`, by key."""
     features = {}
     for key, feature in message.features.feature.items():
         lists = feature.ListFields()
-        features[key] = Feature(lists[0][0].name, lists[0][1].value) if lists else Feature("", ())
+        if lists:
+            descriptor, content = lists[0]
+            features[key] = Feature(descriptor.name, content.value)
+        else:
+            features[key] = Feature("", ())
     return features
 
 
 def parse_example(data: bytes) -> dict[str, Feature]:
+    """The features in a record's `data`, by key. Anything but an Example raises `ShardError`."""
     message = parse_message(data)
     if message.HasField("feature_lists"):
         lists = listed(entry.key for entry in message.feature_lists.feature_list)
@@ -71,6 +81,7 @@ def parse_example(data: bytes) -> dict[str, Feature]:
 
 
 def serialize_tensor(array: np.ndarray) -> bytes:
+    """`array` as `tf.io.serialize_tensor` writes it."""
     content = array.astype(array.dtype.newbyteorder("<")).tobytes()
     message = TensorMessage(dtype=_TENSOR_CODES[array.dtype.name], tensor_content=content)
     message.tensor_shape.SetInParent()
@@ -80,6 +91,7 @@ def serialize_tensor(array: np.ndarray) -> bytes:
 
 
 def is_tensor_type(dtype: np.dtype) -> bool:
+    """Whether `serialize_tensor` takes arrays of `dtype`."""
     return dtype.name in _TENSOR_CODES
 
 

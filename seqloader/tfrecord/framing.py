@@ -21,16 +21,26 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 def checksum(data: bytes) -> int:
+    """The masked CRC-32C of `data`, as TFRecord files store it."""
     crc = google_crc32c.value(data)
     return int((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def frame(data: bytes) -> bytes:
+    """`data` as one record of a file."""
     length = len(data).to_bytes(8, "little")
     return b"".join([_HEADER.pack(len(data), checksum(length)), data, checksum(data).to_bytes(4, "little")])
 
 
 def damage(path: str, record: int, offset: int, cause: str) -> ShardError:
+    """The error for a damaged record.
+
+    Args:
+        path: The shard, for messages.
+        record: The record's number in the shard.
+        offset: Where the record starts in the shard.
+        cause: Words that follow the path, such as "is cut off".
+    """
     return ShardError(f"{cause} at record {record}, offset {offset}", "Copy or write the shard again.", path=path)
 
 
@@ -39,7 +49,15 @@ def _has_valid_header(framed: bytes) -> bool:
 
 
 def unframe(framed: bytes, length: int, path: str, record: int, offset: int) -> tuple[bytes, int]:
-    """The data of one record, checked, and its CRC."""
+    """The data of one record, checked, and its CRC.
+
+    Args:
+        framed: The record as the file stores it.
+        length: How long its data should be.
+        path: The shard, for messages.
+        record: The record's number in the shard.
+        offset: Where the record starts in the shard.
+    """
     if len(framed) < length + FRAME_BYTES:
         raise damage(path, record, offset, "is cut off")
     data = framed[HEADER_BYTES:-4]
@@ -50,7 +68,7 @@ def unframe(framed: bytes, length: int, path: str, record: int, offset: int) -> 
 
 
 def compression(path: str) -> str:
-    """Going by the content: "GZIP", "ZLIB", or "" for a plain file."""
+    """How the file at `path` is compressed, going by its content: "GZIP", "ZLIB", or "" for not at all."""
     start = storage.read_range(path, 0, HEADER_BYTES)
     if not start or _has_valid_header(start):
         return ""
@@ -58,15 +76,16 @@ def compression(path: str) -> str:
         return "GZIP"
     if start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0:
         return "ZLIB"
-    raise _stranger(path)
+    raise _not_a_tfrecord(path)
 
 
-def _stranger(path: str) -> ShardError:
+def _not_a_tfrecord(path: str) -> ShardError:
     cause = "is not a TFRecord file, or is damaged at record 0, offset 0"
     return ShardError(cause, "Narrow the pattern so that it matches only shards.", path=path)
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of the file at `path`, in pieces of bounded length."""
     for start in range(0, size, _BLOCK_BYTES):
         yield storage.read_range(path, start, min(_BLOCK_BYTES, size - start))
 
@@ -79,7 +98,10 @@ def inflate(blocks: Iterator[bytes]) -> Iterator[bytes]:
             if stream.eof:  # GZIP files may be joined end to end.
                 stream = zlib.decompressobj(_GZIP_OR_ZLIB)
             yield stream.decompress(block, _BLOCK_BYTES)
-            block = stream.unused_data if stream.eof else stream.unconsumed_tail
+            if stream.eof:
+                block = stream.unused_data
+            else:
+                block = stream.unconsumed_tail
     yield stream.flush()
     if not stream.eof:
         raise zlib.error("the compressed stream is cut off")
@@ -101,7 +123,9 @@ def scan(blocks: Iterator[bytes], path: str) -> Iterator[bytes]:
         if len(header) < HEADER_BYTES:
             raise damage(path, record, offset, "is cut off")
         if not _has_valid_header(header):
-            raise damage(path, record, offset, "is damaged (wrong CRC)") if record else _stranger(path)
+            if record == 0:
+                raise _not_a_tfrecord(path)
+            raise damage(path, record, offset, "is damaged (wrong CRC)")
         length = _HEADER.unpack(header)[0]
         if length > MAX_RECORD_BYTES:
             cause = f"announces {length:,} bytes, past the limit of {MAX_RECORD_BYTES:,},"

@@ -33,6 +33,8 @@ _MOST_BYTES = 512
 
 @dataclass(frozen=True)
 class ShardIndex:
+    """The length, CRC and small features of each record in one shard."""
+
     lengths: np.ndarray
     crcs: np.ndarray
     features: dict[str, pa.ChunkedArray]  # a list of values for each record
@@ -45,11 +47,16 @@ class ShardIndex:
 
     @property
     def digest(self) -> str:
+        """A short hash of the records' CRCs, which identifies the shard's content."""
         return hashlib.sha256(self.crcs.astype("<u4").tobytes()).hexdigest()[:16]
 
 
 class IndexBuilder:
-    """Collects the features under `kept_keys`, or without them all that are small in every record."""
+    """Builds a shard's index, record by record.
+
+    Args:
+        kept_keys: The features to keep. None keeps all that are small in every record.
+    """
 
     def __init__(self, kept_keys: Collection[str] | None) -> None:
         self._kept_keys = kept_keys
@@ -59,11 +66,14 @@ class IndexBuilder:
         self._values: dict[str, dict[int, list[object]]] = {}
 
     def add(self, data: bytes, features: Mapping[str, Feature]) -> None:
+        """Add the next record: its `data`, and the `features` in it."""
         for key, feature in features.items():
             if key not in self._kinds:
                 self._values[key] = {}
-            kind = self._kinds[key] = self._kinds.get(key) or feature.kind
-            if feature.kind in ("", kind) and key in self._values and self._keeps(key, feature):
+            if not self._kinds.get(key):  # The first feature that has a list decides.
+                self._kinds[key] = feature.kind
+            same_kind = feature.kind in ("", self._kinds[key])
+            if same_kind and key in self._values and self._keeps(key, feature):
                 self._values[key][len(self._lengths)] = list(feature.values)
             else:
                 self._values.pop(key, None)
@@ -75,10 +85,13 @@ class IndexBuilder:
             return key in self._kept_keys
         if len(feature.values) > _MOST_NUMBERS:
             return False
-        texts = list(feature.values) if feature.kind == BYTES else []
+        if feature.kind != BYTES:
+            return True
+        texts = list(feature.values)
         return sum(map(len, texts)) <= _MOST_BYTES and not any(map(image_format, texts))
 
     def finish(self) -> ShardIndex:
+        """The index of the records added so far."""
         records = range(len(self._lengths))
         features = {
             key: pa.chunked_array(
@@ -92,7 +105,13 @@ class IndexBuilder:
 
 
 def write_index(path: str, index: ShardIndex, stamp: str) -> None:
-    """`stamp` identifies the state of the shard that the index describes."""
+    """Save an index.
+
+    Args:
+        path: Where to save it.
+        index: The index.
+        stamp: Identifies the state of the shard that the index describes.
+    """
     columns = {_FEATURE + key: values for key, values in sorted(index.features.items())}
     header = json.dumps({"version": _FORMAT_VERSION, "stamp": stamp, "keys": index.keys})
     table = pa.table({"length": index.lengths, "crc": index.crcs, **columns}, metadata={"seqloader": header})
@@ -102,7 +121,7 @@ def write_index(path: str, index: ShardIndex, stamp: str) -> None:
 
 
 def read_index(path: str, stamp: str) -> ShardIndex | None:
-    """The index at `path`, if it is sound and was written with this stamp."""
+    """The index at `path`, if it is intact and was written with this stamp."""
     try:
         data = storage.read_bytes(path, _MAX_INDEX_BYTES)
     except (FileNotFoundError, storage.TooLargeError):

@@ -38,9 +38,10 @@ def _build_pool() -> Any:
         else:
             message = file.message_type.add(name=message_name)
         for name, number, declared in fields:
-            repeats = isinstance(declared, list)
-            type_name = declared[0] if repeats else declared
-            label = kinds.LABEL_REPEATED if repeats else kinds.LABEL_OPTIONAL
+            if isinstance(declared, list):
+                type_name, label = declared[0], kinds.LABEL_REPEATED
+            else:
+                type_name, label = declared, kinds.LABEL_OPTIONAL
             field = message.field.add(name=name, number=number, label=label)
             if type_name in _MESSAGES:
                 field.type, field.type_name = kinds.TYPE_MESSAGE, f".{type_name}"

@@ -45,6 +45,8 @@ class StoredPicture:
 
 @dataclass(frozen=True)
 class StoredShard:
+    """One shard of a set: its file name, and its size in records and in bytes."""
+
     name: str
     rows: int
     size: int
@@ -53,6 +55,8 @@ class StoredShard:
 
 @dataclass(frozen=True)
 class Metadata:
+    """What a set's records hold, and its shards in reading order."""
+
     pictures: list[StoredPicture]
     columns: list[StoredColumn]
     shards: list[StoredShard]
@@ -63,16 +67,19 @@ class Metadata:
 
 
 def shard_name(number: int, count: int, content_hash: str) -> str:
+    """The file name of shard `number` of `count`, whose content has the hexadecimal `content_hash`."""
     # With the content in the name, a new set never overwrites a different shard of the set that it replaces.
     return f"shard-{number:05}-of-{count:05}-{content_hash[:12]}.tfrecord"
 
 
 def write_metadata(folder: str, metadata: Metadata) -> None:
+    """Finish the set in `folder` by writing its `metadata`."""
     document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
 
 
 def read_metadata(folder: str) -> Metadata | None:
+    """The metadata of the set in `folder`, or None if it has none."""
     path = storage.join(folder, METADATA_NAME)
     try:
         document = json.loads(storage.read_bytes(path, _MAX_METADATA_BYTES))
@@ -89,11 +96,15 @@ def read_metadata(folder: str) -> Metadata | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, storage.TooLargeError) as error:
-        cause = str(error) if isinstance(error, SeqloaderError) else repr(error)
+        cause = repr(error)
+        if isinstance(error, SeqloaderError):
+            cause = str(error)
         raise ShardError(f"is damaged ({cause})", "Copy or write the set again.", path=path) from None
     return metadata
 
 
 def _picture(values: dict[str, Any]) -> StoredPicture:
-    shape = values["shape"] and tuple(values["shape"])
+    shape = values["shape"]
+    if shape:
+        shape = tuple(shape)
     return StoredPicture(**{**values, "settings": PixelSettings.from_json(values["settings"]), "shape": shape})

@@ -25,7 +25,11 @@ RECORD_COLUMN = "record_number"
 
 
 class RecordSet:
-    """The records of all shards, numbered in order. It is safe in threads and forks, and reopens when unpickled."""
+    """The records of all shards, numbered in order. It is safe in threads and forks, and reopens when unpickled.
+
+    Args:
+        location: A folder, a file or a pattern, or a list of them.
+    """
 
     def __init__(self, location: Location) -> None:
         self.shards, self.metadata = find_shards(location)
@@ -48,18 +52,27 @@ class RecordSet:
         self.keys = sorted({key for index in self._indexes for key in index.keys})
 
     def _load_indexes(self) -> list[ShardIndex]:
-        column_keys = self.metadata.column_keys if self.metadata else set()
+        column_keys: set[str] = set()
+        if self.metadata is not None:
+            column_keys = self.metadata.column_keys
 
         def unless_compressed(shard: Shard) -> ShardIndex | None:
             if shard.stored:
                 return own_index(shard.path, shard.stored, column_keys)
-            return None if framing.compression(shard.path) else foreign_index(shard, None)
+            if framing.compression(shard.path):
+                return None
+            return foreign_index(shard, None)
 
         indexes = []
-        plain = map_in_order(unless_compressed, self.shards, threads=storage.REQUESTS if self.remote else None)
+        threads = None
+        if self.remote:
+            threads = storage.REQUESTS
+        plain = map_in_order(unless_compressed, self.shards, threads=threads)
         with progress_bar("Indexing", len(self.shards), "shards") as bar:
             for shard, index in zip(self.shards, plain, strict=True):
-                indexes.append(index or foreign_index(shard, self._inflate(shard.path)))
+                if index is None:
+                    index = foreign_index(shard, self._inflate(shard.path))
+                indexes.append(index)
                 bar.update()
         return indexes
 
@@ -79,13 +92,17 @@ class RecordSet:
         return len(self._lengths)
 
     def compression(self, shard: Shard) -> str:
-        return framing.compression(shard.path) if shard.path in self._inflated_starts else ""
+        """How `shard` is compressed: "GZIP", "ZLIB", or "" for not at all."""
+        if shard.path not in self._inflated_starts:
+            return ""
+        return framing.compression(shard.path)
 
     def read(self, record: int) -> bytes:
+        """The data of the record with this number, checked."""
         return self.unframe(record, self._read_framed(record))
 
     def read_framed(self, records: np.ndarray) -> list[bytes]:
-        """Records with their framing, unchecked."""
+        """The records with these numbers as their files store them. `unframe` checks each."""
         paths = [self.shards[shard].path for shard in self._shard_of[records].tolist()]
         lengths = self._lengths[records] + framing.FRAME_BYTES
         cached = self._reader.read_cached(paths, self._offsets[records].tolist(), lengths.tolist())
@@ -97,7 +114,7 @@ class RecordSet:
         return framed_records
 
     def _read_framed(self, record: int) -> bytes:
-        path, number, offset = self._place(record)
+        path, number, offset = self._locate(record)
         length = self._lengths.item(record) + framing.FRAME_BYTES
         try:
             if self._inflated_file is not None and path in self._inflated_starts:
@@ -107,19 +124,21 @@ class RecordSet:
             raise missing_shard(path, number, offset) from None
 
     def unframe(self, record: int, framed: bytes) -> bytes:
-        """The record's data, checked."""
-        place = self._place(record)
-        data, crc = framing.unframe(framed, self._lengths.item(record), *place)
+        """The data of the record with this number, taken out of `framed` and checked."""
+        location = self._locate(record)
+        data, crc = framing.unframe(framed, self._lengths.item(record), *location)
         if crc != self.crcs.item(record):
-            raise framing.damage(*place, "has changed since it was indexed")
+            raise framing.damage(*location, "has changed since it was indexed")
         return data
 
-    def _place(self, record: int) -> tuple[str, int, int]:
+    def _locate(self, record: int) -> tuple[str, int, int]:
+        """The record's shard, its number in that shard, and its offset."""
         shard = self._shard_of.item(record)
         return self.shards[shard].path, record - self.first_records.item(shard), self._offsets.item(record)
 
     def describe(self, record: int) -> str:
-        return "{}, record {}, offset {},".format(*self._place(record))
+        """Where the record with this number is stored, as the subject of a message."""
+        return "{}, record {}, offset {},".format(*self._locate(record))
 
     @cached_property
     def df(self) -> pd.DataFrame:
@@ -136,6 +155,7 @@ class RecordSet:
         return pd.DataFrame({**columns, RECORD_COLUMN: np.arange(len(self))})
 
     def close(self) -> None:
+        """Release the open shards. A later read opens them again."""
         self._reader.close()
 
     def __getstate__(self) -> dict[str, Any]:

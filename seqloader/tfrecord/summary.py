@@ -25,7 +25,8 @@ class _KeySummary:
     def add(self, type_name: str, size: int) -> None:
         self.types.add(type_name)
         self.records += 1
-        self.smallest = size if self.smallest is None else min(self.smallest, size)
+        if self.smallest is None or size < self.smallest:
+            self.smallest = size
         self.largest = max(self.largest, size)
 
 
@@ -33,9 +34,14 @@ def summarize(location: Location) -> dict[str, Any]:
     """Counts, keys, types and sizes. It reads and checks every record, and writes nothing.
 
     A size is in bytes for a bytes feature and in values for a list of numbers.
+
+    Args:
+        location: A folder, a file or a pattern, or a list of them.
     """
     shards, metadata = find_shards(location)
-    pictures = metadata.pictures if metadata else []
+    pictures = []
+    if metadata is not None:
+        pictures = metadata.pictures
     codecs = {picture.key: picture.codec for picture in pictures if picture.codec != "original"}
     keys: dict[str, _KeySummary] = defaultdict(_KeySummary)
     sizes = [shard_info(shard.path).size for shard in shards]
@@ -43,10 +49,10 @@ def summarize(location: Location) -> dict[str, Any]:
     with progress_bar("Reading", None, "records") as bar:
         for shard, size in zip(shards, sizes, strict=True):
             blocks = framing.read_blocks(shard.path, size)
+            if framing.compression(shard.path):
+                blocks = framing.inflate(blocks)
             count = 0
-            for data in framing.scan(
-                framing.inflate(blocks) if framing.compression(shard.path) else blocks, shard.path
-            ):
+            for data in framing.scan(blocks, shard.path):
                 _add_record(keys, data, codecs)
                 count += 1
                 bar.update()
@@ -71,13 +77,21 @@ def _add_record(keys: dict[str, _KeySummary], data: bytes, codecs: dict[str, str
     for entry in message.feature_lists.feature_list:
         keys[entry.key].add("SequenceExample feature list", entry.ByteSize())
     for key, feature in features_of(message).items():
-        size = sum(map(len, feature.values)) if feature.kind == BYTES else len(feature.values)
-        keys[key].add(f"bytes: {codecs[key]} pixels" if key in codecs else _type_name(feature), size)
+        if feature.kind == BYTES:
+            size = sum(map(len, feature.values))
+        else:
+            size = len(feature.values)
+        if key in codecs:
+            keys[key].add(f"bytes: {codecs[key]} pixels", size)
+        else:
+            keys[key].add(_type_name(feature), size)
 
 
 def _type_name(feature: Feature) -> str:
+    if not feature.kind:
+        return "empty"
     if feature.kind != BYTES or not feature.values:
-        return feature.kind.removesuffix("_list") or "empty"
+        return feature.kind.removesuffix("_list")
     data = feature.values[0]
     if name := image_format(data):
         return f"bytes: {name}"

@@ -28,10 +28,14 @@ def image_format(data: bytes) -> str | None:
         return "WebP"
     if data.startswith(b"BM") and int.from_bytes(data[2:6], "little") == len(data):
         return "BMP"
-    return next((name for signature, name in _SIGNATURES.items() if data.startswith(signature)), None)
+    for signature, name in _SIGNATURES.items():
+        if data.startswith(signature):
+            return name
+    return None
 
 
 def read_image_file(path: str) -> bytes:
+    """The bytes of the file at `path`, or a `SampleError` if it is missing or too large."""
     try:
         return storage.read_bytes(path, MAX_FILE_BYTES)
     except FileNotFoundError:
@@ -41,6 +45,7 @@ def read_image_file(path: str) -> bytes:
 
 
 def missing_file(path: str) -> SampleError:
+    """The error for a `path` that does not exist. It suggests the file's suffix, if only that is lacking."""
     remedy = "Restore it, or load the manifest with root= if the folder has moved."
     with suppress(OSError, ValueError):
         if not has_image_suffix(path) and (alike := Lookup().matches(path)):
@@ -54,5 +59,8 @@ def decode(data: bytes) -> Decoded:
         raise SampleError("is empty", EXPORT_AGAIN, kind="truncated")
     if data.startswith(png.SIGNATURE):
         return png.decode_png(data)
-    fast = jpeg.decode_jpeg(data) if data.startswith(jpeg.SIGNATURE) else None
-    return fast or decode_with_pillow(data)
+    if data.startswith(jpeg.SIGNATURE):
+        decoded = jpeg.decode_jpeg(data)
+        if decoded is not None:
+            return decoded
+    return decode_with_pillow(data)

@@ -13,6 +13,9 @@ MAX_PIXELS = 150_000_000
 MAX_FILE_BYTES = 1 << 30
 EXPORT_AGAIN = "Export it again."
 
+_ORIENTATION_TAG = 0x0112
+_EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
+
 
 @dataclass
 class Decoded:
@@ -26,6 +29,7 @@ class Decoded:
 
 
 def check_dimensions(height: int, width: int) -> None:
+    """Refuse a picture of this `height` and `width` if it has too many pixels to decode."""
     if height * width > MAX_PIXELS:
         raise too_many_pixels(f"{height:,}×{width:,} pixels")
 
@@ -49,25 +53,32 @@ def several_pages(count: int) -> SampleError:
 def exif_orientation(exif: bytes) -> int:
     """The orientation tag of an EXIF block; upright if the block is malformed."""
     exif = exif.removeprefix(b"Exif\0\0")
-    order = "<" if exif[:2] == b"II" else ">"
+    order = ">"
+    if exif[:2] == b"II":
+        order = "<"
     try:
         (directory,) = struct.unpack_from(order + "I", exif, 4)
         (entries,) = struct.unpack_from(order + "H", exif, directory)
         for position in range(directory + 2, directory + 2 + 12 * entries, 12):
             tag, number_type = struct.unpack_from(order + "HH", exif, position)
-            if tag == 0x0112 and number_type in (3, 4):
-                (value,) = struct.unpack_from(order + ("H" if number_type == 3 else "I"), exif, position + 8)
-                return int(value) if 1 <= value <= 8 else 1
+            if tag == _ORIENTATION_TAG and number_type in _EXIF_INTEGER_FORMATS:
+                (value,) = struct.unpack_from(order + _EXIF_INTEGER_FORMATS[number_type], exif, position + 8)
+                if 1 <= value <= 8:
+                    return int(value)
+                break
     except struct.error:
         pass
     return 1
 
 
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """`pixels` turned upright, given their EXIF `orientation` from 1 to 8."""
     if orientation == 1:
         return pixels
     if orientation >= 5:
         pixels = pixels.swapaxes(0, 1)
-    down = -1 if orientation in (3, 4, 7, 8) else 1
-    across = -1 if orientation in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(pixels[::down, ::across])
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return np.ascontiguousarray(pixels)

@@ -43,4 +43,6 @@ def decode_jpeg(data: bytes) -> Decoded | None:
         pixels = imagecodecs.jpeg8_decode(data)
     except (RuntimeError, ValueError):
         return None
-    return Decoded(pixels.reshape(*pixels.shape[:2], -1), orientation=orientation or 1, lossy=True)
+    if orientation is None:
+        orientation = 1
+    return Decoded(pixels.reshape(*pixels.shape[:2], -1), orientation=orientation, lossy=True)

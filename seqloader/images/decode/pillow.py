@@ -34,13 +34,16 @@ def _available_formats() -> list[str]:
 
 
 def decode_with_pillow(data: bytes) -> Decoded:
+    """The picture in a file's `data`, or a `SampleError` that says what is wrong with it."""
     try:
         with Image.open(io.BytesIO(data), formats=_available_formats()) as image:
             check_dimensions(image.height, image.width)
             # The further frames of a camera's JPEG are previews and depth maps.
             if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise several_pages(pages)
-            return _tiff(image, data) if image.format == "TIFF" else _other(image)
+            if image.format == "TIFF":
+                return _tiff(image, data)
+            return _other(image)
     except (SampleError, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -49,7 +52,9 @@ def decode_with_pillow(data: bytes) -> Decoded:
         remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
         raise SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy) from None
     except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
-        raise (cut_off(data) if "truncated" in str(error).lower() else damaged(error)) from None
+        if "truncated" in str(error).lower():
+            raise cut_off(data) from None
+        raise damaged(error) from None
 
 
 def _other(image: Image.Image) -> Decoded:
@@ -63,10 +68,13 @@ def _other(image: Image.Image) -> Decoded:
 
 def _tiff(image: Image.Image, data: bytes) -> Decoded:
     tags = dict(image.getexif())
-    orientation = tags[_ORIENTATION] if tags.get(_ORIENTATION) in range(1, 9) else 1
+    orientation = 1
+    if tags.get(_ORIENTATION) in range(1, 9):
+        orientation = tags[_ORIENTATION]
     if image.mode in ("RGB", "RGBA") and np.max(tags.get(_BITS_PER_SAMPLE, 8)) == 16:
         pixels = imagecodecs.tiff_decode(data)  # Pillow would keep only 8 of the 16 bits.
-        pixels = np.moveaxis(pixels, 0, 2) if tags.get(_PLANAR) == 2 else pixels
+        if tags.get(_PLANAR) == 2:
+            pixels = np.moveaxis(pixels, 0, 2)
         return Decoded(np.ascontiguousarray(pixels[..., : len(image.mode)]), orientation=orientation)
     decoded = _pixels(image)
     # Pillow has turned the picture already, and the caller may not want it turned.
@@ -75,17 +83,23 @@ def _tiff(image: Image.Image, data: bytes) -> Decoded:
     return decoded
 
 
+def _color_mode(image: Image.Image) -> str:
+    if image.has_transparency_data:
+        return "RGBA"
+    return "RGB"
+
+
 def _pixels(image: Image.Image) -> Decoded:
     image.load()
     if image.mode == "P":
         swatches = image.crop((0, 0, 256, 1))
         swatches.frombytes(bytes(range(256)))
-        palette = np.asarray(swatches.convert("RGBA" if image.has_transparency_data else "RGB"))[0]
+        palette = np.asarray(swatches.convert(_color_mode(image)))[0]
         return Decoded(np.asarray(image)[..., None], palette)
     if image.mode == "1":
         return Decoded(np.asarray(image.convert("L"))[..., None], gray_step=255)
     if image.mode not in ("L", "LA", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        image = image.convert(_color_mode(image))
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return Decoded(pixels.reshape(image.height, image.width, -1))

@@ -27,10 +27,12 @@ _WIDEST_WINDOW = b"\x78\x9c"
 
 
 def chunk(kind: bytes, content: bytes) -> bytes:
+    """A chunk of a PNG file with this four-letter `kind` and `content`."""
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
 def decode_png(data: bytes) -> Decoded:
+    """The picture in a PNG file's `data`, or a `SampleError` that says what is wrong with it."""
     chunks, stream = _read_chunks(data)
     header = chunks.get(b"IHDR", b"")
     if len(header) != 13 or not stream:
@@ -43,15 +45,22 @@ def decode_png(data: bytes) -> Decoded:
     if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
         raise several_pages(frames)
 
-    header = header[:9] + bytes([_GRAY if color == _PALETTE else color]) + header[10:]
+    if color == _PALETTE:  # Decoded as gray, the pixels are the palette's indices.
+        header = header[:9] + bytes([_GRAY]) + header[10:]
     pixels = _decode_stream(header, stream).reshape(height, width, -1)
 
-    step = 255 // (2**depth - 1) if depth < 8 else 1
-    orientation = exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1
+    step = 1
+    if depth < 8:
+        step = 255 // (2**depth - 1)
+    orientation = 1
+    if b"eXIf" in chunks:
+        orientation = exif_orientation(chunks[b"eXIf"])
     transparency = chunks.get(b"tRNS", b"")
     if color == _PALETTE:
         palette = _palette(chunks.get(b"PLTE", b""), transparency)
-        return Decoded(pixels // step if step > 1 else pixels, palette, orientation=orientation)
+        if step > 1:
+            pixels = pixels // step
+        return Decoded(pixels, palette, orientation=orientation)
     if color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
         opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
         pixels = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
@@ -82,23 +91,27 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
 
 def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
     width, height, depth, color, methods = struct.unpack(">IIBB3s", header)
-    step = _CHANNELS.get(color, 4) * (2 if depth > 8 else 1)
+    step = _CHANNELS.get(color, 4)  # bytes to a pixel
+    if depth > 8:
+        step *= 2
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
-    space = np.empty(height * (width * step + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    inflated = np.empty(height * (width * step + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
     try:
-        length = len(deflate_decode(stream, out=space.data))
+        length = len(deflate_decode(stream, out=inflated.data))
     except RuntimeError:
         raise damaged("its pixels do not decompress") from None
     needed = height * (1 + width * step)
-    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and width and 0 < needed <= length
+    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and width > 0 and 0 < needed <= length
     if ordinary and kernels.loops:
         rows = np.empty((height, width * step), np.uint8)
-        if kernels.loops.unfilter(space[:needed].reshape(height, -1), rows, step):
-            return rows.view(">u2").astype(np.uint16) if depth == 16 else rows
-    return _decode_slowly(header, stream)
+        if kernels.loops.unfilter(inflated[:needed].reshape(height, -1), rows, step):
+            if depth == 16:
+                return rows.view(">u2").astype(np.uint16)
+            return rows
+    return _decode_with_library(header, stream)
 
 
-def _decode_slowly(header: bytes, stream: bytes) -> np.ndarray:
+def _decode_with_library(header: bytes, stream: bytes) -> np.ndarray:
     stream = _WIDEST_WINDOW + stream[2:]  # Some writers state too small a one, which only libpng minds.
     png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
     depth, interlaced = header[8], header[12]

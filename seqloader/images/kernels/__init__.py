@@ -12,13 +12,14 @@ from types import ModuleType
 
 from ...errors import warn
 
-_ROWS_WORTH_IT = 500
+_LEAST_ROWS_TO_COMPILE_FOR = 500
 
 loops: ModuleType | None = None  # `compiled`, once it is loaded
 
 
 @cache
 def load() -> None:
+    """Set `loops`, compiling them if need be, or warn once that Numba does not work."""
     global loops
     try:
         loops = import_module(".compiled", __name__)
@@ -28,11 +29,13 @@ def load() -> None:
 
 def expect_rows(count: int) -> None:
     """Say that the files of this many rows are about to be decoded."""
-    if count >= _ROWS_WORTH_IT:
+    if count >= _LEAST_ROWS_TO_COMPILE_FOR:
         load()
 
 
 def png_decoder() -> str:
     """The name of what decodes ordinary PNG files for work on many."""
     load()
-    return "libdeflate and Numba (the fast path)" if loops else "libpng (the slow path)"
+    if loops is None:
+        return "libpng (the slow path)"
+    return "libdeflate and Numba (the fast path)"

@@ -32,7 +32,7 @@ def compile_loop(function: Callable[..., Any], *arguments: Any) -> Any:
 def _compile_or_load(function: FunctionType, arguments: tuple[Any, ...]) -> Any:
     loop = numba.njit(cache=True, **_OPTIONS)(function)
     folder, name = Path(loop.stats.cache_path), function.__qualname__
-    seal = folder / f"{name}.sha256"
+    checksum_file = folder / f"{name}.sha256"
 
     def files() -> list[Path]:
         return sorted(folder.glob(f"*.{name}-*.nb[ic]"))
@@ -40,11 +40,11 @@ def _compile_or_load(function: FunctionType, arguments: tuple[Any, ...]) -> Any:
     def checksum() -> bytes:
         return hashlib.sha256(b"".join(map(Path.read_bytes, files()))).digest()
 
-    if not seal.exists() or seal.read_bytes() != checksum():
+    if not checksum_file.exists() or checksum_file.read_bytes() != checksum():
         for path in files():
             path.unlink(missing_ok=True)
     loop.compile(arguments)
     loop.disable_compile()
     if loop.stats.cache_misses:
-        seal.write_bytes(checksum())
+        checksum_file.write_bytes(checksum())
     return loop

@@ -6,14 +6,18 @@ import numba
 import numpy as np
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
-_STRETCH = 3 * 64
+_BLOCK_BYTES = 3 * 64
 
 
 @numba.njit
 def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.int64:
-    """Paeth's predictor, in a form that compiles without branches."""
+    """Paeth's predictor, in a form that the compiler turns into conditional moves."""
     low, high, threshold = min(left, above), max(left, above), 3 * corner - left - above
-    return high if threshold <= low else low if high <= threshold else corner
+    if threshold <= low:
+        return high
+    if high <= threshold:
+        return low
+    return corner
 
 
 @numba.njit
@@ -66,8 +70,8 @@ def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
 def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: np.ndarray) -> None:
     red = green = blue = np.int64(0)
     corner = red, green, blue
-    for start in range(0, len(whole_row), _STRETCH):
-        end = start + _STRETCH
+    for start in range(0, len(whole_row), _BLOCK_BYTES):
+        end = start + _BLOCK_BYTES
         line, row, above = whole_line[start:end], whole_row[start:end], whole_above[start:end]
         if (red, green, blue) == corner and _is_zero(line):  # As in a render's background: it repeats the row above.
             _undo_up(line, row, above)

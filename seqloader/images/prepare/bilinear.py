@@ -13,6 +13,7 @@ from ..settings import Size
 
 
 def resize_bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """(H, W, C) `pixels` at `size`, in the same dtype."""
     height, _, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.
     rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0])
@@ -23,11 +24,16 @@ def resize_bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
 def _blend_rows(rows: np.ndarray, count: int) -> np.ndarray:
     if len(rows) == count:
         return rows
-    sources, weights = _taps(len(rows), count, np.float32 if rows.itemsize == 1 else np.float64)
-    rounding = 0.5 if rows.dtype.kind == "u" else 0.0
-    if blend := kernels.loops and kernels.loops.blend_rows.get(rows.dtype):
+    if rows.itemsize == 1:
+        sources, weights = _taps(len(rows), count, np.float32)
+    else:
+        sources, weights = _taps(len(rows), count, np.float64)
+    rounding = 0.0
+    if rows.dtype.kind == "u":
+        rounding = 0.5
+    if kernels.loops and rows.dtype in kernels.loops.blend_rows:
         out = np.empty((count, rows.shape[1]), rows.dtype)
-        blend(rows, sources, weights, rounding, out)
+        kernels.loops.blend_rows[rows.dtype](rows, sources, weights, rounding, out)
         return out
     total = np.full((count, rows.shape[1]), rounding, weights.dtype)
     with np.errstate(invalid="ignore"):
@@ -42,5 +48,6 @@ def _taps(old: int, new: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     reach = max(old / new, 1)
     centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     sources = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
-    weights = (1 - np.abs(sources - centres) / reach).clip(0) * ((sources >= 0) & (sources < old))
+    weights = (1 - np.abs(sources - centres) / reach).clip(0)
+    weights[(sources < 0) | (sources >= old)] = 0
     return sources.clip(0, old - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(dtype)

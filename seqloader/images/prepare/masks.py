@@ -33,10 +33,13 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
                 "Map them to class ids with Mask(ids={(red, green, blue): id, ...}).",
             )
         return pixels[..., :1]
-    return pixels // decoded.gray_step if decoded.gray_step > 1 else pixels
+    if decoded.gray_step > 1:
+        return pixels // decoded.gray_step
+    return pixels
 
 
 def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
+    """The class ids for the `values` of `mask_values`, by the threshold or the table in `settings`."""
     if settings.threshold is not None:
         return (values > settings.threshold).view(np.uint8)
     if settings.ids is not None:
@@ -49,17 +52,23 @@ def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
 
 
 def _mapped(values: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray:
-    place_values = np.array([1 << 32, 1 << 16, 1][-values.shape[2] :])
-    codes = values @ place_values
+    channel_weights = np.array([1 << 32, 1 << 16, 1][-values.shape[2] :])
+    codes = values @ channel_weights
     known = sorted(id_of)
-    known_codes = np.array(known) @ place_values
+    known_codes = np.array(known) @ channel_weights
     found = np.searchsorted(known_codes, codes).clip(max=len(known) - 1)
     if (unknown := known_codes[found] != codes).any():
         raise SampleError(f"holds {_values_in(values[unknown])}, which Mask(ids=) does not list", "Add them.")
     ids = np.array([id_of[value] for value in known])
-    return ids.astype(np.uint8 if ids.min() >= 0 and ids.max() <= 255 else np.int32)[found][..., None]
+    if ids.min() >= 0 and ids.max() <= 255:
+        ids = ids.astype(np.uint8)
+    else:
+        ids = ids.astype(np.int32)
+    return ids[found][..., None]
 
 
 def _values_in(pixels: np.ndarray) -> str:
     distinct = np.unique(pixels[:: max(1, len(pixels) // 250_000)], axis=0).tolist()
-    return listed((tuple(value) if len(value) > 1 else value[0] for value in distinct), most=8)
+    if pixels.shape[1] == 1:
+        return listed((value for (value,) in distinct), most=8)
+    return listed(map(tuple, distinct), most=8)

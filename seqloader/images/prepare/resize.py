@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -13,6 +14,13 @@ from .bilinear import resize_bilinear
 
 
 def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
+    """A picture at another size, in the same dtype.
+
+    Args:
+        pixels: An (H, W, C) array.
+        size: The new height and width.
+        method: One of `RESIZE_METHODS`.
+    """
     height, width, channels = pixels.shape
     if (height, width) == size:
         return pixels
@@ -21,7 +29,9 @@ def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
     if method == "lines" and (height > size[0] or width > size[1]):
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
-    smooth = _area if method == "area" or (method == "auto" and whole_factors) else resize_bilinear
+    smooth = resize_bilinear
+    if method == "area" or (method == "auto" and whole_factors):
+        smooth = _area
     if channels < 4:
         return smooth(pixels, size)
     # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
@@ -45,13 +55,15 @@ def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:
     """Each new pixel takes the value farthest from the paper among the old pixels that it covers."""
     paper = float(np.median(pixels[::7, ::7]))
     dark_lines = paper - float(pixels.min()) >= float(pixels.max()) - paper
-    strongest = np.minimum if dark_lines else np.maximum
+    strongest: np.ufunc = np.maximum
+    if dark_lines:
+        strongest = np.minimum
     for axis, new in enumerate(size):
         old = pixels.shape[axis]
         edges = np.arange(new + 1) * old // new
         first, last = edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])
         pooled = pixels.take(first, axis)
-        for offset in range(1, -(-old // new)):
+        for offset in range(1, math.ceil(old / new)):
             strongest(pooled, pixels.take(np.minimum(first + offset, last), axis), out=pooled)
         pixels = pooled
     return pixels
@@ -65,10 +77,12 @@ def crop_to_proportions(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 
 def size_before_padding(pixels: np.ndarray, size: Size) -> Size:
+    """The largest size inside `size` that has the proportions of `pixels`."""
     return _largest_inside((pixels.shape[0], pixels.shape[1]), size)
 
 
 def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
+    """`pixels` in the middle of a canvas of `size`, whose other pixels are `fill`."""
     height, width, channels = pixels.shape
     canvas = np.empty((*size, channels), np.result_type(pixels, fill))
     canvas[:] = fill
