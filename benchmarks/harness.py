@@ -59,6 +59,23 @@ class Arena:
                 outcomes[name] = replace(outcome, pairs_per_second=statistics.median(rates[name]))
         return outcomes
 
+    def take_turns(self, entries: list[tuple[Contestant, Job]]) -> dict[str, list[float]]:
+        """Each contestant's pairs a second in every round, on its own job. Who goes first alternates."""
+        rates: dict[str, list[float]] = {}
+        for contestant, job in entries:
+            outcome = self._warm_up(contestant, job)
+            if isinstance(outcome, str):
+                raise RuntimeError(f"{contestant.name} failed: {outcome}")
+            rates[contestant.name] = []
+        order = list(rates)
+        for _ in range(self._rounds):
+            for name in order:
+                rates[name].append(self._ask(name, "epoch"))
+            order.reverse()
+        for name in order:
+            self._ask(name, "stop")
+        return rates
+
     def _ask(self, name: str, request: object) -> Any:
         line = self._hosts[name][1]
         line.send(request)
@@ -103,7 +120,10 @@ def megabytes(pid: int) -> float:
 
 def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{CORES} cores of {model[1] if model else platform.machine()}, Python {platform.python_version()}"
+    processor = platform.machine()
+    if model:
+        processor = model[1]
+    return f"{CORES} cores of {processor}, Python {platform.python_version()}"
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
@@ -123,9 +143,11 @@ def print_results(
         "KB a pair on disk": lambda result: f"{result.bytes_per_pair / 1000:,.1f}",
         **more_columns,
     }
-    rows = [
-        (name, result) if isinstance(result, str) else (name, *(cell(result) for cell in columns.values()))
-        for name, result in results.items()
-    ]
+    rows = []
+    for name, result in results.items():
+        if isinstance(result, str):
+            rows.append([name, result])
+        else:
+            rows.append([name, *(cell(result) for cell in columns.values())])
     print(f"### {title}")
     print_table(("loader", *columns), rows)

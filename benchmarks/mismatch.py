@@ -17,15 +17,19 @@ import seqloader as sl
 FAULTS = ("another part", "another angle", "shift")
 SHIFTS = [(4, 0), (-4, 0), (0, 4), (0, -4), (3, 3), (3, -3), (-3, 3), (-3, -3)]
 
+# Tables from a gray level to a mask's.
+_WHITE_ONLY = [0] * 255 + [255]
+_ALL_BUT_WHITE = [255] * 255 + [0]
+
 
 def light_on_dark(render, lines):
-    background = render.convert("L").point(lambda level: 255 * (level == 255))
+    background = render.convert("L").point(_WHITE_ONLY)
     return Image.composite(Image.new("RGB", render.size, (20, 22, 30)), render, background), ImageOps.invert(lines)
 
 
 def transparent(render, lines):
     render = render.copy()
-    render.putalpha(render.convert("L").point(lambda level: 255 * (level < 255)))
+    render.putalpha(render.convert("L").point(_ALL_BUT_WHITE))
     return render, Image.merge("LA", [Image.new("L", lines.size, 255), ImageOps.invert(lines)])
 
 
@@ -44,7 +48,7 @@ def grainy(render, lines):
 
 def cluttered(render, lines):
     """Adds strokes inside the part that no edge explains, as a wireframe with hidden lines has."""
-    inside = render.convert("L").point(lambda level: 255 * (level < 255))
+    inside = render.convert("L").point(_ALL_BUT_WHITE)
     return render, Image.composite(ImageChops.darker(lines, lines.rotate(25, fillcolor=255)), lines, inside)
 
 
@@ -140,7 +144,9 @@ def tally(df, wrong):
 
 def print_row(title, counts):
     def rate(part, whole):
-        return f"{counts[part] / counts[whole]:.1%} ({counts[part]}/{counts[whole]})" if counts[whole] else ""
+        if not counts[whole]:
+            return ""
+        return f"{counts[part] / counts[whole]:.1%} ({counts[part]}/{counts[whole]})"
 
     print(
         f"| {title} | {rate('found', 'faulty')} | {rate('alarms', 'right')} | {counts['unchanged']} |",
@@ -152,7 +158,9 @@ def faults_table(df, folder):
     def run(title, faults, share, seeds=1, rows=None):
         counts = Counter()
         for seed in range(seeds):
-            part = df.sample(rows, random_state=seed).sort_index() if rows else df
+            part = df
+            if rows:
+                part = df.sample(rows, random_state=seed).sort_index()
             counts += tally(*corrupted(part, part, faults, share, folder, seed))
         print_row(title, counts)
 

@@ -34,20 +34,27 @@ PACKED = [
     Contestant("FFCV", "ffcv_loader.packed", 32_000, "pack_beton"),
 ]
 CEILING = Contestant("ceiling", "ceiling.Copying", 19_200)
+_DTYPES = {"files": "float32", "packed": "uint8"}
 
 
 def contestants_for(job: Job, packed: bool) -> list[Contestant]:
     """Slower work gets shorter epochs."""
-    chosen = []
-    for contestant in PACKED if packed else FROM_FILES:
-        decodes_photos = job.workload.masks and contestant.packer == "pack_default"
-        most = 1120 if decodes_photos else 2240 if "seqloader" in contestant.name else 800
-        chosen.append(
-            replace(contestant, rows=min(contestant.rows, most))
-            if packed and (job.augment or decodes_photos)
-            else contestant
-        )
-    return chosen if job.augment else [*chosen, CEILING]
+    if not packed:
+        chosen = list(FROM_FILES)
+    else:
+        chosen = []
+        for contestant in PACKED:
+            most_rows = contestant.rows
+            if job.workload.masks and contestant.packer == "pack_default":  # It decodes photos.
+                most_rows = 1120
+            elif job.augment and "seqloader" in contestant.name:
+                most_rows = 2240
+            elif job.augment:
+                most_rows = 800
+            chosen.append(replace(contestant, rows=min(contestant.rows, most_rows)))
+    if not job.augment:
+        chosen.append(CEILING)
+    return chosen
 
 
 def main() -> None:
@@ -61,11 +68,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
         workloads = find_workloads(Path(scratch)).values()
         ceiling = float("nan")
-        for packed, workload, size, augment in itertools.product((False, True), workloads, (256, 224), (False, True)):
-            job = Job(workload, size, Path(scratch), "uint8" if packed else "float32", augment)
-            title = f"{workload.name} {'packed' if packed else 'files'} {size} {'augmented' if augment else 'as-is'}"
+        races_to_run = itertools.product(_DTYPES, workloads, (256, 224), ("as-is", "augmented"))
+        for source, workload, size, work in races_to_run:
+            job = Job(workload, size, Path(scratch), _DTYPES[source], augment=work == "augmented")
+            title = f"{workload.name} {source} {size} {work}"
             if set(arguments.only.split()) <= set(title.split()):
-                results = arena.race(contestants_for(job, packed), job)
+                results = arena.race(contestants_for(job, packed=source == "packed"), job)
                 ceiling = getattr(results.get("ceiling"), "pairs_per_second", ceiling)
                 first_batch = {"first batch, s": lambda result: f"{result.first_batch_seconds:.2f}"}
                 print_results(f"{title}, {job.dtype}", results, ceiling, first_batch)

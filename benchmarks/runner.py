@@ -6,10 +6,12 @@ import gc
 import importlib
 import multiprocessing
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,11 +29,17 @@ class Contestant:
     packer: str | None = None  # a function in that module: takes a Job, and packs its pairs where `stored_at` says
     way: str = LOOP
     dtype: str | None = None  # in place of the job's
+    import_root: Path | None = None  # the folder whose `seqloader` it runs, in place of the installed one
 
 
 def host(first: Contestant, line: Connection) -> None:
     """Imports the contestant's libraries once, and forks for each job."""
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    if first.import_root is not None:
+        sys.path.insert(0, str(first.import_root))
+        found = Path(importlib.import_module("seqloader").__path__[0])
+        if found.parent != first.import_root:
+            raise ImportError(f"{first.name} should run the seqloader in {first.import_root}, but got {found}.")
     try:
         module = importlib.import_module(f"benchmarks.loaders.{first.loader.split('.')[0]}")
     except ImportError as error:
@@ -65,7 +73,9 @@ def _in_fork(function: Callable[..., object], *arguments: object) -> str:
     failure = os.read(reader, 4096).decode(errors="replace").strip()
     os.close(reader)
     os.close(writer)
-    return failure or (f"crashed with status {status}" if status else "")
+    if status and not failure:
+        return f"crashed with status {status}"
+    return failure
 
 
 def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line: Connection) -> None:
@@ -78,7 +88,10 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
     np.savez(job.scratch / "first_batch.npz", *map(np.asarray, first_batch))
     del first_batch
     line.send(seconds)
-    time_epoch = _loop_timer(loader) if way == LOOP else _fit_timer(loader, shuffle=way == FIT)
+    if way == LOOP:
+        time_epoch = _loop_timer(loader)
+    else:
+        time_epoch = _fit_timer(loader, shuffle=way == FIT)
     line.recv()
     for _ in batches:  # The rest of the dropped epoch.
         pass

@@ -33,6 +33,12 @@ class Job:
     rows: int = 0  # in an epoch; the workload's pairs repeat to fill it
 
     @property
+    def target_dtype(self) -> str:
+        if self.workload.masks:
+            return "uint8"
+        return self.dtype
+
+    @property
     def order(self) -> np.ndarray:
         return np.resize(np.arange(len(self.workload.inputs)), self.rows)
 
@@ -47,13 +53,16 @@ class Job:
 def find_workloads(scratch: Path) -> dict[str, Workload]:
     """`cad_parts` and `chair` from SEQLOADER_TEST_DATA; without it, the built-in parts."""
     data = Path(os.environ.get("SEQLOADER_TEST_DATA") or scratch).resolve()
-    name = "cad_parts" if (data / "cad_parts").is_dir() else "built_in_parts"
-    if name != "cad_parts":
+    name = "cad_parts"
+    root = data
+    if not (data / name).is_dir():
         from seqloader.demo import draw_parts
 
         print("SEQLOADER_TEST_DATA names no folder with cad_parts, so the built-in parts stand in.")
-        draw_parts(scratch / name, size=512)
-    renders = sorted((data if name == "cad_parts" else scratch).glob(f"{name}/*/model/*/*.png"))
+        name = "built_in_parts"
+        root = scratch
+        draw_parts(root / name, size=512)
+    renders = sorted(root.glob(f"{name}/*/model/*/*.png"))
     wireframes = [path.parents[2] / "wireframe" / path.parent.name / path.name for path in renders]
     found = {name: Workload(name, tuple(map(str, renders)), tuple(map(str, wireframes)), masks=False)}
     if photos := sorted(data.glob("chair/JPEGImages/*.jpg")):
@@ -67,7 +76,9 @@ def reference_pixels(job: Job) -> tuple[np.ndarray, np.ndarray]:
     path = job.stored_at("reference.npz")
     if not path.exists():
         size, workload = (job.size, job.size), job.workload
-        method = Image.Resampling.NEAREST if workload.masks else Image.Resampling.BOX
+        method = Image.Resampling.BOX
+        if workload.masks:
+            method = Image.Resampling.NEAREST
         inputs = [Image.open(path).resize(size, Image.Resampling.BOX) for path in workload.inputs]
         targets = [Image.open(path).resize(size, method) for path in workload.targets]
         np.savez(path, inputs=np.stack(inputs), targets=np.stack(targets)[..., None])
@@ -78,12 +89,16 @@ def reference_pixels(job: Job) -> tuple[np.ndarray, np.ndarray]:
 def check_batch(job: Job, inputs: np.ndarray, targets: np.ndarray) -> None:
     """Raises unless the batch has the job's form, and each sample is one of its pairs up to the resize filter."""
     side = (BATCH_SIZE, job.size, job.size)
-    expected = (*side, 3), job.dtype, (*side, 1), "uint8" if job.workload.masks else job.dtype
+    expected = (*side, 3), job.dtype, (*side, 1), job.target_dtype
     if (form := (inputs.shape, inputs.dtype.name, targets.shape, targets.dtype.name)) != expected:
         raise ValueError(f"The batch is {form}, not {expected}.")
-    scale = 255 if job.dtype == "float32" else 1
+    scale = 1
+    if job.dtype == "float32":
+        scale = 255
     true_inputs, true_targets = (array[:, ::5, ::5].astype(np.float32) for array in reference_pixels(job))
-    target_scales = (100, 100) if job.workload.masks else (scale, 1)
+    target_scales = (scale, 1)
+    if job.workload.masks:
+        target_scales = (100, 100)
     errors = [
         np.maximum(
             np.abs(true_inputs - picture[::5, ::5] * np.float32(scale)).mean(axis=(1, 2, 3)),
@@ -94,7 +109,10 @@ def check_batch(job: Job, inputs: np.ndarray, targets: np.ndarray) -> None:
         for picture, target in zip(inputs, targets, strict=True)
     ]
     # In levels of 255. Augmented samples must have moved away from their pair, but not far.
-    fine = 3 < np.mean(errors) < 45 if job.augment else max(errors) < 4
+    if job.augment:
+        fine = 3 < np.mean(errors) < 45
+    else:
+        fine = max(errors) < 4
     if not fine:
         raise ValueError(
             f"The pictures differ from Pillow's by {np.mean(errors):.1f} levels, at most {max(errors):.1f}."

@@ -36,7 +36,7 @@ class Copying(keras.utils.Sequence):
         return self.ahead.pop(0).result()
 
     def _copy(self, rows: list[int]) -> tuple[np.ndarray, ...]:
-        dtypes = self.job.dtype, "uint8" if self.job.workload.masks else self.job.dtype
+        dtypes = self.job.dtype, self.job.target_dtype
         batch = []
         for name, pixels, dtype in zip("xy", self.pixels, dtypes, strict=True):
             batch.append(out := self.buffers.empty(name, (BATCH_SIZE, *pixels.shape[1:]), np.dtype(dtype)))

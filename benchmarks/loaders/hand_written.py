@@ -36,4 +36,6 @@ class HandWritten(keras.utils.Sequence):
         else:
             target = keras.utils.load_img(target_path, "grayscale", size, "bilinear")
         pair = np.asarray(picture), np.asarray(target)
-        return scaled(job, *(augment(job, *pair) if job.augment else pair))
+        if job.augment:
+            pair = augment(job, *pair)
+        return scaled(job, *pair)

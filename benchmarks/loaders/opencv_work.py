@@ -23,7 +23,9 @@ def load_pair(job: Job, paths: tuple[str, str], method: int = cv2.INTER_AREA) ->
         target = cv2.resize(np.asarray(Image.open(paths[1])), size, interpolation=cv2.INTER_NEAREST_EXACT)
     else:
         target = cv2.resize(cv2.imread(paths[1], cv2.IMREAD_GRAYSCALE), size, interpolation=method)
-    return scaled(job, *(augment(job, picture, target) if job.augment else (picture, target)))
+    if job.augment:
+        picture, target = augment(job, picture, target)
+    return scaled(job, picture, target)
 
 
 def augment(job: Job, picture: np.ndarray, target: np.ndarray) -> Pair:
@@ -31,7 +33,9 @@ def augment(job: Job, picture: np.ndarray, target: np.ndarray) -> Pair:
         picture, target = cv2.flip(picture, 1), cv2.flip(target, 1)
     size = job.size, job.size
     turn = cv2.getRotationMatrix2D((job.size / 2, job.size / 2), random.uniform(-MOST_DEGREES, MOST_DEGREES), 1)
-    flags, fill = (cv2.INTER_NEAREST, 0) if job.workload.masks else (cv2.INTER_LINEAR, 255)
+    flags, fill = cv2.INTER_LINEAR, 255
+    if job.workload.masks:
+        flags, fill = cv2.INTER_NEAREST, 0
     picture = cv2.warpAffine(picture, turn, size, borderValue=(255, 255, 255))
     target = cv2.warpAffine(target, turn, size, flags=flags, borderValue=fill)
     brightness, contrast, saturation = (1 + random.uniform(-JITTER, JITTER) for _ in range(3))
@@ -43,5 +47,6 @@ def augment(job: Job, picture: np.ndarray, target: np.ndarray) -> Pair:
 def scaled(job: Job, picture: np.ndarray, target: np.ndarray) -> Pair:
     if job.dtype == "float32":
         picture = picture * np.float32(1 / 255)
-        target = target if job.workload.masks else target * np.float32(1 / 255)
+        if not job.workload.masks:
+            target = target * np.float32(1 / 255)
     return picture, target[..., None]

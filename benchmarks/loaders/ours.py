@@ -17,14 +17,18 @@ def manifest(job: Job) -> pd.DataFrame:
 
 
 def fields(job: Job) -> dict[str, Any]:
-    mask = sl.Mask("Target", dtype="uint8", ignore_id=0)
-    gray = sl.Image("Target", "grayscale", dtype=job.dtype)
-    return {"inputs": sl.Image("Input", dtype=job.dtype), "targets": mask if job.workload.masks else gray}
+    if job.workload.masks:
+        target = sl.Mask("Target", dtype="uint8", ignore_id=0)
+    else:
+        target = sl.Image("Target", "grayscale", dtype=job.dtype)
+    return {"inputs": sl.Image("Input", dtype=job.dtype), "targets": target}
 
 
 def _keywords(job: Job) -> dict[str, Any]:
-    transforms = [sl.RandomFlip(), sl.RandomAffine(MOST_DEGREES), sl.ColorJitter(JITTER, JITTER, JITTER)]
-    return {"size": job.size, "transform": transforms if job.augment else None, **fields(job)}
+    transforms = None
+    if job.augment:
+        transforms = [sl.RandomFlip(), sl.RandomAffine(MOST_DEGREES), sl.ColorJitter(JITTER, JITTER, JITTER)]
+    return {"size": job.size, "transform": transforms, **fields(job)}
 
 
 def files(job: Job, cache: str | None = None) -> DataSequence:

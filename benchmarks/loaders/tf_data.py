@@ -41,7 +41,10 @@ def _augment(job: Job, picture: tf.Tensor, target: tf.Tensor) -> Pair:
         return tf.raw_ops.ImageProjectiveTransformV3(images=pixels[None], transforms=matrix, **options)[0]
 
     picture = warp(tf.cast(picture, tf.float32), "BILINEAR", 255)
-    target = warp(target, "NEAREST", 0) if job.workload.masks else warp(target, "BILINEAR", 255)
+    if job.workload.masks:
+        target = warp(target, "NEAREST", 0)
+    else:
+        target = warp(target, "BILINEAR", 255)
     brightness, contrast, saturation = tf.unstack(tf.random.uniform([3], 1 - JITTER, 1 + JITTER))
     mixing = saturation * tf.eye(3) + (1 - saturation) * tf.constant([[0.299], [0.587], [0.114]])
     picture = tf.tensordot(picture, brightness * contrast * mixing, 1) + brightness * (1 - contrast) * tf.reduce_mean(
@@ -52,12 +55,20 @@ def _augment(job: Job, picture: tf.Tensor, target: tf.Tensor) -> Pair:
 
 def _finish(job: Job, dataset: tf.data.Dataset, read: Callable[..., Pair] | None) -> tf.data.Dataset:
     def scaled(pixels: tf.Tensor) -> tf.Tensor:
-        return tf.cast(pixels, tf.float32) * (1 / 255) if job.dtype == "float32" else tf.cast(pixels, tf.uint8)
+        if job.dtype == "float32":
+            return tf.cast(pixels, tf.float32) * (1 / 255)
+        return tf.cast(pixels, tf.uint8)
 
     def sample(*stored: tf.Tensor) -> Pair:
-        pair = read(*stored) if read else stored
-        picture, target = _augment(job, *pair) if job.augment else pair
-        return scaled(picture), target if job.workload.masks else scaled(target)
+        pair = stored
+        if read:
+            pair = read(*stored)
+        if job.augment:
+            pair = _augment(job, *pair)
+        picture, target = pair
+        if not job.workload.masks:
+            target = scaled(target)
+        return scaled(picture), target
 
     dataset = dataset.repeat().take(job.rows).shuffle(len(job.workload.inputs))
     if read or job.augment or job.dtype != "uint8":
@@ -104,7 +115,9 @@ def pack_encoded(job: Job) -> None:
     """Resized beforehand: renders as PNG, and photos as JPEG once more, which loses a little."""
 
     def encode(pixels: np.ndarray, is_photo: bool) -> bytes:
-        return bytes((tf.io.encode_jpeg(pixels, quality=95) if is_photo else tf.io.encode_png(pixels)).numpy())
+        if is_photo:
+            return bytes(tf.io.encode_jpeg(pixels, quality=95).numpy())
+        return bytes(tf.io.encode_png(pixels).numpy())
 
     _write(job, job.stored_at("pack_encoded"), encode)
 

@@ -1,0 +1,119 @@
+"""The working tree against release 1.0.0, in turns. A ratio above 1 means that the tree is faster."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import itertools
+import statistics
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .harness import Arena, machine, print_table
+from .runner import FIT, LOOP, Contestant
+from .workloads import Job, find_workloads
+
+_RELEASE_COMMIT = "0c5f4b1"
+_REPOSITORY = Path(__file__).resolve().parents[1]
+_SIZE = 256
+_TURN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Source:
+    """One way to read the pairs. It gives a row for each workload, plain and augmented, in a loop and through fit.
+
+    Args:
+        name: The word for it in titles and in `--only`.
+        loader: A function in `loaders/ours.py`.
+        dtype: That of the batches.
+        pairs_per_second: Its rough speed on plain renders, which sets the length of a turn.
+        packer: The function there that writes its shards.
+        baseline: What the release runs in its place, if it uses an option that the release lacks.
+    """
+
+    name: str
+    loader: str
+    dtype: str
+    pairs_per_second: int
+    packer: str | None = None
+    baseline: Source | None = None
+
+
+FILES = Source("files", "files", "float32", 2600)
+SHARDS = Source("shards", "default_shards", "uint8", 12_800, "pack_default")
+LZ4_SHARDS = Source("lz4", "lz4_shards", "uint8", 16_000, "pack_lz4")
+MEMORY_CACHE = Source("cache", "memory_cache", "uint8", 16_000)
+SOURCES = [FILES, SHARDS, LZ4_SHARDS, MEMORY_CACHE]
+
+
+def unpack_release(folder: Path) -> None:
+    command = ["git", "-C", str(_REPOSITORY), "archive", _RELEASE_COMMIT, "seqloader"]
+    archive = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+
+
+def rows_in_a_turn(source: Source, job: Job) -> int:
+    rate = source.pairs_per_second
+    decodes_photos = job.workload.masks and source.packer == SHARDS.packer
+    if job.augment or decodes_photos:
+        rate = min(rate, FILES.pairs_per_second)
+    return int(rate * _TURN_SECONDS)
+
+
+def comparisons(scratch: Path) -> Iterator[tuple[str, Source, Job, str]]:
+    """The title, source, job and way of reading of every row."""
+    workloads = find_workloads(scratch).values()
+    for workload, source, work, way in itertools.product(workloads, SOURCES, ("plain", "augmented"), ("loop", "fit")):
+        job = Job(workload, _SIZE, scratch, source.dtype, augment=work == "augmented")
+        yield f"{workload.name} {source.name} {work} {way}", source, job, {"loop": LOOP, "fit": FIT}[way]
+
+
+def compare(arena: Arena, source: Source, job: Job, way: str, release: Path) -> list[str]:
+    """The cells of one row. Each side packs and reads shards of its own."""
+    rows = rows_in_a_turn(source, job)
+    baseline = source
+    if source.baseline is not None:
+        baseline = source.baseline
+    entries = []
+    for name, side, root in (("release", baseline, release), ("tree", source, _REPOSITORY)):
+        scratch = job.scratch / name
+        scratch.mkdir(exist_ok=True)
+        contestant = Contestant(name, f"ours.{side.loader}", rows, side.packer, way, import_root=root)
+        entries.append((contestant, replace(job, scratch=scratch)))
+    rates = arena.take_turns(entries)
+    ratios = [new / old for old, new in zip(rates["release"], rates["tree"], strict=True)]
+    return [
+        f"{statistics.median(rates['release']):,.0f}",
+        f"{statistics.median(rates['tree']):,.0f}",
+        f"{statistics.median(ratios):.2f}×",
+        f"{min(ratios):.2f} to {max(ratios):.2f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help='run the rows whose title has all of these words, as in "lz4 fit"')
+    parser.add_argument("--rounds", type=int, default=7, help="how many turns each side takes in a row")
+    arguments = parser.parse_args()
+    print(machine())
+    table = []
+    with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
+        release = Path(scratch) / "unpacked"
+        unpack_release(release)
+        for title, source, job, way in comparisons(Path(scratch)):
+            if set(arguments.only.split()) <= set(title.split()):
+                table.append([title, *compare(arena, source, job, way, release)])
+                print(*table[-1], sep="  ", flush=True)
+    if not table:
+        parser.error(f"no row's title has all of the words {arguments.only!r}")
+    print_table(("row", "release, pairs/s", "tree, pairs/s", "median ratio", "range of ratios"), table)
+
+
+if __name__ == "__main__":
+    main()
