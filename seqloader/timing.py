@@ -5,27 +5,26 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from . import storage
 from .concurrency import usable_cores
-from .errors import SampleError
 from .fields import Layout, Picture
-from .images import decode, prepare, read_image_file
 from .images.kernels import png_decoder
 from .loader import Loader, parse_options
+from .loader.buffers import BufferPool
+from .loader.fill import Batch
+from .loader.pipeline import Pipeline
+from .loader.plan import BatchPlan
 from .packing import write_shards
-from .sources import FileSource, ShardSource, Source, cached
-from .tfrecord.records import RecordSet
-from .transforms import Sample, Transform
+from .sources import FileSource, Source, cached, open_records
+from .transforms import Transform
 
-T = TypeVar("T")
-
+_STAGES = ("read", "decode", "resize", "transform", "scale")
 _STAGED_ROWS = 64
 _SECONDS_FOR_EACH_SOURCE = 1.0
 
@@ -65,46 +64,43 @@ def time_loading(
     files = FileSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
     decoder = png_decoder()
-    stages, file_bytes = _time_stages(files, layout, transforms)  # First, while the files may still be cold.
+    stages = _time_stages(Pipeline(files, layout, transforms))  # First, while the files may still be cold.
     with tempfile.TemporaryDirectory() as folder:
         shards = write_shards(df[list(files.paths)], folder, size=size, fields=tuple(fields))
         sources: dict[str, Source] = {
             "files": files,
             'cache="memory"': cached(files, "memory", None),
-            "shards": ShardSource(RecordSet(folder), fields, size, None),
+            "shards": open_records(folder, list(fields), size, None),
         }
         rates = {name: _rate(Loader(source, layout, options)) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
-    return Timing(len(df), usable_cores(), decoder, stages, rates, file_bytes, shard_bytes)
+    return Timing(len(df), usable_cores(), decoder, stages, rates, _file_bytes_per_row(files), shard_bytes)
 
 
-def _time_stages(source: FileSource, layout: Layout, transforms: Sequence[Transform]) -> tuple[dict[str, float], float]:
-    seconds: dict[str, float] = dict.fromkeys(("read", "decode", "resize", "transform", "scale"), 0.0)
-    sizes: Counter[str] = Counter()
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(_STAGES, 0.0)
+        self._last = time.perf_counter()
 
-    def timed(stage: str, function: Callable[..., T], *arguments: Any) -> T:
-        start = time.perf_counter()
-        result = function(*arguments)
-        seconds[stage] += time.perf_counter() - start
-        return result
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.seconds[stage] += now - self._last
+        self._last = now
 
-    rows, rng = min(len(source.df), _STAGED_ROWS), np.random.default_rng(0)
+
+def _time_stages(pipeline: Pipeline) -> dict[str, float]:
+    """The microseconds that a row spends in each stage, with the loader's own code in this thread."""
+    rows, buffers, stopwatch = min(len(pipeline.source.df), _STAGED_ROWS), BufferPool(), _Stopwatch()
     for row in range(rows):
-        sample: Any = {}
-        for field in source.fields:
-            path = source.path(field, row)
-            try:
-                data = timed("read", read_image_file, path)
-                pixels = timed("resize", prepare, timed("decode", decode, data), source.settings[field.name])
-            except SampleError as error:
-                raise error.at(path=path, column=field.column) from None
-            sample[field.name] = pixels
-            sizes[path] = len(data)
-        for transform in transforms:
-            sample = timed("transform", transform, Sample(sample, layout.fields, layout.roles), rng)
-        for field in source.fields:
-            timed("scale", field._write, np.ones(sample[field.name].shape, field.dtype), sample[field.name])
-    return {stage: total / rows * 1e6 for stage, total in seconds.items()}, sizes.total() / rows
+        batch = Batch(pipeline, BatchPlan(0, 0, (row,), (row,)), buffers, stopwatch.lap)
+        batch.fill(batch.start())
+    return {stage: seconds / rows * 1e6 for stage, seconds in stopwatch.seconds.items()}
+
+
+def _file_bytes_per_row(source: FileSource) -> float:
+    rows = range(min(len(source.df), _STAGED_ROWS))
+    files = {(row, source.path(field, row)) for row in rows for field in source.fields}
+    return sum(storage.info(path).size for _, path in files) / len(rows)
 
 
 def _rate(loader: Loader) -> float:

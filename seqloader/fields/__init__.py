@@ -1,13 +1,11 @@
-"""What a sample is made of.
+"""What a sample is made of. `Field` states the contract between a field and the rest of the package."""
 
-Methods that start with an underscore are for the layers below this one, and no part of the public API.
-"""
-
-from .base import ColumnField, Field
+from .base import ColumnField, Field, Spec, Table, WarpRule
 from .label import Label
 from .layout import Layout, Structure
-from .numbers import Noise, Values
-from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture
+from .noise import Noise
+from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture, pictures_among
+from .values import Values
 
 __all__ = [
     "DEFAULT_INPUTS",
@@ -20,6 +18,10 @@ __all__ = [
     "Mask",
     "Noise",
     "Picture",
+    "Spec",
     "Structure",
+    "Table",
     "Values",
+    "WarpRule",
+    "pictures_among",
 ]

@@ -1,13 +1,45 @@
-"""What all fields have in common."""
+"""The contract of a field: what the loader, the sources and the transforms may ask of one.
+
+These methods are for the package itself, and no part of its public API.
+"""
 
 from __future__ import annotations
 
 import inspect
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..errors import ConfigError
+
+
+class Spec(NamedTuple):
+    """The shape and dtype of one sample's value."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class WarpRule(NamedTuple):
+    """How a value is resampled when a transform moves it."""
+
+    nearest: bool  # or else interpolated
+    fill: list[float] | None  # for uncovered places, one level or one for each channel; None if there is none
+
+
+class Table(ABC):
+    """A field's values for all rows of a manifest."""
+
+    @abstractmethod
+    def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
+        """A new array with the values of these rows. `generators` lazily gives one for each."""
+
+    @abstractmethod
+    def identity(self) -> bytes:
+        """Bytes that differ for other values. Saved states hold a digest of them."""
 
 
 class Field:
@@ -16,15 +48,53 @@ class Field:
     kind: ClassVar[str]
     name: str
 
+    def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
+        """The values of a field that the source does not fetch. `earlier` is its table from before an `update`."""
+        raise NotImplementedError
+
+    def batch_spec(self, value: np.ndarray) -> Spec:
+        """What a sample with this value takes in a batch."""
+        return Spec(value.shape, value.dtype)
+
+    def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        """Write one value, or a stack of them, into a batch. `values` may be `out` itself."""
+        out[...] = values
+
+    def mismatch(self, found: Spec, expected: Spec) -> tuple[str, str, str]:
+        """Words for an error: the two specs, and the remedy."""
+        texts = [f"{spec.dtype} of the shape {spec.shape}" for spec in (found, expected)]
+        return texts[0], texts[1], "Give every row one shape and dtype."
+
+    def is_spatial(self, value: np.ndarray, role: str) -> bool:
+        """Whether the value lies on the sample's pictures, so that geometric transforms move it."""
+        return role == "weight" and np.ndim(value) >= 2
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        """Asked only of a value that is spatial."""
+        return WarpRule(nearest=True, fill=[0])
+
+    def has_colors(self, role: str) -> bool:
+        """Whether transforms of colour change it."""
+        return False
+
+    def for_function(self, value: np.ndarray) -> np.ndarray:
+        """The value as a user's transform gets it, which may change it in place."""
+        return np.require(value, requirements="W")
+
+    def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
+        """Raise a `SampleError` if `write` would misread a value whose dtype a transform has changed."""
+
     def __repr__(self) -> str:
         """The call that makes this field, without the arguments that are at their defaults."""
         first, *options = inspect.signature(type(self)).parameters.values()
+        defaults = {option.name: option.default for option in options}
         arguments = [repr(getattr(self, first.name, None))]
-        for option in options:
-            value = getattr(self, option.name, option.default)
-            default = self._default_name() if option.name == "name" else option.default
+        for name, default in defaults.items():
+            value = getattr(self, name, default)
+            if name == "name":
+                default = self._default_name()
             if value != default:
-                arguments.append(f"{option.name}={value!r}")
+                arguments.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _default_name(self) -> str:
@@ -42,7 +112,9 @@ class ColumnField(Field):
 
     @property
     def columns(self) -> list[Any]:
-        return self.column if isinstance(self.column, list) else [self.column]
+        if isinstance(self.column, list):
+            return self.column
+        return [self.column]
 
     def _default_name(self) -> str:
         return ",".join(str(column) for column in self.columns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,29 +10,35 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, ManifestError, listed, require_count
-from ..manifest import natural_key
-from .base import ColumnField
+from ..manifest import natural_key, require_columns
+from .base import ColumnField, Table
 
 
 @dataclass(frozen=True)
-class ClassIds:
-    """A label column as ids. Indexing it with rows gives what goes into the batch."""
-
+class LabelTable(Table):
     ids: np.ndarray
     classes: list[Any] | None
     one_hot_width: int | None
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
+    def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
+        ids = self.ids.take(rows)
         if self.one_hot_width is None:
-            return self.ids[rows]
-        return np.asarray(self.ids[rows][..., None] == np.arange(self.one_hot_width), np.float32)
+            return ids
+        return np.asarray(ids[:, None] == np.arange(self.one_hot_width), np.float32)
+
+    def identity(self) -> bytes:
+        return self.ids.astype("<f8").tobytes()
 
 
 class Label(ColumnField):
     """Class ids as `(batch,)`, or one-hot as `(batch, classes)`.
 
-    Integers are used as stored. Text needs `classes` or a Categorical column, so that ids agree between
-    splits. `classes` lists the classes in the order of their ids, or for integers may be their count.
+    Args:
+        column: integers are used as stored. Text needs `classes` or a Categorical column, so that ids agree
+            between splits.
+        classes: the classes in the order of their ids; for integers, it may be their count.
+        one_hot: give float32 one-hot vectors in place of int64 ids.
+        name: its key in a transform's sample; by default the column's name.
     """
 
     kind = "label"
@@ -49,27 +55,39 @@ class Label(ColumnField):
         self.classes = _parse_classes(classes)
         self.one_hot = one_hot
 
-    def _read(self, df: pd.DataFrame, earlier: ClassIds | None = None) -> ClassIds:
+    def read_table(self, df: pd.DataFrame, earlier: LabelTable | None) -> LabelTable:
         """The column as ids. Classes that `earlier` rows had keep theirs."""
+        require_columns(df, self.columns)
         cells = df[self.column]
         self._refuse(cells.isna().to_numpy(), cells, "is empty. Fill it in, or drop the row")
         classes = self._class_list(cells, earlier)
         if classes is None:
             ids = self._integers(cells)
-            count = self.classes or (earlier and earlier.one_hot_width) or int(ids.max()) + 1
+            count = self._class_count(ids, earlier)
         else:
             ids = pd.Index(classes, dtype=object).get_indexer(cells.astype(object))
             self._refuse(ids < 0, cells, f"is not among the classes {listed(classes)}. Add it to classes=")
             count = len(classes)
-        assert isinstance(count, int)
         if self.one_hot or self.classes:
             self._refuse((ids < 0) | (ids >= count), cells, f"is not from 0 to {count - 1}. Set classes=")
-        return ClassIds(ids.astype(np.int64), classes, count if self.one_hot else None)
+        return LabelTable(ids.astype(np.int64), classes, count if self.one_hot else None)
 
-    def _class_list(self, cells: pd.Series, earlier: ClassIds | None) -> list[Any] | None:
+    def _class_count(self, ids: np.ndarray, earlier: LabelTable | None) -> int:
+        if isinstance(self.classes, int):
+            return self.classes
+        if earlier and earlier.one_hot_width:
+            return earlier.one_hot_width
+        return int(ids.max()) + 1
+
+    def _class_list(self, cells: pd.Series, earlier: LabelTable | None) -> list[Any] | None:
+        """None where the cells are the ids."""
+        if isinstance(self.classes, list):
+            return self.classes
         if self.classes is not None:
-            return self.classes if isinstance(self.classes, list) else None
-        known = (earlier and earlier.classes) or []
+            return None
+        known = []
+        if earlier and earlier.classes:
+            known = earlier.classes
         if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.cat.categories.dtype.kind in "iu":
             return known or None
         seen = set(known)
@@ -77,7 +95,8 @@ class Label(ColumnField):
 
     def _integers(self, cells: pd.Series) -> np.ndarray:
         numbers = cells.to_numpy()
-        numbers = np.array(numbers.tolist()) if numbers.dtype == object else numbers
+        if numbers.dtype == object:
+            numbers = np.array(numbers.tolist())
         if numbers.dtype.kind not in "biuf" or numbers.ndim != 1:
             raise ConfigError(
                 f"Column {self.column!r} holds {cells.iloc[0]!r}, not an integer, so its ids could differ "

@@ -15,7 +15,9 @@ def flatten(structure: Any, argument: str) -> Iterator[Field]:
     if isinstance(structure, Field):
         yield structure
     elif isinstance(structure, tuple | list | Mapping) and structure:
-        for item in structure.values() if isinstance(structure, Mapping) else structure:
+        if isinstance(structure, Mapping):
+            structure = structure.values()
+        for item in structure:
             yield from flatten(item, argument)
     else:
         raise ConfigError(
@@ -54,11 +56,14 @@ class Layout:
 
     def in_target_order(self, outputs: Any) -> list[Any]:
         """A model's outputs as a flat list."""
+        targets = self._parts.get("target")
         if isinstance(outputs, Mapping):
-            targets = self._parts.get("target")
-            same_keys = isinstance(targets, Mapping) and targets.keys() == outputs.keys()
-            return [outputs[key] for key in (targets if same_keys else outputs)]  # type: ignore[union-attr]
-        return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+            if isinstance(targets, Mapping) and targets.keys() == outputs.keys():
+                return [outputs[key] for key in targets]
+            return list(outputs.values())
+        if isinstance(outputs, list | tuple):
+            return list(outputs)
+        return [outputs]
 
     def describe(self) -> dict[str, str]:
         return {f"{role}s": repr(_filled(part, self.fields)) for role, part in self._parts.items()}

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice
+from ..images.color import background_pixel
 from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
 from ..images.settings import CHANNELS, MASK, PixelSettings, parse_background, parse_size
-from .base import ColumnField, parse_shape
+from .base import ColumnField, Field, Spec, WarpRule, parse_shape
 
 _RAW_DTYPES = ("uint8", "uint16", "int32", "int64", "float32", "float64")
 
@@ -28,28 +29,49 @@ class Picture(ColumnField):
         self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
         self.raw_dtype = None if raw_dtype is None else parse_dtype(raw_dtype, _RAW_DTYPES)
 
-    def _pixel_settings(self, size: Any, fit: str) -> PixelSettings:
+    def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
         """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
         return replace(self._settings, size=self.size or parse_size(size), fit=fit)
 
-    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
-        """Write stored pixels into their place in a batch."""
-        raise NotImplementedError
+    def batch_spec(self, value: np.ndarray) -> Spec:
+        return Spec(value.shape, np.dtype(self.dtype))
+
+    def mismatch(self, found: Spec, expected: Spec) -> tuple[str, str, str]:
+        shapes = [found.shape, expected.shape]
+        if found.shape[2:] == expected.shape[2:]:
+            shapes = [shape[:2] for shape in shapes]
+        texts = ["×".join(map(str, shape)) for shape in shapes]
+        return texts[0], texts[1], "Pass size=(height, width) to resize them."
+
+    def is_spatial(self, value: np.ndarray, role: str) -> bool:
+        return True
+
+
+def pictures_among(fields: Iterable[Field]) -> list[Picture]:
+    return [field for field in fields if isinstance(field, Picture)]
+
+
+def _retyped(before: np.dtype, after: np.dtype) -> SampleError:
+    cause = f"a transform turned its {before} pixels into {after}"
+    return SampleError(cause, f"End it with .astype(np.{before}).", kind="transform")
 
 
 class Image(Picture):
     """Pictures as `(batch, height, width, channels)`.
 
     Args:
+        column: the manifest's column, or the key in TFRecords.
         color_mode: "rgb", "grayscale" or "rgba".
         size: `(height, width)`, in place of the sequence's.
         dtype: "float32", scaled by bit depth into `value_range`; or "uint8" or "uint16".
+        value_range: the float32 values of black and of white.
         resize: "auto" (area for whole factors, else bilinear), "area", "bilinear", "nearest", or "lines",
             which keeps thin strokes at full strength.
         background: what shows through transparency and fills padding and uncovered corners.
         part: "left" or "right" half of a side-by-side picture.
         exif: whether to apply the EXIF orientation.
         raw_shape, raw_dtype: the layout of bare pixels in TFRecords that do not state it.
+        name: its key in a transform's sample; by default the column's name.
     """
 
     kind = "image"
@@ -80,20 +102,34 @@ class Image(Picture):
         )
         super().__init__(column, name, settings, raw_shape, raw_dtype)
 
-    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
-        scale_into(out, pixels, self.value_range)
+    def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        scale_into(out, values, self.value_range)
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        fill = [0.0]
+        if role != "weight":
+            fill = background_pixel(self.background, value.shape[2], value.dtype).tolist()
+        return WarpRule(self.resize == "nearest", fill)
+
+    def has_colors(self, role: str) -> bool:
+        return role == "input"
+
+    def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
+        # Floats made from integers could mean 0 to 1 or 0 to 255, and guessing would scale them wrongly.
+        if before.kind != "f" or after.kind != "f":
+            raise _retyped(before, after)
 
 
 class Mask(Picture):
     """Class ids as `(batch, height, width, 1)`, never interpolated or scaled.
 
     Args:
+        column: the manifest's column, or the key in TFRecords.
         ids: maps stored values, or `(red, green, blue)` colours, to ids. Any other value is an error.
         threshold: values above it become 1 and the rest 0.
         ignore_id: the id of padding, and of the corners that a rotation uncovers.
         dtype: "int32", "int64", "uint8" or "float32".
-
-    The other arguments are those of `Image`.
+        size, part, exif, raw_shape, raw_dtype, name: as for `Image`.
     """
 
     kind = "mask"
@@ -132,11 +168,25 @@ class Mask(Picture):
         )
         super().__init__(column, name, settings, raw_shape, raw_dtype)
 
-    def _write(self, out: np.ndarray, pixels: np.ndarray) -> None:
-        if out.dtype == np.uint8 != pixels.dtype and not 0 <= pixels.min() <= pixels.max() <= 255:
-            cause = f"holds ids from {pixels.min()} to {pixels.max()}, which do not fit uint8"
+    def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        if out.dtype == np.uint8 and values.dtype != np.uint8 and (values.min() < 0 or values.max() > 255):
+            cause = f"holds ids from {values.min()} to {values.max()}, which do not fit uint8"
             raise SampleError(cause, 'Pass dtype="int32".')
-        np.copyto(out, pixels, casting="unsafe")
+        np.copyto(out, values, casting="unsafe")
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        if self.ignore_id is not None:
+            return WarpRule(nearest=True, fill=[self.ignore_id])
+        if role == "weight":
+            return WarpRule(nearest=True, fill=[0])
+        return WarpRule(nearest=True, fill=None)
+
+    def for_function(self, value: np.ndarray) -> np.ndarray:
+        return np.require(value, np.int32, "W")
+
+    def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
+        if after.kind not in "biu":
+            raise _retyped(before, after)
 
 
 def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]:

@@ -1,16 +1,22 @@
-"""Pixels kept losslessly compressed, as caches and shards hold them."""
+"""The ways in which a source may hold a picture, and how each turns back into pixels."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 
-from .decode.decoded import damaged
+from .decode import decode
+from .decode.decoded import Decoded, damaged
+from .settings import PixelSettings
 
-PIXEL_CODECS = ("zstd", "lz4", "raw")
+ORIGINAL = "original"
+ARRAY = "array"
+
+Buffer = bytes | memoryview
 
 # Higher levels cost several times the encoding time for a few percent of the size.
 _ZSTD_LEVEL = 7
@@ -22,90 +28,122 @@ _LZ4_FRAME_HEADERS = {
     1 << 20: b"\x04\x22\x4d\x18\x60\x60\x51",
     4 << 20: b"\x04\x22\x4d\x18\x60\x70\x73",
 }
-
-Buffer = bytes | memoryview
-
-
-class PackedPixels(NamedTuple):
-    codec: str
-    data: bytes
-    shape: tuple[int, ...]
-    dtype: np.dtype
+_LZ4_FRAME_END = bytes(4)
 
 
-class PackedStack(NamedTuple):
-    """Several pictures of one codec, shape and dtype."""
+class Encoding(NamedTuple):
+    """How a value is held. Many values share one."""
 
-    codec: str
-    pictures: Sequence[Buffer]
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-
-Pixels = np.ndarray | PackedPixels
+    codec: str  # a key of CODECS
+    settings: PixelSettings | None = None  # what is still to be applied after decoding
+    shape: tuple[int, ...] | None = None  # with `dtype`, only for a codec in PIXEL_CODECS
+    dtype: np.dtype | None = None
 
 
-def stack(pictures: Sequence[PackedPixels]) -> PackedStack | None:
-    """The pictures together, if they are packed alike."""
-    codecs, data, shapes, dtypes = zip(*pictures, strict=True)
-    alike = all(values.count(values[0]) == len(values) for values in (codecs, shapes, dtypes))
-    return PackedStack(codecs[0], data, shapes[0], dtypes[0]) if alike else None
+class Encoded(NamedTuple):
+    """One field of one row, as a source gives it."""
+
+    encoding: Encoding
+    data: Any  # a buffer of some kind
 
 
-def pack(pixels: np.ndarray, codec: str) -> PackedPixels:
-    data = pixels.tobytes()
-    if codec == "zstd":
-        data = imagecodecs.zstd_encode(data, _ZSTD_LEVEL)
-    elif codec == "lz4":
+class Codec(ABC):
+    @abstractmethod
+    def decode(self, value: Encoded) -> Decoded:
+        """The value's pixels. Raises `SampleError`."""
+
+
+class ImageFile(Codec):
+    """The bytes of a file in any format that `decode` reads."""
+
+    def decode(self, value: Encoded) -> Decoded:
+        return decode(bytes(value.data))
+
+
+class Array(Codec):
+    """Values that are in memory already."""
+
+    def decode(self, value: Encoded) -> Decoded:
+        return Decoded(value.data)
+
+
+class PixelCodec(Codec):
+    """Prepared pixels of a known shape and dtype, as caches and shards hold them."""
+
+    @abstractmethod
+    def compress(self, pixels: np.ndarray) -> bytes: ...
+
+    @abstractmethod
+    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
+        """Write pictures of one size into `out`, end to end, and return the number of bytes written.
+
+        One library call for all of them is best: each call gives up the GIL, and getting it back can take longer
+        than decompressing a picture.
+        """
+
+    def decode(self, value: Encoded) -> Decoded:
+        assert value.encoding.shape is not None
+        out = np.empty((1, *value.encoding.shape), value.encoding.dtype)
+        self.decode_into(out, [value.data])
+        return Decoded(out[0, ...])
+
+    def decode_into(self, out: np.ndarray, pictures: Sequence[Buffer]) -> None:
+        """`out` is a contiguous stack with a place for each picture."""
+        try:
+            length = self.decompress(pictures, out.reshape(-1).view(np.uint8).data)
+        except (RuntimeError, ValueError) as error:
+            raise damaged(error) from None
+        if length != out.nbytes:
+            raise damaged(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
+
+
+class Zstd(PixelCodec):
+    def compress(self, pixels: np.ndarray) -> bytes:
+        return bytes(imagecodecs.zstd_encode(pixels.tobytes(), _ZSTD_LEVEL))
+
+    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
+        return len(imagecodecs.zstd_decode(b"".join(pictures), out=out))
+
+
+class Lz4(PixelCodec):
+    def compress(self, pixels: np.ndarray) -> bytes:
+        data = pixels.tobytes()
         quick = imagecodecs.lz4_encode(data)
         # The thorough mode takes a fifth off a render, but is slow and useless on a photo.
-        data = imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True) if len(quick) < len(data) // 3 else quick
-    return PackedPixels(codec, bytes(data), pixels.shape, pixels.dtype)
+        if len(quick) < len(data) // 3:
+            return bytes(imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True))
+        return bytes(quick)
+
+    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
+        largest = max(len(out) // len(pictures), *map(len, pictures))
+        headers = [header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest]
+        if len(pictures) == 1 or not headers:
+            return sum(len(imagecodecs.lz4_decode(data, out=part)) for data, part in _with_parts(pictures, out))
+        frame: list[Buffer] = [headers[0]]
+        for block in pictures:
+            frame += len(block).to_bytes(4, "little"), block
+        return len(imagecodecs.lz4f_decode(b"".join([*frame, _LZ4_FRAME_END]), out=out))
 
 
-def unpack(pixels: Pixels) -> np.ndarray:
-    if isinstance(pixels, np.ndarray):
-        return pixels
-    out = np.empty((1, *pixels.shape), pixels.dtype)
-    unpack_into(out, pixels.codec, [pixels.data])
-    return out[0, ...]
+class Raw(PixelCodec):
+    def compress(self, pixels: np.ndarray) -> bytes:
+        return pixels.tobytes()
+
+    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
+        for data, part in _with_parts(pictures, out):
+            part[:] = data
+        return len(out)
 
 
-def unpack_into(out: np.ndarray, codec: str, pictures: Sequence[Buffer]) -> None:
-    """Decompress pictures straight into a contiguous stack of them.
-
-    It is one call for all of them, because each call gives up the GIL, and getting it back can take longer than
-    decompressing a picture.
-    """
-    target, each = out.reshape(-1).view(np.uint8).data, out.nbytes // len(pictures)
-    try:
-        if codec == "zstd":
-            length = len(imagecodecs.zstd_decode(b"".join(pictures), out=target))
-        elif codec == "lz4" and len(pictures) > 1 and (frame := _lz4_frame(pictures, each)):
-            length = len(imagecodecs.lz4f_decode(frame, out=target))
-        else:
-            places = (target[start : start + each] for start in range(0, out.nbytes, each))
-            length = sum(_unpack_one(place, codec, data) for place, data in zip(places, pictures, strict=True))
-    except (RuntimeError, ValueError) as error:
-        raise damaged(error) from None
-    if length != out.nbytes:
-        raise damaged(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
+def _with_parts(pictures: Sequence[Buffer], out: memoryview) -> list[tuple[Buffer, memoryview]]:
+    each = len(out) // len(pictures)
+    return [(data, out[number * each : (number + 1) * each]) for number, data in enumerate(pictures)]
 
 
-def _unpack_one(target: memoryview, codec: str, data: Buffer) -> int:
-    if codec == "lz4":
-        return len(imagecodecs.lz4_decode(data, out=target))
-    target[:] = data
-    return len(target)
+PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw()}
+CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: ImageFile(), ARRAY: Array()}
 
 
-def _lz4_frame(blocks: Sequence[Buffer], unpacked_bytes: int) -> bytes | None:
-    """The blocks as one frame, unless they are too large for that."""
-    largest = max(unpacked_bytes, *map(len, blocks))
-    header = next((header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest), None)
-    if header is None:
-        return None
-    parts: list[Buffer] = [header]
-    for block in blocks:
-        parts += len(block).to_bytes(4, "little"), block
-    return b"".join([*parts, bytes(4)])
+def encode(pixels: np.ndarray, codec: str) -> Encoded:
+    """Prepared pixels in one of the `PIXEL_CODECS`."""
+    return Encoded(Encoding(codec, None, pixels.shape, pixels.dtype), PIXEL_CODECS[codec].compress(pixels))

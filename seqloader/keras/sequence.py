@@ -10,10 +10,9 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
 from ..images import kernels
 from ..loader import Loader, parse_options
 from ..samplers import Sampler
-from ..sources import FileSource, ShardSource, Source, cached
+from ..sources import FileSource, Source, cached, open_records
 from ..storage import PathLike
 from ..tfrecord.discover import Location
-from ..tfrecord.records import RecordSet
 from .base import BaseSequence
 
 kernels.load()  # With the other slow imports, and not in a loader thread or before the first batch.
@@ -96,4 +95,4 @@ class TFRecordSequence(DataSequence):
         super().__init__(path_or_glob, batch_size, mode, **keywords)
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
-        return ShardSource(RecordSet(data), fields, size, fit)
+        return open_records(data, fields, size, fit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from collections import deque
 
@@ -11,6 +12,7 @@ import numpy as np
 _ALIGNMENT = 64  # TensorFlow borrows an array that is aligned like this, and copies any other.
 _SMALL_BYTES = 1 << 16
 _MOST_SPARE = 8
+_IDLE_SECONDS = 1.0  # Longer than the pause between two epochs, which should not cost fresh memory.
 
 
 class BufferPool:
@@ -21,8 +23,10 @@ class BufferPool:
 
     def __init__(self) -> None:
         self._spare: dict[str, deque[np.ndarray]] = {}
+        self._timer: threading.Timer | None = None
 
     def empty(self, purpose: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        self._cancel_release()
         size = math.prod(shape) * dtype.itemsize
         spare = self._spare.setdefault(purpose, deque(maxlen=_MOST_SPARE))
         try:
@@ -35,5 +39,27 @@ class BufferPool:
         # Through a memoryview, so that every view of the batch keeps `root` alive rather than `memory`.
         root = np.frombuffer(memory.data[start : start + size], dtype)
         if size > _SMALL_BYTES:
-            weakref.finalize(root, spare.append, memory).atexit = False
+            weakref.finalize(root, _give_back, weakref.ref(spare), memory).atexit = False
         return root.reshape(shape)
+
+    def release(self) -> None:
+        """Free the spare memory, and that of the arrays in use once they are done with."""
+        self._cancel_release()
+        self._spare = {}
+
+    def release_unless_used_soon(self) -> None:
+        if self._spare and self._timer is None:
+            self._timer = timer = threading.Timer(_IDLE_SECONDS, self.release)
+            timer.daemon = True
+            timer.start()
+
+    def _cancel_release(self) -> None:
+        timer, self._timer = self._timer, None
+        if timer:
+            timer.cancel()
+
+
+def _give_back(spare_ref: weakref.ref[deque[np.ndarray]], memory: np.ndarray) -> None:
+    spare = spare_ref()
+    if spare is not None:
+        spare.append(memory)

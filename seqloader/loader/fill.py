@@ -1,102 +1,108 @@
-"""Filling a batch, part by part."""
+"""Filling a batch, run by run, and dealing with the bad rows in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from ..errors import SampleError, SeqloaderError
-from ..images.codecs import Pixels
+from ..errors import SampleError
+from ..fields import Spec
+from ..sources.decoding import Lap, no_timing
 from .buffers import BufferPool
+from .pipeline import Pipeline
 from .plan import BatchPlan
-from .replace import Replacement, Substitutes
-from .samples import SampleKey, SampleMaker, Spec
-from .writer import SampleWriter
+from .randomness import SampleKeys
+from .replace import Replacement
 
-_Use = Callable[[Mapping[str, Pixels], int, int], None]
 _NOT_THE_FILES_FAULT = ("size", "transform")
 
 
-@dataclass
 class Batch:
-    order: BatchPlan
-    arrays: dict[str, np.ndarray]
-    rows: list[int]  # the order's rows, with replacements
-    replacements: list[Replacement] = field(default_factory=list)
-    unwanted: bool = False
+    """The arrays of one batch. After `start`, threads may `fill` separate slots of it at once."""
 
+    def __init__(self, pipeline: Pipeline, order: BatchPlan, buffers: BufferPool, lap: Lap = no_timing) -> None:
+        self.order = order
+        self.arrays: dict[str, np.ndarray] = {}
+        self.rows = list(order.rows)  # with replacements
+        self.replacements: list[Replacement] = []
+        self.unwanted = False
+        self._pipeline, self._buffers, self._lap = pipeline, buffers, lap
 
-class Pipeline:
-    def __init__(self, samples: SampleMaker, substitutes: Substitutes | None, error_hint: str) -> None:
-        self.samples = samples
-        self._substitutes, self._error_hint = substitutes, error_hint
-        self._specs = samples.known_specs() or {}
+    def start(self) -> range:
+        """Make the arrays, and return the slots that are still to be filled."""
+        if self._pipeline.specs:
+            self._allocate()
+            return range(len(self.rows))
+        self._fill_slot(0, self._load_first)
+        return range(1, len(self.rows))
 
-    def specs(self, order: BatchPlan) -> dict[str, Spec]:
-        """The shape and dtype of every field. Where settings leave them open, the first sample read decides."""
+    def fill(self, slots: range) -> None:
+        while slots and not self.unwanted:
+            length = self._pipeline.run_length
+            self._fill_run(slots[:length])
+            slots = slots[length:]
 
-        def adopt(sample: Mapping[str, Pixels], row: int, slot: int) -> None:
-            self._specs = self.samples.specs_of(sample, row)
+    def _fill_run(self, slots: range) -> None:
+        if len(slots) > 1:
+            try:
+                self._load(self.rows[slots.start : slots.stop], slots)
+                return
+            except SampleError as error:  # One at a time, the bad rows show themselves.
+                if error.kind in _NOT_THE_FILES_FAULT:
+                    raise
+        for slot in slots:
+            self._fill_slot(slot, self._load)
 
-        if not self._specs:
-            self._use_sample(order, 0, adopt, [])
-        return self._specs
-
-    def start(self, order: BatchPlan, buffers: BufferPool) -> Batch:
-        arrays = {
-            name: buffers.empty(name, (len(order.rows), *spec.shape), spec.dtype)
-            for name, spec in self.specs(order).items()
-        }
-        return Batch(order, arrays, list(order.rows))
-
-    def fill(self, batch: Batch, slots: range) -> None:
-        if batch.unwanted:
-            return
-        writer = SampleWriter(self.samples, self._specs, batch.arrays)
-        if not self._fill_at_once(writer, batch.order, slots):
-            for slot in slots:
-                if batch.unwanted:
-                    return
-                batch.rows[slot] = self._use_sample(batch.order, slot, writer.write, batch.replacements)
-        writer.write_tables(batch.rows[slots.start : slots.stop], slots)
-
-    def _fill_at_once(self, writer: SampleWriter, order: BatchPlan, slots: range) -> bool:
-        """Whether it worked. Packed pixels unpack so fast that Python's work for each row would be the limit."""
-        try:
-            stacks = self.samples.read_stacks(order.rows[slots.start : slots.stop])
-            if stacks is None or not writer.write_stacks(stacks, slots):
-                return False
-        except SeqloaderError:
-            return False  # Row by row, it comes again, and with the row's number.
-        for slot in slots if self.samples.noises else ():
-            writer.write(self.samples.noise(_draw(order, slot)), order.rows[slot], slot)
-        return True
-
-    def _use_sample(self, order: BatchPlan, slot: int, use: _Use, replacements: list[Replacement]) -> int:
-        """Give `use` the slot's sample, or a substitute's. Returns the row that it got."""
-        row, draw = order.rows[slot], _draw(order, slot)
-        if not (error := self._try(row, draw, slot, use)):
-            return row
-        errors = [error]
-        for substitute in self._substitutes.candidates(row, draw) if self._substitutes else ():
-            if not (error := self._try(substitute, draw, slot, use)):
-                replacements += (Replacement.of(error, order.epoch, substitute) for error in errors)
-                return substitute
-            errors.append(error)
-        errors[0].remedy = errors[0].remedy.rstrip(".") + self._error_hint
+    def _fill_slot(self, slot: int, load: Callable[[list[int], range], None]) -> None:
+        """With its own row, or else with the first substitute that loads."""
+        slots, errors = range(slot, slot + 1), []
+        for row in self._pipeline.substitutes.row_then_substitutes(self.rows[slot], self._keys(slots)):
+            try:
+                load([row], slots)
+            except SampleError as error:
+                if error.kind in _NOT_THE_FILES_FAULT:
+                    raise
+                errors.append(error.at(row=row))
+            else:
+                self.rows[slot] = row
+                self.replacements.extend([Replacement.of(error, self.order.epoch, row) for error in errors])
+                return
+        errors[0].remedy = errors[0].remedy.rstrip(".") + self._pipeline.on_bad_row.hint
         raise errors[0].at()
 
-    def _try(self, row: int, draw: SampleKey, slot: int, use: _Use) -> SampleError | None:
-        try:
-            use(self.samples.read(row, draw), row, slot)
-        except SampleError as error:
-            if error.kind in _NOT_THE_FILES_FAULT:
-                raise
-            return error.at(row=row)
-        return None
+    def _load(self, rows: list[int], slots: range) -> None:
+        into = self._views(slots)
+        run = self._pipeline.read(rows, self._keys(slots), into, self._lap)
+        self._pipeline.write(run, rows, into)
+        self._lap("scale")
+
+    def _load_first(self, rows: list[int], slots: range) -> None:
+        """The arrays cannot be made until a sample has shown their shapes."""
+        run = self._pipeline.read(rows, self._keys(slots), None, self._lap)
+        self._pipeline.learn_specs(run, rows[0])
+        self._allocate()
+        self._pipeline.write(run, rows, self._views(slots))
+        self._lap("scale")
+
+    def _allocate(self) -> None:
+        for name, spec in self._pipeline.specs.items():
+            self.arrays[name] = self._buffers.empty(name, (len(self.rows), *spec.shape), spec.dtype)
+
+    def _views(self, slots: range) -> dict[str, np.ndarray]:
+        return {name: array[slots.start : slots.stop] for name, array in self.arrays.items()}
+
+    def _keys(self, slots: range) -> SampleKeys:
+        return SampleKeys(self.order.seed, self.order.epoch, self.order.positions[slots.start : slots.stop])
 
 
-def _draw(order: BatchPlan, slot: int) -> SampleKey:
-    return SampleKey(order.seed, order.epoch, order.positions[slot])
+def find_specs(pipeline: Pipeline, order: BatchPlan) -> dict[str, Spec]:
+    """The shape and dtype of every field, from the batch's first sample unless they are known."""
+    if not pipeline.specs:
+        Batch(pipeline, BatchPlan(order.seed, order.epoch, order.rows[:1], order.positions[:1]), BufferPool()).start()
+    return pipeline.specs
+
+
+def batch_bytes(pipeline: Pipeline, order: BatchPlan) -> int:
+    return len(order.rows) * sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in pipeline.specs.values())

@@ -17,12 +17,12 @@ from ..errors import WarnOnce, require_count
 from ..fields import Layout
 from ..samplers import class_column
 from ..sources import Source
-from .fill import Batch, Pipeline
+from .fill import Batch
 from .options import Options
 from .plan import Plan, Segment
 from .prefetch import Prefetcher
-from .replace import ONLY_IN_TRAINING, BadRows, Substitutes
-from .samples import SampleMaker
+from .replace import BadRowPolicy, BadRows
+from .pipeline import Pipeline
 
 _LEAST_LOOK_AHEAD = 3
 
@@ -63,12 +63,13 @@ class Loader:
         self._last_loaded: tuple[object, list[int]] = None, []
         self._warn_once = WarnOnce()
         self.use_threads(options.threads or max(usable_cores(), storage.REQUESTS * source.remote))
-        self._pending: Pipeline | None = self._pipeline(SampleMaker(source, layout, options.transforms))
+        on_bad_row = BadRowPolicy(self.planner.training, options.replace_bad_rows, class_column(self.planner.sampler))
+        self._pending: Pipeline | None = Pipeline(source, layout, options.transforms, on_bad_row)
         self.set_epoch(0)
 
     @property
     def source(self) -> Source:
-        return self.epoch.pipeline.samples.source
+        return self.epoch.pipeline.source
 
     @property
     def df(self) -> pd.DataFrame:
@@ -84,17 +85,9 @@ class Loader:
         self.look_ahead = enough if self.options.look_ahead is None else self.options.look_ahead
         self._prefetcher = PerProcess(partial(Prefetcher, threads))
 
-    def _pipeline(self, samples: SampleMaker) -> Pipeline:
-        if not self.planner.training:
-            return Pipeline(samples, None, f". {ONLY_IN_TRAINING}" if self.options.replace_bad_rows else ".")
-        if not self.options.replace_bad_rows:
-            return Pipeline(samples, None, ', or pass on_error="replace".')
-        substitutes = Substitutes(samples.source.df, class_column(self.planner.sampler))
-        return Pipeline(samples, substitutes, ". Too many rows are bad: no good one was found to replace it.")
-
     def plan_epoch(self, number: int) -> Epoch:
         pipeline = self.newest_pipeline
-        plan = self.planner.plan(pipeline.samples.source.df, number)
+        plan = self.planner.plan(pipeline.source.df, number)
         return Epoch(number, pipeline, plan, len(plan))
 
     def enter(self, epoch: Epoch) -> None:
@@ -110,8 +103,8 @@ class Loader:
         self.set_epoch(self.epoch.number + 1)
 
     def update(self, df: pd.DataFrame) -> None:
-        pipeline = self._pipeline(self.newest_pipeline.samples.with_rows(df))
-        self.planner.plan(pipeline.samples.source.df, self.epoch.number + self.epoch.started)  # Fails now, if at all.
+        pipeline = self.newest_pipeline.with_rows(df)
+        self.planner.plan(pipeline.source.df, self.epoch.number + self.epoch.started)  # Fails now, if at all.
         self._pending = pipeline
         if not self.epoch.started:
             self.apply_update()
@@ -141,7 +134,7 @@ class Loader:
         self._last_index = index
         ahead = [plan.batch(later) for later in upcoming[: self.look_ahead] if later < len(plan)]
         batch = self._prefetcher.get().load(epoch.pipeline, plan.batch(index), ahead)
-        self.bad_rows.record(sorted(batch.replacements), len(epoch.pipeline.samples.source.df))
+        self.bad_rows.record(sorted(batch.replacements), len(epoch.pipeline.source.df))
         self._last_loaded = (epoch.pipeline, batch.order), batch.rows
         return batch
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from .buffers import BufferPool
-from .fill import Batch, Pipeline
+from .fill import Batch, batch_bytes
 from .heap import reserve_working_memory
+from .pipeline import Pipeline
 from .plan import BatchPlan
+
+LOOK_AHEAD_BYTES = 256 << 20  # For each reader. One batch is loaded ahead even if it is larger.
 
 
 class _Job(NamedTuple):
@@ -23,6 +27,10 @@ class _Job(NamedTuple):
             part.cancel()
 
 
+# Keyed by all that decides a batch, so that look-ahead can be wasted but never wrong.
+_Jobs = dict[tuple[Pipeline, BatchPlan], _Job]
+
+
 class Prefetcher:
     """No task refers back to this object, so its threads end when it is collected."""
 
@@ -31,44 +39,65 @@ class Prefetcher:
         self._pool = ThreadPoolExecutor(threads, "seqloader", reserve_working_memory)
         self._buffers = BufferPool()
         self._lock = threading.Lock()
-        # Keyed by all that decides a batch, so that look-ahead can be wasted but never wrong.
-        self._ahead: dict[tuple[Pipeline, BatchPlan], _Job] = {}
+        self._ahead: dict[Hashable, _Jobs] = {}  # by reader
 
-    def load(self, pipeline: Pipeline, order: BatchPlan, upcoming: Sequence[BatchPlan]) -> Batch:
+    def load(
+        self, pipeline: Pipeline, order: BatchPlan, upcoming: Sequence[BatchPlan], reader: Hashable = None
+    ) -> Batch:
+        """`upcoming` are the batches that this reader will probably ask for next."""
         with self._lock:
-            job = self._ahead.pop((pipeline, order), None)
-            wanted = [(pipeline, later) for later in upcoming]
-            for key in self._ahead.keys() - wanted:
-                self._ahead.pop(key).abandon()
+            ahead = self._ahead.pop(reader, {})
+            job = ahead.pop((pipeline, order), None)
+            for key in ahead.keys() - {(pipeline, later) for later in upcoming}:
+                ahead.pop(key).abandon()
             job = job or self._submit(pipeline, order, self._threads)
-            for key in wanted:
-                if key not in self._ahead:
-                    # Whole batches are the cheapest unit of work, as long as there are enough to go round.
-                    self._ahead[key] = self._submit(*key, -(-self._threads // len(wanted)))
+            self._look_ahead(ahead, pipeline, upcoming)
+            if ahead:
+                self._ahead[reader] = ahead
+            elif not self._ahead:
+                self._buffers.release_unless_used_soon()
         try:
             for part in job.parts:
                 part.result()
         except BaseException:
             job.abandon()
-            self.discard()
+            self.discard(reader)
             raise
         return job.batch
 
-    def _submit(self, pipeline: Pipeline, order: BatchPlan, parts: int) -> _Job:
-        batch, size = pipeline.start(order, self._buffers), len(order.rows)
-        step = -(-size // parts)
-        spans = (range(start, min(start + step, size)) for start in range(0, size, step))
-        return _Job(batch, [self._pool.submit(pipeline.fill, batch, span) for span in spans])
+    def _look_ahead(self, ahead: _Jobs, pipeline: Pipeline, upcoming: Sequence[BatchPlan]) -> None:
+        if not upcoming:
+            return
+        affordable = LOOK_AHEAD_BYTES // max(batch_bytes(pipeline, upcoming[0]), 1)
+        upcoming = upcoming[: max(affordable, 1)]
+        # Whole batches are the cheapest unit of work, as long as there are enough to go round.
+        parts = math.ceil(self._threads / len(upcoming))
+        for order in upcoming:
+            if (pipeline, order) not in ahead:
+                ahead[pipeline, order] = self._submit(pipeline, order, parts)
 
-    def discard(self) -> None:
+    def _submit(self, pipeline: Pipeline, order: BatchPlan, parts: int) -> _Job:
+        batch = Batch(pipeline, order, self._buffers)
+        slots = batch.start()
+        step = math.ceil(len(order.rows) / parts)
+        spans = [slots[start : start + step] for start in range(0, len(slots), step)]
+        return _Job(batch, [self._pool.submit(batch.fill, span) for span in spans])
+
+    def discard(self, reader: Hashable = None) -> None:
+        """Drop what was loaded ahead for this reader."""
         with self._lock:
-            while self._ahead:
-                self._ahead.popitem()[1].abandon()
+            for job in self._ahead.pop(reader, {}).values():
+                job.abandon()
+            if not self._ahead:
+                self._buffers.release_unless_used_soon()
 
     def close(self) -> None:
-        self.discard()
+        for reader in list(self._ahead):
+            self.discard(reader)
         self._pool.shutdown()
+        self._buffers.release()
 
     def __del__(self) -> None:
-        for job in self._ahead.values():
-            job.batch.unwanted = True  # No cancel: it takes a lock, which a forked child may find held for ever.
+        for jobs in self._ahead.values():
+            for job in jobs.values():
+                job.batch.unwanted = True  # No cancel: it takes a lock, which a forked child may find held for ever.

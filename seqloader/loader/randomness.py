@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,3 +20,16 @@ class Purpose(IntEnum):
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key))))
+
+
+class SampleKeys(NamedTuple):
+    """What keys the randomness of some samples."""
+
+    seed: int
+    epoch: int
+    positions: Sequence[int]  # of each sample in the epoch's order
+
+    def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
+        """One for each sample, made only when it is asked for."""
+        for position in self.positions:
+            yield generator(self.seed, purpose, self.epoch, position, *key)

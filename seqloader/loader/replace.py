@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ import pandas as pd
 
 from ..errors import SampleError, WarnOnce
 from ..samplers import class_codes
-from .randomness import Purpose
-from .samples import SampleKey
+from .randomness import Purpose, SampleKeys
 
 ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
 
@@ -30,17 +30,50 @@ class Replacement(NamedTuple):
         return cls(error.row or 0, error.column, error.path, str(error), epoch, replacement)
 
 
+class BadRowPolicy(NamedTuple):
+    training: bool
+    replace: bool  # whether the user has asked for it
+    class_column: str | None  # set if the sampler goes by class, which a substitute must then share
+
+    @property
+    def hint(self) -> str:
+        """The end of a bad row's error."""
+        if self.training and self.replace:
+            return ". Too many rows are bad: no good one was found to replace it."
+        if self.training:
+            return ', or pass on_error="replace".'
+        if self.replace:
+            return f". {ONLY_IN_TRAINING}"
+        return "."
+
+
+RAISE = BadRowPolicy(training=False, replace=False, class_column=None)
+
+
 class Substitutes:
-    """The rows that may stand in for a bad one: those of its class, if the sampler goes by class."""
+    """The rows that may stand in for a bad one. Finding them costs the same however many rows there are."""
 
-    def __init__(self, df: pd.DataFrame, class_column: str | None) -> None:
-        self._codes = np.zeros(len(df), np.int8) if class_column is None else class_codes(df, class_column)[0]
+    def __init__(self, df: pd.DataFrame, policy: BadRowPolicy) -> None:
+        self._allowed = policy.training and policy.replace
+        if not self._allowed:
+            return
+        if policy.class_column is None:
+            self._codes = np.zeros(len(df), np.int8)
+        else:
+            self._codes = class_codes(df, policy.class_column)[0]
+        by_class = np.argsort(self._codes, kind="stable")
+        self._class_rows = np.split(by_class, np.bincount(self._codes).cumsum()[:-1])
 
-    def candidates(self, row: int, draw: SampleKey) -> list[int]:
-        others = np.flatnonzero(self._codes == self._codes[row])
-        others = others[others != row]
-        rng = draw.generator(Purpose.REPLACEMENT)
-        return rng.choice(others, min(len(others), _MOST_TRIES), replace=False).tolist()
+    def row_then_substitutes(self, row: int, key: SampleKeys) -> Iterator[int]:
+        yield row
+        if not self._allowed:
+            return
+        rows = self._class_rows[self._codes[row]]
+        (rng,) = key.generators(Purpose.REPLACEMENT)
+        others = len(rows) - 1
+        picks = rng.choice(others, min(others, _MOST_TRIES), replace=False)
+        picks[picks >= rows.searchsorted(row)] += 1  # Step over the bad row itself.
+        yield from rows[picks].tolist()
 
 
 class BadRows:
@@ -52,8 +85,9 @@ class BadRows:
         self._warn_once = WarnOnce()
 
     def record(self, replacements: list[Replacement], row_count: int) -> None:
-        default_limit = min(max(10, row_count // 20), max(1, row_count // 3))
-        limit = default_limit if self._limit is None else self._limit
+        limit = self._limit
+        if limit is None:
+            limit = min(max(10, row_count // 20), max(1, row_count // 3))
         for replacement in replacements:
             # By file or record, because `update` renumbers the rows.
             self._latest[replacement.message.partition(": ")[2]] = replacement

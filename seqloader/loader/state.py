@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import ConfigError, require_count
 from .loader import Epoch, Loader
 from .plan import Segment
-from .samples import SampleMaker
+from .pipeline import Pipeline
 
 _FORMAT_VERSION = 1
 
@@ -25,7 +25,7 @@ def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
         "world_size": loader.planner.world_size,
         "earlier": [list(segment) for segment in epoch.earlier],
         "order": epoch.plan.digest,
-        "settings": _settings(loader, epoch.pipeline.samples),
+        "settings": _settings(loader, epoch.pipeline),
     }
 
 
@@ -46,7 +46,7 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
         raise ConfigError(f"This is not a state from state_dict(): {error!r}. Pass that dict unchanged.") from None
 
     pipeline = loader.newest_pipeline
-    df, own = pipeline.samples.source.df, _settings(loader, pipeline.samples)
+    df, own = pipeline.source.df, _settings(loader, pipeline)
     if loader.options.seed_was_given:
         saved["seed"], own["seed"] = seed, loader.planner.seed
     same_world = world_size == loader.planner.world_size
@@ -73,18 +73,18 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
     loader.enter(Epoch(number, pipeline, plan, len(whole), earlier, resume_at=step, position=step))
 
 
-def _settings(loader: Loader, samples: SampleMaker) -> dict[str, Any]:
+def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
     planner = loader.planner
-    pictures = samples.source.settings.values()
+    pictures = pipeline.source.settings.values()
     return {
-        "rows": len(samples.source.df),
-        "data": samples.digest,
+        "rows": len(pipeline.source.df),
+        "data": pipeline.digest,
         "batch_size": planner.batch_size,
         "mode": "train" if planner.training else "evaluation",
         "drop_remainder": planner.drop_remainder,
         "size": ", ".join(f"{settings.size} {settings.fit}" for settings in pictures),
         "sampler": describe(planner.sampler),
-        "transform": ", ".join(map(describe, samples.transforms)) or "none",
+        "transform": ", ".join(map(describe, pipeline.transforms)) or "none",
         "targets": "none",
         "weights": "none",
         **loader.layout.describe(),

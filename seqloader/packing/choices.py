@@ -9,9 +9,10 @@ import numpy as np
 from ..concurrency import map_in_order
 from ..errors import ConfigError, listed, require_choice
 from ..images import MASK
-from ..images.codecs import PIXEL_CODECS, pack
+from ..images.codecs import ORIGINAL, PIXEL_CODECS, encode
 from ..sources import FileSource
-from ..tfrecord.metadata import ORIGINAL
+from ..sources.decoding import Decoder
+from .pictures import read_pictures
 
 CODECS = ("auto", *PIXEL_CODECS, ORIGINAL)
 
@@ -29,10 +30,12 @@ def choose(source: FileSource, codec: str | Mapping[str, str]) -> tuple[list[str
     for choice in asked.values():
         require_choice("codec", choice, CODECS)
 
+    decoder = Decoder()
+
     def measure(row: int) -> list[tuple[int, int, int, bool]]:
         return [
-            (len(original), len(pack(pixels, "zstd").data), pixels.nbytes, decoded.lossy)
-            for original, decoded, pixels in source.read_with_originals(row)
+            (len(picture.original), len(encode(picture.pixels, "zstd").data), picture.pixels.nbytes, picture.origin.lossy)
+            for picture in read_pictures(source, decoder, row)
         ]
 
     rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,16 +14,23 @@ from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import Picture
-from ..images.codecs import pack
+from ..images.codecs import ORIGINAL, encode
 from ..images.kernels import expect_rows
 from ..sources import FileSource
+from ..sources.decoding import Decoder
 from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn
 from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
 from ..tfrecord.index import IndexBuilder, write_index
-from ..tfrecord.metadata import INDEX_SUFFIX, ORIGINAL, StoredPicture, StoredShard, shard_name
+from ..tfrecord.metadata import INDEX_SUFFIX, StoredPicture, StoredShard, shard_name
+from .pictures import read_pictures
 
-Form = tuple[tuple[int, ...], str, bool]  # a picture's shape and dtype, and whether it has an EXIF turn
+
+class PictureSpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+    turned: bool  # whether its file has an EXIF orientation
+
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class ShardTask:
 class WrittenShard:
     staged_path: str
     stored: StoredShard
-    forms: list[set[Form]]  # of each picture
+    specs: list[set[PictureSpec]]  # of each picture
 
 
 def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
@@ -52,18 +59,20 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     expect_rows(len(task.rows) * task.count)
     source = FileSource(task.rows, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
-    forms: list[set[Form]] = [set() for _ in task.pictures]
+    specs: list[set[PictureSpec]] = [set() for _ in task.pictures]
 
-    def encode(row: int) -> tuple[bytes, dict[str, Feature]]:
+    decoder = Decoder()
+
+    def make_record(row: int) -> tuple[bytes, dict[str, Feature]]:
         features = {key: feature for column in cells for key, feature in column[row].items()}
         try:
-            loaded = source.read_with_originals(row)
+            loaded = read_pictures(source, decoder, row)
         except SampleError as error:
             error.row = None
             raise error.at(row=task.first_row + row) from None
-        for picture, seen, (original, decoded, pixels) in zip(task.pictures, forms, loaded, strict=True):
-            seen.add((pixels.shape, pixels.dtype.name, decoded.orientation != 1))
-            data = original if picture.codec == ORIGINAL else pack(pixels, picture.codec).data
+        for picture, seen, (original, pixels, origin) in zip(task.pictures, specs, loaded, strict=True):
+            seen.add(PictureSpec(pixels.shape, pixels.dtype.name, origin.turned))
+            data = original if picture.codec == ORIGINAL else encode(pixels, picture.codec).data
             features[picture.key] = Feature(BYTES, [data])
             features[picture.shape_key] = Feature(INT64, pixels.shape)
             features[picture.dtype_key] = Feature(BYTES, [pixels.dtype.name.encode()])
@@ -78,7 +87,7 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     content_hash = hashlib.sha256()
     with (
         storage.atomic_write(path) as file,
-        closing(map_in_order(encode, range(len(task.rows)), threads=threads)) as records,
+        closing(map_in_order(make_record, range(len(task.rows)), threads=threads)) as records,
     ):
         for record, features in records:
             file.write(framing.frame(record))
@@ -88,4 +97,4 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     index = builder.finish()
     write_index(path + INDEX_SUFFIX, index, index.digest)
     name = shard_name(task.number, task.count, content_hash.hexdigest())
-    return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), forms)
+    return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), specs)

@@ -40,10 +40,14 @@ def write_shards(
     """Pack a manifest into TFRecord shards, replacing an earlier set only once the new one is whole.
 
     Args:
+        df: the manifest.
+        directory: a folder or URL.
+        size, fit: as for `DataSequence`. Without a size, pictures keep their own.
         fields: the `Image` and `Mask` fields whose pixels are stored. Every column travels along anyway.
         codec: "auto", "zstd", "lz4", "raw" or "original", or a dict of those by field name.
         shard_size: rows in a shard. By default about 128 MB, and at most 4,096 rows.
         executor: runs one task a shard, for example on a Dask cluster. By default all local cores work.
+        progress: False hides the progress bar.
 
     Returns:
         The paths of the shards.
@@ -57,13 +61,13 @@ def write_shards(
         describe_column(name, f"{name}/path" if name in source.paths else str(name), rows[name])
         for name in rows.columns.tolist()
     ]
-    codecs, handy_size = choose(source, codec)
+    codecs, default_size = choose(source, codec)
     pictures = [
         StoredPicture(field.name, field.column, field_codec, source.settings[field.name])
         for field, field_codec in zip(source.fields, codecs, strict=True)
     ]
     _refuse_clashing_keys(pictures, columns)
-    shard_size = handy_size if shard_size is None else require_count("shard_size", shard_size)
+    shard_size = default_size if shard_size is None else require_count("shard_size", shard_size)
     starts = range(0, len(rows), shard_size)
     staging = storage.join(folder, _STAGING, secrets.token_hex(8))
     shared = (len(starts), source.fields, size, fit, pictures, columns, staging)
@@ -72,7 +76,7 @@ def write_shards(
     storage.remove(storage.join(folder, _STAGING), recursive=True)  # What a killed run has left.
     try:
         written = _run(tasks, len(rows), executor, progress)
-        pictures = [_with_common_form(picture, number, written) for number, picture in enumerate(pictures)]
+        pictures = [_with_common_spec(picture, number, written) for number, picture in enumerate(pictures)]
         _publish(folder, written, Metadata(pictures, columns, [shard.stored for shard in written]))
     finally:
         with suppress(SeqloaderError):  # The next run tidies up, and this must not hide the first error.
@@ -110,11 +114,14 @@ def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progr
         return written
 
 
-def _with_common_form(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
-    forms = {form for shard in written for form in shard.forms[number]}
-    shapes, dtypes, turns = map(set, zip(*forms, strict=True))
-    shape, dtype = (values.pop() if len(values) == 1 else None for values in (shapes, dtypes))
-    return replace(picture, shape=shape, dtype=dtype, exif_turns=any(turns))
+def _with_common_spec(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
+    specs = {spec for shard in written for spec in shard.specs[number]}
+    shapes, dtypes = {spec.shape for spec in specs}, {spec.dtype for spec in specs}
+    if len(shapes) == 1:
+        picture = replace(picture, shape=shapes.pop())
+    if len(dtypes) == 1:
+        picture = replace(picture, dtype=dtypes.pop())
+    return replace(picture, exif_turns=any(spec.turned for spec in specs))
 
 
 def _publish(folder: str, written: list[WrittenShard], metadata: Metadata) -> None:

@@ -1,8 +1,23 @@
-"""Row to arrays: from files, from shards, and through a cache around either."""
+"""Where the values of a row come from: files, shards, other people's records, and a cache around any of them."""
 
+from typing import Any
+
+from ..fields import Field
+from ..tfrecord.discover import Location
+from ..tfrecord.records import RecordSet
 from .base import Source
 from .cache import cached
 from .files import FileSource
+from .foreign import ForeignSource
+from .records import RecordSource
 from .shards import ShardSource
 
-__all__ = ["FileSource", "ShardSource", "Source", "cached"]
+__all__ = ["FileSource", "RecordSource", "Source", "cached", "open_records"]
+
+
+def open_records(location: Location, fields: list[Field], size: Any, fit: str | None) -> RecordSource:
+    """The source for TFRecord files, whoever wrote them."""
+    records = RecordSet(location)
+    if records.metadata:
+        return ShardSource(records, records.metadata, fields, size, fit)
+    return ForeignSource(records, fields, size, fit or "stretch")

@@ -1,7 +1,8 @@
-"""What every source of samples offers."""
+"""The contract of a source."""
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -9,31 +10,28 @@ import pandas as pd
 
 from ..fields import ColumnField
 from ..images import PixelSettings
-from ..images.codecs import PackedStack, Pixels
+from ..images.codecs import Encoded
 
-Name = tuple[str, str]  # the settings, and the file or record
-Stamp = tuple[Name, object]
+EntryName = tuple[str, str]  # the settings, and the file or record
+Stamp = tuple[EntryName, object]  # a name for a value, and a version that changes with it
+Fetched = list[list[Encoded]]  # for each of a source's fields, the value of each row
 
 
 class Source(ABC):
-    """Gives the fields that are not in the DataFrame, row by row, from any thread."""
+    """Gives the fields that do not come from the DataFrame, for many rows at once and from any thread."""
 
     df: pd.DataFrame
-    fields: Sequence[ColumnField]
-    settings: dict[str, PixelSettings]  # of the pictures among the fields, by name
-    remote: bool
+    fields: Sequence[ColumnField]  # those that it fetches
+    settings: dict[str, PixelSettings]  # of the pictures among them, by name
+    remote: bool  # whether fetching waits for a network
 
     @abstractmethod
-    def read(self, row: int) -> list[Pixels]:
-        """The stored value of each field. The caller may change the arrays. Raises `SampleError`."""
-
-    def read_stacks(self, rows: Sequence[int]) -> list[PackedStack] | None:
-        """Each field of all these rows, where they are packed alike and close at hand. Otherwise None: use `read`."""
-        return None
+    def fetch(self, rows: Sequence[int]) -> Fetched:
+        """The rows' values, still encoded. Raises `SampleError` or `StorageError`, with the row and the column."""
 
     @abstractmethod
     def stamps(self, row: int) -> list[Stamp]:
-        """For each field, a name for its stored value and a version that changes with that value."""
+        """What a cache knows each field's value by."""
 
     @abstractmethod
     def path(self, field: ColumnField, row: int) -> str:
@@ -53,7 +51,6 @@ class Source(ABC):
 
 def identity_of_paths(paths: Sequence[str]) -> bytes:
     """The paths without the folder that they share."""
-    first, last = min(paths).replace("\\", "/"), max(paths).replace("\\", "/")
-    differs_at = next((n for n, pair in enumerate(zip(first, last, strict=False)) if len(set(pair)) > 1), len(first))
-    shared = first.rfind("/", 0, differs_at) + 1
+    extremes = [path.replace("\\", "/") for path in (min(paths), max(paths))]
+    shared = os.path.commonprefix(extremes).rfind("/") + 1
     return "\0".join(path[shared:] for path in paths).replace("\\", "/").encode("utf-8", "surrogateescape")

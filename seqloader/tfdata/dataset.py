@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,15 @@ import tensorflow as tf
 
 from .. import storage
 from ..errors import ConfigError, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Noise, Structure
-from ..fields.label import ClassIds
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Structure, Table
+from ..fields.label import LabelTable
+from ..fields.noise import NoiseTable
+from ..fields.values import ValuesTable
 from ..loader import parse_options
-from ..loader.samples import SampleKey, SampleMaker
-from ..sources import ShardSource
+from ..loader.fill import find_specs
+from ..loader.pipeline import Pipeline
+from ..loader.plan import BatchPlan
+from ..sources import open_records
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
@@ -37,17 +43,19 @@ def tfrecord_dataset(
 ) -> tf.data.Dataset:
     """One epoch of batches a pass, with known cardinality and no Python in the pipeline.
 
-    The arguments are those of `TFRecordSequence`. Unlike it, train mode shuffles only the order of the shards and
-    then within `shuffle_buffer` records.
+    Unlike a sequence, train mode shuffles only the order of the shards and then within a buffer.
+
+    Args:
+        path_or_glob, batch_size, mode, size, inputs, targets, weights, seed, shard, drop_remainder: as for
+            `TFRecordSequence`.
+        shuffle_buffer: the number of records that train mode shuffles among.
     """
     layout = Layout(inputs, targets, weights)
     planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
-    records = RecordSet(path_or_glob)
-    source = ShardSource(records, list(layout.fields.values()), size, None)
-    samples = SampleMaker(source, layout, ())
-    parser = RecordParser(source, samples.specs_of(samples.read(0, SampleKey(0, 0, 0)), 0))
-    tables = {name: tf.constant(getattr(table, "ids", table)) for name, table in samples.tables.items()}
-    noises = [field for field in layout.fields.values() if isinstance(field, Noise)]
+    source = open_records(path_or_glob, list(layout.fields.values()), size, None)
+    records, pipeline = source.records, Pipeline(source, layout)
+    parser = RecordParser(source, find_specs(pipeline, BatchPlan(seed=0, epoch=0, rows=(0,), positions=(0,))))
+    tables = {name: _graph_table(table, pipeline.tables) for name, table in pipeline.tables.items()}
 
     @tf.autograph.experimental.do_not_convert
     def parse(number: tf.Tensor, data: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
@@ -56,18 +64,16 @@ def tfrecord_dataset(
     @tf.autograph.experimental.do_not_convert
     def finish(parsed: tuple[tf.Tensor, dict[str, tf.Tensor]], batch_seed: tf.Tensor) -> tuple[Any, ...]:
         numbers, arrays = parsed[0], parser.scale(parsed[1])
-        for name, table in samples.tables.items():
-            arrays[name] = tf.gather(tables[name], numbers)
-            if isinstance(table, ClassIds) and table.one_hot_width:
-                arrays[name] = tf.one_hot(arrays[name], table.one_hot_width)
-        for number, noise in enumerate(noises):
-            draw = tf.random.stateless_normal if noise.distribution == "normal" else tf.random.stateless_uniform
-            arrays[noise.name] = draw([tf.shape(numbers)[0], *noise.shape], [batch_seed, number])
+        for name, take in tables.items():
+            arrays[name] = take(numbers, batch_seed)
         return layout.assemble(arrays)
 
     dataset = _numbered_records(records, planner.training, planner.seed)
     rank, world_size = planner.rank, planner.world_size
-    rows = len(records) // world_size if planner.training else len(range(rank, len(records), world_size))
+    if planner.training:
+        rows = len(records) // world_size
+    else:
+        rows = len(range(rank, len(records), world_size))
     if world_size > 1:
         dataset = dataset.filter(lambda number, _: number % world_size == rank)
     if planner.training:
@@ -76,12 +82,30 @@ def tfrecord_dataset(
     dataset = dataset.batch(batch_size, drop_remainder)
     seeds = tf.data.Dataset.random(planner.seed + (rank << 32), rerandomize_each_iteration=planner.training)
     dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)
-    batches = rows // batch_size if drop_remainder else -(-rows // batch_size)
+    batches = rows // batch_size if drop_remainder else math.ceil(rows / batch_size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(batches)).prefetch(tf.data.AUTOTUNE)
     options = tf.data.Options()
     if world_size > 1:  # Never shard twice.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(options)
+
+
+def _graph_table(table: Table, all_tables: Mapping[str, Table]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """A function from a batch's record numbers and seed to the table's values, in TensorFlow's operations."""
+    match table:
+        case ValuesTable(values):
+            constant = tf.constant(values)
+            return lambda numbers, seed: tf.gather(constant, numbers)
+        case LabelTable(ids, _, one_hot_width):
+            constant = tf.constant(ids)
+            if one_hot_width:
+                return lambda numbers, seed: tf.one_hot(tf.gather(constant, numbers), one_hot_width)
+            return lambda numbers, seed: tf.gather(constant, numbers)
+        case NoiseTable(shape, distribution):
+            stream = [other for other in all_tables.values() if isinstance(other, NoiseTable)].index(table)
+            draw = tf.random.stateless_normal if distribution == "normal" else tf.random.stateless_uniform
+            return lambda numbers, seed: draw([tf.shape(numbers)[0], *shape], [seed, stream])
+    raise ConfigError("TensorFlow's own operations cannot give one of these fields. Use seq.to_tf_dataset().")
 
 
 def _numbered_records(records: RecordSet, shuffle: bool, seed: int) -> tf.data.Dataset:

@@ -9,12 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..errors import ConfigError
-from ..fields import Image, Picture, Values
+from ..fields import Image, Picture, Spec, Values
 from ..images import MASK, PixelSettings, decode, image_format
 from ..images.color import white_level
-from ..loader.samples import Spec
-from ..sources import ShardSource, foreign
+from ..sources import RecordSource
+from ..sources.foreign import features as foreign
 from ..sources.matching import remaining_settings
+from ..sources.shards import ShardSource
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
 from ..tfrecord.metadata import ORIGINAL, StoredPicture
 from . import pixels as ops
@@ -26,15 +27,12 @@ _LOOKED_AT_RECORDS = 16
 
 
 class RecordParser:
-    def __init__(self, source: ShardSource, specs: Mapping[str, Spec]) -> None:
+    def __init__(self, source: RecordSource, specs: Mapping[str, Spec]) -> None:
         self._source, self._specs = source, specs
         self._first = parse_example(source.records.read(0))
         self._features: dict[str, Any] = {}
-        self._readers = {
-            field.name: self._values(field) if isinstance(field, Values) else self._picture(field)
-            for field in source.fields
-            if isinstance(field, Values | Picture)
-        }
+        readers: dict[str, Callable[[Any], Reader]] = {"image": self._picture, "mask": self._picture, "values": self._values}
+        self._readers = {field.name: readers[field.kind](field) for field in source.fields}
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
@@ -42,27 +40,35 @@ class RecordParser:
         return {name: tf.ensure_shape(read(parsed), self._specs[name].shape) for name, read in self._readers.items()}
 
     def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return {
-            field.name: ops.scale(batch[field.name], field.dtype, field.value_range)
-            if isinstance(field, Image)
-            else tf.cast(batch[field.name], self._specs[field.name].dtype)
-            for field in self._source.fields
-        }
+        scaled = {}
+        for field in self._source.fields:
+            if isinstance(field, Image):
+                scaled[field.name] = ops.scale(batch[field.name], field.dtype, field.value_range)
+            else:
+                scaled[field.name] = tf.cast(batch[field.name], self._specs[field.name].dtype)
+        return scaled
+
+    def _stored(self, field: Picture) -> StoredPicture | None:
+        """None for another writer's records."""
+        if isinstance(self._source, ShardSource):
+            return self._source.stored[field.name]
+        return None
 
     def _key(self, key: str) -> Reader:
         kind = self._first[key].kind
-        self._features[key] = (
-            tf.io.FixedLenFeature([], tf.string)
-            if kind == BYTES
-            else tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
-        )
+        if kind == BYTES:
+            self._features[key] = tf.io.FixedLenFeature([], tf.string)
+        else:
+            self._features[key] = tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
         return lambda parsed: parsed[key]
 
     def _numbers(self, key: str, raw_dtype: str | None) -> Reader:
         read, tensor = self._key(key), _tensor_in(self._first[key])
         if tensor is not None:
             return lambda parsed: tf.ensure_shape(tf.io.parse_tensor(read(parsed), tensor.dtype), [None] * tensor.ndim)
-        return (lambda parsed: tf.io.decode_raw(read(parsed), raw_dtype)) if self._first[key].kind == BYTES else read
+        if self._first[key].kind == BYTES:
+            return lambda parsed: tf.io.decode_raw(read(parsed), raw_dtype)
+        return read
 
     def _values(self, field: Values) -> Reader:
         reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
@@ -71,10 +77,10 @@ class RecordParser:
     def _picture(self, field: Picture) -> Reader:
         settings: PixelSettings | None = self._source.settings[field.name]
         assert settings
-        stored = self._source.stored.get(field.name)
+        stored = self._stored(field)
         key = stored.key if stored else field.column
         if stored and stored.codec != ORIGINAL:
-            read, settings = self._packed(field, stored), remaining_settings(stored.settings, settings)
+            read, settings = self._packed(field, stored), remaining_settings(stored, settings)
         elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
             read = self._encoded(field, key, settings)
         else:
@@ -86,13 +92,16 @@ class RecordParser:
         return lambda parsed: ops.prepare(read(parsed), settings)
 
     def _packed(self, field: Picture, stored: StoredPicture) -> Reader:
-        if stored.codec == "lz4" or stored.dtype is None:
-            raise _needs_python(field, "LZ4" if stored.dtype else "mixed bit depths")
+        if stored.dtype is None:
+            raise _needs_python(field, "mixed bit depths")
+        if stored.codec not in ("zstd", "raw"):
+            raise _needs_python(field, stored.codec.upper())
         read_data, read_shape = self._key(stored.key), self._key(stored.shape_key)
 
         def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
             data = read_data(parsed)
-            data = tf.io.decode_compressed(data, "ZSTD") if stored.codec == "zstd" else data
+            if stored.codec == "zstd":
+                data = tf.io.decode_compressed(data, "ZSTD")
             shape = stored.shape or tf.ensure_shape(read_shape(parsed), [3])
             return tf.reshape(tf.io.decode_raw(data, stored.dtype), shape)
 
@@ -100,7 +109,7 @@ class RecordParser:
 
     def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> Reader:
         records, read = self._source.records, self._key(key)
-        as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._source.stored.get(field.name)
+        as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._stored(field)
         if stored and stored.exif_turns and settings.exif:
             raise _needs_python(field, "an EXIF orientation")
         deep = stored is not None and stored.dtype != "uint8"
@@ -115,7 +124,7 @@ class RecordParser:
         return lambda parsed: ops.decode(read(parsed), deep, as_ids)
 
     def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
-        shape_keys = self._source.shape_keys[field.name]
+        shape_keys = foreign.ShapeKeys.find(field.column, self._source.records.keys)
         first = foreign.bare_pixels(self._first, field, settings, shape_keys)
         dtype, tensor = foreign.as_stored(first, field).dtype, _tensor_in(self._first[field.column])
         read_numbers = self._numbers(field.column, foreign.raw_pixel_type(field))

@@ -1,14 +1,16 @@
 """How a sample is changed. A transform is any function `(sample, rng) -> sample`."""
 
+from .base import BuiltInTransform, Transform, parse_transforms
+from .chain import Chain
 from .color import ColorJitter
-from .geometry import RandomAffine, RandomCrop, RandomFlip, RandomRotate90
-from .sample import Sample, Transform, parse_transforms
-
-# These take masks of any integer dtype, and change no array in place.
-BUILT_IN = (ColorJitter, RandomAffine, RandomCrop, RandomFlip, RandomRotate90)
+from .crop import RandomCrop
+from .flips import RandomFlip, RandomRotate90
+from .sample import Sample
+from .warp import RandomAffine
 
 __all__ = [
-    "BUILT_IN",
+    "BuiltInTransform",
+    "Chain",
     "ColorJitter",
     "RandomAffine",
     "RandomCrop",

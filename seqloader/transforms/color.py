@@ -4,28 +4,45 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from numbers import Real
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..errors import ConfigError
-from ..fields import Image
 from ..images.color import LUMA
-from .sample import Sample, as_sample
+from .base import BuiltInTransform
+from .sample import Sample
 
 _LUMA = LUMA.tolist()
 
 
-@dataclass(frozen=True)
-class ColorJitter:
-    """Changes the input images, and never targets, masks or alpha.
+class Jitter(NamedTuple):
+    brightness: float
+    contrast: float
+    mixing: list[list[float]]  # 3×3, for saturation and hue
 
-    `brightness`, `contrast` and `saturation` each scale by a random factor within 1 ± that amount. `hue` is the
-    largest shift as a share of the colour circle.
+    def matrix(self, means: tuple[float, ...], channels: int) -> np.ndarray:
+        """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
+        gain, offset_gain = self.brightness * self.contrast, self.brightness * (1 - self.contrast)
+        if channels == 1:
+            return np.array([[gain, offset_gain * means[0]]])
+        offset = offset_gain * sum(map(operator.mul, _LUMA, means))
+        rows = [[gain * red, gain * green, gain * blue] for red, green, blue in self.mixing]
+        if channels == 3:
+            return np.array([[*row, offset] for row in rows])
+        return np.array([*([*row, 0, offset] for row in rows), [0, 0, 0, 1, 0]])
+
+
+@dataclass(frozen=True)
+class ColorJitter(BuiltInTransform[Jitter]):
+    """Changes the colours of input images, and never targets, masks or alpha.
+
+    Args:
+        brightness, contrast, saturation: each is scaled by a random factor within 1 ± this amount.
+        hue: the largest shift, as a share of the colour circle.
     """
 
     brightness: float = 0.2
@@ -37,30 +54,20 @@ class ColorJitter:
         if not all(isinstance(amount, Real) and 0 <= float(amount) <= 1 for amount in astuple(self)):
             raise ConfigError(f"{self} needs amounts from 0 to 1.")
 
-    def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
-        sample = as_sample(sample)
+    def draw(self, sample: Sample, rng: np.random.Generator) -> Jitter:
         brightness, contrast, saturation, hue = rng.uniform(-1, 1, 4).tolist()
-        brightness, contrast = 1 + brightness * self.brightness, 1 + contrast * self.contrast
         mixing = _mixing(1 + saturation * self.saturation, 2 * math.pi * hue * self.hue)
+        return Jitter(1 + brightness * self.brightness, 1 + contrast * self.contrast, mixing)
 
+    def apply(self, sample: Sample, parameters: Jitter) -> None:
         for name, field in sample.fields.items():
-            if not isinstance(field, Image) or sample.roles[name] != "input":
+            if not field.has_colors(sample.roles[name]):
                 continue
             pixels = sample[name]
             if pixels.shape[2:] not in ((1,), (3,), (4,)):
                 raise ConfigError(f"{name!r} has the shape {pixels.shape}, which is not gray, RGB or RGBA.")
-            channels, means = pixels.shape[2], cv2.mean(pixels)
-            mean_gray = means[0] if channels == 1 else sum(map(operator.mul, _LUMA, means))
-            # All four changes are linear, so one matrix makes them in a single pass over the pixels.
-            gain, offset = brightness * contrast, brightness * (1 - contrast) * mean_gray
-            if channels == 1:
-                matrix = [[gain, offset]]
-            else:
-                matrix = [[gain * red, gain * green, gain * blue, offset] for red, green, blue in mixing]
-            if channels == 4:
-                matrix = [*([*row[:3], 0, offset] for row in matrix), [0, 0, 0, 1, 0]]
-            sample[name] = cv2.transform(pixels, np.array(matrix)).reshape(pixels.shape)
-        return sample
+            matrix = parameters.matrix(cv2.mean(pixels), pixels.shape[2])
+            sample[name] = cv2.transform(pixels, matrix).reshape(pixels.shape)
 
 
 def _mixing(saturation: float, angle: float) -> list[list[float]]:

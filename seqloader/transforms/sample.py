@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError
 from ..fields import Field, Image, Mask, Values
 
 
 class Sample(dict[str, Any]):
     """The arrays of one row by field name, with pixels in their stored dtype and masks as int32.
 
-    `fields[name]` is the field, whose `kind` is "image", "mask", "label", "values" or "noise".
-    `roles[name]` is "input", "target" or "weight".
+    Args:
+        arrays: the dict's own content.
+        fields: each field by name. Its `kind` is "image", "mask", "label", "values" or "noise".
+        roles: "input", "target" or "weight", by name.
     """
 
     def __init__(self, arrays: Mapping[str, Any], fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
@@ -23,28 +24,30 @@ class Sample(dict[str, Any]):
         self.fields, self.roles = fields, roles
 
     def copy(self) -> Sample:
+        """A new sample with the same arrays."""
         return Sample(self, self.fields, self.roles)
 
 
-Transform = Callable[[Sample, np.random.Generator], Mapping[str, Any]]
-
-
-def parse_transforms(transform: Any) -> tuple[Transform, ...]:
-    transforms = tuple(transform) if isinstance(transform, list | tuple) else (transform,) * (transform is not None)
-    for item in transforms:
-        if not callable(item) or isinstance(item, type):
-            raise ConfigError(
-                f"transform takes a function (sample, rng) such as RandomFlip(), or a list of them, but got {item!r}."
-            )
-    return transforms
+def spatial_arrays(sample: Sample) -> dict[str, np.ndarray]:
+    """The images, masks and maps of weights, which one geometric transform moves alike."""
+    return {
+        name: sample[name]
+        for name, field in sample.fields.items()
+        if field.is_spatial(sample[name], sample.roles[name])
+    }
 
 
 def as_sample(arrays: Mapping[str, Any]) -> Sample:
-    """A copy of a sample. A plain dict counts as inputs: signed (H, W, C) arrays are masks, others images."""
+    """A copy of a sample. The arrays of a plain dict count as inputs."""
     if isinstance(arrays, Sample):
         return arrays.copy()
-    fields = {
-        name: (Values if np.ndim(array) != 3 else Mask if array.dtype.kind == "i" else Image)(name)
-        for name, array in arrays.items()
-    }
+    fields = {name: _field_for(name, array) for name, array in arrays.items()}
     return Sample(arrays, fields, dict.fromkeys(arrays, "input"))
+
+
+def _field_for(name: str, array: Any) -> Field:
+    if np.ndim(array) != 3:
+        return Values(name)
+    if array.dtype.kind == "i":
+        return Mask(name)
+    return Image(name)

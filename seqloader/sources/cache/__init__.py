@@ -10,61 +10,60 @@ import pandas as pd
 from ... import storage
 from ...errors import ConfigError, require_count
 from ...fields import ColumnField
-from ...images.codecs import PackedPixels, PackedStack, Pixels, pack, stack
-from ..base import Source, Stamp
-from .stores import DiskStore, MemoryStore
+from ...images.codecs import ARRAY, PIXEL_CODECS, Encoded, Encoding, encode
+from ..base import Fetched, Source, Stamp
+from ..decoding import Decoder
+from .disk import DiskStore
+from .memory import MemoryStore
+from .store import Store
 
 _MEMORY_LIMIT = 4 << 30
 _DISK_LIMIT = 50 << 30
+_NO_LIMIT = 2**62
 
 
-def cached(source: Source, cache: Any, limit: int | None) -> Source:
+def cached(source: Source, cache: Any, limit: float | None) -> Source:
     """`source` behind the cache that the user's `cache=` and `cache_limit=` describe."""
+    if isinstance(limit, float) and limit > 0:  # As in 2e9, or infinity.
+        limit = int(min(limit, _NO_LIMIT))
     if limit is not None:
-        limit = require_count(
-            "cache_limit", int(min(2**62, limit)) if isinstance(limit, float) and limit > 0 else limit
-        )
+        limit = require_count("cache_limit", limit)
     if cache is None or cache is False:
         return source
     if cache == "memory":
-        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT))
-    if cache is True or cache == "" or storage.is_url(folder := storage.absolute(cache)):
+        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT), Decoder())
+    if cache is True or cache == "" or storage.is_url(storage.absolute(cache)):
         raise ConfigError(f'cache must be "memory" or a local folder, but is {cache!r}.')
-    return CachedSource(source, DiskStore(folder, limit or _DISK_LIMIT))
+    return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT), Decoder())
 
 
 class CachedSource(Source):
-    def __init__(self, source: Source, store: MemoryStore | DiskStore) -> None:
-        self._source, self._store = source, store
-        self.df, self.fields, self.settings, self.remote = (
-            source.df,
-            source.fields,
-            source.settings,
-            source.remote,
-        )
+    def __init__(self, source: Source, store: Store, decoder: Decoder) -> None:
+        self._source, self._store, self._decoder = source, store, decoder
+        self.df, self.fields = source.df, source.fields
+        self.settings, self.remote = source.settings, source.remote
 
-    def read(self, row: int) -> list[Pixels]:
-        # Stamped before reading: a file that changes in between is then read again, not trusted.
-        stamps = self._source.stamps(row)
-        kept: list[Any] = [self._store.get(name, version) for name, version in stamps]
-        if None not in kept:
-            return kept
-        values = self._source.read(row)
-        for (name, version), value, hit in zip(stamps, values, kept, strict=True):
-            if hit is None and not self._store.is_full:
-                self._store.put(name, version, value if isinstance(value, PackedPixels) else pack(value, "lz4"))
-        return values
-
-    def read_stacks(self, rows: Sequence[int]) -> list[PackedStack] | None:
-        if self.remote:
-            return None
-        kept: list[Any] = []
+    def fetch(self, rows: Sequence[int]) -> Fetched:
+        by_row = []
         for row in rows:
-            kept.append([self._store.get(name, version) for name, version in self._source.stamps(row)])
-            if None in kept[-1]:
-                return None
-        stacks: list[Any] = [stack(pictures) for pictures in zip(*kept, strict=True)]
-        return None if None in stacks else stacks
+            # Stamped before reading: a file that changes in between is then read again, not trusted.
+            stamps = self._source.stamps(row)
+            values: list[Any] = [self._store.get(name, version) for name, version in stamps]
+            if None in values:
+                values = self._fetch_and_keep(row, stamps, values)
+            by_row.append(values)
+        return [list(values) for values in zip(*by_row, strict=True)]
+
+    def _fetch_and_keep(self, row: int, stamps: list[Stamp], hits: list[Encoded | None]) -> list[Encoded]:
+        fetched = self._source.fetch([row])
+        columns = self._decoder.decode(self._source, [row], fetched)
+        values = []
+        for field, (stored,), (name, version), hit in zip(self.fields, fetched, stamps, hits, strict=True):
+            pixels = columns[field.name].values[0]
+            if hit is None and not self._store.is_full:
+                self._store.put(name, version, _entry(stored, pixels))
+            values.append(Encoded(Encoding(ARRAY), pixels))
+        return values
 
     def stamps(self, row: int) -> list[Stamp]:
         return self._source.stamps(row)
@@ -74,10 +73,17 @@ class CachedSource(Source):
 
     def with_rows(self, df: pd.DataFrame) -> CachedSource:
         self._store.data_changed()
-        return CachedSource(self._source.with_rows(df), self._store)
+        return CachedSource(self._source.with_rows(df), self._store, self._decoder)
 
     def identity(self) -> Iterator[bytes]:
         return self._source.identity()
 
     def close(self) -> None:
         self._source.close()
+
+
+def _entry(stored: Encoded, pixels: Any) -> Encoded:
+    """Pixels that a shard holds ready are kept as they are."""
+    if stored.encoding.codec in PIXEL_CODECS and stored.encoding.settings is None:
+        return Encoded(stored.encoding, bytes(stored.data))
+    return encode(pixels, "lz4")

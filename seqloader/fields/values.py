@@ -1,22 +1,39 @@
-"""Fields of plain numbers: stored ones and random ones."""
+"""Numbers and arrays from a manifest's columns."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, require_choice, warn
-from .base import ColumnField, Field, parse_number_type, parse_shape
+from ..errors import ConfigError, ManifestError, warn
+from ..manifest import require_columns
+from .base import ColumnField, Table, parse_number_type, parse_shape
+
+
+@dataclass(frozen=True)
+class ValuesTable(Table):
+    values: np.ndarray
+
+    def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
+        return self.values.take(rows, axis=0)
+
+    def identity(self) -> bytes:
+        return self.values.astype("<f8").tobytes()
 
 
 class Values(ColumnField):
-    """The numbers or arrays that a column holds; a list of columns gives `(batch, columns)`.
+    """The numbers or arrays that a column holds.
 
-    They keep their stored type unless `dtype` is given. `shape` reshapes each row's values. `raw_dtype` is
-    the type of the numbers in a TFRecord feature of bare bytes.
+    Args:
+        column: a column's name, or a list of them, which gives `(batch, columns)`.
+        dtype: by default the stored type. Values that an integer type cannot hold are an error.
+        shape: reshapes each row's values.
+        raw_dtype: the type of the numbers in a TFRecord feature of bare bytes.
+        name: its key in a transform's sample; by default the column's name.
     """
 
     kind = "values"
@@ -30,23 +47,33 @@ class Values(ColumnField):
         raw_dtype: Any = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(list(column) if isinstance(column, tuple | pd.Index) else column, name)
+        if isinstance(column, tuple | pd.Index):
+            column = list(column)
+        super().__init__(column, name)
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
         self.dtype = None if dtype is None else parse_number_type(dtype)
         self.raw_dtype = None if raw_dtype is None else parse_number_type(raw_dtype)
         self.shape = None if shape is None else parse_shape("shape", shape)
 
-    def _read(self, df: pd.DataFrame, earlier: np.ndarray | None = None) -> np.ndarray:
-        """The values of all rows, stacked."""
-        columns = [_stacked(df[column]) for column in self.columns]
+    def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
+        require_columns(df, self.columns)
+        values = self.join_columns([_stacked(df[column]) for column in self.columns])
+        dtype = self.dtype
+        if dtype is None and earlier is not None:  # Keras would silently truncate floats that follow integers.
+            dtype = earlier.values.dtype.name
+        return ValuesTable(self.convert(values, dtype))
+
+    def join_columns(self, columns: list[np.ndarray]) -> np.ndarray:
+        """The values of some rows, from those of each column."""
         if len({column.shape for column in columns}) > 1:
             raise ManifestError(f"The columns {self.columns} hold arrays of different shapes. Read each alone.")
-        values = np.stack(columns, axis=1) if isinstance(self.column, list) else columns[0]
-        # Keras would silently truncate floats that follow batches of integers.
-        return self._convert(values, self.dtype or (None if earlier is None else earlier.dtype.name))
+        if isinstance(self.column, list):
+            return np.stack(columns, axis=1)
+        return columns[0]
 
-    def _convert(self, rows: np.ndarray, dtype: str | None) -> np.ndarray:
+    def convert(self, rows: np.ndarray, dtype: str | None) -> np.ndarray:
+        """The values of some rows in this field's shape, and in `dtype` if one is given."""
         if self.shape is not None:
             if rows[0].size != np.prod(self.shape):
                 raise ConfigError(
@@ -80,20 +107,3 @@ def _stacked(cells: pd.Series) -> np.ndarray:
     if values.dtype.kind == "f" and (gaps := np.isnan(values).reshape(len(values), -1).any(axis=1)).any():
         warn(f"Column {cells.name!r} is NaN in {gaps.sum()} rows, first in row {gaps.argmax()}.")
     return values
-
-
-class Noise(Field):
-    """Random float32 values, new for every sample of every epoch: "normal", or "uniform" in [0, 1)."""
-
-    kind = "noise"
-
-    def __init__(self, shape: int | tuple[int, ...], *, distribution: str = "normal", name: str = "noise") -> None:
-        require_choice("distribution", distribution, ("normal", "uniform"))
-        self.shape = parse_shape("shape", shape)
-        self.distribution = distribution
-        self.name = name
-
-    def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        if self.distribution == "normal":
-            return rng.standard_normal(self.shape, dtype=np.float32)
-        return rng.random(self.shape, dtype=np.float32)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import SampleError
-from ..fields import Mask, Picture, Values
-from ..images import CHANNELS, Decoded, PixelSettings, decode, image_format
-from ..tfrecord.example import BYTES, FLOAT, Feature, parse_tensor
+from ...errors import SampleError
+from ...fields import Picture, Values
+from ...images import CHANNELS, PixelSettings, decode, image_format
+from ...images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
+from ...tfrecord.example import BYTES, FLOAT, Feature, parse_tensor
 
 _SIDES = (("height", "width"), ("rows", "cols"), ("h", "w"))
 _DEPTHS = ("depth", "channels", "num_channels", "c")
@@ -51,14 +52,16 @@ def read_values(features: Mapping[str, Feature], field: Values) -> np.ndarray:
     arrays = [_numbers(only_value(features, key), field.raw_dtype) for key in field.columns]
     if len({array.shape for array in arrays}) > 1:
         raise SampleError(f"has lists of different lengths under {field.columns}", "Read each alone.")
-    values = np.stack(arrays) if isinstance(field.column, list) else arrays[0]
-    return field._convert(values[None], field.dtype)[0, ...]
+    one_row = field.join_columns([array[None] for array in arrays])
+    return field.convert(one_row, field.dtype)[0, ...]
 
 
 def _numbers(feature: Feature, raw_dtype: str | None) -> np.ndarray:
     if feature.kind != BYTES:
         numbers = np.array(feature.values, np.float32 if feature.kind == FLOAT else np.int64)
-        return numbers.reshape(()) if numbers.size == 1 else numbers
+        if numbers.size == 1:
+            return numbers.reshape(())
+        return numbers
     data = feature.values[0]
     if (tensor := parse_tensor(data)) is not None:
         return tensor
@@ -71,17 +74,27 @@ def _numbers(feature: Feature, raw_dtype: str | None) -> np.ndarray:
 
 def read_picture(
     features: Mapping[str, Feature], field: Picture, settings: PixelSettings, shape_keys: ShapeKeys
-) -> Decoded:
+) -> Encoded:
     feature = only_value(features, field.column)
-    if feature.kind == BYTES and image_format(feature.values[0]):
-        try:
-            return decode(feature.values[0])
-        except SampleError as not_an_image:
-            try:  # Bare pixels can start like an image file by chance.
-                return Decoded(as_stored(bare_pixels(features, field, settings, shape_keys), field))
-            except SampleError:
-                raise not_an_image from None
-    return Decoded(as_stored(bare_pixels(features, field, settings, shape_keys), field))
+    looks_like_a_file = feature.kind == BYTES and image_format(feature.values[0]) is not None
+    try:
+        pixels = as_stored(bare_pixels(features, field, settings, shape_keys), field)
+    except SampleError:
+        if not looks_like_a_file:
+            raise
+        return Encoded(Encoding(ORIGINAL, settings), feature.values[0])
+    # Bare pixels can start like an image file by chance, and a file can have the length of bare pixels.
+    if looks_like_a_file and _decodes(feature.values[0]):
+        return Encoded(Encoding(ORIGINAL, settings), feature.values[0])
+    return Encoded(Encoding(ARRAY, settings), pixels)
+
+
+def _decodes(data: bytes) -> bool:
+    try:
+        decode(data)
+    except SampleError:
+        return False
+    return True
 
 
 def bare_pixels(
@@ -89,7 +102,10 @@ def bare_pixels(
 ) -> np.ndarray:
     """A tensor, bare bytes or a list of numbers as (H, W, C), in the type that it was written in."""
     feature = only_value(features, field.column)
-    array = parse_tensor(feature.values[0]) if feature.kind == BYTES else _numbers(feature, None).ravel()
+    if feature.kind == BYTES:
+        array = parse_tensor(feature.values[0])
+    else:
+        array = _numbers(feature, None).ravel()
     if array is not None and array.ndim > 1:
         if array.ndim > 3 or (array.ndim == 3 and array.shape[2] > 4) or not array.size:
             raise SampleError(f"holds a tensor of the shape {array.shape}, not a picture", "Read it with Values.")
@@ -108,11 +124,15 @@ def bare_pixels(
         needed = math.prod(shapes[0]) * each
         cause = f"holds {amount:,} {unit}, but {dtype} pixels of the shape {shapes[0]} take {needed:,}"
         raise SampleError(cause, _STATE_THE_LAYOUT)
-    return (np.frombuffer(feature.values[0], dtype) if array is None else array).reshape(shape)
+    if array is None:
+        array = np.frombuffer(feature.values[0], dtype)
+    return array.reshape(shape)
 
 
 def raw_pixel_type(field: Picture) -> str:
-    return field.raw_dtype or ("uint16" if field.dtype == "uint16" else "uint8")
+    if field.raw_dtype:
+        return field.raw_dtype
+    return "uint16" if field.dtype == "uint16" else "uint8"
 
 
 def _possible_shapes(
@@ -123,10 +143,15 @@ def _possible_shapes(
         shapes = [(*field.raw_shape, 1)[:3]]
     elif len(stated := _stated(features, shape_keys.sides)) in (2, 3):
         # A record's depth is often that of its image, while the field reads its one-channel mask.
-        depths = stated[2:] or _stated(features, [shape_keys.depth] if shape_keys.depth else [])
-        shapes = [(stated[0], stated[1], depth) for depth in ([*depths, 1] if depths else [asked, 1, 3])]
+        depths = stated[2:]
+        if not depths and shape_keys.depth:
+            depths = _stated(features, [shape_keys.depth])
+        candidates = [*depths, 1] if depths else [asked, 1, 3]
+        shapes = [(stated[0], stated[1], depth) for depth in candidates]
+    elif settings.size:
+        shapes = [(*settings.size, asked)]
     else:
-        shapes = [(*settings.size, asked)] if settings.size else []
+        shapes = []
     return [shape for shape in shapes if len(shape) == 3 and min(shape) > 0 and shape[2] <= 4]
 
 
@@ -141,7 +166,12 @@ def as_stored(pixels: np.ndarray, field: Picture) -> np.ndarray:
         return pixels
     if pixels.dtype.kind == "f":
         return pixels.astype(np.float32, copy=False)
-    wanted = "int32" if isinstance(field, Mask) else "uint16" if raw_pixel_type(field) == "uint16" else "uint8"
+    if field.kind == "mask":
+        wanted = "int32"
+    elif raw_pixel_type(field) == "uint16":
+        wanted = "uint16"
+    else:
+        wanted = "uint8"
     narrowed = pixels.astype(wanted)
     if not np.array_equal(narrowed, pixels):
         cause = f"holds values from {pixels.min()} to {pixels.max()}, which are no {wanted} pixels"

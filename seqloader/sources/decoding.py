@@ -1,0 +1,106 @@
+"""The decode stage: from what a source has fetched to pixels of the stored dtype, at the field's size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import SampleError
+from ..fields import ColumnField
+from ..images import Decoded, prepare, visible_size
+from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
+from .base import Fetched, Source
+from .pair_warnings import Origin, PairWarnings
+
+Lap = Callable[[str], None]  # told the name of each stage as it ends, for `timing`
+
+
+def no_timing(stage: str) -> None:
+    pass
+
+
+class Column(NamedTuple):
+    """One field of some rows."""
+
+    values: np.ndarray | list[np.ndarray]  # a stack, where they were decoded in one call
+    origins: list[Origin | None]  # None for a value that was prepared before it was stored
+
+
+class Decoder:
+    """It warns once about each kind of doubtful picture, so keep one for as long as the data is in use."""
+
+    def __init__(self) -> None:
+        self._warnings = PairWarnings()
+
+    def decode(
+        self,
+        source: Source,
+        rows: Sequence[int],
+        fetched: Fetched,
+        into: Mapping[str, np.ndarray] | None = None,
+        lap: Lap = no_timing,
+    ) -> dict[str, Column]:
+        """Each field by name. A stack is decoded straight into the field's array in `into`, if it fits there."""
+        columns, unstacked = {}, []
+        for field, values in zip(source.fields, fetched, strict=True):
+            if _can_be_stacked(values):
+                try:
+                    columns[field.name] = Column(_stack(values, (into or {}).get(field.name)), [None] * len(rows))
+                except SampleError as error:
+                    raise error.at(path=source.path(field, rows[0]), column=field.column) from None
+            else:
+                columns[field.name] = Column([], [])
+                unstacked.append((field, values))
+        lap("decode")
+        if unstacked:
+            # Row by row, so that only one row's pictures are in memory at their full size.
+            for number, row in enumerate(rows):
+                self._decode_row(source, row, [(field, values[number]) for field, values in unstacked], columns, lap)
+        return columns
+
+    def _decode_row(
+        self, source: Source, row: int, values: list[tuple[ColumnField, Encoded]], columns: dict[str, Column], lap: Lap
+    ) -> None:
+        by_data: dict[int, Decoded] = {}  # Two fields may read one file, as with side-by-side pictures.
+        origins = []
+        for field, value in values:
+            settings, origin = value.encoding.settings, None
+            shared = id(value.data) in by_data
+            try:
+                if not shared:
+                    by_data[id(value.data)] = CODECS[value.encoding.codec].decode(value)
+                    lap("decode")
+                decoded = by_data[id(value.data)]
+                pixels = decoded.pixels
+                if settings is not None:
+                    pixels = prepare(decoded, settings)
+                    origin = Origin(visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
+                    origins.append((field, origin))
+                    lap("resize")
+            except SampleError as error:
+                raise error.at(path=source.path(field, row), row=row, column=field.column) from None
+            if shared:
+                pixels = pixels.copy()
+            column = columns[field.name]
+            assert isinstance(column.values, list)
+            column.values.append(pixels)
+            column.origins.append(origin)
+        self._warnings.check(source, row, origins)
+
+
+def _can_be_stacked(values: list[Encoded]) -> bool:
+    first = values[0].encoding
+    if first.codec not in PIXEL_CODECS or first.settings is not None:
+        return False
+    return [value.encoding for value in values].count(first) == len(values)
+
+
+def _stack(values: list[Encoded], out: np.ndarray | None) -> np.ndarray:
+    codec, _, shape, dtype = values[0].encoding
+    assert shape is not None
+    if out is None or out.shape[1:] != shape or out.dtype != dtype:
+        out = np.empty((len(values), *shape), dtype)
+    PIXEL_CODECS[codec].decode_into(out, [value.data for value in values])
+    return out

@@ -1,0 +1,77 @@
+"""TFRecord files that another program wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ...errors import ConfigError, SampleError, StorageError, listed
+from ...fields import ColumnField, Field, Picture, Values, pictures_among
+from ...images.codecs import ARRAY, Encoded, Encoding
+from ...manifest import require_columns
+from ...tfrecord.example import Feature, parse_example
+from ...tfrecord.records import RECORD_COLUMN, RecordSet
+from ..base import Fetched
+from ..records import RecordSource
+from .features import ShapeKeys, read_picture, read_values
+
+
+class ForeignSource(RecordSource):
+    def __init__(self, records: RecordSet, fields: Sequence[Field], size: Any, fit: str) -> None:
+        keyed = [field for field in fields if isinstance(field, ColumnField)]
+        _require_keys(records, keyed)
+        self._pictures = {field.name: field for field in pictures_among(fields)}
+        self._values = {field.name: field for field in _large_values(records, keyed)}
+        fetched = [field for field in keyed if field.name in self._pictures or field.name in self._values]
+        settings = {name: field.pixel_settings(size, fit) for name, field in self._pictures.items()}
+        super().__init__(records, fetched, settings)
+        self.shape_keys = {name: ShapeKeys.find(field.column, records.keys) for name, field in self._pictures.items()}
+
+    def fetch(self, rows: Sequence[int]) -> Fetched:
+        if not self.fields:
+            return []
+        return [list(values) for values in zip(*map(self._fetch_row, rows), strict=True)]
+
+    def _fetch_row(self, row: int) -> list[Encoded]:
+        field, values = self.fields[0], []
+        try:
+            features = parse_example(self.records.read(self._record_of.item(row)))
+            for field in self.fields:
+                values.append(self._value(features, field.name))
+        except (SampleError, StorageError) as error:
+            raise error.at(path=self.path(field, row), row=row, column=field.column) from None
+        return values
+
+    def _value(self, features: Mapping[str, Feature], name: str) -> Encoded:
+        if name in self._pictures:
+            return read_picture(features, self._pictures[name], self.settings[name], self.shape_keys[name])
+        return Encoded(Encoding(ARRAY), read_values(features, self._values[name]))
+
+    def _row_keys(self, df: pd.DataFrame) -> Mapping[str, Sequence[Any]]:
+        require_columns(df, [RECORD_COLUMN])
+        return {RECORD_COLUMN: df[RECORD_COLUMN].tolist()}
+
+    def identity(self) -> Iterator[bytes]:
+        if self.fields:
+            yield self.records.crcs[self._record_of].astype("<u4").tobytes()
+
+
+def _require_keys(records: RecordSet, fields: Sequence[ColumnField]) -> None:
+    for field in fields:
+        if unknown := [key for key in field.columns if key not in records.keys and key not in records.df]:
+            raise ConfigError(
+                f"The records have no key {listed(unknown)}. Their keys are {listed(records.keys, 60)}. "
+                "Name those in inputs= and targets=."
+            )
+
+
+def _large_values(records: RecordSet, fields: Sequence[ColumnField]) -> list[Values]:
+    """The `Values` that must be read from each record, because the DataFrame has only the small features."""
+    return [
+        field
+        for field in fields
+        if isinstance(field, Values)
+        and (field.raw_dtype is not None or any(key not in records.df for key in field.columns))
+    ]
