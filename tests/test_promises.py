@@ -15,6 +15,8 @@ from painted import numbers
 import seqloader as sl
 import seqloader.demo
 from seqloader.cli import build_parser
+from seqloader.fields import Field, Picture
+from seqloader.transforms import BuiltInTransform
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -48,6 +50,15 @@ def signature(function):
     return str(inspect.Signature(parameters))
 
 
+# The contracts between the package's own parts, which docs/contributing.md describes.
+INNER = {
+    name
+    for contract in (Field, Picture, BuiltInTransform)
+    for name, value in vars(contract).items()
+    if inspect.isfunction(value)
+} | {"convert", "join_columns"}
+
+
 def public_surface():
     for module in (sl, seqloader.demo):
         for name in sorted(module.__all__):
@@ -59,7 +70,7 @@ def public_surface():
             else:
                 yield prefix + ("" if name in ("Report", "Stats", "Sample") else signature(item))
                 ours = [base for base in item.__mro__ if base.__module__.startswith("seqloader")]
-                for member in sorted({member for base in ours for member in vars(base) if member[0] != "_"}):
+                for member in sorted({member for base in ours for member in vars(base) if member[0] != "_"} - INNER):
                     value = getattr(item, member)
                     yield f"{prefix}.{member}" + (signature(value) if inspect.isfunction(value) else "")
     (commands,) = (action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction))

@@ -19,10 +19,10 @@ from ..samplers import class_column
 from ..sources import Source
 from .fill import Batch
 from .options import Options
+from .pipeline import Pipeline
 from .plan import Plan, Segment
 from .prefetch import Prefetcher
 from .replace import BadRowPolicy, BadRows
-from .pipeline import Pipeline
 
 _LEAST_LOOK_AHEAD = 3
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..errors import ConfigError, require_count
 from .loader import Epoch, Loader
-from .plan import Segment
 from .pipeline import Pipeline
+from .plan import Segment
 
 _FORMAT_VERSION = 1
 

@@ -34,8 +34,8 @@ def choose(source: FileSource, codec: str | Mapping[str, str]) -> tuple[list[str
 
     def measure(row: int) -> list[tuple[int, int, int, bool]]:
         return [
-            (len(picture.original), len(encode(picture.pixels, "zstd").data), picture.pixels.nbytes, picture.origin.lossy)
-            for picture in read_pictures(source, decoder, row)
+            (len(original), len(encode(pixels, "zstd").data), pixels.nbytes, origin.lossy)
+            for original, pixels, origin in read_pictures(source, decoder, row)
         ]
 
     rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()

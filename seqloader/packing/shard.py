@@ -32,7 +32,6 @@ class PictureSpec(NamedTuple):
     turned: bool  # whether its file has an EXIF orientation
 
 
-
 @dataclass(frozen=True)
 class ShardTask:
     rows: pd.DataFrame

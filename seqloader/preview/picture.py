@@ -66,9 +66,10 @@ def draw_batch(
 
 def _font(text: str) -> Any:
     """Pillow's own font draws a box for nearly every letter outside ASCII."""
-    for name in () if text.isascii() else _SYSTEM_FONTS:
-        with suppress(OSError):
-            return ImageFont.truetype(name, _FONT_SIZE)
+    if not text.isascii():
+        for name in _SYSTEM_FONTS:
+            with suppress(OSError):
+                return ImageFont.truetype(name, _FONT_SIZE)
     return ImageFont.load_default(_FONT_SIZE)
 
 
@@ -98,7 +99,9 @@ def _column(pictures: list[_Strip], slot: int, overlay: bool) -> list[np.ndarray
         picture = Image.fromarray(tiles.to_rgb(strip.array[slot], strip.field, strip.predicted))
         method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BICUBIC
         tile = np.asarray(picture.resize(size, method))
-        column.append(tiles.overlaid(column[0], tile, strip.field) if overlay and column else tile)
+        if overlay and column:
+            tile = tiles.overlaid(column[0], tile, strip.field)
+        column.append(tile)
     return column
 
 
@@ -117,4 +120,6 @@ def _number_text(strip: _Strip, slot: int) -> str:
     text = np.array2string(np.ravel(values), precision=2, threshold=4, edgeitems=2).strip("[]")
     if strip.field and strip.field.kind == "label" and np.size(values) > 1:
         text = str(np.argmax(values))
-    return f"{'predicted ' * strip.predicted}{strip.title}: {text}"
+    if strip.predicted:
+        return f"predicted {strip.title}: {text}"
+    return f"{strip.title}: {text}"

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ..errors import SeqloaderError
 from ..loader import Loader
+from ..loader.fill import find_specs
 from ..loader.state import describe
 from ..markup import NO_FORMULAS, escaped, html_table
 
@@ -28,9 +29,10 @@ def _headline(loader: Loader) -> str:
         f"mode {loader.options.mode!r}",
         f"epoch {epoch.number}",
         f"seed {planner.seed}",
-        *[f"rank {planner.rank} of {planner.world_size}"] * (planner.world_size > 1),
-        *map(describe, (planner.sampler, *loader.options.transforms)),
     ]
+    if planner.world_size > 1:
+        facts.append(f"rank {planner.rank} of {planner.world_size}")
+    facts += map(describe, (planner.sampler, *loader.options.transforms))
     return ", ".join(facts)
 
 
@@ -38,7 +40,7 @@ def _fields(loader: Loader) -> list[tuple[str, str, str]]:
     epoch, layout = loader.epoch, loader.layout
     unknown = "no batch"
     try:
-        specs = epoch.pipeline.specs(epoch.plan.batch(0)) if len(epoch.plan) else {}
+        specs = find_specs(epoch.pipeline, epoch.plan.batch(0)) if len(epoch.plan) else {}
     except SeqloaderError as error:
         specs, unknown = {}, f"unknown ({error})"
     size = min(loader.planner.batch_size, len(epoch.plan.rows))

@@ -19,10 +19,7 @@ def is_picture(array: np.ndarray, field: Field | None) -> bool:
 def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> np.ndarray:
     if isinstance(field, Mask):
         return _id_colors(_predicted_ids(array) if predicted else array[..., 0])
-    if isinstance(field, Image) and (predicted or array.dtype.kind == "f"):
-        low, high = field.value_range if field.dtype == "float32" else (0, white_level(np.dtype(field.dtype)))
-    else:
-        low, high = 0, white_level(array.dtype)
+    low, high = _black_and_white(array, field, predicted)
     levels = np.nan_to_num((array.astype(np.float32) - low) / (high - low))
     if not predicted and (levels.min() < -0.01 or levels.max() > 1.01):  # Float files have any range.
         levels = (levels - levels.min()) / (np.ptp(levels) or 1)
@@ -33,16 +30,27 @@ def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> n
     return np.broadcast_to(np.rint(levels.clip(0, 1) * 255), (*levels.shape[:2], 3)).astype(np.uint8)
 
 
+def _black_and_white(array: np.ndarray, field: Field | None, predicted: bool) -> tuple[float, float]:
+    if not isinstance(field, Image) or (array.dtype.kind != "f" and not predicted):
+        return 0, white_level(array.dtype)
+    if field.dtype == "float32":
+        return field.value_range
+    return 0, white_level(np.dtype(field.dtype))
+
+
 def _predicted_ids(scores: np.ndarray) -> np.ndarray:
     if scores.shape[2] > 1:
         return scores.argmax(axis=2)
-    return scores[..., 0] > 0.5 if scores.dtype.kind == "f" else scores[..., 0]
+    if scores.dtype.kind == "f":
+        return scores[..., 0] > 0.5
+    return scores[..., 0]
 
 
 def _id_colors(ids: np.ndarray) -> np.ndarray:
     """Black for 0, and colours far apart for neighbouring ids."""
     colors = 64 + ids.astype(np.int64)[..., None] * np.array([181, 97, 43]) % 192
-    return (colors * (ids != 0)[..., None]).astype(np.uint8)
+    colors[ids == 0] = 0
+    return colors.astype(np.uint8)
 
 
 def overlaid(below: np.ndarray, above: np.ndarray, field: Field | None) -> np.ndarray:

@@ -52,5 +52,5 @@ class Source(ABC):
 def identity_of_paths(paths: Sequence[str]) -> bytes:
     """The paths without the folder that they share."""
     extremes = [path.replace("\\", "/") for path in (min(paths), max(paths))]
-    shared = os.path.commonprefix(extremes).rfind("/") + 1
+    shared = os.path.commonprefix(extremes).rfind("/") + 1  # noqa: RUF071  (They may be URLs.)
     return "\0".join(path[shared:] for path in paths).replace("\\", "/").encode("utf-8", "surrogateescape")

@@ -43,7 +43,7 @@ class SpanReader:
         for n, data in enumerate(framed):
             if encodings[n] is None or crc32c(data) != spans[n][0]:
                 encodings[n], spans[n] = self._parse(records.item(n), data)
-        parsed = list(zip(map(memoryview, framed), encodings, spans, strict=True))
+        parsed = list(zip([memoryview(data) for data in framed], encodings, spans, strict=True))
         return [
             [Encoded(encoding[n], view[span[2 * n + 1] : span[2 * n + 2]]) for view, encoding, span in parsed]
             for n in range(len(self._pictures))

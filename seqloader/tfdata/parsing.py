@@ -11,13 +11,14 @@ import tensorflow as tf
 from ..errors import ConfigError
 from ..fields import Image, Picture, Spec, Values
 from ..images import MASK, PixelSettings, decode, image_format
+from ..images.codecs import ORIGINAL
 from ..images.color import white_level
 from ..sources import RecordSource
 from ..sources.foreign import features as foreign
 from ..sources.matching import remaining_settings
 from ..sources.shards import ShardSource
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
-from ..tfrecord.metadata import ORIGINAL, StoredPicture
+from ..tfrecord.metadata import StoredPicture
 from . import pixels as ops
 
 Reader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
@@ -31,7 +32,11 @@ class RecordParser:
         self._source, self._specs = source, specs
         self._first = parse_example(source.records.read(0))
         self._features: dict[str, Any] = {}
-        readers: dict[str, Callable[[Any], Reader]] = {"image": self._picture, "mask": self._picture, "values": self._values}
+        readers: dict[str, Callable[[Any], Reader]] = {
+            "image": self._picture,
+            "mask": self._picture,
+            "values": self._values,
+        }
         self._readers = {field.name: readers[field.kind](field) for field in source.fields}
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:

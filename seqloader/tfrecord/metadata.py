@@ -14,7 +14,6 @@ from .columns import StoredColumn
 
 METADATA_NAME = "seqloader.json"
 FORMAT_VERSION = 1
-ORIGINAL = "original"
 SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ...errors import ConfigError, SampleError, StorageError, listed
-from ...fields import ColumnField, Field, Picture, Values, pictures_among
+from ...fields import ColumnField, Field, Values, pictures_among
 from ...images.codecs import ARRAY, Encoded, Encoding
 from ...manifest import require_columns
 from ...tfrecord.example import Feature, parse_example
