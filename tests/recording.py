@@ -3,6 +3,8 @@
 import keras
 import numpy as np
 
+import seqloader as sl
+
 _CAPACITY = 1024
 
 
@@ -12,12 +14,12 @@ class Recorder(keras.Model):
     With inputs `(images, noise)` it also keeps the first value of each sample's noise.
     """
 
-    def __init__(self):
+    def __init__(self, steps_per_execution=1):
         super().__init__()
         self.seen = self.add_weight(shape=(_CAPACITY, 2), initializer="zeros", trainable=False)
         self.count = self.add_weight(shape=(), initializer="zeros", dtype="int32", trainable=False)
         self.gain = self.add_weight(shape=(), initializer="ones")
-        self.compile("sgd", "mse", jit_compile=False)
+        self.compile("sgd", "mse", jit_compile=False, steps_per_execution=steps_per_execution)
 
     def call(self, inputs, training=False):
         images, noise = inputs if isinstance(inputs, tuple | list) else (inputs, inputs[:, 0, 0] * 0)
@@ -26,6 +28,9 @@ class Recorder(keras.Model):
             self.seen.assign(keras.ops.slice_update(self.seen.value, [self.count.value, self.count.value * 0], facts))
             self.count.assign(self.count + keras.ops.shape(images)[0])
         return images[..., :1] * self.gain
+
+    def forget(self):
+        self.count.assign(0)
 
     def facts(self):
         return keras.ops.convert_to_numpy(self.seen)[: int(keras.ops.convert_to_numpy(self.count))]
@@ -51,3 +56,14 @@ class AfterEachBatch(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
         self.steps += 1
         self.action(self.steps)
+
+
+def after_each_epoch(action):
+    return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: action(epoch))
+
+
+def planned(df, epoch, **keywords):
+    """The rows of that epoch under seed 0."""
+    sequence = sl.DataSequence(df, seed=0, **keywords)
+    sequence.set_epoch(epoch)
+    return sequence.indexes.tolist()

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import operator
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import wraps
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, Self
 
 import keras
@@ -16,70 +15,93 @@ import pandas as pd
 from .. import preview
 from ..concurrency import PerProcess
 from ..errors import SampleError, require_count
-from ..loader import Loader
+from ..loader import Epoch, Loader
+from ..loader.cursor import Read
+from ..loader.loader import checked_index
 from ..loader.replace import ONLY_IN_TRAINING
 from ..loader.state import load_state, save_state
 from ..manifest import path_cells, require_columns
+from . import legacy
 from .callback import StepCounter
-from .caller import find_caller
-from .passes import Passes
+from .caller import Caller, find_caller
+from .hooks import ThreadState, route_epoch_end, route_getitem, route_len
+from .mistakes import SetByInit, refuse_assignment
+from .readers import Scoring
+from .router import Router
 
 if TYPE_CHECKING:
     import PIL.Image
     import tensorflow as tf
 
 
-class _Reading(threading.local):
-    """What one thread is in the middle of."""
+class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignore[misc]
+    if not TYPE_CHECKING:
+        _loader = _router = _reading = _path_lists = SetByInit()
 
-    def __init__(self) -> None:
-        self.upcoming: Sequence[int] | None = None
-        self.spare_key: object = None
-        self.spare_parts: dict[int, Any] = {}
-
-
-def _watched(getitem: Callable[[Any, int], Any]) -> Callable[[Any, int], Any]:
-    """Tells `Passes` of each read, also when a subclass has a `__getitem__` of its own."""
-
-    @wraps(getitem)
-    def watched(self: BaseSequence, index: int) -> Any:
-        if type(self).__getitem__ is not watched:
-            return getitem(self, index)
-        caller, length, index = find_caller(), len(self), operator.index(index)
-        if -length <= index < 0 or (caller.preparing and length):  # Keras probes at the declared length.
-            index %= length
-        reading = self._reading.get()
-        reading.upcoming = self._passes.before_read(caller, index, length)
-        try:
-            batch = getitem(self, index)
-        finally:
-            reading.upcoming, reading.spare_parts = None, {}
-        self._passes.after_read(caller, index)
-        return batch
-
-    return watched
-
-
-class BaseSequence(keras.utils.Sequence):
     def __init__(self, loader: Loader) -> None:
         super().__init__()
         self._loader = loader
-        self._passes = Passes(loader)
-        self._reading = PerProcess(_Reading)
+        self._router = Router(loader)
+        self._reading = PerProcess(ThreadState)
         self._path_lists: dict[str, tuple[pd.DataFrame, list[str]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__getitem__ = _watched(cls.__getitem__)  # type: ignore[method-assign]
+        for name, route in (("__getitem__", route_getitem), ("__len__", route_len), ("on_epoch_end", route_epoch_end)):
+            setattr(cls, name, route(getattr(cls, name)))  # type: ignore[operator]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attribute = vars(BaseSequence).get(name)
+        if isinstance(attribute, property) and attribute.fset is None and getattr(type(self), name) is attribute:
+            refuse_assignment(self, name)
+        super().__setattr__(name, value)
+
+    # Reading for one reader
+
+    @property
+    def _visible_epoch(self) -> Epoch:
+        """While a batch is read, the epoch of its reader, which another reader may have left behind."""
+        read = self._reading.get().read
+        if read is None:
+            return self._loader.epoch
+        return read.epoch
+
+    def _serve(self, read: Read) -> Any:
+        thread = self._reading.get()
+        outer, thread.read = thread.read, read
+        try:
+            return self[read.index]
+        finally:
+            thread.read, thread.spare_parts = outer, {}
+
+    def _look(self, index: int) -> Any:
+        """A batch that counts for nothing."""
+        if index < 0 and -len(self) <= index:
+            index += len(self)
+        return self._serve(Read(self._visible_epoch, index, (), "look"))
+
+    def _measure(self, epoch: Epoch) -> int:
+        """What `len` gives in that epoch. A subclass may have its own."""
+        thread = self._reading.get()
+        outer, thread.read = thread.read, Read(epoch, 0, (), "look")
+        try:
+            return len(self)
+        finally:
+            thread.read = outer
+
+    def _length_for(self, caller: Caller) -> int:
+        if caller.adapter is None or self._reading.get().read is not None:
+            return len(self)
+        return self._router.reader(caller, self).length(caller, self._measure)
 
     # Batches
 
     def __len__(self) -> int:
-        return len(self._loader.epoch.plan)
+        return len(self._visible_epoch.plan)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         """Batch `index` of this epoch: `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
-        index, roles = self._loader.checked_index(index), set(self._loader.layout.roles.values())
+        index, roles = checked_index(index, len(self._visible_epoch.plan)), set(self._loader.layout.roles.values())
         parts = [self.get_batch_Models(index)]
         if "target" in roles:
             parts.append(self.get_batch_Wireframes(index))
@@ -89,13 +111,17 @@ class BaseSequence(keras.utils.Sequence):
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         """The batches of this epoch, or after `load_state_dict` the rest of them. It never advances the epoch."""
-        if find_caller().method:  # Inside one of `fit`'s callbacks it only looks.
+        if find_caller().in_callback:  # There it only looks.
             return map(self.__getitem__, range(len(self)))
         return self._loop()
 
     def _loop(self) -> Iterator[tuple[Any, ...]]:
-        self._passes.start_loop()
-        return (self[index] for index in self._loader.indices() if index < len(self))
+        with closing(self._loader.loop()) as reads:
+            for count, read in enumerate(reads):
+                if count == 1:  # More than a look, so the position to save is now this loop's.
+                    self._router.training = None
+                if read.index < len(self):
+                    yield self._serve(read)
 
     def get_batch_Models(self, index: int) -> Any:
         """The inputs of a batch. Override it to change what `fit` sees."""
@@ -103,30 +129,39 @@ class BaseSequence(keras.utils.Sequence):
 
     def get_batch_Wireframes(self, index: int) -> Any:
         """The targets of a batch, or None without any. Override it to change what `fit` sees."""
-        return self._part(index, 1) if "target" in self._loader.layout.roles.values() else None
+        if "target" not in self._loader.layout.roles.values():
+            return None
+        return self._part(index, 1)
 
     def _part(self, index: int, part: int) -> Any:
         """Loading one part loads all. The others wait here, and are handed out once, so no two callers share one."""
-        reading, epoch = self._reading.get(), self._loader.epoch
-        key = epoch.pipeline, epoch.plan.batch(self._loader.checked_index(index))
-        if key != reading.spare_key or part not in reading.spare_parts:
-            batch = self._loader.load(index, reading.upcoming)
-            if (
-                batch.replacements
-                and self._passes.scoring
-                and (caller := find_caller()).by_keras
-                and not caller.preparing
-            ):
+        thread = self._reading.get()
+        read = thread.read or Read(self._loader.epoch, index)
+        plan = read.epoch.plan
+        key = read.epoch.pipeline, plan.batch(checked_index(index, len(plan)))
+        if key != thread.spare_key or part not in thread.spare_parts:
+            if thread.read is None:
+                self._note_read_of_part(index)
+            batch = self._loader.load(index, read.upcoming, epoch=read.epoch, reader=read.reader)
+            if batch.replacements and self._is_scored():
                 raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
-            reading.spare_key, reading.spare_parts = (
-                key,
-                dict(enumerate(self._loader.layout.assemble(batch.arrays))),
-            )
-        return reading.spare_parts.pop(part)
+            thread.spare_key = key
+            thread.spare_parts = dict(enumerate(self._loader.layout.assemble(batch.arrays)))
+        return thread.spare_parts.pop(part)
+
+    def _note_read_of_part(self, index: int) -> None:
+        """A wrapper may read by `get_batch_Models`, and never by index."""
+        caller = find_caller()
+        if caller.in_pass:
+            self._router.reader(caller, self).read(caller, index, self._measure)
+
+    def _is_scored(self) -> bool:
+        caller = find_caller()
+        return caller.in_pass and isinstance(self._router.reader(caller, self), Scoring)
 
     def rows(self, index: int) -> pd.DataFrame:
-        """The manifest rows of a batch, in its order."""
-        return self._loader.rows(index)
+        """The manifest rows of batch `index`, in its order."""
+        return self._loader.rows(index, self._visible_epoch)
 
     @property
     def replaced(self) -> pd.DataFrame:
@@ -138,53 +173,69 @@ class BaseSequence(keras.utils.Sequence):
     @property
     def epoch(self) -> int:
         """The number of the current pass over the data, from 0. It counts on through every `fit`."""
-        return self._loader.epoch.number
+        read = self._reading.get().read
+        if read is None:
+            return self._loader.number
+        return read.epoch.number
 
     def on_epoch_begin(self) -> None:
+        """Keras calls this before each of its epochs. Your own loop need not."""
         caller = find_caller()
-        self._passes.begin(caller)
-        if caller.by_keras and not caller.scoring and not caller.preparing:
-            self._passes.check_length(len(self))
+        if caller.adapter is not None and not caller.in_pass:
+            self._router.reader(caller, self).begin(caller, self._measure)
+        else:
+            self._loader.apply_update()
+            self._loader.progress.started = True
 
     def on_epoch_end(self) -> None:
         """Go on to the next epoch: in train mode, a new order, new noise and new transforms."""
-        self._passes.end(find_caller(), len(self))
+        self._end_epoch()
+
+    def _end_epoch(self) -> None:
+        thread = self._reading.get()
+        caller, thread.has_ended = thread.ending, True
+        if caller is None or caller.adapter is None:
+            self._loader.next_epoch()
+        else:
+            self._router.reader(caller, self).end(caller, self._measure)
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of that epoch."""
+        """Go to the start of epoch number `epoch`."""
         self._loader.set_epoch(epoch)
-        self._passes.forget()
 
     def update(self, df: pd.DataFrame) -> None:
         """Use these rows from the next epoch on; at once if nothing of the current one has been read."""
         self._loader.update(df)
 
     def callback(self, max_rows: int | None = None) -> keras.callbacks.Callback:
-        """A callback for `fit` that makes `state_dict()` exact in mid-epoch.
+        """A callback for `fit` that makes `state_dict()` exact in mid-epoch, and lets a later `fit` go on from there.
 
-        `max_rows` is the most rows that an epoch will have, for data that grows during the `fit`.
+        With it, a fresh sequence follows `initial_epoch`. `max_rows` is the most rows that an epoch will have, for
+        data that grows during the `fit`.
         """
+        max_batches = 0
         if max_rows is not None:
             planner = self._loader.planner
-            rows_in_a_step = planner.batch_size * planner.world_size
-            self._passes.declared_length = -(-require_count("max_rows", max_rows) // rows_in_a_step)
-        return StepCounter(self._passes)
+            max_batches = math.ceil(require_count("max_rows", max_rows) / (planner.batch_size * planner.world_size))
+        return StepCounter(self._router, max_batches)
 
     def state_dict(self) -> dict[str, Any]:
         """The position in the data, as a small dict for JSON."""
-        return save_state(self._loader, *self._passes.progress(find_caller()))
+        return save_state(self._loader, *self._router.position())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on where `state_dict()` was taken. State from other data or settings is refused."""
+        """Go on where `state_dict()` gave `state`. State from other data or settings is refused."""
         load_state(self._loader, state)
-        self._passes.forget()
 
     # What a hand-written sequence has
 
     @property
     def df(self) -> pd.DataFrame:
         """A copy of the manifest, made when it was passed. Assigning to it calls `update`."""
-        return self._loader.df
+        read = self._reading.get().read
+        if read is None:
+            return self._loader.df
+        return read.epoch.pipeline.source.df
 
     @df.setter
     def df(self, df: pd.DataFrame) -> None:
@@ -193,23 +244,29 @@ class BaseSequence(keras.utils.Sequence):
     @property
     def indexes(self) -> np.ndarray:
         """This epoch's row positions, in order. Assign to it, or shuffle it in place, to set another order."""
-        return self._loader.epoch.plan.rows
+        return self._visible_epoch.plan.rows
 
     @indexes.setter
     def indexes(self, rows: Any) -> None:
-        self._loader.set_rows(rows)
-        self._passes.order_was_set(find_caller())
+        ending = self._reading.get().ending
+        if ending is not None and ending.adapter is not None:  # Keras may call the hook in the middle of a pass.
+            self._loader.set_rows(rows)
+        else:
+            self._loader.restart_with_rows(rows)
 
     @property
     def bsz(self) -> int:
+        """The batch size."""
         return self._loader.planner.batch_size
 
     @property
     def mode(self) -> str:
+        """The mode that was passed."""
         return self._loader.options.mode
 
     @property
     def seed(self) -> int:
+        """The seed: the one passed, drawn, or adopted from a state."""
         return self._loader.planner.seed
 
     @property
@@ -237,11 +294,8 @@ class BaseSequence(keras.utils.Sequence):
 
     @property
     def num_batches(self) -> int:
-        caller = find_caller()
-        if not caller.preparing:
-            return len(self)
-        self._passes.prepare(caller)
-        return self._passes.length_to_freeze(caller, len(self))
+        """The length, as Keras asks for it."""
+        return self._length_for(find_caller())
 
     @property
     def workers(self) -> int:
@@ -266,9 +320,9 @@ class BaseSequence(keras.utils.Sequence):
 
     def show(self, index: int = 0, *, model: Any = None, overlay: bool = False, count: int = 8) -> PIL.Image.Image:
         """A picture of the first `count` samples of a batch, with a model's predictions if one is given."""
-        with self._loader.peeking():
-            batch = self[index]
-        predictions = None if model is None else getattr(model, "predict_on_batch", model)(batch[0])
+        batch, predictions = self._look(index), None
+        if model is not None:
+            predictions = getattr(model, "predict_on_batch", model)(batch[0])
         return preview.draw_batch(self._loader, index, batch, predictions, overlay, count)
 
     def to_tf_dataset(self) -> tf.data.Dataset:
@@ -278,9 +332,9 @@ class BaseSequence(keras.utils.Sequence):
         return wrap_sequence(self, self._loader)
 
     def __repr__(self) -> str:
-        return (
-            preview.summary_text(type(self).__name__, self._loader) if "_loader" in vars(self) else super().__repr__()
-        )
+        if "_loader" not in vars(self):
+            return super().__repr__()
+        return preview.summary_text(type(self).__name__, self._loader)
 
     def _repr_html_(self) -> str:
         return preview.summary_html(type(self).__name__, self._loader)

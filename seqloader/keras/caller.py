@@ -1,48 +1,84 @@
 """Who is calling a sequence.
 
-Keras calls the same hooks, with no arguments, to open `fit`, to build the model, to end a training epoch and to
-end `predict`. Only one of those may reshuffle, and users call the hooks too. The call stack is the one thing
-that tells them apart. Should Keras rename what is looked for here, the tests of `fit` fail.
+`fit(shuffle=False)` and `evaluate` make the very same calls, with no arguments to tell them apart, so the call stack
+has to. Only public things are looked for: the module that defines `PyDataset`, where Keras makes one adapter object
+for each reader, and `fit`, `evaluate` and `predict` with their arguments.
 """
 
 from __future__ import annotations
 
+import inspect
 import sys
+from collections.abc import Iterator
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_ADAPTER = "py_dataset_adapter"
+import keras
+
+from . import legacy
+
+_ADAPTER_MODULES = {keras.utils.PyDataset.__module__, legacy.ADAPTER_MODULE}
+_DATASET_TYPES = (keras.utils.PyDataset, *legacy.SEQUENCE_BASES)
+_KERAS_PACKAGES = ("keras.", "tf_keras.")
 _METHODS = ("fit", "evaluate", "predict")
-_PREPARING = ("__init__", "reset", "_symbolic_build", "_maybe_symbolic_build")
 
 
 class Caller(NamedTuple):
-    method: str | None  # the innermost of fit, evaluate and predict; None in tf.data's threads
-    by_keras: bool  # through Keras's data adapter, rather than from the user's own code or callback
-    functions: frozenset[str]  # Keras's functions between `method` and the sequence
-
-    @property
-    def scoring(self) -> bool:
-        return self.by_keras and self.method in ("evaluate", "predict")
-
-    @property
-    def preparing(self) -> bool:
-        """Keras is looking at shapes or at the length, and trains on nothing that it reads."""
-        return self.by_keras and not self.functions.isdisjoint(_PREPARING)
-
-    @property
-    def opening_fit(self) -> bool:
-        return self.by_keras and self.method == "fit" and "reset" in self.functions
+    adapter: Any = None  # the object through which Keras reads, if it is Keras that reads
+    in_pass: bool = False  # from the adapter's generator, whose batches go to the model
+    in_callback: bool = False  # from the user's own code, inside `fit`, `evaluate` or `predict`
+    by_dataloader: bool = False  # from PyTorch's DataLoader
 
 
 def find_caller() -> Caller:
-    method, by_keras, functions = None, False, set()
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not method:
-        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        if module.startswith("keras."):
-            by_keras = by_keras or module.endswith(_ADAPTER)
-            method = function if function in _METHODS else None
-            functions.add(function)
+    """This runs for every batch. Under Keras it stops at the adapter, which is a frame or two away."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        module = frame.f_globals.get("__name__") or ""
+        if module in _ADAPTER_MODULES:
+            owner = frame.f_locals.get("self")
+            if owner is not None and not isinstance(owner, _DATASET_TYPES):
+                return Caller(owner, in_pass=bool(frame.f_code.co_flags & inspect.CO_GENERATOR))
+        elif frame.f_code.co_name in _METHODS and module.startswith(_KERAS_PACKAGES):
+            return Caller(in_callback=True)
+        elif module.startswith("torch.utils.data."):
+            return Caller(by_dataloader=True)
         frame = frame.f_back
-    return Caller(method, by_keras, frozenset(functions))
+    return Caller()
+
+
+def find_method() -> FrameType | None:
+    """The frame of the innermost `fit`, `evaluate` or `predict`. In tf.data's threads there is none."""
+    for frame in _stack():
+        if frame.f_code.co_name in _METHODS and is_keras(frame):
+            return frame
+    return None
+
+
+def before_step() -> bool:
+    """Whether a callback is being told that a training step begins."""
+    return any(frame.f_code.co_name == "on_train_batch_begin" for frame in _stack())
+
+
+def module_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__") or ""
+
+
+def is_keras(frame: FrameType) -> bool:
+    return module_of(frame).startswith(_KERAS_PACKAGES)
+
+
+def is_legacy(adapter: Any) -> bool:
+    return type(adapter).__module__ == legacy.ADAPTER_MODULE
+
+
+def dataset_of(adapter: Any) -> Any:
+    """The Sequence that an adapter reads: one of ours, or the user's wrapper around it."""
+    return next((value for value in vars(adapter).values() if isinstance(value, _DATASET_TYPES)), None)
+
+
+def _stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back

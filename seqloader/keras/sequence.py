@@ -14,6 +14,7 @@ from ..sources import FileSource, Source, cached, open_records
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from .base import BaseSequence
+from .mistakes import explain_arguments
 
 kernels.load()  # With the other slow imports, and not in a loader thread or before the first batch.
 
@@ -22,6 +23,8 @@ class DataSequence(BaseSequence):
     """Batches from the image files that a manifest names.
 
     Args:
+        df: the manifest, with one row for each sample.
+        batch_size: the samples in a batch.
         mode: "train" shuffles; "val", "validation", "test" and "predict" give the same batches every epoch.
         size: `(height, width)` of every picture that has no size of its own.
         fit: how pictures of other proportions get that size: "stretch" (the default), "pad" or "crop".
@@ -38,6 +41,7 @@ class DataSequence(BaseSequence):
             of batches loaded ahead; no process is ever started.
     """
 
+    @explain_arguments
     def __init__(
         self,
         df: pd.DataFrame,
@@ -63,6 +67,8 @@ class DataSequence(BaseSequence):
         use_multiprocessing: bool = False,
         max_queue_size: int | None = None,
     ) -> None:
+        if threads is None and workers > 1:
+            threads = workers
         layout = Layout(inputs, targets, weights)
         options = parse_options(
             batch_size,
@@ -74,7 +80,7 @@ class DataSequence(BaseSequence):
             drop_remainder=drop_remainder,
             on_error=on_error,
             max_bad_rows=max_bad_rows,
-            threads=workers if threads is None and workers > 1 else threads,
+            threads=threads,
             look_ahead=max_queue_size,
         )
         source = self._open(df, list(layout.fields.values()), size, fit)
@@ -91,6 +97,7 @@ class TFRecordSequence(DataSequence):
     files, name their keys in the fields.
     """
 
+    @explain_arguments
     def __init__(self, path_or_glob: Location, batch_size: int = 32, mode: str = "train", **keywords: Any) -> None:
         super().__init__(path_or_glob, batch_size, mode, **keywords)
 

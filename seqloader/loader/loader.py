@@ -1,11 +1,11 @@
-"""The epochs of a sequence, and the batches of the current one."""
+"""The current epoch of a sequence, and its batches."""
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,170 +17,226 @@ from ..errors import WarnOnce, require_count
 from ..fields import Layout
 from ..samplers import class_column
 from ..sources import Source
+from .cursor import Cursor, Progress, Read
+from .epoch import Epoch
 from .fill import Batch
 from .options import Options
 from .pipeline import Pipeline
-from .plan import Plan, Segment
 from .prefetch import Prefetcher
 from .replace import BadRowPolicy, BadRows
 
 _LEAST_LOOK_AHEAD = 3
 
 
-@dataclass
-class Epoch:
-    number: int
-    pipeline: Pipeline
-    plan: Plan
-    full_length: int  # the batches that it would have had without a resume
-    earlier: tuple[Segment, ...] = ()  # what was trained of it at other world sizes
-    cut_steps: int = 0  # batches that were trained before a resume, and have been cut from the plan
-    resume_at: int = 0  # the batch at which iteration starts
-    position: int = 0  # the batches of the plan that are done
-    started: bool = False
-    permuted: bool = False  # its batches are being read out of order
-    prefetched: bool = False  # tf.data reads it, ahead of training
-    full_passes: int = 0
-
-    @property
-    def resumed(self) -> bool:
-        return bool(self.earlier or self.cut_steps or self.resume_at)
-
-    def cut_to_remainder(self) -> None:
-        """Make the plan start at the resume point, for a reader that always starts at batch 0."""
-        self.plan = self.plan.without_first(self.resume_at)
-        self.cut_steps += self.resume_at
-        self.resume_at = self.position = 0
-
-
 class Loader:
-    epoch: Epoch
+    """Knows which epoch is the current one, and loads any batch of any epoch. Loading moves nothing."""
 
     def __init__(self, source: Source, layout: Layout, options: Options) -> None:
         self.layout, self.options, self.planner = layout, options, options.planner
         self.bad_rows = BadRows(options.max_bad_rows)
-        self._last_index = -1
+        self.warn_once = WarnOnce()
+        self.moves = 0  # How often the user has set the position. A `fit` under way follows when it changes.
         self._last_loaded: tuple[object, list[int]] = None, []
-        self._warn_once = WarnOnce()
-        self.use_threads(options.threads or max(usable_cores(), storage.REQUESTS * source.remote))
+        self.use_threads(options.threads or _default_threads(source))
+
+        self.number = 0
+        self.progress = Progress()
         on_bad_row = BadRowPolicy(self.planner.training, options.replace_bad_rows, class_column(self.planner.sampler))
-        self._pending: Pipeline | None = Pipeline(source, layout, options.transforms, on_bad_row)
-        self.set_epoch(0)
+        self.pipeline = Pipeline(source, layout, options.transforms, on_bad_row)
+        self.newest_pipeline = self.pipeline  # Another one while an update waits.
+        self._epoch: Epoch | None = self.plan_epoch(0)
 
     @property
     def source(self) -> Source:
-        return self.epoch.pipeline.source
+        return self.pipeline.source
 
     @property
     def df(self) -> pd.DataFrame:
         return self.source.df
 
-    @property
-    def newest_pipeline(self) -> Pipeline:
-        """That of a waiting update, or else the current one."""
-        return self._pending or self.epoch.pipeline
-
     def use_threads(self, threads: int) -> None:
-        enough = max(_LEAST_LOOK_AHEAD, -(-2 * threads // self.planner.batch_size))
-        self.look_ahead = enough if self.options.look_ahead is None else self.options.look_ahead
+        if self.options.look_ahead is None:
+            self.look_ahead = max(_LEAST_LOOK_AHEAD, math.ceil(2 * threads / self.planner.batch_size))
+        else:
+            self.look_ahead = self.options.look_ahead
         self._prefetcher = PerProcess(partial(Prefetcher, threads))
 
+    # Epochs
+
+    @property
+    def epoch(self) -> Epoch:
+        epoch = self._epoch
+        if epoch is None:
+            epoch = self._epoch = self._plan(self.number, self.pipeline)
+        return epoch
+
+    @property
+    def resumed(self) -> bool:
+        """Whether a part of this epoch was trained before a state was loaded."""
+        return bool(self.progress.resume_at or self.epoch.earlier or self.epoch.cut_steps)
+
+    @property
+    def update_waits(self) -> bool:
+        return self.newest_pipeline is not self.pipeline
+
     def plan_epoch(self, number: int) -> Epoch:
-        pipeline = self.newest_pipeline
+        """Any epoch of the newest rows, without going there."""
+        return self._plan(number, self.newest_pipeline)
+
+    def _plan(self, number: int, pipeline: Pipeline) -> Epoch:
         plan = self.planner.plan(pipeline.source.df, number)
         return Epoch(number, pipeline, plan, len(plan))
 
-    def enter(self, epoch: Epoch) -> None:
-        self.discard_look_ahead()
-        self.epoch, self._last_index = epoch, -1
-        if epoch.pipeline is self._pending:
-            self._pending = None
+    def enter(self, epoch: Epoch, resume_at: int = 0) -> None:
+        self.number, self.pipeline, self._epoch = epoch.number, epoch.pipeline, epoch
+        self.progress = Progress(resume_at, resume_at)
+
+    def move_to(self, epoch: Epoch, resume_at: int = 0) -> None:
+        """Enter an epoch at the user's word, which overrides wherever a `fit` stands."""
+        self._prefetcher.get().discard()
+        self.enter(epoch, resume_at)
+        self.moves += 1
 
     def set_epoch(self, number: int) -> None:
-        self.enter(self.plan_epoch(require_count("The epoch", number, 0)))
+        self.move_to(self.plan_epoch(require_count("The epoch", number, 0)))
 
     def next_epoch(self) -> None:
-        self.set_epoch(self.epoch.number + 1)
+        self.set_epoch(self.number + 1)
+
+    def finish_epoch(self) -> None:
+        """Go to the next epoch, but plan it only when it is needed: Keras's callbacks have yet to run."""
+        self.number, self.pipeline, self._epoch = self.number + 1, self.newest_pipeline, None
+        self.progress = Progress(provisional=True)
+
+    def leave_spent_epoch(self) -> None:
+        """Finish an epoch that another `fit` has used, or of which a loaded state has left nothing."""
+        if self.progress.trained or self.progress.resume_at >= len(self.epoch.plan):
+            self.finish_epoch()
+
+    def settle_plan(self) -> None:
+        """Training is about to start, so drop a plan that was made too early only because someone looked."""
+        if self.progress.provisional and self._epoch is not None and self._epoch.plan.is_the_samplers:
+            self._epoch = None
+        self.progress.provisional = False
+        self.apply_update()
 
     def update(self, df: pd.DataFrame) -> None:
         pipeline = self.newest_pipeline.with_rows(df)
-        self.planner.plan(pipeline.source.df, self.epoch.number + self.epoch.started)  # Fails now, if at all.
-        self._pending = pipeline
-        if not self.epoch.started:
+        first_epoch = self.number + 1 if self.progress.started else self.number
+        self._plan(first_epoch, pipeline)  # Rows that cannot be planned fail now, and change nothing.
+        self.newest_pipeline = pipeline
+        if not self.progress.started:
             self.apply_update()
 
     def apply_update(self) -> None:
-        """Plan this epoch again from the rows of a waiting update. A resumed epoch must end first."""
-        if self._pending and not self.epoch.resumed:
-            self.set_epoch(self.epoch.number)
+        """Plan this epoch again from the rows of a waiting update, unless a reader is in the middle of it."""
+        if self.update_waits and not (self.resumed or self.progress.trained or self.progress.loops):
+            provisional = self.progress.provisional
+            self.enter(self.plan_epoch(self.number))
+            self.progress.provisional = provisional
 
     def set_rows(self, rows: Any) -> None:
+        """Give this epoch another order. A `fit` keeps the pass that it has begun."""
         plan = self.planner.with_rows(self.epoch.plan, rows, len(self.df))
-        self.enter(replace(self.epoch, plan=plan, full_length=len(plan), resume_at=0, position=0, full_passes=0))
+        self._epoch = replace(self.epoch, plan=plan, full_length=len(plan))
+        self.progress.resume_at = self.progress.position = self.progress.finished_loops = 0
 
-    def checked_index(self, index: int) -> int:
-        index, length = operator.index(index), len(self.epoch.plan)
-        if not -length <= index < length:
-            raise IndexError(f"Batch {index} does not exist: this epoch has {length} batches.")
-        return index % length
+    def restart_with_rows(self, rows: Any) -> None:
+        """Give this epoch another order, which every reader starts anew."""
+        self.set_rows(rows)
+        self.progress.trained = False
+        self.moves += 1
 
-    def load(self, index: int, upcoming: Sequence[int] | None = None) -> Batch:
-        """`upcoming` are the batches that will probably be asked for next; by default the following ones."""
-        epoch, index = self.epoch, self.checked_index(index)
+    # Batches
+
+    def load(
+        self,
+        index: int,
+        upcoming: Sequence[int] | None = None,
+        *,
+        epoch: Epoch | None = None,
+        reader: Hashable = None,
+    ) -> Batch:
+        """A batch of `epoch`, by default of the current one. The other arguments are those of a `Read`."""
+        epoch = epoch or self.epoch
         plan = epoch.plan
+        index = checked_index(index, len(plan))
         if upcoming is None:
-            in_order = index in (self._last_index + 1, epoch.resume_at)
-            upcoming = range(index + 1, len(plan)) if in_order else ()
-        self._last_index = index
+            upcoming = self._following(index, len(plan))
         ahead = [plan.batch(later) for later in upcoming[: self.look_ahead] if later < len(plan)]
-        batch = self._prefetcher.get().load(epoch.pipeline, plan.batch(index), ahead)
+        batch = self._prefetcher.get().load(epoch.pipeline, plan.batch(index), ahead, reader=reader)
         self.bad_rows.record(sorted(batch.replacements), len(epoch.pipeline.source.df))
         self._last_loaded = (epoch.pipeline, batch.order), batch.rows
         return batch
 
-    def rows(self, index: int) -> pd.DataFrame:
-        may_differ = self.options.replace_bad_rows and self.planner.training
-        order = self.epoch.plan.batch(self.checked_index(index))
+    def _following(self, index: int, length: int) -> Sequence[int]:
+        progress = self.progress
+        in_order = index in (progress.last_index + 1, progress.resume_at)
+        progress.last_index = index
+        if in_order:
+            return range(index + 1, length)
+        return ()
+
+    def rows(self, index: int, epoch: Epoch | None = None) -> pd.DataFrame:
+        """The manifest rows of a batch, after any replacements."""
+        epoch = epoch or self.epoch
+        batch_plan = epoch.plan.batch(checked_index(index, len(epoch.plan)))
         key, rows = self._last_loaded
-        if key != (self.epoch.pipeline, order):
-            rows = self.load(index).rows if may_differ else list(order.rows)
-        return self.df.iloc[rows]
+        if key != (epoch.pipeline, batch_plan):
+            rows = list(batch_plan.rows)
+            if self.options.replace_bad_rows and self.planner.training:
+                rows = self.load(index, (), epoch=epoch, reader="look").rows
+        return epoch.pipeline.source.df.iloc[rows]
 
-    @contextmanager
-    def peeking(self) -> Iterator[None]:
-        """Batches that are read in this block do not count as handed out."""
-        epoch, position, started = self.epoch, self.epoch.position, self.epoch.started
+    def loop(self) -> Generator[Read, None, None]:
+        """One pass over this epoch, or after a resume over the rest of it, with a cursor of its own."""
+        if not self.planner.training:  # Nobody ends the epochs of a validation loop.
+            self.apply_update()
+        progress = self.progress
+        cursor = Cursor(self.epoch, progress.resume_at, len(self.epoch.plan))
+        reader = ("loop", len(progress.loops))  # A later loop takes over the look-ahead of one that was left.
+        progress.started = True
+        progress.loops.append(cursor)
         try:
-            yield
+            while cursor.position < cursor.stop:
+                if self.number != cursor.epoch.number:
+                    return  # The loop's own body has ended the epoch.
+                cursor.position += 1
+                yield Read(self.epoch, cursor.position - 1, range(cursor.position, cursor.stop), reader)
         finally:
-            epoch.position, epoch.started = position, started
-
-    def note_handed_out(self, index: int) -> None:
-        self.epoch.started = True
-        if index == self.epoch.position:
-            self.epoch.position += 1
-
-    def indices(self) -> Iterator[int]:
-        """The batches of one pass in a loop."""
-        epoch = self.epoch
-        for index in range(epoch.resume_at, len(epoch.plan)):
-            if self.epoch is not epoch and self.epoch.number != epoch.number:
-                return  # The loop's own body has ended the epoch.
-            self.epoch.position = index
-            yield index
-        epoch.resume_at = 0
-        epoch.full_passes += 1
-        if epoch.full_passes > 1 and self.planner.training:
-            self._warn_once(
+            progress.loops.remove(cursor)
+            progress.position = cursor.position
+        progress.resume_at = 0
+        progress.finished_loops += 1
+        if progress.finished_loops > 1 and self.planner.training:
+            self.warn_once(
                 "repeat",
                 "This pass had the same order, noise and transforms as the one before. "
                 "Call seq.on_epoch_end() after each epoch of your loop.",
             )
 
-    def discard_look_ahead(self) -> None:
-        self._prefetcher.get().discard()
+    def indices(self) -> Iterator[int]:
+        """The batch numbers of `loop`."""
+        return (read.index for read in self.loop())
+
+    def discard_look_ahead(self, reader: Hashable) -> None:
+        self._prefetcher.get().discard(reader=reader)
 
     def close(self) -> None:
-        if workers := self._prefetcher.take():
-            workers.close()
+        if prefetcher := self._prefetcher.take():
+            prefetcher.close()
         self.source.close()
+
+
+def checked_index(index: int, length: int) -> int:
+    """The batch number, counted from the start."""
+    index = operator.index(index)
+    if not -length <= index < length:
+        raise IndexError(f"Batch {index} does not exist: this epoch has {length} batches.")
+    return index % length
+
+
+def _default_threads(source: Source) -> int:
+    if source.remote:
+        return max(usable_cores(), storage.REQUESTS)
+    return usable_cores()

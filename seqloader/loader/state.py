@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
-from .loader import Epoch, Loader
+from .epoch import Epoch
+from .loader import Loader
 from .pipeline import Pipeline
 from .plan import Segment
 
 _FORMAT_VERSION = 1
+_MOST_RANKS = 1_000_000
+
+
+class _State(NamedTuple):
+    seed: int
+    epoch: int
+    segments: tuple[Segment, ...]  # what has been trained of the epoch; the last is the run that saved
+    order: str
+    settings: dict[str, Any]
 
 
 def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
@@ -31,46 +42,75 @@ def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
 
 def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
     """Nothing changes unless the whole state fits."""
-    try:
-        if state["version"] != _FORMAT_VERSION:
-            raise ConfigError(
-                f"The state has format version {state['version']!r}, but this release reads {_FORMAT_VERSION}. "
-                "Upgrade seqloader."
-            )
-        seed, number, step, world_size = (
-            require_count(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "step", "world_size")
-        )
-        saved, order = dict(state["settings"]), state["order"]
-        done = [Segment(*values) for values in state["earlier"]] + [Segment(world_size, saved["batch_size"], step)]
-    except (KeyError, TypeError) as error:
-        raise ConfigError(f"This is not a state from state_dict(): {error!r}. Pass that dict unchanged.") from None
-
+    saved = _parse(state)
     pipeline = loader.newest_pipeline
-    df, own = pipeline.source.df, _settings(loader, pipeline)
-    if loader.options.seed_was_given:
-        saved["seed"], own["seed"] = seed, loader.planner.seed
-    same_world = world_size == loader.planner.world_size
-    if not same_world:  # People change the batch size with the world size, to keep their product.
-        del own["batch_size"]
-    if differences := [
-        f"{name} was {saved.get(name)} but is {value}" for name, value in own.items() if saved.get(name) != value
-    ]:
-        raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
+    df, last = pipeline.source.df, saved.segments[-1]
+    same_world = last.world_size == loader.planner.world_size
+    _require_same_settings(loader, saved, same_world)
 
-    planner = replace(loader.planner, seed=seed)
-    whole = planner.plan(df, number)
-    if whole.digest != order:
+    planner = replace(loader.planner, seed=saved.seed)
+    whole = planner.plan(df, saved.epoch)
+    if whole.digest != saved.order:
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
         )
-    earlier = tuple(done[:-1] if same_world or not step else done)
-    plan, step = planner.plan(df, number, earlier) if earlier else whole, step * same_world
-    if earlier and not len(plan):
-        earlier, plan, step = (), whole, len(whole)
+    if same_world or last.steps == 0:
+        earlier, step = saved.segments[:-1], last.steps
+    else:
+        earlier, step = saved.segments, 0
+    plan = whole
+    if earlier:
+        plan = planner.plan(df, saved.epoch, earlier)
+        if not len(plan):
+            earlier, plan, step = (), whole, len(whole)
     step = min(step, len(plan))  # In evaluation, the rank that saved may have had one more batch.
     loader.planner = planner
-    loader.enter(Epoch(number, pipeline, plan, len(whole), earlier, resume_at=step, position=step))
+    loader.move_to(Epoch(saved.epoch, pipeline, plan, len(whole), earlier), step)
+
+
+def _parse(state: Mapping[str, Any]) -> _State:
+    try:
+        version = require_count("version", state["version"])
+        if version == _FORMAT_VERSION:
+            settings = dict(state["settings"])
+            segments = [*state["earlier"], (state["world_size"], settings["batch_size"], state["step"])]
+            return _State(
+                require_count("seed", state["seed"], 0),
+                require_count("epoch", state["epoch"], 0),
+                tuple(_parse_segment(*values) for values in segments),
+                str(state["order"]),
+                settings,
+            )
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ConfigError(f"This is not a state from state_dict(): {cause}. Pass that dict unchanged.") from None
+    raise ConfigError(
+        f"The state has format version {version}, but this release reads {_FORMAT_VERSION}. Upgrade seqloader."
+    )
+
+
+def _parse_segment(*values: Any) -> Segment:
+    world_size, batch_size, steps = values
+    segment = Segment(
+        require_count("world_size", world_size),
+        require_count("batch_size", batch_size),
+        require_count("step", steps, 0),
+    )
+    if segment.world_size > _MOST_RANKS or segment.batch_size > sys.maxsize:
+        raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
+    return segment
+
+
+def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> None:
+    saved, own = dict(state.settings), _settings(loader, loader.newest_pipeline)
+    if loader.options.seed_was_given:
+        saved["seed"], own["seed"] = state.seed, loader.planner.seed
+    if not same_world:  # People change the batch size with the world size, to keep their product.
+        del own["batch_size"]
+    differences = [f"{name} was {saved.get(name)} but is {own[name]}" for name in own if saved.get(name) != own[name]]
+    if differences:
+        raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
 
 
 def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:

@@ -13,7 +13,9 @@ from ..loader import Loader
 
 def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
     last_read = None
-    length = None if loader.epoch.resumed else len(sequence)
+    length = None
+    if not loader.resumed:
+        length = len(sequence)
 
     def batches() -> Iterator[tuple[Any, ...]]:
         nonlocal last_read
@@ -21,8 +23,10 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
         if last_read is loader.epoch:
             sequence.on_epoch_end()
         loader.apply_update()
-        last_read, loader.epoch.prefetched = loader.epoch, True
-        if length not in (None, remaining := len(sequence) - loader.epoch.resume_at):
+        last_read = loader.epoch
+        loader.progress.prefetched = True
+        remaining = len(sequence) - loader.progress.resume_at
+        if length is not None and remaining != length:
             raise ConfigError(
                 f"This epoch has {remaining} batches, but the dataset was made with {length}. "
                 "Call to_tf_dataset() again, or pass the sequence itself to fit."
@@ -30,10 +34,9 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
         yield from sequence._loop()
 
     batch_size = loader.planner.batch_size if loader.planner.drop_remainder else None
-    with loader.peeking():
-        signature = tf.nest.map_structure(
-            lambda array: tf.TensorSpec((batch_size, *array.shape[1:]), array.dtype), sequence[0]
-        )
+    signature = tf.nest.map_structure(
+        lambda array: tf.TensorSpec((batch_size, *array.shape[1:]), array.dtype), sequence._look(0)
+    )
     dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
     if length is not None:
         return dataset.apply(tf.data.experimental.assert_cardinality(length))

@@ -54,7 +54,8 @@ def assert_trained_together(results):
 
 @pytest.mark.parametrize("back_end", [pytest.param(name, marks=needs(name)) for name in ("jax", "torch")])
 def test_fit_evaluate_and_predict_on(back_end):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("test_fit.py")]
+    files = sorted(Path(__file__).parent.glob("test_fit*.py"))
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *files]
     with running(command, {"KERAS_BACKEND": back_end}, stdout=subprocess.PIPE) as child:
         output = child.communicate()[0]
     assert child.returncode == 0, output

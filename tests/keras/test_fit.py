@@ -1,4 +1,4 @@
-"""Which rows reach the model under Keras's own `fit`. `test_back_ends.py` runs this file on JAX and PyTorch."""
+"""Which rows reach the model under Keras's own `fit`. `test_back_ends.py` runs this folder on JAX and PyTorch."""
 
 import json
 import os
@@ -8,23 +8,13 @@ import numpy as np
 import pytest
 from keras import layers
 from painted import numbers, painted_manifest
-from recording import AfterEachBatch, Recorder
+from recording import AfterEachBatch, Recorder, after_each_epoch, planned
 
 import seqloader as sl
 
 pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
 
 ALL = list(range(48))
-
-
-def planned(df, epoch, **keywords):
-    sequence = sl.DataSequence(df, seed=0, **keywords)
-    sequence.set_epoch(epoch)
-    return sequence.indexes.tolist()
-
-
-def after_each_epoch(action):
-    return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: action(epoch))
 
 
 @pytest.mark.parametrize(
@@ -41,31 +31,30 @@ def test_every_row_once_a_pass_over_two_fits(df, keywords):
 def test_fit_follows_the_planned_epochs_on_every_source(make_sequence, df):
     sequence, validation = make_sequence(df, 8, seed=0), make_sequence(df, 8, "val")
     sequence.set_epoch(3)
-    epochs = Recorder().fit_epochs(sequence, epochs=2, shuffle=False, validation_data=validation)
+    epochs = Recorder().fit_epochs(sequence, epochs=2, validation_data=validation)
     assert epochs == [planned(df, 3), planned(df, 4)]
 
 
 @pytest.mark.filterwarnings("ignore:Your input ran out")
-@pytest.mark.parametrize("shuffle", [True, False])
-@pytest.mark.parametrize(("steps", "epochs"), [(2, 9), (4, 6), (6, 3)])
+@pytest.mark.parametrize(("steps", "epochs", "shuffle"), [(2, 9, True), (4, 6, False), (6, 3, True)])
 def test_steps_per_epoch_keeps_passes_whole(df, steps, epochs, shuffle):
     model = Recorder()
     model.fit(sl.DataSequence(df, 8, seed=0), steps_per_epoch=steps, epochs=epochs, shuffle=shuffle, verbose=0)
     passes = np.reshape(model.ids(), (3, 48)).tolist()
     assert [sorted(ids) for ids in passes] == [ALL] * 3
-    assert shuffle or passes == [planned(df, epoch) for epoch in range(3)]
+    assert passes == [planned(df, epoch) for epoch in range(3)]
 
 
 def test_a_fit_that_stopped_early_is_followed_by_a_whole_new_epoch(df):
     sequence, model = sl.DataSequence(df, 4, seed=0), Recorder()
     model.fit(sequence, verbose=0, callbacks=[AfterEachBatch(lambda step: setattr(model, "stop_training", True))])
-    assert model.fit_epochs(sequence, shuffle=False) == [planned(df, 1)]
+    assert model.fit_epochs(sequence) == [planned(df, 1)]
 
 
 def test_scoring_the_training_sequence_does_not_disturb_it(df):
     sequence = sl.DataSequence(df, 8, seed=0)
     look = after_each_epoch(lambda epoch: (sequence[0], list(sequence)))
-    epochs = Recorder().fit_epochs(sequence, epochs=3, shuffle=False, validation_data=sequence, callbacks=[look])
+    epochs = Recorder().fit_epochs(sequence, epochs=3, validation_data=sequence, callbacks=[look])
     assert epochs == [planned(df, epoch) for epoch in range(3)]
 
 
@@ -78,7 +67,8 @@ def test_predict_and_evaluate_keep_manifest_order(df):
 
 def test_rows_tell_whose_predictions_they_are_in_train_mode(df):
     sequence = sl.DataSequence(df, 5, targets=None)
-    predicted = numbers(Recorder().predict(sequence, verbose=0))
+    with pytest.warns(sl.SeqloaderWarning, match='mode="predict"'):
+        predicted = numbers(Recorder().predict(sequence, verbose=0))
     assert predicted == [number for index in range(len(sequence)) for number in sequence.rows(index).Id] != ALL
 
 
@@ -94,7 +84,7 @@ def test_subclasses_change_what_fit_sees(df):
             return renders, renders[..., :1]
 
     assert sorted(Recorder().fit_epochs(Shifted(df, 8))[0]) == list(range(100, 148))
-    epochs = Recorder().fit_epochs(HandWritten(df, 8, seed=0), epochs=2, shuffle=False)
+    epochs = Recorder().fit_epochs(HandWritten(df, 8, seed=0), epochs=2)
     assert epochs == [planned(df, 0), planned(df, 1)]
 
 
@@ -109,7 +99,7 @@ def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place
 
     model = Recorder()
     first, second, third = model.fit_epochs(
-        Rolling(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3, shuffle=False
+        Rolling(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3
     )
     assert first[:-2] == second[1:-1] == third[2:]
     assert len(set(model.facts()[:, 1])) == 3 * 48
@@ -126,14 +116,13 @@ def test_indexes_set_before_fit_are_the_first_epoch(df):
     sequence = sl.DataSequence(df, 8)
     Recorder().fit(sequence, steps_per_epoch=2, verbose=0)
     sequence.indexes = ALL[::-1]
-    assert Recorder().fit_epochs(sequence, shuffle=False) == [ALL[::-1]]
+    assert Recorder().fit_epochs(sequence) == [ALL[::-1]]
 
 
-def test_keras_shuffling_an_order_that_spans_batches_is_noticed(df):
-    Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 4)), verbose=0)
-    Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 3)), verbose=0, shuffle=False)
-    with pytest.warns(sl.SeqloaderWarning, match="ClassRuns.*shuffle=False"):
-        Recorder().fit(sl.DataSequence(df, 8, sampler=sl.ClassRuns("Class", 3)), verbose=0)
+def test_a_default_fit_keeps_an_order_that_spans_batches(df):
+    sampler = sl.ClassRuns("Class", 3)
+    epochs = Recorder().fit_epochs(sl.DataSequence(df, 8, seed=0, sampler=sampler), epochs=2)
+    assert epochs == [planned(df, epoch, sampler=sampler) for epoch in range(2)]
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
@@ -182,7 +171,6 @@ def test_the_state_after_each_step_resumes_exactly(df, ours_first, steps_per_epo
         sequence,
         epochs=9 if steps_per_epoch else 3,
         steps_per_epoch=steps_per_epoch,
-        shuffle=False,
         verbose=0,
         callbacks=callbacks[::-1] if ours_first else callbacks,
     )
@@ -191,16 +179,18 @@ def test_the_state_after_each_step_resumes_exactly(df, ours_first, steps_per_epo
     for step in (2, 11, 6):
         resumed, other = new_sequence(None), Recorder()
         resumed.load_state_dict(states[step - 1])
-        other.fit(resumed, initial_epoch=resumed.epoch, epochs=3, shuffle=False, verbose=0)
+        other.fit(resumed, initial_epoch=resumed.epoch, epochs=3, verbose=0)
         np.testing.assert_array_equal(other.facts(), model.facts()[8 * step :])
 
 
-@pytest.mark.parametrize(("shuffle", "advice"), [(True, "shuffle=False"), (False, r"seq.callback\(\)")])
-def test_a_state_that_cannot_be_exact_says_what_to_pass(df, shuffle, advice):
-    sequence, states = sl.DataSequence(df, 8), []
-    callbacks = [AfterEachBatch(lambda step: states.append(sequence.state_dict()))] + [sequence.callback()] * shuffle
+@pytest.mark.parametrize(("mode", "advice"), [("val", 'mode="train"'), ("train", r"seq.callback\(\)")])
+def test_a_state_that_cannot_be_exact_says_what_to_pass(df, mode, advice):
+    sequence, states = sl.DataSequence(df, 2, mode), []
+    callbacks = [AfterEachBatch(lambda step: states.append(sequence.state_dict()))]
+    if mode == "val":
+        callbacks.append(sequence.callback())
     with pytest.warns(sl.SeqloaderWarning, match=advice):
-        Recorder().fit(sequence, shuffle=shuffle, verbose=0, callbacks=callbacks)
+        Recorder().fit(sequence, verbose=0, callbacks=callbacks)
     assert states[2]["step"] == 0
 
 
@@ -243,10 +233,10 @@ def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
     df = painted_manifest(tmp_path, 24)
     os.remove(df.Model[20])
     with pytest.raises(Exception, match=r"Row 20, column 'Model': .*part20\.png does not exist"):
-        Recorder().fit(sl.DataSequence(df, 4, sampler=sl.InOrder()), shuffle=False, verbose=0)
+        Recorder().fit(sl.DataSequence(df, 4, sampler=sl.InOrder()), verbose=0)
     sequence = sl.DataSequence(df, 4, sampler=sl.InOrder(), on_error="replace")
     with pytest.warns(sl.SeqloaderWarning, match="takes its place"):
-        assert len(Recorder().fit_epochs(sequence, shuffle=False)[0]) == 24
+        assert len(Recorder().fit_epochs(sequence)[0]) == 24
     with pytest.raises(Exception, match=r"Row 20.*would misalign"):
         Recorder().predict(sequence, verbose=0)
     assert len(list(sequence)) == 6

@@ -85,6 +85,38 @@ def test_what_is_no_state_or_a_newer_one_is_refused(df):
         sequence.state_dict()
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"version": "1"},
+        {"world_size": 0},
+        {"world_size": 10**12},
+        {"step": -1},
+        {"epoch": None},
+        {"settings": "text"},
+        {"settings": {"batch_size": 0}},
+        {"earlier": 3},
+        {"earlier": [[2, 4]]},
+        {"earlier": [[0, 4, 1]]},
+        {"earlier": [[2, "4", 1.5]]},
+    ],
+    ids=str,
+)
+def test_a_malformed_state_is_refused(df, damage):
+    sequence = sl.DataSequence(df, 4)
+    with pytest.raises(sl.ConfigError, match="not a state"):
+        sequence.load_state_dict({**sequence.state_dict(), **damage})
+
+
+def test_reading_a_resumed_epoch_by_index_from_the_start_warns(df):
+    sequence = sl.DataSequence(df, 4)
+    list(islice(sequence, 3))
+    sequence.load_state_dict(sequence.state_dict())
+    with pytest.warns(sl.SeqloaderWarning, match="before the resume"):
+        for index in range(len(sequence)):
+            sequence[index]
+
+
 TRAINING = """
     import json, os, signal, sys, seqloader as sl
     from recording import AfterEachBatch, Recorder
@@ -105,7 +137,7 @@ TRAINING = """
                 json.dump(sequence.state_dict(), file)
 
     callbacks = [sequence.callback(), AfterEachBatch(after_batch)]
-    model.fit(sequence, initial_epoch=sequence.epoch, epochs=3, shuffle=False, verbose=0, callbacks=callbacks)
+    model.fit(sequence, initial_epoch=sequence.epoch, epochs=3, verbose=0, callbacks=callbacks)
     print(json.dumps([model.facts().tolist(), float(model.gain.numpy())]))
 """
 
