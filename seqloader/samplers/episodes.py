@@ -1,0 +1,83 @@
+"""Few-shot episodes."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ConfigError, listed, require_count
+from .classes import ByClass
+
+
+@dataclass(frozen=True)
+class Episodes(ByClass):
+    """N-way K-shot episodes of `ways * (shots + queries)` rows: all support rows, class by class, then the
+    queries in the same class order.
+
+    One warning tells of classes that are too small and of rows left over.
+
+    Args:
+        column: the column that holds each row's class.
+        ways: the classes of an episode.
+        shots: the support rows of each class.
+        queries: the query rows of each class.
+        episodes: how many an epoch has, reusing rows as needed. By default as many as fit without reuse.
+    """
+
+    ways: int
+    shots: int
+    queries: int = 0
+    _: KW_ONLY
+    episodes: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ways", require_count("ways", self.ways))
+        object.__setattr__(self, "shots", require_count("shots", self.shots))
+        object.__setattr__(self, "queries", require_count("queries", self.queries, 0))
+        if self.episodes is not None:
+            object.__setattr__(self, "episodes", require_count("episodes", self.episodes))
+
+    def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        classes = self._shuffled_classes(df, rng)
+        needed = self.shots + self.queries
+        usable = [rows for rows in classes.values() if len(rows) >= needed]
+        if len(usable) < self.ways:
+            raise ConfigError(
+                f"{self} needs {self.ways} classes with at least {needed} rows each, but only {len(usable)} of "
+                f"the {len(classes)} classes have that many. Lower ways, shots or queries."
+            )
+        drawn = [self._disjoint_episodes(usable, rng)]
+        while len(drawn) * len(drawn[0]) < (self.episodes or 0):
+            drawn.append(self._disjoint_episodes([rng.permutation(rows) for rows in usable], rng))
+        episodes = np.concatenate(drawn)[: self.episodes]
+
+        notes = []
+        if small := [name for name, rows in classes.items() if len(rows) < needed]:
+            notes.append(f"The classes {listed(small)} have fewer than {needed} rows and never come.")
+        left_over = sum(len(rows) for rows in usable) - episodes.size
+        if left_over and self.episodes is None:
+            notes.append(f"{left_over} rows fill no episode and are left out, other ones each epoch.")
+        if notes:
+            self._warn_once(tuple(notes), " ".join(notes))
+        support, queries = np.split(episodes, [self.shots], axis=2)
+        return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
+
+    def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """(episodes, ways, rows). It always draws from the classes that have most left, so that few rows stay over."""
+        needed = self.shots + self.queries
+        groups = [rows[: len(rows) - len(rows) % needed].reshape(-1, needed) for rows in classes]
+        counts = [len(group) for group in groups]
+        ends, tie_breakers = np.cumsum(counts).tolist(), iter(rng.random(sum(counts)).tolist())
+        heap = [(-count, next(tie_breakers), end) for count, end in zip(counts, ends, strict=True)]
+        heapq.heapify(heap)
+        chosen = []
+        while len(heap) >= self.ways:
+            for minus_left, _, end in [heapq.heappop(heap) for _ in range(self.ways)]:
+                chosen.append(end + minus_left)
+                if minus_left < -1:
+                    heapq.heappush(heap, (minus_left + 1, next(tie_breakers), end))
+        episodes = rng.permutation(rng.permuted(np.reshape(chosen, (-1, self.ways)), axis=1))
+        return np.concatenate(groups)[episodes]
