@@ -106,9 +106,10 @@ class Router:
 
     def _go_on_from_last_fit(self) -> None:
         last = self.training
-        if last and last.finished and not self._loader.update_waits:
-            if position := last.position(with_running_step=False):
-                self._loader.enter(*position)
+        if last is None or not last.finished or self._loader.update_waits:
+            return
+        if position := last.position(with_running_step=False):
+            self._loader.enter(*position)
 
     def _distribution_share(self) -> Share:
         distribution = keras.distribution.distribution()

@@ -194,7 +194,8 @@ class Loader:
             self.apply_update()
         progress = self.progress
         cursor = Cursor(self.epoch, progress.resume_at, len(self.epoch.plan))
-        reader = ("loop", len(progress.loops))  # A later loop takes over the look-ahead of one that was left.
+        depth = len(progress.loops)
+        reader = ("loop", depth)  # A later loop takes over the look-ahead of one that was left.
         progress.started = True
         progress.loops.append(cursor)
         try:
@@ -206,6 +207,8 @@ class Loader:
         finally:
             progress.loops.remove(cursor)
             progress.position = cursor.position
+        if depth and progress.handed_out > 1:
+            return  # It ran inside a loop that is under way, and only looked.
         progress.resume_at = 0
         progress.finished_loops += 1
         if progress.finished_loops > 1 and self.planner.training:

@@ -50,11 +50,16 @@ def parse_options(
     rank, world_size = _parse_shard(shard)
     if seed is None and world_size > 1 and (training or not isinstance(sampler, InOrder | None)):
         raise ConfigError("shard= needs a seed, or ranks would plan different epochs. Pass the same seed= on all.")
+    if sampler is None:
+        sampler = Shuffle() if training else InOrder()
+    seed_was_given = seed is not None
+    if seed is None:
+        seed = int(np.random.randint(2**31))
     planner = Planner(
-        sampler or (Shuffle() if training else InOrder()),
+        sampler,
         require_count("batch_size", batch_size),
         training,
-        int(np.random.randint(2**31)) if seed is None else require_count("seed", seed, 0),
+        require_count("seed", seed, 0),
         rank,
         world_size,
         bool(drop_remainder),
@@ -62,13 +67,19 @@ def parse_options(
     return Options(
         mode,
         planner,
-        seed is not None,
+        seed_was_given,
         parse_transforms(transform),
         on_error == "replace",
-        None if max_bad_rows is None else require_count("max_bad_rows", max_bad_rows, 0),
-        None if threads is None else require_count("threads", threads),
-        None if look_ahead is None else require_count("max_queue_size", look_ahead, 0),
+        _optional_count("max_bad_rows", max_bad_rows, 0),
+        _optional_count("threads", threads, 1),
+        _optional_count("max_queue_size", look_ahead, 0),
     )
+
+
+def _optional_count(name: str, value: int | None, least: int) -> int | None:
+    if value is None:
+        return None
+    return require_count(name, value, least)
 
 
 def _takes_three_arguments(function: Any) -> bool:

@@ -35,6 +35,8 @@ class BatchPlan:
 
 @dataclass(frozen=True)
 class Plan:
+    """The batches of one rank in one epoch. Only the user writes to it, by shuffling `indexes` in place."""
+
     seed: int
     epoch: int
     order: np.ndarray  # the sampler's rows, for all ranks
@@ -66,6 +68,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Planner:
+    """Makes the plan of any epoch, from the settings that decide it."""
+
     sampler: Sampler
     batch_size: int
     training: bool
@@ -76,7 +80,8 @@ class Planner:
 
     def plan(self, df: pd.DataFrame, epoch: int, done: Sequence[Segment] = ()) -> Plan:
         """This rank's batches of the epoch, or of what `done` has left of it."""
-        epoch = epoch if self.training else 0
+        if not self.training:
+            epoch = 0
         planned = self.sampler(df, epoch, generator(self.seed, Purpose.ORDER, epoch))
         order = row_positions(planned, len(df), "The sampler's order")
         positions = np.arange(len(order))
@@ -127,12 +132,15 @@ class Planner:
         return [(share[: edges[-1]], edges) for share, edges in zip(shares, bounds, strict=True)]
 
     def _bounds(self, rows: int, batch_size: int) -> np.ndarray:
-        end = rows - rows % batch_size if self.drop_remainder else rows
-        return np.append(np.arange(0, end, batch_size), end)
+        if self.drop_remainder:
+            rows -= rows % batch_size
+        return np.append(np.arange(0, rows, batch_size), rows)
 
 
 def row_positions(positions: Any, row_count: int, what: str) -> np.ndarray:
-    array = np.array(positions if hasattr(positions, "__array__") or not np.iterable(positions) else list(positions))
+    if np.iterable(positions) and not hasattr(positions, "__array__"):
+        positions = list(positions)
+    array = np.array(positions)
     if array.ndim != 1 or array.dtype.kind not in "iu" or not len(array):
         raise ConfigError(f"{what} must be a flat, non-empty list of row positions, but is {positions!r:.80}.")
     if (outside := (array < 0) | (array >= row_count)).any():

@@ -98,9 +98,7 @@ def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place
                 self.indexes = np.roll(self.indexes, 1)
 
     model = Recorder()
-    first, second, third = model.fit_epochs(
-        Rolling(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3
-    )
+    first, second, third = model.fit_epochs(Rolling(df, 8, inputs=(sl.Image("Model"), sl.Noise(1))), epochs=3)
     assert first[:-2] == second[1:-1] == third[2:]
     assert len(set(model.facts()[:, 1])) == 3 * 48
 

@@ -1,0 +1,56 @@
+"""Legacy Keras. These tests run with `tf_keras` installed and TF_USE_LEGACY_KERAS=1, as in `.ci/keras`."""
+
+import os
+
+import pytest
+import tensorflow as tf
+from painted import numbers
+from recording import Recorder, planned
+
+import seqloader as sl
+
+pytestmark = [
+    pytest.mark.skipif(os.environ.get("TF_USE_LEGACY_KERAS") != "1", reason="TF_USE_LEGACY_KERAS is not 1"),
+    pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning"),
+]
+
+
+def legacy_model(seen, steps_per_execution=1):
+    class Watcher(tf.keras.Sequential):
+        def train_step(self, batch):
+            tf.numpy_function(lambda images: seen.extend(numbers(images)), [batch[0]], [])
+            return super().train_step(batch)
+
+    assert tf.keras.Sequential.__module__.startswith("tf_keras.")
+    model = Watcher([tf.keras.layers.Conv2D(1, 1, input_shape=(8, 8, 3))])
+    model.compile("sgd", "mse", steps_per_execution=steps_per_execution)
+    return model
+
+
+@pytest.mark.parametrize(("steps", "epochs", "per_execution"), [(None, 2, 1), (4, 3, 1), (None, 2, 4)])
+def test_fit_gets_each_epoch_in_order_while_the_sequence_also_validates(df, steps, epochs, per_execution):
+    sequence, seen = sl.DataSequence(df, 8, seed=0), []
+    model = legacy_model(seen, per_execution)
+    for _ in range(2):
+        model.fit(sequence, steps_per_epoch=steps, epochs=epochs, validation_data=sequence, verbose=0)
+    assert seen == [row for epoch in range(4) for row in planned(df, epoch)]
+
+
+def test_the_callback_resumes_and_restarts(df):
+    sequence, seen, states = sl.DataSequence(df, 8, seed=0), [], []
+    model = legacy_model(seen)
+    keep = tf.keras.callbacks.LambdaCallback(on_batch_end=lambda batch, logs: states.append(sequence.state_dict()))
+    model.fit(sequence, initial_epoch=1, epochs=2, callbacks=[sequence.callback(), keep], verbose=0)
+    sequence.load_state_dict(states[1])
+    model.fit(sequence, epochs=2, callbacks=[sequence.callback()], verbose=0)
+    assert seen == planned(df, 1) + planned(df, 1)[16:] + planned(df, 2)
+
+
+def test_predict_keeps_manifest_order(df):
+    model = tf.keras.Sequential([tf.keras.layers.Activation("linear")])
+    assert numbers(model.predict(sl.DataSequence(df, 5, "predict"), verbose=0)) == list(range(48))
+
+
+def test_keras_3_models_still_train(df):
+    sequence = sl.DataSequence(df, 8, seed=0)
+    assert Recorder().fit_epochs(sequence, [sequence.callback()], epochs=2) == [planned(df, 0), planned(df, 1)]
