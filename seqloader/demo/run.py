@@ -128,7 +128,7 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
         model = small_unet()
         schedule = keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, epochs * len(train))
         model.compile(keras.optimizers.Adam(schedule), "binary_crossentropy")
-        model.fit(train, validation_data=held_out, epochs=epochs, shuffle=False, verbose=2)
+        model.fit(train, validation_data=held_out, epochs=epochs, verbose=2)
 
         score = line_f1(targets, model.predict(held_out, verbose=0))
         _say(f"Line F1 on {len(targets)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")

@@ -48,7 +48,7 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name, route in (("__getitem__", route_getitem), ("__len__", route_len), ("on_epoch_end", route_epoch_end)):
-            setattr(cls, name, route(getattr(cls, name)))  # type: ignore[operator]
+            setattr(cls, name, route(getattr(cls, name)))
 
     def __setattr__(self, name: str, value: Any) -> None:
         attribute = vars(BaseSequence).get(name)

@@ -1,4 +1,4 @@
-"""Legacy Keras. These tests run with `tf_keras` installed and TF_USE_LEGACY_KERAS=1, as in `.ci/keras`."""
+"""Legacy Keras. These tests run with `tf_keras` installed and TF_USE_LEGACY_KERAS=1, as in `.ci/oldest`."""
 
 import os
 
