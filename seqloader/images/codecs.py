@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import imagecodecs
@@ -40,7 +41,8 @@ class Encoding(NamedTuple):
     dtype: np.dtype | None = None
 
 
-class Encoded(NamedTuple):
+@dataclass(slots=True)
+class Encoded:
     """One field of one row, as a source gives it."""
 
     encoding: Encoding

@@ -30,8 +30,8 @@ class Source(ABC):
         """The rows' values, still encoded. Raises `SampleError` or `StorageError`, with the row and the column."""
 
     @abstractmethod
-    def stamps(self, row: int) -> list[Stamp]:
-        """What a cache knows each field's value by."""
+    def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
+        """What a cache knows the values by: for each field, the stamp of each row."""
 
     @abstractmethod
     def path(self, field: ColumnField, row: int) -> str:

@@ -48,15 +48,16 @@ class FileSource(Source):
             fetched.append(values)
         return fetched
 
-    def stamps(self, row: int) -> list[Stamp]:
-        stamps: list[Stamp] = []
+    def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
+        stamps = []
         for field, prefix in self._stamp_prefixes:
-            path = self.paths[field.column][row]
-            try:
-                info = storage.info(path)
-            except FileNotFoundError:
-                raise missing_file(path).at(row=row, column=field.column) from None
-            stamps.append(((prefix, path), info))
+            column: list[Stamp] = []
+            for row, path in zip(rows, self.paths[field.column].take(rows), strict=True):
+                try:
+                    column.append(((prefix, path), storage.info(path)))
+                except FileNotFoundError:
+                    raise missing_file(path).at(row=row, column=field.column) from None
+            stamps.append(column)
         return stamps
 
     def path(self, field: ColumnField, row: int) -> str:

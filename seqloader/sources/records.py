@@ -30,10 +30,10 @@ class RecordSource(Source):
     def _row_keys(self, df: pd.DataFrame) -> Mapping[str, Sequence[Any]]:
         """The columns that tell which record a row is. A DataFrame's index would not survive much."""
 
-    def stamps(self, row: int) -> list[Stamp]:
-        record = self._record_of.item(row)
-        location, version = self.records.describe(record), self.records.crcs.item(record)
-        return [((prefix, location), version) for prefix in self._stamp_prefixes]
+    def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
+        records = self._record_of.take(rows).tolist()
+        versions = [(self.records.describe(record), self.records.crcs.item(record)) for record in records]
+        return [[((prefix, location), crc) for location, crc in versions] for prefix in self._stamp_prefixes]
 
     def path(self, field: ColumnField, row: int) -> str:
         return self.records.describe(self._record_of.item(row))

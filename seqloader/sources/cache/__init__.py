@@ -44,29 +44,25 @@ class CachedSource(Source):
         self.settings, self.remote = source.settings, source.remote
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
-        by_row = []
-        for row in rows:
-            # Stamped before reading: a file that changes in between is then read again, not trusted.
-            stamps = self._source.stamps(row)
-            values: list[Any] = [self._store.get(name, version) for name, version in stamps]
-            if None in values:
-                values = self._fetch_and_keep(row, stamps, values)
-            by_row.append(values)
-        return [list(values) for values in zip(*by_row, strict=True)]
+        # Stamped before reading: a file that changes in between is then read again, not trusted.
+        stamps, get = self._source.stamps(rows), self._store.get
+        fetched: list[list[Any]] = [[get(name, version) for name, version in column] for column in stamps]
+        missed = {number for values in fetched for number, value in enumerate(values) if value is None}
+        for number in sorted(missed):
+            for (stored, pixels), values, column in zip(self._read(rows[number]), fetched, stamps, strict=True):
+                if values[number] is None and not self._store.is_full:
+                    self._store.put(*column[number], _entry(stored, pixels))
+                values[number] = Encoded(Encoding(ARRAY), pixels)
+        return fetched
 
-    def _fetch_and_keep(self, row: int, stamps: list[Stamp], hits: list[Encoded | None]) -> list[Encoded]:
+    def _read(self, row: int) -> list[tuple[Encoded, Any]]:
+        """Each field's value as the source holds it, and decoded."""
         fetched = self._source.fetch([row])
         columns = self._decoder.decode(self._source, [row], fetched)
-        values = []
-        for field, (stored,), (name, version), hit in zip(self.fields, fetched, stamps, hits, strict=True):
-            pixels = columns[field.name].values[0]
-            if hit is None and not self._store.is_full:
-                self._store.put(name, version, _entry(stored, pixels))
-            values.append(Encoded(Encoding(ARRAY), pixels))
-        return values
+        return [(value, columns[field.name].values[0]) for field, (value,) in zip(self.fields, fetched, strict=True)]
 
-    def stamps(self, row: int) -> list[Stamp]:
-        return self._source.stamps(row)
+    def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
+        return self._source.stamps(rows)
 
     def path(self, field: ColumnField, row: int) -> str:
         return self._source.path(field, row)
