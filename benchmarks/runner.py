@@ -18,7 +18,7 @@ import numpy as np
 
 from .workloads import Job, check_batch
 
-LOOP, FIT, FIT_IN_ORDER = "plain loop", "fit", "fit(shuffle=False)"
+LOOP, FIT = "plain loop", "fit"
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line
     if way == LOOP:
         time_epoch = _loop_timer(loader)
     else:
-        time_epoch = _fit_timer(loader, shuffle=way == FIT)
+        time_epoch = _fit_timer(loader)
     line.recv()
     for _ in batches:  # The rest of the dropped epoch.
         pass
@@ -119,7 +119,7 @@ def _loop_timer(loader: Iterable[Any]) -> Callable[[], float]:
     return time_epoch
 
 
-def _fit_timer(loader: Iterable[Any], shuffle: bool) -> Callable[[], float]:
+def _fit_timer(loader: Iterable[Any]) -> Callable[[], float]:
     import keras
 
     class Toucher(keras.Model):
@@ -138,7 +138,7 @@ def _fit_timer(loader: Iterable[Any], shuffle: bool) -> Callable[[], float]:
 
     def time_epoch() -> float:
         is_sequence = isinstance(loader, keras.utils.Sequence)
-        model.fit(loader, shuffle=shuffle and is_sequence, verbose=0, callbacks=[clock])
+        model.fit(loader, shuffle=is_sequence, verbose=0, callbacks=[clock])
         return times[-1] - times[-2]
 
     return time_epoch

@@ -9,17 +9,15 @@ from pathlib import Path
 
 from .harness import Arena, Result, machine, print_results
 from .peers import CEILING, FROM_FILES, PACKED
-from .runner import FIT, FIT_IN_ORDER, Contestant
+from .runner import FIT, Contestant
 from .workloads import Job, find_workloads
 
 
-def race(arena: Arena, title: str, contestants: list[Contestant], job: Job, baseline: str, both_ways: bool) -> None:
+def race(arena: Arena, title: str, contestants: list[Contestant], job: Job, baseline: str) -> None:
     entries = []
     for contestant in contestants:
         rows = min(contestant.rows, 12_800 if job.dtype == "uint8" else 6400)
         entries.append(replace(contestant, way=FIT, rows=rows))
-        if both_ways and contestant.name.startswith("seqloader"):
-            entries.append(replace(contestant, name=f"{contestant.name}, shuffle=False", way=FIT_IN_ORDER, rows=rows))
     results = arena.race(entries, job)
     rates = {name: result.pairs_per_second for name, result in results.items() if isinstance(result, Result)}
     against = {f"against {baseline}": lambda result: f"{result.pairs_per_second / rates[baseline]:.2f}×"}
@@ -35,11 +33,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
         job = Job(next(iter(find_workloads(Path(scratch)).values())), 256, Path(scratch))
         if arguments.only in (None, "files"):
-            race(arena, "From files, float32", [*FROM_FILES[:3], CEILING], job, "tf.data", both_ways=False)
+            race(arena, "From files, float32", [*FROM_FILES[:3], CEILING], job, "tf.data")
         packed = [*PACKED[:6], CEILING]
         for dtype in ("uint8", "float32"):
             if arguments.only in (None, dtype):
-                race(arena, f"Packed, {dtype}", packed, replace(job, dtype=dtype), "tf.data TFRecords", both_ways=True)
+                race(arena, f"Packed, {dtype}", packed, replace(job, dtype=dtype), "tf.data TFRecords")
 
 
 if __name__ == "__main__":

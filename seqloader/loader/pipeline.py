@@ -21,7 +21,7 @@ from .randomness import Purpose, SampleKeys
 from .replace import RAISE, BadRowPolicy, Substitutes
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
-_RUN_BYTES = 4 << 20
+_RUN_BYTES = 6 << 20
 _LONGEST_RUN = 64
 
 

@@ -17,10 +17,11 @@ from .columns import require_columns
 from .names import SLASH, has_image_suffix, without_suffix
 
 _SAMPLED_ROWS = 16
+_MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
 _ROWS_AT_ONCE = 4096
 
 
-class PathCells(Sequence[str]):
+class _PathView(Sequence[str]):
     """Makes each path when it is asked for, so that a million rows cost no million new strings."""
 
     def __init__(self, cells: Any, folder: str) -> None:
@@ -41,13 +42,6 @@ class PathCells(Sequence[str]):
             cell = cell.as_py()
         return absolute_cell(cell, self._folder)
 
-    def take(self, rows: Sequence[int]) -> list[str]:
-        """The paths of these rows, which is faster than asking for each."""
-        cells = self._cells.take(np.asarray(rows))
-        if self._in_arrow:
-            cells = cells.to_pylist()
-        return [absolute_cell(cell, self._folder) for cell in cells]
-
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _ROWS_AT_ONCE):
             yield from self[start : start + _ROWS_AT_ONCE]
@@ -62,7 +56,7 @@ def absolute_cell(cell: storage.PathLike, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, path))
 
 
-def path_cells(df: pd.DataFrame, column: str) -> PathCells:
+def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
     """A column as absolute paths or URLs, by position. Later changes to `df` do not reach it.
 
     Relative cells start at the current working directory. The result pickles.
@@ -71,8 +65,8 @@ def path_cells(df: pd.DataFrame, column: str) -> PathCells:
     cells = df[column]
     if isinstance(cells.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(cells.dtype):
         stored = pa.chunked_array(cells.array.__arrow_array__())
-        if stored.num_chunks > 1:  # Arrow would join them anew for every `take`.
-            stored = stored.cast(pa.large_string()).combine_chunks()
+        if stored.num_chunks > _MAX_CHUNKS:
+            stored = stored.combine_chunks()
         blank = pc.or_(pc.equal(pc.binary_length(stored), 0), pc.utf8_is_space(stored))
         surely_paths = not stored.null_count and not pc.any(blank).as_py()
     else:
@@ -80,7 +74,7 @@ def path_cells(df: pd.DataFrame, column: str) -> PathCells:
         surely_paths = set(map(type, stored)) == {str} and all(map(str.strip, stored))
     if not surely_paths:
         _require_paths(df, column)
-    return PathCells(stored, os.getcwd())
+    return _PathView(stored, os.getcwd())
 
 
 def _require_paths(df: pd.DataFrame, column: str) -> None:

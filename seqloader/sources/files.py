@@ -52,7 +52,9 @@ class FileSource(Source):
         stamps = []
         for field, prefix in self._stamp_prefixes:
             column: list[Stamp] = []
-            for row, path in zip(rows, self.paths[field.column].take(rows), strict=True):
+            paths = self.paths[field.column]
+            for row in rows:
+                path = paths[row]
                 try:
                     column.append(((prefix, path), storage.info(path)))
                 except FileNotFoundError:
