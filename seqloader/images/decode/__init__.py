@@ -9,8 +9,11 @@ from ...errors import SampleError
 from ...manifest.locate.lookup import Lookup
 from ...manifest.names import has_image_suffix
 from . import jpeg, png
+from .arrays import decode_array
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
-from .pillow import decode_with_pillow
+from .pillow import decode_pillow_image, decode_with_pillow
+
+__all__ = ["decode", "decode_array", "decode_pillow_image", "image_format", "missing_file", "read_image_file"]
 
 _SIGNATURES = {
     png.SIGNATURE: "PNG",

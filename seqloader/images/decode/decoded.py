@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import SampleError
 
 MAX_PIXELS = 150_000_000
+MAX_VALUES = 4 * MAX_PIXELS
 MAX_FILE_BYTES = 1 << 30
 EXPORT_AGAIN = "Export it again."
 
@@ -26,12 +27,16 @@ class Decoded:
     gray_step: int = 1  # what 1-, 2- and 4-bit gray values were multiplied by to fill 8 bits
     orientation: int = 1  # the EXIF turn that is still to be applied
     lossy: bool = False
+    only_bands: bool = False  # the channels are not those of gray or colour, so only the mode "bands" reads them
 
 
-def check_dimensions(height: int, width: int) -> None:
-    """Refuse a picture of this `height` and `width` if it has too many pixels to decode."""
+def check_dimensions(height: int, width: int, channels: int = 1) -> None:
+    """Refuse a picture of this `height`, `width` and number of `channels` if it is too large to decode."""
     if height * width > MAX_PIXELS:
         raise too_many_pixels(f"{height:,}×{width:,} pixels")
+    if height * width * channels > MAX_VALUES:
+        cause = f"has {height:,}×{width:,}×{channels:,} values, past the limit of {MAX_VALUES:,}"
+        raise SampleError(cause, "Shrink or tile it.", kind="too_large")
 
 
 def too_many_pixels(how_many: str) -> SampleError:

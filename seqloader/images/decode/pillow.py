@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 from functools import cache
 
 import imagecodecs
@@ -24,6 +25,8 @@ from .decoded import (
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
 _ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = 274, 258, 284
 _UNDO_ORIENTATION = {6: 8, 8: 6}
+# An image reads its file on first use, which two threads must not do at once. Its id picks its lock.
+_LOADING = [threading.Lock() for _ in range(61)]
 
 
 @cache
@@ -55,6 +58,22 @@ def decode_with_pillow(data: bytes) -> Decoded:
         if "truncated" in str(error).lower():
             raise cut_off(data) from None
         raise damaged(error) from None
+
+
+def decode_pillow_image(image: Image.Image) -> Decoded:
+    """The picture in a user's Pillow `image`, which is left as it is."""
+    check_dimensions(image.height, image.width)
+    if 0 in image.size:
+        raise SampleError("is a Pillow image without pixels", "Replace it.")
+    try:
+        with _LOADING[id(image) % len(_LOADING)]:
+            image.load()
+        return _other(image)
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
+        remedy = "Give its path instead, or call its load() before its file is closed."
+        raise SampleError(f"is a Pillow image that cannot be read ({error!r})", remedy) from None
 
 
 def _other(image: Image.Image) -> Decoded:
@@ -98,7 +117,11 @@ def _pixels(image: Image.Image) -> Decoded:
         return Decoded(np.asarray(image)[..., None], palette)
     if image.mode == "1":
         return Decoded(np.asarray(image.convert("L"))[..., None], gray_step=255)
-    if image.mode not in ("L", "LA", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
+    if image.mode == "La" or (image.mode == "L" and image.has_transparency_data):
+        image = image.convert("LA")
+    elif image.mode == "RGB" and image.has_transparency_data:
+        image = image.convert("RGBA")
+    elif image.mode not in ("L", "LA", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
         image = image.convert(_color_mode(image))
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
