@@ -73,6 +73,7 @@ def _repeat_shards(df: Any, folder: Path) -> None:
     for listed in metadata["shards"]:
         for suffix in ("", ".index"):
             os.link(shard + suffix, folder / (listed["name"] + suffix))
+    del metadata["checksum"]
     (folder / "seqloader.json").write_text(json.dumps(metadata))
 
 

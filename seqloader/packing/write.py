@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
 
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, SeqloaderError, listed, require_count
+from ..errors import ConfigError, ManifestError, listed, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure
 from ..fields.layout import by_unique_name, flatten
 from ..sources import FileSource
 from ..tfrecord.columns import StoredColumn, describe_column
-from ..tfrecord.metadata import INDEX_SUFFIX, SHARD_NAME, Metadata, StoredPicture, read_metadata, write_metadata
+from ..tfrecord.metadata import Metadata, StoredPicture
 from .choices import choose
 from .shard import ShardTask, WrittenShard, write_shard
-
-_STAGING = ".seqloader-staging"
+from .staging import Staging, staged
 
 
 def write_shards(
@@ -69,19 +66,12 @@ def write_shards(
     _refuse_clashing_keys(pictures, columns)
     shard_size = default_size if shard_size is None else require_count("shard_size", shard_size)
     starts = range(0, len(rows), shard_size)
-    staging = storage.join(folder, _STAGING, secrets.token_hex(8))
-    shared = (len(starts), source.fields, size, fit, pictures, columns, staging)
-    tasks = (ShardTask(rows.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
-
-    storage.remove(storage.join(folder, _STAGING), recursive=True)  # What a killed run has left.
-    try:
-        written = _run(tasks, len(rows), executor, progress)
+    with staged(folder) as staging:
+        shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
+        tasks = (ShardTask(rows.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
+        written = _run(_while_claimed(tasks, staging), len(rows), executor, progress)
         pictures = [_with_common_spec(picture, number, written) for number, picture in enumerate(pictures)]
-        _publish(folder, written, Metadata(pictures, columns, [shard.stored for shard in written]))
-    finally:
-        with suppress(SeqloaderError):  # The next run tidies up, and this must not hide the first error.
-            storage.remove(storage.join(folder, _STAGING), recursive=True)
-            _remove_unlisted_shards(folder)
+        staging.publish(written, Metadata(pictures, columns, [shard.stored for shard in written]))
     return [storage.join(folder, shard.stored.name) for shard in written]
 
 
@@ -103,6 +93,12 @@ def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredCol
         raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")
 
 
+def _while_claimed(tasks: Iterator[ShardTask], staging: Staging) -> Iterator[ShardTask]:
+    for task in tasks:
+        staging.require_claim()
+        yield task
+
+
 def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progress: bool) -> list[WrittenShard]:
     with progress_bar("Packing", rows, "rows", progress) as bar:
         if executor is None:
@@ -122,23 +118,3 @@ def _with_common_spec(picture: StoredPicture, number: int, written: list[Written
     if len(dtypes) == 1:
         picture = replace(picture, dtype=dtypes.pop())
     return replace(picture, exif_turns=any(spec.turned for spec in specs))
-
-
-def _publish(folder: str, written: list[WrittenShard], metadata: Metadata) -> None:
-    def move(shard: WrittenShard) -> None:
-        for suffix in (INDEX_SUFFIX, ""):
-            storage.move(shard.staged_path + suffix, storage.join(folder, shard.stored.name + suffix))
-
-    list(map_in_order(move, written, threads=storage.REQUESTS if storage.is_url(folder) else 1))
-    write_metadata(folder, metadata)
-
-
-def _remove_unlisted_shards(folder: str) -> None:
-    """After a success these are the earlier set's, and after a failure the new one's."""
-    metadata = read_metadata(folder)
-    kept = {shard.name for shard in metadata.shards} if metadata else set()
-    with suppress(FileNotFoundError):
-        for name in storage.list_files(folder):
-            shard = name.removesuffix(INDEX_SUFFIX)
-            if SHARD_NAME.fullmatch(shard) and shard not in kept:
-                storage.remove(storage.join(folder, name))

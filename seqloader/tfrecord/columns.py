@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from ..errors import ManifestError
 from .example import BYTES, FLOAT, INT64, Feature, is_tensor_type, parse_tensor, serialize_tensor
 
+KINDS = ("text", "bytes", "integer", "float", "time", "array")
+
 _KIND_OF_CONTENT = {
     "string": "text",
     "empty": "text",
@@ -33,7 +35,7 @@ class StoredColumn:
 
     name: Any
     key: str
-    kind: str  # text, bytes, integer, float, time or array
+    kind: str  # one of KINDS
     dtype: str
     categories: list[Any] | None = None
     ordered: bool = False

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from .. import storage
 from ..errors import SeqloaderError, ShardError
 from ..images import PixelSettings
-from .columns import StoredColumn
+from ..images.codecs import ORIGINAL, PIXEL_CODECS
+from .columns import KINDS, StoredColumn
+from .type_check import require_types
 
 METADATA_NAME = "seqloader.json"
 FORMAT_VERSION = 1
@@ -26,7 +31,7 @@ class StoredPicture:
     """One picture of every record. `shape` and `dtype` are set where all records agree on them."""
 
     key: str
-    column: str
+    column: str | int
     codec: str
     settings: PixelSettings
     shape: tuple[int, ...] | None = None
@@ -74,6 +79,7 @@ def shard_name(number: int, count: int, content_hash: str) -> str:
 def write_metadata(folder: str, metadata: Metadata) -> None:
     """Finish the set in `folder` by writing its `metadata`."""
     document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
+    document["checksum"] = _checksum(document)
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
 
 
@@ -85,21 +91,42 @@ def read_metadata(folder: str) -> Metadata | None:
         if document["version"] > FORMAT_VERSION:
             cause = f"has format version {document['version']}, but this release reads up to {FORMAT_VERSION}"
             raise ShardError(cause, "Upgrade seqloader.", path=path)
+        # The first release wrote no checksum.
+        if "checksum" in document and document.pop("checksum") != _checksum(document):
+            raise ValueError("it does not match its checksum, so it was changed after it was written")
         metadata = Metadata(
             [_picture(values) for values in document["pictures"]],
             [StoredColumn(**values) for values in document["columns"]],
             [StoredShard(**values) for values in document["shards"]],
         )
-        if not metadata.shards or not all(SHARD_NAME.fullmatch(shard.name) for shard in metadata.shards):
-            raise ValueError("it does not list shards")
+        _validate(metadata)
     except FileNotFoundError:
         return None
-    except (ValueError, KeyError, TypeError, storage.TooLargeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, storage.TooLargeError) as error:
         cause = repr(error)
-        if isinstance(error, SeqloaderError):
+        if isinstance(error, SeqloaderError | ValueError):
             cause = str(error)
         raise ShardError(f"is damaged ({cause})", "Copy or write the set again.", path=path) from None
     return metadata
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content and not of the text, which a checkout on Windows or a formatter may change."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def _validate(metadata: Metadata) -> None:
+    require_types(metadata)
+    if not metadata.shards or not all(SHARD_NAME.fullmatch(shard.name) for shard in metadata.shards):
+        raise ValueError("it does not list shards")
+    for picture in metadata.pictures:
+        if picture.codec not in (ORIGINAL, *PIXEL_CODECS):
+            raise ValueError(f"the codec {picture.codec!r:.40} is unknown")
+        if picture.dtype is not None and picture.dtype not in np.sctypeDict:
+            raise ValueError(f"the dtype {picture.dtype!r:.40} is unknown")
+    for column in metadata.columns:
+        if column.kind not in KINDS:
+            raise ValueError(f"the kind of column {column.kind!r:.40} is unknown")
 
 
 def _picture(values: dict[str, Any]) -> StoredPicture:

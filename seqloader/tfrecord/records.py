@@ -20,6 +20,7 @@ from .columns import foreign_column
 from .discover import Location, Shard, find_shards
 from .index import ShardIndex
 from .indexing import foreign_index, missing_shard, own_index, shard_info
+from .metadata import METADATA_NAME
 
 RECORD_COLUMN = "record_number"
 
@@ -150,7 +151,11 @@ class RecordSet:
                 lists[key] = pa.chunked_array([chunk for index in indexes for chunk in index.features[key].chunks])
         if self.metadata:
             table = pa.table(lists)
-            return pd.DataFrame({column.name: column.decode(table) for column in self.metadata.columns})
+            try:
+                return pd.DataFrame({column.name: column.decode(table) for column in self.metadata.columns})
+            except (KeyError, TypeError, ValueError) as error:
+                cause = f"does not have the columns that its {METADATA_NAME} describes ({error!r:.100})"
+                raise ShardError(cause, "Copy or write the set again.", path=self.shards[0].path) from None
         columns = {key: foreign_column(lists[key]) for key in sorted(lists)}
         return pd.DataFrame({**columns, RECORD_COLUMN: np.arange(len(self))})
 
