@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import ConfigError, SampleError, require_choice
 from ..images.color import background_pixel
 from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
-from ..images.settings import CHANNELS, MASK, PixelSettings, parse_background, parse_size
+from ..images.settings import BANDS, COLOR_MODES, DEFAULT_BACKGROUND, MASK, PixelSettings, parse_background, parse_size
 from .base import ColumnField, Field, Spec, WarpRule, parse_shape
 
 _RAW_DTYPES = ("uint8", "uint16", "int32", "int64", "float32", "float64")
@@ -61,13 +61,14 @@ class Image(Picture):
 
     Args:
         column: the manifest's column, or the key in TFRecords.
-        color_mode: "rgb", "grayscale" or "rgba".
+        color_mode: "rgb", "grayscale", "rgba", or "bands" for measurements: every channel as it is stored.
         size: `(height, width)`, in place of the sequence's.
         dtype: "float32", scaled by bit depth into `value_range`; or "uint8" or "uint16".
         value_range: the float32 values of black and of white.
         resize: "auto" (area for whole factors, else bilinear), "area", "bilinear", "nearest", or "lines",
             which keeps thin strokes at full strength.
-        background: what shows through transparency and fills padding and uncovered corners.
+        background: what shows through transparency and fills padding and uncovered corners. For "bands" it is any
+            number or NaN, and 0 unless given.
         part: "left" or "right" half of a side-by-side picture.
         exif: whether to apply the EXIF orientation.
         raw_shape, raw_dtype: the layout of bare pixels in TFRecords that do not state it.
@@ -85,20 +86,23 @@ class Image(Picture):
         dtype: Any = "float32",
         value_range: tuple[float, float] = UNIT_RANGE,
         resize: str = "auto",
-        background: Any = (255, 255, 255),
+        background: Any = DEFAULT_BACKGROUND,
         part: str | None = None,
         exif: bool = True,
         raw_shape: tuple[int, ...] | None = None,
         raw_dtype: Any = None,
         name: str | None = None,
     ) -> None:
-        require_choice("color_mode", color_mode, CHANNELS)
+        require_choice("color_mode", color_mode, COLOR_MODES)
         self.color_mode, self.resize = color_mode, resize
         self.dtype = parse_dtype(dtype)
         self.value_range = parse_value_range(value_range, self.dtype)
-        self.background = parse_background(background)
+        background = parse_background(background, color_mode)
+        self.background = background
+        if color_mode == BANDS:
+            self.background = float(background)
         settings = PixelSettings(
-            color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=self.background
+            color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
         )
         super().__init__(column, name, settings, raw_shape, raw_dtype)
 
@@ -108,11 +112,11 @@ class Image(Picture):
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         fill = [0.0]
         if role != "weight":
-            fill = background_pixel(self.background, value.shape[2], value.dtype).tolist()
+            fill = background_pixel(self._settings.background, value.shape[2], value.dtype).tolist()
         return WarpRule(self.resize == "nearest", fill)
 
     def has_colors(self, role: str) -> bool:
-        return role == "input"
+        return role == "input" and self.color_mode != BANDS
 
     def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
         # Floats made from integers could mean 0 to 1 or 0 to 255, and guessing would scale them wrongly.

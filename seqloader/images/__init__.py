@@ -4,9 +4,10 @@ from .decode import decode, image_format, read_image_file
 from .decode.decoded import Decoded
 from .load import load_image
 from .prepare import prepare, visible_size
-from .settings import CHANNELS, MASK, PixelSettings
+from .settings import BANDS, CHANNELS, MASK, PixelSettings
 
 __all__ = [
+    "BANDS",
     "CHANNELS",
     "MASK",
     "Decoded",

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from .settings import Color
+from .settings import Background, Color
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -19,6 +19,13 @@ def white_level(dtype: np.dtype) -> float:
     if dtype.kind == "u":
         return float(np.iinfo(dtype).max)
     return 1.0
+
+
+def as_pixel_type(values: np.ndarray) -> np.ndarray:
+    """`values` as they are if they are scaled by bit depth, and else as float32."""
+    if values.dtype in (np.uint8, np.uint16):
+        return values
+    return values.astype(np.float32, copy=False)
 
 
 def from_float(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -59,8 +66,10 @@ def to_rgba(pixels: np.ndarray) -> np.ndarray:
 
 
 @cache
-def background_pixel(background: Color, channels: int, dtype: np.dtype) -> np.ndarray:
+def background_pixel(background: Background, channels: int, dtype: np.dtype) -> np.ndarray:
     """What fills the space around a picture: the background, or transparency where there is an alpha."""
+    if isinstance(background, str):
+        return np.full(channels, float(background), dtype)
     levels = np.array([[background]], np.uint8)
     if channels == 1:
         levels = to_gray(levels)[0, 0]
@@ -69,8 +78,8 @@ def background_pixel(background: Color, channels: int, dtype: np.dtype) -> np.nd
     return from_float(levels * (white_level(dtype) / 255), dtype)
 
 
-def composite(pixels: np.ndarray, background: Color) -> np.ndarray:
-    """A picture with alpha as a viewer shows it on `background`."""
+def composite(pixels: np.ndarray, background: Color, premultiplied: bool = False) -> np.ndarray:
+    """A picture with alpha as a viewer shows it on `background`. Float colours may be `premultiplied` by it."""
     gray = pixels.shape[2] == 2 and len(set(background)) == 1
     if not gray:
         pixels = to_rgba(pixels)
@@ -84,4 +93,7 @@ def composite(pixels: np.ndarray, background: Color) -> np.ndarray:
         return np.asarray(canvas).reshape(*pixels.shape[:2], -1)
     alpha = pixels[..., -1:] / np.float32(white_level(pixels.dtype))
     behind = background_pixel(background, pixels.shape[2] - 1, pixels.dtype)
-    return from_float(pixels[..., :-1] * alpha + behind * (1 - alpha), pixels.dtype)
+    colors = pixels[..., :-1]
+    if not premultiplied:
+        colors = colors * alpha
+    return from_float(colors + behind * (1 - alpha), pixels.dtype)

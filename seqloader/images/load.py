@@ -11,7 +11,7 @@ from ..errors import SampleError, require_choice
 from .decode import decode, read_image_file
 from .prepare import prepare
 from .scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
-from .settings import CHANNELS, PixelSettings, parse_background, parse_size
+from .settings import COLOR_MODES, DEFAULT_BACKGROUND_NAME, PixelSettings, parse_background, parse_size
 
 
 def load_image(
@@ -23,7 +23,7 @@ def load_image(
     value_range: tuple[float, float] = UNIT_RANGE,
     resize: str = "auto",
     fit: str = "stretch",
-    background: Any = "white",
+    background: Any = DEFAULT_BACKGROUND_NAME,
     part: str | None = None,
     exif: bool = True,
 ) -> np.ndarray:
@@ -31,18 +31,20 @@ def load_image(
 
     Args:
         path: A local path or a URL. The format is told by the content.
-        color_mode: "rgb", "grayscale" or "rgba".
+        color_mode: "rgb", "grayscale", "rgba", or "bands" for every channel as it is stored.
         size: `(height, width)` to resize to. None keeps the picture's own size.
         dtype: "float32", "uint8" or "uint16". Values are scaled by bit depth.
         value_range: The values of black and white in float32.
         resize: The filter: "auto", "area", "bilinear", "nearest", or "lines", which keeps thin lines.
         fit: What to do when the proportions differ from those of `size`: "stretch", "pad" or "crop".
         background: The colour behind transparent pixels and in the padding: a name, a gray level or an RGB triple.
+            For "bands" it is any number or NaN, and 0 unless given.
         part: "left" or "right" reads that half of the picture.
         exif: Whether to turn the picture upright by its EXIF orientation.
     """
-    require_choice("color_mode", color_mode, CHANNELS)
-    settings = PixelSettings(color_mode, parse_size(size), fit, part, exif, resize, parse_background(background))
+    require_choice("color_mode", color_mode, COLOR_MODES)
+    background = parse_background(background, color_mode)
+    settings = PixelSettings(color_mode, parse_size(size), fit, part, exif, resize, background)
     dtype = parse_dtype(dtype)
     value_range = parse_value_range(value_range, dtype)
     location = storage.absolute(path)

@@ -55,7 +55,8 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
     elif pixels.dtype == np.uint16:
         np.right_shift(pixels, 8, out=out, casting="unsafe")
     else:
-        raise SampleError(f"holds {pixels.dtype} values, which {out.dtype} would clip", 'Pass dtype="float32".')
+        cause = f"holds float or signed values, or has such a background, which {out.dtype} would clip"
+        raise SampleError(cause, 'Pass dtype="float32".')
 
 
 def _divide_and_add(out: np.ndarray, pixels: np.ndarray, divisor: np.float32, offset: np.float32) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,25 +11,37 @@ import numpy as np
 from ..errors import ConfigError, require_choice, require_count
 
 CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
+BANDS = "bands"
+COLOR_MODES = (*CHANNELS, BANDS)
 MASK = "mask"
 RESIZE_METHODS = ("auto", "area", "bilinear", "nearest", "lines")
 FITS = ("stretch", "pad", "crop")
 
 Size = tuple[int, int]
 Color = tuple[int, int, int]
+Background = Color | str  # The number of bands is held as text, because NaN is no JSON and does not equal itself.
+
+
+class _DefaultName(str):
+    """Equal to the text that a caller may pass, but never the same object."""
+
+
+# The defaults of `Image` and of `load_image`. They are told by identity, since "bands" has a default of its own.
+DEFAULT_BACKGROUND = (255, 255, 255)
+DEFAULT_BACKGROUND_NAME = _DefaultName("white")
 
 
 @dataclass(frozen=True)
 class PixelSettings:
     """Equal settings give equal pixels, so caches key on them and shards record them."""
 
-    color_mode: str  # a key of CHANNELS, or MASK
+    color_mode: str  # one of COLOR_MODES, or MASK
     size: Size | None = None
     fit: str = "stretch"
     part: str | None = None
     exif: bool = True
     resize: str = "auto"
-    background: Color = (255, 255, 255)
+    background: Background = DEFAULT_BACKGROUND
     ids: tuple[tuple[tuple[int, ...], int], ...] | None = None
     threshold: float | None = None
     ignore_id: int | None = None
@@ -64,7 +77,18 @@ def parse_size(size: Any) -> Size | None:
     return require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
 
 
-def parse_background(background: Any) -> Color:
+def parse_background(background: Any, color_mode: str) -> Background:
+    """A user's `background` as the settings of that `color_mode` hold it."""
+    if color_mode != BANDS:
+        return _parse_color(background)
+    if background is DEFAULT_BACKGROUND or background is DEFAULT_BACKGROUND_NAME:
+        background = 0
+    if not isinstance(background, Real):
+        raise ConfigError(f'The background of "bands" must be one number or NaN, but is {background!r}.')
+    return str(float(background))
+
+
+def _parse_color(background: Any) -> Color:
     """A gray level, an RGB triple or a colour's name, as RGB from 0 to 255."""
     from PIL import ImageColor
 

@@ -8,7 +8,7 @@ from ... import storage
 from ...errors import SampleError
 from ...manifest.locate.lookup import Lookup
 from ...manifest.names import has_image_suffix
-from . import jpeg, png
+from . import exr, jpeg, jpeg2000, netpbm, npy, png, tiff
 from .arrays import decode_array
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
 from .pillow import decode_pillow_image, decode_with_pillow
@@ -20,8 +20,10 @@ _SIGNATURES = {
     jpeg.SIGNATURE: "JPEG",
     b"GIF87a": "GIF",
     b"GIF89a": "GIF",
-    b"II*\0": "TIFF",
-    b"MM\0*": "TIFF",
+    npy.SIGNATURE: "NumPy",
+    exr.SIGNATURE: "OpenEXR",
+    **dict.fromkeys(tiff.SIGNATURES, "TIFF"),
+    **dict.fromkeys(jpeg2000.SIGNATURES, "JPEG 2000"),
 }
 
 
@@ -66,4 +68,14 @@ def decode(data: bytes) -> Decoded:
         decoded = jpeg.decode_jpeg(data)
         if decoded is not None:
             return decoded
+    if data.startswith(tiff.SIGNATURES):
+        return tiff.decode_tiff(data)
+    if data.startswith(npy.SIGNATURE):
+        return npy.decode_npy(data)
+    if data.startswith(exr.SIGNATURE):
+        return exr.decode_exr(data)
+    if data.startswith(jpeg2000.SIGNATURES):
+        return jpeg2000.decode_jpeg2000(data)
+    if netpbm.SIGNATURE.match(data):
+        return netpbm.decode_netpbm(data)
     return decode_with_pillow(data)

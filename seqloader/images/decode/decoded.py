@@ -20,7 +20,7 @@ _EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
 
 @dataclass
 class Decoded:
-    """A picture as its file stores it."""
+    """A picture at the size and bit depth of its file."""
 
     pixels: np.ndarray  # (H, W, C): gray, gray + alpha, RGB or RGBA; with a palette, the indices
     palette: np.ndarray | None = None  # (256, 3) or (256, 4)
@@ -28,6 +28,16 @@ class Decoded:
     orientation: int = 1  # the EXIF turn that is still to be applied
     lossy: bool = False
     only_bands: bool = False  # the channels are not those of gray or colour, so only the mode "bands" reads them
+    premultiplied: bool = False  # float colours have been multiplied by their alpha
+    stored: np.ndarray | None = None  # the file's own numbers, where `pixels` is what a viewer makes of them
+    stored_white: int | None = None  # the largest value that `stored` may hold, if not that of its dtype
+
+
+def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:
+    """Unsigned `values` from 0 to `white`, spread over the whole range of their dtype."""
+    if white is None or white == np.iinfo(values.dtype).max:
+        return values
+    return np.rint(np.minimum(values / white, 1) * np.iinfo(values.dtype).max).astype(values.dtype)
 
 
 def check_dimensions(height: int, width: int, channels: int = 1) -> None:
@@ -51,8 +61,8 @@ def damaged(detail: object) -> SampleError:
     return SampleError(f"is damaged ({detail})", EXPORT_AGAIN)
 
 
-def several_pages(count: int) -> SampleError:
-    return SampleError(f"has {count} pages or frames", "Save each as a file of its own.")
+def several_pages(count: int, advice: str = "") -> SampleError:
+    return SampleError(f"has {count} pages or frames", f"Save each as a file of its own. {advice}".strip())
 
 
 def exif_orientation(exif: bytes) -> int:

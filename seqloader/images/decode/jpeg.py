@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import struct
+from collections.abc import Iterator
 
 import imagecodecs
 
@@ -10,32 +12,44 @@ from .decoded import Decoded, check_dimensions, cut_off, exif_orientation
 
 SIGNATURE = b"\xff\xd8\xff"
 _END_OF_IMAGE = b"\xff\xd9"
-_START_OF_SCAN, _EXIF, _FILL = 0xDA, 0xE1, 0xFF
+_MARKER = re.compile(rb"\xff[^\0\xff]")
+_START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _ORDINARY_FRAMES = (0xC0, 0xC1, 0xC2)
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker of each segment, and where its content starts and ends."""
+    end = 2
+    while found := _MARKER.search(data, end):
+        start = found.end() + 2
+        end = found.end() + int.from_bytes(data[found.end() : start])
+        yield found[0][1], start, end
+
+
+def stated_size(head: bytes) -> tuple[int, int] | None:
+    """The height and width of the file that starts with `head`, if they are stated that early."""
+    for marker, start, end in _segments(head):
+        if marker in _ORDINARY_FRAMES and start + 5 <= min(end, len(head)):
+            return struct.unpack_from(">HH", head, start + 1)
+    return None
 
 
 def decode_jpeg(data: bytes) -> Decoded | None:
     """The picture, or None for a kind that is better left to Pillow, such as CMYK."""
-    position, orientation, ordinary = 2, None, False
-    try:
-        while True:
-            lead, marker, length = struct.unpack_from(">BBH", data, position)
-            if lead != 0xFF or marker in (0, _FILL):
-                position += 1
-                continue
-            if marker == _START_OF_SCAN:
-                break
-            if marker in _ORDINARY_FRAMES:
-                depth, height, width, channels = struct.unpack_from(">BHHB", data, position + 4)
-                check_dimensions(height, width)
-                ordinary = depth == 8 and channels in (1, 3)
-            elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0", position + 4):
-                orientation = exif_orientation(data[position + 4 : position + 2 + length])
-            position += 2 + length
-    except struct.error:
-        raise cut_off(data) from None
+    orientation, ordinary = None, False
+    for marker, start, end in _segments(data):
+        if marker == _START_OF_SCAN:
+            break
+        if marker in _ORDINARY_FRAMES and start + 6 <= len(data):
+            depth, height, width, channels = struct.unpack_from(">BHHB", data, start)
+            check_dimensions(height, width)
+            ordinary = depth == 8 and channels in (1, 3)
+        elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0", start):
+            orientation = exif_orientation(data[start:end])
+    else:
+        raise cut_off(data)
     # libjpeg would paint the missing part gray and report success.
-    if data.rfind(_END_OF_IMAGE, position) < 0:
+    if data.rfind(_END_OF_IMAGE, start) < 0:
         raise cut_off(data)
     if not ordinary:
         return None

@@ -6,7 +6,6 @@ import io
 import threading
 from functools import cache
 
-import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -21,12 +20,24 @@ from .decoded import (
     several_pages,
     too_many_pixels,
 )
+from .unsupported import unsupported
 
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
-_ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = 274, 258, 284
+_FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
 _UNDO_ORIENTATION = {6: 8, 8: 6}
 # An image reads its file on first use, which two threads must not do at once. Its id picks its lock.
 _LOADING = [threading.Lock() for _ in range(61)]
+
+
+class _StrictStream(io.BytesIO):
+    """Raises at its end, where Pillow would go on in silence if any code has set `LOAD_TRUNCATED_IMAGES`."""
+
+    expects_more = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if self.expects_more and size and not data:
+            raise OSError("truncated")
+        return data
 
 
 @cache
@@ -38,22 +49,21 @@ def _available_formats() -> list[str]:
 
 def decode_with_pillow(data: bytes) -> Decoded:
     """The picture in a file's `data`, or a `SampleError` that says what is wrong with it."""
+    stream = _StrictStream(data)
     try:
-        with Image.open(io.BytesIO(data), formats=_available_formats()) as image:
+        with Image.open(stream, formats=_available_formats()) as image:
             check_dimensions(image.height, image.width)
             # The further frames of a camera's JPEG are previews and depth maps.
             if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise several_pages(pages)
-            if image.format == "TIFF":
-                return _tiff(image, data)
-            return _other(image)
+            stream.expects_more = True
+            return _with_metadata(image)
     except (SampleError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise too_many_pixels("too many pixels") from None
     except UnidentifiedImageError:
-        remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
-        raise SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy) from None
+        raise unsupported(data) from None
     except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
         if "truncated" in str(error).lower():
             raise cut_off(data) from None
@@ -68,7 +78,7 @@ def decode_pillow_image(image: Image.Image) -> Decoded:
     try:
         with _LOADING[id(image) % len(_LOADING)]:
             image.load()
-        return _other(image)
+        return _with_metadata(image)
     except MemoryError:
         raise
     except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
@@ -76,7 +86,7 @@ def decode_pillow_image(image: Image.Image) -> Decoded:
         raise SampleError(f"is a Pillow image that cannot be read ({error!r})", remedy) from None
 
 
-def _other(image: Image.Image) -> Decoded:
+def _with_metadata(image: Image.Image) -> Decoded:
     decoded = _pixels(image)
     if image.format == "PPM" and image.mode == "I":
         decoded.pixels = decoded.pixels.astype(np.uint16)
@@ -85,20 +95,16 @@ def _other(image: Image.Image) -> Decoded:
     return decoded
 
 
-def _tiff(image: Image.Image, data: bytes) -> Decoded:
-    tags = dict(image.getexif())
-    orientation = 1
-    if tags.get(_ORIENTATION) in range(1, 9):
-        orientation = tags[_ORIENTATION]
-    if image.mode in ("RGB", "RGBA") and np.max(tags.get(_BITS_PER_SAMPLE, 8)) == 16:
-        pixels = imagecodecs.tiff_decode(data)  # Pillow would keep only 8 of the 16 bits.
-        if tags.get(_PLANAR) == 2:
-            pixels = np.moveaxis(pixels, 0, 2)
-        return Decoded(np.ascontiguousarray(pixels[..., : len(image.mode)]), orientation=orientation)
-    decoded = _pixels(image)
+def decode_tiff_with_pillow(data: bytes, page: int, orientation: int) -> Decoded:
+    """A `page` of a TIFF file's `data` in a colour space such as YCbCr or Lab, not yet turned by its `orientation`."""
+    try:
+        with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
+            image.seek(page)
+            decoded = _pixels(image)
+    except UnidentifiedImageError:
+        raise SampleError("is a TIFF in a colour space that seqloader does not read", "Export it as RGB.") from None
     # Pillow has turned the picture already, and the caller may not want it turned.
     decoded.pixels = oriented(decoded.pixels, _UNDO_ORIENTATION.get(orientation, orientation))
-    decoded.orientation = orientation
     return decoded
 
 

@@ -23,6 +23,8 @@ _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _LONGEST_SIDE = 1_000_000  # libpng's limit
 _MOST_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
 _MOST_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
+# The first column and row of each pass of an interlaced file, and its steps across and down.
+_PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _WIDEST_WINDOW = b"\x78\x9c"
 
 
@@ -45,6 +47,9 @@ def decode_png(data: bytes) -> Decoded:
     if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
         raise several_pages(frames)
 
+    if depth not in (1, 2, 4, 8, 16) or (color == _PALETTE and depth == 16):
+        raise damaged(f"its kind of PNG cannot have {depth} bits")
+
     if color == _PALETTE:  # Decoded as gray, the pixels are the palette's indices.
         header = header[:9] + bytes([_GRAY]) + header[10:]
     pixels = _decode_stream(header, stream).reshape(height, width, -1)
@@ -63,7 +68,8 @@ def decode_png(data: bytes) -> Decoded:
         return Decoded(pixels, palette, orientation=orientation)
     if color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
         opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
-        pixels = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+        shown = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+        return Decoded(shown, gray_step=step, orientation=orientation, stored=pixels)
     return Decoded(pixels, gray_step=step, orientation=orientation)
 
 
@@ -77,7 +83,7 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
         end = start + 12 + length
         if kind == b"IEND":
             return chunks, b"".join(stream)
-        if end > len(data):
+        if end > len(data) or not any(kind):  # A download may have reserved its space with zeros.
             break
         if kind in _NEEDED_CHUNKS and deflate_crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
             raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
@@ -100,8 +106,10 @@ def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
         length = len(deflate_decode(stream, out=inflated.data))
     except RuntimeError:
         raise damaged("its pixels do not decompress") from None
-    needed = height * (1 + width * step)
-    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and width > 0 and 0 < needed <= length
+    needed = _stream_length(height, width, depth * _CHANNELS.get(color, 4), interlaced=bool(methods[2]))
+    if length < needed:
+        raise damaged("it holds too few pixels")
+    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and needed > 0
     if ordinary and kernels.loops:
         rows = np.empty((height, width * step), np.uint8)
         if kernels.loops.unfilter(inflated[:needed].reshape(height, -1), rows, step):
@@ -109,6 +117,14 @@ def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
                 return rows.view(">u2").astype(np.uint16)
             return rows
     return _decode_with_library(header, stream)
+
+
+def _stream_length(height: int, width: int, bits: int, interlaced: bool) -> int:
+    """The inflated bytes of a picture with `bits` to a pixel. Each row starts with the number of its filter."""
+    sizes = [(height, width)]
+    if interlaced:
+        sizes = [(len(range(y, height, down)), len(range(x, width, across))) for x, y, across, down in _PASSES]
+    return sum(rows * (1 + (columns * bits + 7) // 8) for rows, columns in sizes if columns)
 
 
 def _decode_with_library(header: bytes, stream: bytes) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...errors import SampleError
 from .. import color
-from ..decode.decoded import Decoded, oriented
-from ..settings import MASK, PixelSettings
+from ..decode.decoded import Decoded, oriented, to_full_range
+from ..settings import BANDS, MASK, PixelSettings
 from . import masks
+from .bands import band_values, not_colors
 from .resize import crop_to_proportions, pad, resize, size_before_padding
 
 
@@ -19,13 +20,15 @@ def prepare(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
         decoded: The picture as its file stores it.
         settings: The colour mode, size and so on to bring it to.
     """
-    pixels = decoded.pixels
+    pixels = _values_to_read(decoded, settings)
     if settings.exif:
         pixels = oriented(pixels, decoded.orientation)
     if settings.part:
         pixels = _half(pixels, settings.part)
     if settings.color_mode == MASK:
         pixels = _mask(pixels, decoded, settings)
+    elif settings.color_mode == BANDS:
+        pixels = _bands(pixels, decoded, settings)
     else:
         pixels = _image(pixels, decoded, settings)
     return np.ascontiguousarray(pixels)
@@ -41,6 +44,20 @@ def visible_size(decoded: Decoded, settings: PixelSettings) -> tuple[int, int]:
     return height, width
 
 
+def _values_to_read(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    """What a viewer shows, or the file's own numbers where those are what the field stands for."""
+    pixels, stored = decoded.pixels, decoded.stored
+    if settings.color_mode == BANDS:
+        if stored is None:
+            return pixels
+        return to_full_range(stored, decoded.stored_white)
+    if decoded.only_bands or pixels.shape[2] > 4:
+        raise not_colors(pixels.shape, for_mask=settings.color_mode == MASK)
+    if stored is not None and stored.shape[2] <= 3 and masks.reads_stored_ids(settings):
+        return stored
+    return pixels
+
+
 def _half(pixels: np.ndarray, part: str) -> np.ndarray:
     width = pixels.shape[1]
     if width % 2:
@@ -53,19 +70,32 @@ def _half(pixels: np.ndarray, part: str) -> np.ndarray:
 def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     if decoded.palette is not None:
         pixels = decoded.palette.take(pixels[..., 0], axis=0)
-    elif pixels.dtype.kind != "u":
-        pixels = pixels.astype(np.float32, copy=False)
+    pixels = color.as_pixel_type(pixels)
     if color.has_alpha(pixels):
         if settings.color_mode == "rgba":
             pixels = color.to_rgba(pixels)
         else:
-            pixels = color.composite(pixels, settings.background)
+            if pixels.dtype.kind == "f" and (np.abs(pixels[..., -1] - 0.5) > 0.51).any():  # It is no opacity.
+                raise not_colors(pixels.shape)
+            assert not isinstance(settings.background, str)
+            pixels = color.composite(pixels, settings.background, decoded.premultiplied)
     if settings.color_mode == "grayscale":
         pixels = color.to_gray(pixels)
 
     # Channels are added after resizing, when there are fewer pixels.
     widen = {"rgb": color.to_rgb, "rgba": color.to_rgba, "grayscale": color.to_gray}[settings.color_mode]
-    pixels = widen(_resized(pixels, settings, settings.resize))
+    return _padded(widen(_resized(pixels, settings, settings.resize)), settings)
+
+
+def _bands(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    if decoded.palette is not None:
+        pixels = decoded.palette.take(pixels[..., 0], axis=0)
+    assert isinstance(settings.background, str)
+    pixels = band_values(pixels, float(settings.background))
+    return _padded(_resized(pixels, settings, settings.resize), settings)
+
+
+def _padded(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
     if settings.size and settings.fit == "pad":
         fill = color.background_pixel(settings.background, pixels.shape[2], pixels.dtype)
         pixels = pad(pixels, settings.size, fill)
@@ -91,4 +121,4 @@ def _resized(pixels: np.ndarray, settings: PixelSettings, method: str) -> np.nda
         pixels = crop_to_proportions(pixels, size)
     elif settings.fit == "pad":
         size = size_before_padding(pixels, size)
-    return resize(pixels, size, method)
+    return resize(pixels, size, method, bands=settings.color_mode == BANDS)

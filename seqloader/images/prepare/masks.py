@@ -7,30 +7,43 @@ import numpy as np
 from ...errors import SampleError, listed
 from ..color import has_alpha, to_gray
 from ..decode.decoded import Decoded
-from ..settings import PixelSettings
+from ..settings import MASK, PixelSettings
+
+_ID_RANGE = np.iinfo(np.int32)
+
+
+def reads_stored_ids(settings: PixelSettings) -> bool:
+    """Whether these are the `settings` of a mask that goes by the file's numbers, and not by what a viewer shows."""
+    return settings.color_mode == MASK and settings.threshold is None and not _by_color(settings)
+
+
+def _by_color(settings: PixelSettings) -> bool:
+    return settings.ids is not None and len(settings.ids[0][0]) == 3
 
 
 def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     """The stored values that stand for classes: one channel, or three where `ids` names colours."""
-    by_color = settings.ids is not None and len(settings.ids[0][0]) == 3
     if decoded.palette is not None:
-        if not by_color and settings.threshold is None:
+        if reads_stored_ids(settings):
             return pixels
         pixels = decoded.palette[:, :3].take(pixels[..., 0], axis=0)
     if has_alpha(pixels):
         pixels, alpha = pixels[..., :-1], pixels[..., -1]
         if alpha.min() != alpha.max() and (pixels == pixels[0, 0]).all():
             raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
-    if by_color:
+    if _by_color(settings):
         return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
     if settings.threshold is not None:  # It applies to the gray that a viewer shows, however that is stored.
         return to_gray(np.ascontiguousarray(pixels))
     if pixels.shape[2] == 3:
         red, green, blue = np.moveaxis(pixels, 2, 0)
         if not (np.array_equal(red, green) and np.array_equal(red, blue)):
+            remedy = "Map them to class ids with Mask(ids={(red, green, blue): id, ...})."
+            if decoded.lossy:
+                remedy = "JPEG has blurred them, so pass Mask(threshold=) for two classes, or export it as PNG."
             raise SampleError(
                 f"is painted in the colours {_values_in(pixels.reshape(-1, 3))}",
-                "Map them to class ids with Mask(ids={(red, green, blue): id, ...}).",
+                remedy,
             )
         return pixels[..., :1]
     if decoded.gray_step > 1:
@@ -44,10 +57,16 @@ def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
         return (values > settings.threshold).view(np.uint8)
     if settings.ids is not None:
         return _mapped(values, dict(settings.ids))
-    if values.dtype.kind != "f":
+    if values.dtype in (np.uint8, np.uint16, np.int32):
         return values
-    if not (np.isfinite(values).all() and np.array_equal(values, values.astype(np.int32))):
-        raise SampleError("holds fractions, not class ids", "Pass Mask(threshold=), or read it with Image.")
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all():
+            raise SampleError("holds NaN or infinity, not class ids", "Give those pixels an id of their own.")
+        if not np.array_equal(values, np.rint(values)):
+            raise SampleError("holds fractions, not class ids", "Pass Mask(threshold=), or read it with Image.")
+    low, high = int(values.min()), int(values.max())
+    if low < _ID_RANGE.min or high > _ID_RANGE.max:
+        raise SampleError(f"holds ids from {low} to {high}, which do not fit int32", "Map them with Mask(ids=).")
     return values.astype(np.int32)
 
 

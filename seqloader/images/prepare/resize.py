@@ -12,14 +12,17 @@ from ..color import from_float
 from ..settings import Size
 from .bilinear import resize_bilinear
 
+_MOST_OPENCV_CHANNELS = 4
 
-def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
+
+def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> np.ndarray:
     """A picture at another size, in the same dtype.
 
     Args:
         pixels: An (H, W, C) array.
         size: The new height and width.
         method: One of `RESIZE_METHODS`.
+        bands: Whether the channels are separate measurements, rather than colours and an alpha.
     """
     height, width, channels = pixels.shape
     if (height, width) == size:
@@ -27,12 +30,14 @@ def resize(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
     if method == "nearest":
         return pixels.take(_centres(height, size[0]), axis=0).take(_centres(width, size[1]), axis=1)
     if method == "lines" and (height > size[0] or width > size[1]):
+        if bands:
+            return np.dstack([_keep_lines(band, size) for band in np.dsplit(pixels, channels)])
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
     smooth = resize_bilinear
     if method == "area" or (method == "auto" and whole_factors):
         smooth = _area
-    if channels < 4:
+    if bands or channels < 4:
         return smooth(pixels, size)
     # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
     weighted = pixels.astype(np.float32)
@@ -48,6 +53,13 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 
 def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
+    height, width, channels = pixels.shape
+    if channels > _MOST_OPENCV_CHANNELS:
+        starts = range(0, channels, _MOST_OPENCV_CHANNELS)
+        return np.dstack([_area(pixels[..., start : start + _MOST_OPENCV_CHANNELS], size) for start in starts])
+    if (size[0] - height) * (size[1] - width) < 0:  # OpenCV averages only when neither side grows.
+        shrunk = _area(pixels.astype(np.float32), (min(height, size[0]), min(width, size[1])))
+        return from_float(_area(shrunk, size), pixels.dtype)
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)).reshape(*size, -1)
 
 
