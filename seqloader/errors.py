@@ -13,12 +13,19 @@ from numbers import Integral
 # Not a port before a path with an @ in it, and not Azure's container@account.
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s:@]*:(?!\d+/)[^\s@]*@|(?<=://)[^/\s@]*@(?![\w.]+\.core\.windows\.net)")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+# Control codes, marks that reverse the text's direction, and the bytes of a file name that is not UTF-8.
+_TERMINAL_CODE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 def without_credentials(text: str) -> str:
     """`text` with the login and the query of every URL in it masked."""
     return _URL_QUERY.sub(r"\1?***", _URL_LOGIN.sub("***@", text))
+
+
+def for_terminal(text: str) -> str:
+    """`text` without credentials, and with the characters that a terminal would act on spelled out."""
+    return _TERMINAL_CODE.sub(lambda code: ascii(code[0])[1:-1], without_credentials(text))
 
 
 def _masked(path: str | None) -> str | None:
@@ -29,14 +36,15 @@ def _masked(path: str | None) -> str | None:
 
 def _one_line(message: str) -> str:
     # Keras buries an error in a long traceback and shows only its first line at the top.
-    return without_credentials(" ".join(message.splitlines()))
+    return for_terminal(" ".join(message.splitlines()))
 
 
 class SeqloaderError(Exception):
     """The base of every error that seqloader raises. It can be pickled.
 
     Args:
-        message: What went wrong. It is joined into one line, and the login and query of any URL in it are masked.
+        message: What went wrong. It is joined into one line, control codes are spelled out, and the login and query
+            of any URL in it are masked.
     """
 
     def __init__(self, message: str) -> None:

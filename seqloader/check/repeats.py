@@ -54,9 +54,8 @@ def _find_duplicates(
 ) -> None:
     """A symmetric part looks the same from several angles, so equal pictures of one part are no fault."""
     angle_column = column_like(table.first, "Angle")
-    everywhere = all(angle_column in df.columns for df in table.splits.values())
     angles = None
-    if angle_column and everywhere:
+    if angle_column and table.has_column(angle_column):
         angles = table.codes([angle_column])
     owners: dict[int, tuple[int, object]] = {}
     views: dict[tuple[object, ...], int] = {}

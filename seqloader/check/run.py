@@ -8,7 +8,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..manifest import Columns, column_list, part_columns
+from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from .findings import Findings, Problem
 from .measure import FILE_DTYPE, PAIR_DTYPE, Measurements, measure
 from .mismatch import find_mismatches
@@ -41,6 +41,10 @@ def check_manifest(
     table = Table(df, columns)
     if group is ...:
         group_by = part_columns(table.first)
+        if column_like(table.splits[table.names[0]], "Name") is None and not all(map(table.has_column, group_by)):
+            group_by = []  # Only some of the splits are in the default layout.
+        if not group_by and len(table.names) > 1:
+            warn_of_repeated_names(table.cells(table.columns[0]).to_frame(), table.split_of_row)
     else:
         group_by = column_list(group)
     parts = table.codes(group_by)

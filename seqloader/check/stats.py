@@ -107,7 +107,7 @@ def manifest_stats(
     df = with_index_columns(df)
     if by is ...:
         by = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
-    counts = _counts(df, column_list(by))
+    counts = _counts(table.first, column_list(by))
 
     totals: dict[int, _Totals] = defaultdict(_Totals)
     for _, of_chunk in table.map_chunks(_total, np.arange(len(table)), executor, "Measuring", progress):

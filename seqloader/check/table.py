@@ -23,7 +23,7 @@ from ..manifest import (
     path_columns,
     require_columns,
     require_rows,
-    with_index_columns,
+    with_layout_columns,
 )
 
 R = TypeVar("R")
@@ -53,6 +53,7 @@ class Table:
         self.columns = column_list(columns)
         # Copies, so that positions still hold if the caller sorts a manifest before using the report.
         self.splits = {name: df.copy() for name, df in given.items()}
+        self._described = [with_layout_columns(df) for df in self.splits.values()]
         self._container = next((kind for kind in (Mapping, tuple, list) if isinstance(manifests, kind)), None)
         self.names = list(given)
         lengths = [len(df) for df in given.values()]
@@ -65,13 +66,15 @@ class Table:
 
     @property
     def first(self) -> pd.DataFrame:
-        return with_index_columns(self.splits[self.names[0]])
+        return self._described[0]
+
+    def has_column(self, column: str | None) -> bool:
+        return all(column in df.columns for df in self._described)
 
     def cells(self, column: str) -> pd.Series:
-        splits = [with_index_columns(df) for df in self.splits.values()]
-        for df in splits:
+        for df in self._described:
             require_columns(df, [column])
-        return pd.concat([df[column] for df in splits], ignore_index=True)
+        return pd.concat([df[column] for df in self._described], ignore_index=True)
 
     def codes(self, columns: Sequence[str]) -> np.ndarray:
         """A number for each row, the same where rows agree in `columns`. Without columns no rows agree."""

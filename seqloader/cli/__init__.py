@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from ..errors import SeqloaderError
+from ..errors import SeqloaderError, for_terminal
 from . import manifests, pictures, shards
 
 FAILED = 2
@@ -54,4 +54,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Any, *details: Any, **more_details: Any) -> None:
-    print(f"seqloader: warning: {message}", file=sys.stderr)
+    print(for_terminal(f"seqloader: warning: {message}"), file=sys.stderr)

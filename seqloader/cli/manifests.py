@@ -9,7 +9,7 @@ from typing import Any
 
 import seqloader as sl
 
-from .options import add_command, add_manifest, add_scheduler, executor_of, open_manifest
+from .options import add_command, add_manifest, add_scheduler, executor_of, open_manifest, say
 
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
@@ -114,16 +114,16 @@ def _stem_and_extension(path: str) -> tuple[str, str]:
 
 
 def _save(df: Any, path: str, relative: bool) -> None:
-    from ..errors import without_credentials
-    from ..manifest import part_columns
+    from ..manifest import group_codes, part_columns, with_layout_columns
 
     sl.save_manifest(df, path, relative=relative)
+    df = with_layout_columns(df)
     counts = [f"{len(df):,} rows"]
     if columns := part_columns(df):
-        counts.append(f"{len(df[columns].drop_duplicates()):,} parts")
+        counts.append(f"{group_codes(df[columns]).max() + 1:,} parts")
     if "Class" in df:
         counts.append(f"{df['Class'].nunique():,} classes")
-    print(f"Wrote {without_credentials(path)}: {', '.join(counts)}.")
+    say(f"Wrote {path}: {', '.join(counts)}.")
 
 
 def check(arguments: Namespace) -> int:

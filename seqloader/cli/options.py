@@ -11,6 +11,8 @@ from typing import Any
 
 import seqloader as sl
 
+from ..errors import for_terminal, warn
+
 _CONNECT_SECONDS = 10
 
 
@@ -19,6 +21,11 @@ def add_command(commands: Any, run: Callable[[Namespace], int | None]) -> Argume
     parser: ArgumentParser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
     parser.set_defaults(run=run)
     return parser
+
+
+def say(text: object) -> None:
+    """Print text that may hold names from the user's files."""
+    print(for_terminal(str(text)))
 
 
 def positive(text: str) -> int:
@@ -30,7 +37,12 @@ def positive(text: str) -> int:
 def add_manifest(parser: ArgumentParser, nargs: str | None = None) -> None:
     what = "a .pkl, .csv or .parquet file, or a folder in the default layout"
     parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
-    parser.add_argument("--root", metavar="FOLDER", help="where the images are, if they have moved")
+    parser.add_argument(
+        "--root",
+        action="append",
+        metavar="[COLUMN=]FOLDER",
+        help="where the images are, if they have moved; with COLUMN=, repeat for each column",
+    )
     parser.add_argument("--encoding", help="of a CSV file, where it cannot be told")
     parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
 
@@ -43,7 +55,29 @@ def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
         if arguments.root:
             raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
         return sl.build_manifest(path)
-    return sl.load_manifest(path, root=arguments.root, encoding=arguments.encoding, trust=arguments.trust)
+    return sl.load_manifest(
+        path, root=_root_of(arguments.root or []), encoding=arguments.encoding, trust=arguments.trust
+    )
+
+
+def _root_of(texts: list[str]) -> str | dict[str, str] | None:
+    from .. import storage
+
+    folders, by_column = [], {}
+    for text in texts:
+        column, equals, folder = text.partition("=")
+        # A folder may have an equals sign in its name, as in `data/split=train`.
+        if not equals or storage.is_url(column) or storage.is_folder(storage.absolute(text)):
+            folders.append(text)
+        elif by_column.setdefault(column, folder) != folder:
+            raise sl.ConfigError(f"--root names two folders for the column {column!r}. Give it one.")
+    if folders and by_column:
+        raise sl.ConfigError(f"--root {folders[0]} names no column, unlike the others. Write --root COLUMN=FOLDER.")
+    if len(set(folders)) > 1:
+        warn(f"Only the last --root, {folders[-1]}, is used. For a folder for each column, write --root COLUMN=FOLDER.")
+    if folders:
+        return folders[-1]
+    return by_column or None
 
 
 def add_pictures(parser: ArgumentParser) -> None:

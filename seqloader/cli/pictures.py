@@ -11,7 +11,7 @@ from typing import Any
 import seqloader as sl
 
 from . import options
-from .options import add_command, positive
+from .options import add_command, positive, say
 
 
 def add_commands(commands: Any) -> None:
@@ -44,7 +44,7 @@ def show(arguments: Namespace) -> None:
     df = options.open_manifest(arguments)
     fields, size = options.fields_of(arguments, df), options.size_of(arguments)
     save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
-    print(f"Wrote {arguments.output}.")
+    say(f"Wrote {arguments.output}.")
 
 
 def bench(arguments: Namespace) -> None:
@@ -59,7 +59,7 @@ def bench(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(dataclasses.asdict(timing), indent=1))
     else:
-        print(timing)
+        say(timing)
 
 
 def demo(arguments: Namespace) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import seqloader as sl
 
 from . import options
-from .options import add_command
+from .options import add_command, say
 
 
 def add_commands(commands: Any) -> None:
@@ -30,7 +30,6 @@ def add_commands(commands: Any) -> None:
 def pack(arguments: Namespace) -> None:
     """Pack a manifest into TFRecord shards."""
     from .. import storage
-    from ..errors import without_credentials
     from ..tfrecord.metadata import read_metadata
 
     df = options.open_manifest(arguments)
@@ -49,8 +48,9 @@ def pack(arguments: Namespace) -> None:
     assert metadata
     megabytes = sum(shard.size for shard in metadata.shards) / 1e6
     codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
-    destination = without_credentials(arguments.output)
-    print(f"Wrote {destination}: {len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB; {codecs}.")
+    say(
+        f"Wrote {arguments.output}: {len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB; {codecs}."
+    )
 
 
 def inspect(arguments: Namespace) -> None:
@@ -77,4 +77,4 @@ def inspect(arguments: Namespace) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     for key, picture in summary["pictures"].items():
         settings = picture["settings"]
-        print(f"{key} is stored as {settings['color_mode']}, size {settings['size']}, resize {settings['resize']}")
+        say(f"{key} is stored as {settings['color_mode']}, size {settings['size']}, resize {settings['resize']}")

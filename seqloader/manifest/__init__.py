@@ -3,7 +3,15 @@
 from .build import build_manifest
 from .columns import class_names, column_like, numbers_then_text, require_columns, require_rows
 from .formats import load_manifest, save_manifest
-from .groups import Columns, column_list, group_codes, part_columns, with_index_columns
+from .groups import (
+    Columns,
+    column_list,
+    group_codes,
+    part_columns,
+    warn_of_repeated_names,
+    with_index_columns,
+    with_layout_columns,
+)
 from .locate import Lookup
 from .names import has_image_suffix, natural_key
 from .paths import path_cells, path_columns
@@ -28,5 +36,7 @@ __all__ = [
     "require_rows",
     "save_manifest",
     "split_manifest",
+    "warn_of_repeated_names",
     "with_index_columns",
+    "with_layout_columns",
 ]

@@ -7,10 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, listed
-from .columns import column_like
+from ..errors import ConfigError, ManifestError, listed, warn
+from .build import DEFAULT_PATTERNS, Pattern
+from .columns import column_like, text_column
+from .names import SLASH, composed, without_suffix
+from .paths import as_text, mostly, path_columns, sampled_text
 
 Columns = str | Sequence[str] | None
+
+_LAYOUT = [Pattern(column, text) for column, text in DEFAULT_PATTERNS.items()]
+_LAYOUT_DEPTH = 4  # class, side, angle and file name
 
 
 def column_list(columns: Columns) -> list[str]:
@@ -29,6 +35,53 @@ def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
     if not levels:
         return df
     return df.reset_index(levels)
+
+
+def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """`df` with its index as columns and, if it has no `Name`, with what paths in the default layout say.
+
+    Those of `Class`, `Angle` and `Name` that it lacks are added. A row outside the layout is named by its path.
+    """
+    df = with_index_columns(df)
+    if column_like(df, "Name") is not None:
+        return df
+    columns = [name for name in df.columns if mostly([bool(_layout_key(cell)) for cell in sampled_text(df[name])])]
+    if not columns:
+        return df
+    keys = []
+    for cells in zip(*(map(as_text, df[column].tolist()) for column in columns), strict=True):
+        keys.append(next(filter(None, map(_layout_key, cells)), ("", "", max(cells))))
+    read = dict(zip(_LAYOUT[0].placeholders, zip(*keys, strict=True), strict=True))
+    return df.assign(**{name: text_column(read[name]).array for name in read if column_like(df, name) is None})
+
+
+def _layout_key(path: str) -> tuple[str, ...] | None:
+    """The class, angle and name in a path, or None if it is not in the default layout."""
+    tail = composed("/".join(SLASH.split(path)[-_LAYOUT_DEPTH:]))
+    return next(filter(None, (pattern.match(tail) for pattern in _LAYOUT)), None)
+
+
+def warn_of_repeated_names(df: pd.DataFrame, sides: np.ndarray | None = None) -> None:
+    """For rows that have no parts: warn if one file name is in two folders, since those may be views of a part.
+
+    Args:
+        df: the manifest.
+        sides: the split of each row. With it, only a name that is in two splits counts.
+    """
+    columns = path_columns(df)
+    if not columns:
+        return
+    firsts: dict[str, tuple[int, str]] = {}
+    for row, path in enumerate(map(as_text, df[columns[0]].tolist())):
+        *folders, name = SLASH.split(path)
+        first_row, first_path = firsts.setdefault(without_suffix(name), (row, path))
+        if SLASH.split(first_path)[:-1] != folders and (sides is None or sides[row] != sides[first_row]):
+            warn(
+                f"File names repeat across folders, as in {first_path} and {path}, but each row counts as a part of "
+                "its own. If these are views of one part, add a column that names the part and pass it as group=. "
+                "If not, pass group=None."
+            )
+            return
 
 
 def part_columns(df: pd.DataFrame) -> list[str]:

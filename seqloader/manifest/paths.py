@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from .names import SLASH, has_image_suffix, without_suffix
 _SAMPLED_ROWS = 16
 _MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
 _ROWS_AT_ONCE = 4096
+_RUN_LENGTHS = re.compile(r"\[?\s*[0-9]+(?:[\s,]+[0-9]+)+\s*\]?")
+_LONGEST_NAME = 255  # that a file system takes
 
 
 class _PathView(Sequence[str]):
@@ -63,6 +66,7 @@ def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
     """
     require_columns(df, [column])
     cells = df[column]
+    refuse_encoded_text(cells, column)
     if isinstance(cells.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(cells.dtype):
         stored = pa.chunked_array(cells.array.__arrow_array__())
         if stored.num_chunks > _MAX_CHUNKS:
@@ -75,6 +79,22 @@ def path_cells(df: pd.DataFrame, column: str) -> Sequence[str]:
     if not surely_paths:
         _require_paths(df, column)
     return _PathView(stored, os.getcwd())
+
+
+def refuse_encoded_text(cells: pd.Series, column: str) -> None:
+    """Raise if a column's text is the data itself, such as run-length masks, and no path to it."""
+    sample = [text for text in sampled_text(cells) if not has_image_suffix(text) and not storage.is_url(text)]
+    for text in sample:
+        if _RUN_LENGTHS.fullmatch(text.strip()) and not os.path.exists(text):
+            found = "lists of numbers, such as run lengths"
+        elif not SLASH.search(text) and len(text) > _LONGEST_NAME:
+            found = "text that is too long for a file name"
+        else:
+            continue
+        raise ManifestError(
+            f"Column {column!r} holds {found} ({text[:24]!r}), where paths were expected. Give its Image or Mask a "
+            "read= function that turns a cell into an array."
+        )
 
 
 def _require_paths(df: pd.DataFrame, column: str) -> None:

@@ -10,7 +10,15 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, listed, require_count, warn
 from .columns import column_like, require_columns, require_rows
-from .groups import Columns, column_list, group_codes, part_columns, with_index_columns
+from .groups import (
+    Columns,
+    column_list,
+    group_codes,
+    part_columns,
+    warn_of_repeated_names,
+    with_index_columns,
+    with_layout_columns,
+)
 
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
 _ROW_TOLERANCE = 0.01  # of a split's rows
@@ -33,7 +41,8 @@ def split_manifest(
         df: the manifest.
         fractions: each split's share of the rows, such as `(0.8, 0.2)`. They add up to 1.
         group: the columns that name a part. Rows that agree in them stay together. By default they are `Class`
-            and `Name`. With `None`, or without a `Name` column, each row is its own part.
+            and `Name`. Without a `Name` column, both are read from paths in the default layout. With `None`,
+            or in other layouts, each row is its own part.
         stratify: the columns whose classes are spread in proportion, with a warning for a class that misses a
             split. By default it is `Class`, and `None` turns this off.
         seed: the same seed gives the same splits.
@@ -41,11 +50,15 @@ def split_manifest(
     require_rows(df)
     shares = _shares(fractions)
     seed = require_count("seed", seed, least=0)
-    table = with_index_columns(df)
+    table = with_layout_columns(df)
+    if stratify is ... and group is ...:
+        stratify = column_like(table, "Class")
+    elif stratify is ...:  # One who chooses the groups gets no classes that the manifest does not show.
+        stratify = column_like(with_index_columns(df), "Class")
     if group is ...:
         group = part_columns(table)
-    if stratify is ...:
-        stratify = column_like(table, "Class")
+        if not group:
+            warn_of_repeated_names(table)
     group_by, stratify_by = column_list(group), column_list(stratify)
     require_columns(table, [*group_by, *stratify_by])
 

@@ -10,7 +10,13 @@ from .patterns import DEFAULT_PATTERNS, parse_patterns
 
 _MAX_FILES = 200_000
 _DEFAULT_DEPTH = 4  # class, side, angle and file name
-_INPUT_WORDS = re.compile(r"|(model|image|img|jpegimage|input|render|photo|rgb)s?", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_INPUT_WORD = re.compile(r"(model|image|img|jpegimage|input|render|photo|picture|frame|rgb)s?")
+_TARGET_WORD = re.compile(
+    r"(wireframe|wire|edge|mask|label|annotation|gt|truth|groundtruth|seg|segmentation|trimap|matte|depth|target)s?"
+)
+_SPLIT_WORD = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?|dev|eval")
+_NEGATIONS = {"no", "non", "not", "with", "without"}  # `with_mask` is a class
 _LAST_WORD = re.compile(r"(.+)([-_. ][^\W\d_]+)")
 _FIRST_WORD = re.compile(r"([^\W\d_]+[-_. ])(.+)")
 _FOLDER_NAMES = ("{Class}", "{Angle}")
@@ -30,6 +36,9 @@ def suggestion(images: list[str]) -> str:
         return "The default patterns fit these files: leave patterns out."
     if patterns:
         return f"These files fit patterns={patterns}."
+    names = [stem[-1] for stem in stems]
+    if len(set(names)) < len(names) or any(_is_target(step) for step in {step for stem in stems for step in stem}):
+        return ""  # Some files may be partners, in a way that their names do not settle.
     return f"If each file is a whole sample, pass patterns={ {'Image': _pattern(stems, {})} }."
 
 
@@ -49,10 +58,9 @@ def _two_folders(stems: list[list[str]]) -> dict[str, str] | None:
     """Partners whose paths differ in one folder, as in `images/a.jpg` and `masks/a.png`."""
     guesses = []
     for level in range(len(stems[0]) - 1):
-        folders = Counter(stem[level] for stem in stems)
-        if len(folders) < 2:
+        sides = _input_and_target({stem[level] for stem in stems})
+        if not sides:
             continue
-        sides = _input_first([name for name, _ in folders.most_common(2)])
         first, second = (
             [[*stem[:level], *stem[level + 1 :]] for stem in stems if stem[level] == side] for side in sides
         )
@@ -70,7 +78,7 @@ def _two_folders(stems: list[list[str]]) -> dict[str, str] | None:
                 columns = ("Image", "Mask")
                 if "wire" in sides[1].lower():
                     columns = ("Model", "Wireframe")
-                score = (_is_input(sides[0]), paired, -rank, -level)
+                score = (paired, -rank, -level)
                 guesses.append((score, dict(zip(columns, texts, strict=True))))
     if not guesses:
         return None
@@ -98,21 +106,42 @@ def _two_file_names(stems: list[list[str]]) -> dict[str, str] | None:
             keys_by_template.setdefault("{Name}" + found[2], set()).add((*folders, found[1]))
         if found := _FIRST_WORD.fullmatch(name):
             keys_by_template.setdefault(found[1] + "{Name}", set()).add((*folders, found[2]))
-    templates = sorted(keys_by_template, key=lambda template: -len(keys_by_template[template]))[:5]
-    for position, first in enumerate(templates):
-        for second in templates[position + 1 :]:
-            if 4 * len(keys_by_template[first] & keys_by_template[second]) >= len(stems):
-                texts = [_pattern(stems, {len(stems[0]) - 1: template}) for template in _input_first([first, second])]
-                return dict(zip(("Image", "Mask"), texts, strict=True))
-    return None
+    common = {template for template, keys in keys_by_template.items() if 4 * len(keys) >= len(stems)}
+    # Every file fits the bare template, so it is the input only where no other is.
+    sides = _input_and_target(common - {"{Name}"}) or _input_and_target(common)
+    if not sides or 4 * len(keys_by_template[sides[0]] & keys_by_template[sides[1]]) < len(stems):
+        return None
+    texts = [_pattern(stems, {len(stems[0]) - 1: template}) for template in sides]
+    return dict(zip(("Image", "Mask"), texts, strict=True))
 
 
-def _is_input(side: str) -> bool:
-    return _INPUT_WORDS.fullmatch(side.replace("{Name}", "").strip("-_. ")) is not None
+def _input_and_target(names: set[str]) -> tuple[str, str] | None:
+    """The two sides of a pair, if the names say which is which. Equal numbering alone proves nothing."""
+    inputs = [name for name in names if _is_input(name)]
+    targets = [name for name in names if _is_target(name)]
+    if len(inputs) != 1 or len(targets) != 1:
+        return None
+    input_split, target_split = (list(filter(_SPLIT_WORD.fullmatch, _words(name))) for name in (*inputs, *targets))
+    if target_split and input_split != target_split:
+        return None
+    return inputs[0], targets[0]
 
 
-def _input_first(sides: list[str]) -> list[str]:
-    return sorted(sides, key=lambda side: not _is_input(side))
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name.replace("{Name}", ""))]
+
+
+def _is_split(name: str) -> bool:
+    return any(map(_SPLIT_WORD.fullmatch, _words(name)))
+
+
+def _is_target(name: str) -> bool:
+    words = _words(name)
+    return any(map(_TARGET_WORD.fullmatch, words)) and _NEGATIONS.isdisjoint(words)
+
+
+def _is_input(name: str) -> bool:
+    return name == "{Name}" or (any(map(_INPUT_WORD.fullmatch, _words(name))) and not _is_target(name))
 
 
 def _pattern(stems: list[list[str]], decided: dict[int, str]) -> str:
@@ -124,6 +153,8 @@ def _pattern(stems: list[list[str]], decided: dict[int, str]) -> str:
             pieces.append(decided[level])
         elif len({stem[level] for stem in stems}) == 1:
             pieces.append(stems[0][level])
+        elif "{Split}" not in pieces and all(map(_is_split, {stem[level] for stem in stems})):
+            pieces.append("{Split}")
         elif unused:
             pieces.append(unused.pop(0))
         else:

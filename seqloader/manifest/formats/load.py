@@ -9,10 +9,10 @@ import pandas as pd
 from ... import storage
 from ...errors import ManifestError, listed, warn
 from ..columns import index_as_columns, require_rows, text_column
-from ..locate import Locator, guess_path_columns, numbers_as_text
+from ..locate import ROOT_REMEDY, Root, Roots, guess_path_columns, is_relative, numbers_as_text
 from ..paths import path_texts
 from .compression import decompressed
-from .csv import find_encoding, read_csv
+from .csv import find_encoding, read_csv, refuse_plain_list
 from .errors import FormatError
 from .limits import MAX_BYTES
 from .parquet import read_parquet
@@ -25,7 +25,7 @@ _PICKLE_NAME = re.compile(r"\.(pkl|pickle)(\.\w+)*$", re.IGNORECASE)
 def load_manifest(
     path: storage.PathLike,
     *,
-    root: storage.PathLike | None = None,
+    root: Root = None,
     encoding: str | None = None,
     trust: bool = False,
 ) -> pd.DataFrame:
@@ -33,23 +33,18 @@ def load_manifest(
 
     Args:
         path: the file or URL. Its format is recognised by its content.
-        root: the folder that holds the images, if they have moved. Without it, files that are not where their
-            cells say are looked for around the manifest.
+        root: the folder that holds the images, or a dict with a folder for each column. Without one, files that are
+            not where their cells say are looked for around the manifest.
         encoding: the encoding of a CSV file, where it cannot be told from the file and the images on disk.
         trust: whether a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
     """
     source = storage.absolute(path)
-    if root is not None:
-        root = storage.absolute(root)
-        storage.refuse_credentials(root)
-        if not storage.is_folder(root):
-            raise ManifestError(f"root={root!r} is not a folder. Pass the folder that holds the images.")
-    locator = Locator(storage.dirname(source), root)
+    roots = Roots(storage.dirname(source), root)
     try:
-        df, recorded = _read(source, encoding, trust, locator)
+        df, recorded = _read(source, encoding, trust, roots)
         df = index_as_columns(df)
         require_rows(df)
-        _make_paths_absolute(df, recorded, locator, source)
+        _make_paths_absolute(df, recorded, roots, source)
     except FileNotFoundError:
         raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
     except storage.TooLargeError as error:
@@ -63,28 +58,33 @@ def load_manifest(
     return df
 
 
-def _read(source: str, encoding: str | None, trust: bool, locator: Locator) -> tuple[pd.DataFrame, list[str] | None]:
+def _read(source: str, encoding: str | None, trust: bool, roots: Roots) -> tuple[pd.DataFrame, list[str] | None]:
     data = decompressed(storage.read_bytes(source, MAX_BYTES))
     if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return read_parquet(data)
     if _PICKLE_START.match(data) or _PICKLE_NAME.search(source):
         return read_pickle(data, trust)
-    return read_csv(data, find_encoding(data, encoding, locator.count_files)), None
+    df = read_csv(data, find_encoding(data, encoding, roots.count_files))
+    refuse_plain_list(df, roots.count_files)
+    return df, None
 
 
-def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, source: str) -> None:
-    columns = guess_path_columns(df, recorded, locator)
+def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, roots: Roots, source: str) -> None:
+    named = roots.named_in(df)
+    guessed = guess_path_columns(df, recorded, roots.default, list(named))
     not_found = []
-    first_cells: dict[str, str] = {}
-    for column in columns:
+    first_users: dict[str, tuple[str, str]] = {}  # the column and cell that first led to a path
+    for column in [*named, *guessed]:
         cells = path_texts(numbers_as_text(df[column]).tolist(), column)
-        paths, example = locator.locate(cells)
+        paths, example = named.get(column, roots.default).locate(cells)
         first = next((row for row, cell in enumerate(cells) if cell), 0)
-        if first_cells.setdefault(paths[first], cells[first]) != cells[first]:
-            raise ManifestError(
-                f"{first_cells[paths[first]]} and {cells[first]} both lead to {paths[first]}. "
-                "Pass the folder that holds both as root=."
-            )
+        cell, path = cells[first], paths[first]
+        other_column, other_cell = first_users.setdefault(path, (column, cell))
+        if other_column != column and column not in named:
+            if other_cell != cell:
+                raise ManifestError(f"The files {other_cell} and {cell} both lead to {path}. {ROOT_REMEDY}")
+            if recorded is None and not example and is_relative(cell):
+                roots.question_shared_file((other_column, column), cell, path)
         if paths[first] != cells[first]:  # the manifest's own URL may have brought a login along
             storage.refuse_credentials(paths[first])
         if example:
@@ -99,5 +99,5 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, locator: 
     if not_found:
         warn(
             f"{source}: the files of {listed(column for column, _ in not_found)} were not found, such as "
-            f"{not_found[0][1]}. Pass the folder that holds them as root=."
+            f"{not_found[0][1]}. {ROOT_REMEDY}"
         )

@@ -27,7 +27,7 @@ def read_parquet(data: bytes) -> tuple[pd.DataFrame, list[str] | None]:
         return _to_pandas(_read_within_limits(file)), path_columns
     except MemoryError:
         raise
-    except (*_CONVERSION_ERRORS, OSError, KeyError) as error:
+    except (*_CONVERSION_ERRORS, OSError, LookupError, AttributeError) as error:
         raise FormatError(f"is a cut-off or damaged Parquet file ({error}). Copy or save it again.") from None
 
 
@@ -42,7 +42,9 @@ def _read_within_limits(file: pq.ParquetFile) -> pa.Table:
         size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
         if size > MAX_BYTES:
             raise past_limit("bytes after decompression", MAX_BYTES)
-    return file.read(use_threads=False)
+    table = file.read(use_threads=False)
+    table.validate(full=True)  # Reading does not check that text is UTF-8.
+    return table
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

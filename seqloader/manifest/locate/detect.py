@@ -14,18 +14,20 @@ _NEVER_PATHS = {"class", "angle", "label"}
 _SAMPLED_NUMBERS = 1000
 
 
-def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator) -> list[str]:
+def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, named: list[str]) -> list[str]:
+    """The path columns besides those that the user has `named`."""
     samples = {
         name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_SAMPLED_NUMBERS)))
         for name in df.columns
+        if name not in named
     }
     images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
-    if recorded := [name for name in df.columns if name in (recorded or [])]:
+    if recorded := [name for name in samples if name in (recorded or [])]:
         # pandas carries the record along when a user adds or renames a column and saves again.
         return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
     # Beside real paths, a column of bare file names may be only a description.
     columns = [name for name in images if _says_path(name) or any(map(SLASH.search, samples[name]))]
-    certain = list(columns)
+    certain = [*named, *columns]
     for name in images:
         if name in certain or _repeats_file_names(df, name, certain):
             continue
@@ -33,7 +35,9 @@ def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Lo
             columns.append(name)
     for name, cells in samples.items():
         # Without an image suffix, only the files themselves can show that a column holds paths.
-        if name not in images and cells and _may_hold_paths(df, name, cells, columns) and locator.finds_most(cells):
+        if name in images or not cells:
+            continue
+        if _may_hold_paths(df, name, cells, [*named, *columns]) and locator.finds_most(cells):
             columns.append(name)
     return columns
 

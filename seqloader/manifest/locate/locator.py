@@ -20,6 +20,8 @@ from ...errors import ManifestError, StorageError, listed, warn
 from ..names import has_image_suffix
 from .lookup import Lookup
 
+ROOT_REMEDY = "Pass their folder as root=, or a folder for each column as root={column: folder}."
+
 _PARENTS_SEARCHED = 3
 _SUBFOLDERS_SEARCHED = 100
 _LOCAL_SAMPLES = 16
@@ -56,7 +58,7 @@ class Locator:
         self._parents: list[str] = []
         if not root:
             self._parents = _parents(folder)
-        self._subfolders = _subfolders(self._base_folder)
+        self._subfolders = subfolders(self._base_folder)
 
     def count_files(self, cells: list[str]) -> int:
         """How many of a sample of cells lead to a file."""
@@ -116,8 +118,8 @@ class Locator:
                 winners = [rule for rule, hits in scores.items() if hits > best_hits and hits == max(scores.values())]
                 if len(winners) > 1:
                     raise ManifestError(
-                        f"{sample[0]} could be under any of {listed(rule.folder for rule in winners)}. "
-                        "Pass the right one as root=."
+                        f"Files such as {sample[0]} could be under any of {listed(rule.folder for rule in winners)}. "
+                        f"{ROOT_REMEDY}"
                     )
                 if winners:
                     best, best_hits = winners[0], scores[winners[0]]
@@ -159,6 +161,10 @@ class Locator:
         return [path if path.isascii() and has_image_suffix(path) else settle(path) for path in paths]
 
 
+def is_relative(cell: str) -> bool:
+    return bool(cell) and not cell.startswith("~/") and not _anchor(cell.replace("\\", "/"))
+
+
 def _anchor(cell: str) -> str:
     """What an absolute cell starts with: `/`, a drive or a scheme. It is empty for a relative one."""
     if cell[0] == "/":
@@ -193,7 +199,7 @@ def _parents(folder: str) -> list[str]:
     return parents
 
 
-def _subfolders(folder: str) -> list[str]:
+def subfolders(folder: str) -> list[str]:
     with suppress(OSError), os.scandir(folder) as entries:
         visible = (entry.path for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
         return sorted(islice(visible, _SUBFOLDERS_SEARCHED))

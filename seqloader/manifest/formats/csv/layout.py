@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ....errors import listed
 from ...build import DEFAULT_PATTERNS, Pattern
 from ...names import PATH_WORDS, composed, has_image_suffix
+from ...paths import mostly
 from ..errors import FormatError
 from .cells import unescape_formula
 
@@ -21,7 +22,7 @@ SPACES = " \t\r\n\xa0\u200b\u3000\ufeff\x1a"
 
 _HEAD_RECORDS = 200
 _STANDARD_NAMES = {name.lower(): name for name in ("Model", "Wireframe", "Class", "Angle", "Name", "Label")}
-_HEADER_WORDS = {*_STANDARD_NAMES, *PATH_WORDS, "id"}
+HEADER_WORDS = {*_STANDARD_NAMES, *PATH_WORDS, "id"}
 _QUOTED_SPAN = re.compile(r'(?:"[^"]*")+')
 
 
@@ -47,6 +48,8 @@ def find_layout(head: str) -> Layout:
     records = by_delimiter[delimiter]
     if not records:
         raise FormatError("is empty, or its first line is not CSV. Expected a header and at least one row.")
+    if mostly([_has_space_after_path(record) for record in records]):
+        raise separated_by_spaces(records[-1].cells[0])
     position = _header_position(records)
     if position is None:
         rows = [record for record in records if _count_images(record)]
@@ -64,6 +67,23 @@ def find_layout(head: str) -> Layout:
     if not unquoted and all(header_quotes):
         quoted_columns = set()
     return Layout(delimiter, header, lines_above, quoted_columns)
+
+
+def no_header(first_row: list[str]) -> FormatError:
+    return FormatError(f"has no header: its first row is {listed(first_row)}. Add a first line that names the columns.")
+
+
+def separated_by_spaces(line: str) -> FormatError:
+    return FormatError(
+        f"seems to have spaces between its columns, as in {line[:100]!r}. Put commas between them, under a header "
+        "that names each column."
+    )
+
+
+def _has_space_after_path(record: Record) -> bool:
+    if _width(record) > 1 or record.raw.startswith('"'):
+        return False
+    return any(map(has_image_suffix, record.cells[0].split()[:-1]))
 
 
 def _records(head: str, delimiter: str) -> list[Record]:
@@ -91,7 +111,7 @@ def _count_images(record: Record) -> int:
 
 
 def _count_header_words(record: Record) -> int:
-    return sum(cell.lower() in _HEADER_WORDS for cell in record.cells)
+    return sum(cell.lower() in HEADER_WORDS for cell in record.cells)
 
 
 def _delimiter_score(records: list[Record]) -> tuple[int, float, int]:
@@ -155,9 +175,7 @@ def _default_header(rows: list[Record]) -> list[str]:
     agreed = sorted(set.intersection(*meanings))
     header = [name for _, name in agreed]
     if [column for column, _ in agreed] != list(range(_width(rows[0]))) or len(set(header)) < len(header):
-        raise FormatError(
-            f"has no header: its first row is {listed(rows[0].cells)}. Add a first line that names the columns."
-        )
+        raise no_header(rows[0].cells)
     return header
 
 

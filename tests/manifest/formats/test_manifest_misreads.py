@@ -1,0 +1,110 @@
+"""Files that look like manifests of one kind, and are another."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import seqloader as sl
+from seqloader.cli import main
+
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def touch(*paths):
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+
+def load(text, **options):
+    Path("list.txt").write_text(text)
+    return sl.load_manifest("list.txt", **options)
+
+
+@pytest.mark.parametrize(
+    "text", ["2007_01\n2007_02\n", "17\n18\n", "cat\ndog\n", "0af3\nb77c\n", "img_1,3\nimg_2,4\n", "a/x\nb/y\n"]
+)
+def test_a_list_of_ids_does_not_lose_its_first_row(text):
+    touch("cat.jpg", "dog.jpg")
+    with pytest.raises(sl.ManifestError, match="no header"):
+        load(text)
+
+
+@pytest.mark.parametrize("header", ["id", "photos", "0", "view1", "file name"])
+def test_a_list_of_ids_under_a_header_loads(header):
+    touch("a 1.jpg", "b 2.jpg")
+    assert [Path(path).name for path in load(f"{header}\na 1\nb 2\n")[header]] == ["a 1.jpg", "b 2.jpg"]
+
+
+@pytest.mark.parametrize(
+    "text", ["image mask\na.jpg a.png\n", "a.jpg  a.png\nb.jpg  b.png\n", "a.jpg 3\n", "label image\n3 a.jpg\n"]
+)
+def test_spaces_between_columns_are_named(text):
+    with pytest.raises(sl.ManifestError, match="spaces between its columns"):
+        load(text)
+
+
+@pytest.mark.parametrize("suffix", [".png", ""])
+@pytest.mark.parametrize("root", [None, ".", "images", "masks", {"image": "images"}])
+def test_bare_names_in_two_folders_need_a_folder_each(root, suffix):
+    touch("images/1.png", "masks/1.png")
+    text = f"image,mask\n1{suffix},1{suffix}\n"
+    with pytest.raises(sl.ManifestError, match=r"root=\{"):
+        load(text, root=root)
+    df = load(text, root={"image": "images", "mask": Path("masks")})
+    assert df.values.tolist() == [[str(Path(folder, "1.png").absolute()) for folder in ("images", "masks")]]
+
+
+def test_two_columns_may_share_their_files():
+    touch("images/1.png")
+    with pytest.warns(sl.SeqloaderWarning, match="same pictures"):
+        guessed = load("a,b\n1.png,1.png\n", root="images")
+    assert guessed.equals(sl.load_manifest("list.txt", root={"a": "images", "b": "images"}))
+
+
+def test_a_root_for_an_unknown_column_is_refused():
+    with pytest.raises(sl.ManifestError, match="no column 'msk'"):
+        load("image,mask\n1.png,1.png\n", root={"msk": "."})
+
+
+@pytest.mark.parametrize(
+    ("roots", "folders"),
+    [(["image=images", "mask=set=1"], ["images", "set=1"]), (["set=1"], ["set=1", "set=1"])],
+)
+def test_the_command_takes_a_root_for_each_column(roots, folders):
+    touch("images/1.jpg", "images/2.jpg", *(f"set=1/{name}" for name in ("1.jpg", "2.jpg", "1.png", "2.png")))
+    Path("m.csv").write_text("image,mask\n1.jpg,1.png\n2.jpg,2.png\n")
+    assert main(["split", "m.csv", *(f"--root={root}" for root in roots)]) == 0
+    assert [Path(path).parent.name for path in pd.read_csv("m_val.csv").iloc[0]] == folders
+
+
+@pytest.mark.parametrize("cell", ["5 3 20 4", "1000 3 " * 200, "[1, 2, 3]", "Zm9v" * 100])
+def test_masks_written_into_cells_are_not_taken_for_paths(cell):
+    df = pd.DataFrame({"Runs": [None, cell]})
+    with pytest.raises(sl.ManifestError, match=r"'Runs' holds.*read=") as caught:
+        sl.DataSequence(df, 1, inputs=sl.Mask("Runs"), targets=None)
+    assert len(str(caught.value)) < 300
+
+
+def test_parquet_text_that_is_not_utf8_is_damage():
+    pd.DataFrame({"Image": ["a.png", "b.png"]}).to_parquet("m.parquet", compression=None, write_statistics=False)
+    Path("m.parquet").write_bytes(Path("m.parquet").read_bytes().replace(b"b.png", b"\xfe.png"))
+    with pytest.raises(sl.ManifestError, match="damaged Parquet"):
+        sl.load_manifest("m.parquet")
+
+
+@pytest.mark.parametrize("code", ["\x1b[2J", "\x9b2J", "\x07", "\u202e"])
+@pytest.mark.filterwarnings("always::seqloader.SeqloaderWarning")
+def test_terminal_codes_in_names_are_spelled_out(code, capsys):
+    touch(f"{code}a.png")
+    sl.save_manifest(pd.DataFrame({"Image": [f"{code}a.png", f"{code}gone.png"], "Class": code}), "m.pkl")
+    for line in ("check m.pkl", "stats m.pkl", "pack m.pkl -o shards", f"split m.pkl -o {code}1.pkl 2.pkl"):
+        main(line.split())
+        printed = "".join(capsys.readouterr())
+        assert code[0] not in printed and ascii(code)[1:-1] in printed
