@@ -48,9 +48,8 @@ def pack(arguments: Namespace) -> None:
     assert metadata
     megabytes = sum(shard.size for shard in metadata.shards) / 1e6
     codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
-    say(
-        f"Wrote {arguments.output}: {len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB; {codecs}."
-    )
+    counts = f"{len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB"
+    say(f"Wrote {arguments.output}: {counts}; {codecs}.")
 
 
 def inspect(arguments: Namespace) -> None:

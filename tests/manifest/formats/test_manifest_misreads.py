@@ -1,5 +1,6 @@
 """Files that look like manifests of one kind, and are another."""
 
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -100,8 +101,8 @@ def test_parquet_text_that_is_not_utf8_is_damage():
 
 
 @pytest.mark.parametrize("code", ["\x1b[2J", "\x9b2J", "\x07", "\u202e"])
-@pytest.mark.filterwarnings("always::seqloader.SeqloaderWarning")
 def test_terminal_codes_in_names_are_spelled_out(code, capsys):
+    warnings.simplefilter("always", sl.SeqloaderWarning)
     touch(f"{code}a.png")
     sl.save_manifest(pd.DataFrame({"Image": [f"{code}a.png", f"{code}gone.png"], "Class": code}), "m.pkl")
     for line in ("check m.pkl", "stats m.pkl", "pack m.pkl -o shards", f"split m.pkl -o {code}1.pkl 2.pkl"):
