@@ -11,7 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-from . import storage
 from .concurrency import usable_cores
 from .fields import Layout, Picture
 from .images.kernels import png_decoder
@@ -21,7 +20,7 @@ from .loader.fill import Batch
 from .loader.pipeline import Pipeline
 from .loader.plan import BatchPlan
 from .packing import write_shards
-from .sources import FileSource, Source, cached, open_records
+from .sources import ManifestSource, Source, cached, open_records
 from .transforms import Transform
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
@@ -61,12 +60,12 @@ def time_loading(
 ) -> Timing:
     df = df.sample(most_rows, random_state=0) if len(df) > most_rows else df
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
-    files = FileSource(df, fields, size, "stretch")
+    files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
     decoder = png_decoder()
     stages = _time_stages(Pipeline(files, layout, transforms))  # First, while the files may still be cold.
     with tempfile.TemporaryDirectory() as folder:
-        shards = write_shards(df[list(files.paths)], folder, size=size, fields=tuple(fields))
+        shards = write_shards(df[list(files.cells())], folder, size=size, fields=tuple(fields))
         sources: dict[str, Source] = {
             "files": files,
             'cache="memory"': cached(files, "memory", None),
@@ -97,10 +96,12 @@ def _time_stages(pipeline: Pipeline) -> dict[str, float]:
     return {stage: seconds / rows * 1e6 for stage, seconds in stopwatch.seconds.items()}
 
 
-def _file_bytes_per_row(source: FileSource) -> float:
-    rows = range(min(len(source.df), _STAGED_ROWS))
-    files = {(row, source.path(field, row)) for row in rows for field in source.fields}
-    return sum(storage.info(path).size for _, path in files) / len(rows)
+def _file_bytes_per_row(source: ManifestSource) -> float:
+    rows, total = min(len(source.df), _STAGED_ROWS), 0
+    for row in range(rows):
+        by_file = {id(value.data): value.nbytes for (value,) in source.fetch([row])}
+        total += sum(by_file.values())
+    return total / rows
 
 
 def _rate(loader: Loader) -> float:

@@ -15,7 +15,7 @@ from painted import numbers
 import seqloader as sl
 import seqloader.demo
 from seqloader.cli import build_parser
-from seqloader.fields import Field, Picture
+from seqloader.fields import ColumnField, Field, Picture
 from seqloader.transforms import BuiltInTransform
 
 ROOT = Path(__file__).parents[1]
@@ -53,7 +53,7 @@ def signature(function):
 # The contracts between the package's own parts, which docs/contributing.md describes.
 INNER = {
     name
-    for contract in (Field, Picture, BuiltInTransform)
+    for contract in (Field, ColumnField, Picture, BuiltInTransform)
     for name, value in vars(contract).items()
     if inspect.isfunction(value)
 } | {"convert", "join_columns"}

@@ -4,7 +4,7 @@ from .base import ColumnField, Field, Spec, Table, WarpRule
 from .label import Label
 from .layout import Layout, Structure
 from .noise import Noise
-from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture, pictures_among
+from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture, fetched_among, pictures_among
 from .values import Values
 
 __all__ = [
@@ -23,5 +23,6 @@ __all__ = [
     "Table",
     "Values",
     "WarpRule",
+    "fetched_among",
     "pictures_among",
 ]

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError
+
+
+Read = Callable[[Any], Any]
 
 
 class Spec(NamedTuple):
@@ -93,7 +96,9 @@ class Field:
             value = getattr(self, name, default)
             if name == "name":
                 default = self._default_name()
-            if value != default:
+            if callable(value):
+                arguments.append(f"{name}={function_name(value)}")
+            elif value != default:
                 arguments.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
@@ -104,10 +109,13 @@ class Field:
 class ColumnField(Field):
     """A field that reads one manifest column or TFRecord key."""
 
-    def __init__(self, column: Any, name: str | None) -> None:
+    def __init__(self, column: Any, name: str | None, read: Read | None = None) -> None:
+        if read is not None and not callable(read):
+            raise ConfigError(f"read takes a function from a cell to an array, but got {read!r}.")
         if not isinstance(column, str | int) and not (self.kind == "values" and isinstance(column, list)):
             raise ConfigError(f"{type(self).__name__} takes the name of a column, but got {column!r}.")
         self.column: Any = column
+        self.read = read
         self.name = self._default_name() if name is None else name
 
     @property
@@ -116,8 +124,18 @@ class ColumnField(Field):
             return self.column
         return [self.column]
 
+    def accept_read(self, result: Any) -> Any:
+        """What `read` returned, as a source hands it on. Raises a `SampleError` if it cannot be the field's value."""
+        raise NotImplementedError
+
     def _default_name(self) -> str:
         return ",".join(str(column) for column in self.columns)
+
+
+def function_name(function: Any) -> str:
+    """A user's function or object by a name that is the same in every process."""
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def parse_shape(argument: str, shape: Any) -> tuple[int, ...]:

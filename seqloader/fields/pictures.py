@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,8 @@ from ..errors import ConfigError, SampleError, require_choice
 from ..images.color import background_pixel
 from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
 from ..images.settings import BANDS, COLOR_MODES, DEFAULT_BACKGROUND, MASK, PixelSettings, parse_background, parse_size
-from .base import ColumnField, Field, Spec, WarpRule, parse_shape
+from ..manifest import as_picture
+from .base import ColumnField, Field, Read, Spec, WarpRule, parse_shape
 
 _RAW_DTYPES = ("uint8", "uint16", "int32", "int64", "float32", "float64")
 
@@ -22,8 +24,8 @@ class Picture(ColumnField):
 
     dtype: str
 
-    def __init__(self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any) -> None:
-        super().__init__(column, name)
+    def __init__(self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any, read: Read | None) -> None:
+        super().__init__(column, name, read)
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif
         self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
@@ -32,6 +34,12 @@ class Picture(ColumnField):
     def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
         """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
         return replace(self._settings, size=self.size or parse_size(size), fit=fit)
+
+    def accept_read(self, result: Any) -> Any:
+        picture = as_picture(result, os.getcwd())
+        if picture is None or isinstance(picture, str):
+            raise SampleError(f"became {result!r:.60} in read=", "Return an array (height, width, channels).")
+        return picture
 
     def batch_spec(self, value: np.ndarray) -> Spec:
         return Spec(value.shape, np.dtype(self.dtype))
@@ -49,6 +57,12 @@ class Picture(ColumnField):
 
 def pictures_among(fields: Iterable[Field]) -> list[Picture]:
     return [field for field in fields if isinstance(field, Picture)]
+
+
+def fetched_among(fields: Iterable[Field]) -> list[ColumnField]:
+    """The fields whose values take work for each row: the pictures, and those with `read=`."""
+    keyed = [field for field in fields if isinstance(field, ColumnField)]
+    return [field for field in keyed if isinstance(field, Picture) or field.read is not None]
 
 
 def _retyped(before: np.dtype, after: np.dtype) -> SampleError:
@@ -73,6 +87,7 @@ class Image(Picture):
         exif: whether to apply the EXIF orientation.
         raw_shape, raw_dtype: the layout of bare pixels in TFRecords that do not state it.
         name: its key in a transform's sample; by default the column's name.
+        read: a function from any cell to an array or other picture, which is then treated like a file.
     """
 
     kind = "image"
@@ -92,6 +107,7 @@ class Image(Picture):
         raw_shape: tuple[int, ...] | None = None,
         raw_dtype: Any = None,
         name: str | None = None,
+        read: Read | None = None,
     ) -> None:
         require_choice("color_mode", color_mode, COLOR_MODES)
         self.color_mode, self.resize = color_mode, resize
@@ -104,7 +120,7 @@ class Image(Picture):
         settings = PixelSettings(
             color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
         )
-        super().__init__(column, name, settings, raw_shape, raw_dtype)
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         scale_into(out, values, self.value_range)
@@ -133,7 +149,7 @@ class Mask(Picture):
         threshold: values above it become 1 and the rest 0.
         ignore_id: the id of padding, and of the corners that a rotation uncovers.
         dtype: "int32", "int64", "uint8" or "float32".
-        size, part, exif, raw_shape, raw_dtype, name: as for `Image`.
+        size, part, exif, raw_shape, raw_dtype, name, read: as for `Image`.
     """
 
     kind = "mask"
@@ -152,6 +168,7 @@ class Mask(Picture):
         raw_shape: tuple[int, ...] | None = None,
         raw_dtype: Any = None,
         name: str | None = None,
+        read: Read | None = None,
     ) -> None:
         if not isinstance(ids, Mapping | None):
             raise ConfigError(f"ids must be a dict from stored values to ids, as in {{0: 0, 255: 1}}, but is {ids!r}.")
@@ -170,7 +187,7 @@ class Mask(Picture):
             threshold=self.threshold,
             ignore_id=self.ignore_id,
         )
-        super().__init__(column, name, settings, raw_shape, raw_dtype)
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         if out.dtype == np.uint8 and values.dtype != np.uint8 and (values.min() < 0 or values.max() > 255):

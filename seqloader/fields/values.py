@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, warn
+from ..errors import ConfigError, ManifestError, SampleError, warn
 from ..manifest import require_columns
-from .base import ColumnField, Table, parse_number_type, parse_shape
+from .base import ColumnField, Read, Table, parse_number_type, parse_shape
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Values(ColumnField):
         shape: reshapes each row's values.
         raw_dtype: the type of the numbers in a TFRecord feature of bare bytes.
         name: its key in a transform's sample; by default the column's name.
+        read: a function from any cell to a number or an array, called when its row is loaded.
     """
 
     kind = "values"
@@ -46,10 +47,13 @@ class Values(ColumnField):
         shape: int | tuple[int, ...] | None = None,
         raw_dtype: Any = None,
         name: str | None = None,
+        read: Read | None = None,
     ) -> None:
         if isinstance(column, tuple | pd.Index):
             column = list(column)
-        super().__init__(column, name)
+        super().__init__(column, name, read)
+        if read is not None and isinstance(column, list):
+            raise ConfigError("read= gets one cell, but Values got a list of columns. Join them into one column.")
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
         self.dtype = None if dtype is None else parse_number_type(dtype)
@@ -63,6 +67,16 @@ class Values(ColumnField):
         if dtype is None and earlier is not None:  # Keras would silently truncate floats that follow integers.
             dtype = earlier.values.dtype.name
         return ValuesTable(self.convert(values, dtype))
+
+    def accept_read(self, result: Any) -> np.ndarray:
+        try:
+            array = np.asarray(result)
+        except ValueError:  # Its rows differ in length.
+            array = np.array(None)
+        if array.dtype.kind not in "biuf":
+            raise SampleError(f"became {result!r:.60} in read=", "Return a number or an array of numbers.")
+        # A copy, because it may be a part of the user's own array, and a transform may change it in place.
+        return self.convert(array[None].astype(array.dtype.newbyteorder("=")), self.dtype)[0, ...]
 
     def join_columns(self, columns: list[np.ndarray]) -> np.ndarray:
         """The values of some rows, from those of each column."""

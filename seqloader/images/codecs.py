@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
-from .decode import decode
+from .cells import decode_cell
 from .decode.decoded import Decoded, damaged
-from .settings import PixelSettings
+from .settings import PixelSettings, Size
 
 ORIGINAL = "original"
 ARRAY = "array"
@@ -46,7 +46,14 @@ class Encoded:
     """One field of one row, as a source gives it."""
 
     encoding: Encoding
-    data: Any  # a buffer of some kind
+    data: Any  # a buffer; as ORIGINAL also a user's array or Pillow image
+    original_size: Size | None = None  # of pixels that were prepared earlier, where it was recorded
+
+    @property
+    def nbytes(self) -> int:
+        if isinstance(self.data, bytes):
+            return len(self.data)
+        return getattr(self.data, "nbytes", 0)
 
 
 class Codec(ABC):
@@ -55,11 +62,11 @@ class Codec(ABC):
         """The value's pixels. Raises `SampleError`."""
 
 
-class ImageFile(Codec):
-    """The bytes of a file in any format that `decode` reads."""
+class Original(Codec):
+    """A picture as the user gave it: the bytes of a file in any format, an array or a Pillow image."""
 
     def decode(self, value: Encoded) -> Decoded:
-        return decode(bytes(value.data))
+        return decode_cell(value.data)
 
 
 class Array(Codec):
@@ -143,7 +150,7 @@ def _with_parts(pictures: Sequence[Buffer], out: memoryview) -> list[tuple[Buffe
 
 
 PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw()}
-CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: ImageFile(), ARRAY: Array()}
+CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: Original(), ARRAY: Array()}
 
 
 def encode(pixels: np.ndarray, codec: str) -> Encoded:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
 
 from .. import storage
-from ..errors import SampleError, require_choice
-from .decode import decode, read_image_file
+from ..errors import ConfigError, SampleError, require_choice
+from ..manifest import as_picture
+from .cells import decode_cell, describe_cell
 from .prepare import prepare
 from .scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
 from .settings import COLOR_MODES, DEFAULT_BACKGROUND_NAME, PixelSettings, parse_background, parse_size
 
 
 def load_image(
-    path: storage.PathLike,
+    path: Any,
     color_mode: str = "rgb",
     *,
     size: tuple[int, int] | None = None,
@@ -30,7 +32,8 @@ def load_image(
     """Read one image as `(height, width, channels)`, exactly as an `Image` field with these settings does.
 
     Args:
-        path: A local path or a URL. The format is told by the content.
+        path: A path or a URL, whose format is told by the content; or encoded bytes, a dict with "bytes" or
+            "path", a Pillow image, or an array `(height, width)` or `(height, width, channels)`.
         color_mode: "rgb", "grayscale", "rgba", or "bands" for every channel as it is stored.
         size: `(height, width)` to resize to. None keeps the picture's own size.
         dtype: "float32", "uint8" or "uint16". Values are scaled by bit depth.
@@ -47,11 +50,15 @@ def load_image(
     settings = PixelSettings(color_mode, parse_size(size), fit, part, exif, resize, background)
     dtype = parse_dtype(dtype)
     value_range = parse_value_range(value_range, dtype)
-    location = storage.absolute(path)
+    if isinstance(path, str | os.PathLike):
+        path = storage.absolute(path)
+    cell = as_picture(path, os.getcwd())
+    if cell is None:
+        raise ConfigError(f"Expected a path, a URL or a picture, but got {path!r:.60}.")
     try:
-        pixels = prepare(decode(read_image_file(location)), settings)
+        pixels = prepare(decode_cell(cell), settings)
         scaled = np.empty(pixels.shape, dtype)
         scale_into(scaled, pixels, value_range)
     except SampleError as error:
-        raise error.at(path=location) from None
+        raise error.at(path=describe_cell(cell)) from None
     return scaled

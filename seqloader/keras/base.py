@@ -20,7 +20,7 @@ from ..loader.cursor import Read
 from ..loader.loader import checked_index
 from ..loader.replace import ONLY_IN_TRAINING
 from ..loader.state import load_state, save_state
-from ..manifest import path_cells, require_columns
+from ..manifest import picture_cells, require_columns
 from . import legacy
 from .callback import StepCounter
 from .caller import Caller, find_caller
@@ -286,7 +286,7 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
             pictures = (field for field in source.fields if field.name in source.settings)
             column = next((field.column for field in pictures if roles[field.name] == role), usual_column)
             require_columns(self.df, [column])
-            paths = list(path_cells(self.df, column))
+            paths = list(picture_cells(self.df, column))
             self._path_lists[role] = self.df, paths
         return paths
 

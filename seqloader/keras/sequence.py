@@ -10,7 +10,7 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
 from ..images import kernels
 from ..loader import Loader, parse_options
 from ..samplers import Sampler
-from ..sources import FileSource, Source, cached, open_records
+from ..sources import ManifestSource, Source, cached, open_records
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from .base import BaseSequence
@@ -87,7 +87,7 @@ class DataSequence(BaseSequence):
         super().__init__(Loader(cached(source, cache, cache_limit), layout, options))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
-        return FileSource(data, fields, size, fit or "stretch")
+        return ManifestSource(data, fields, size, fit or "stretch")
 
 
 class TFRecordSequence(DataSequence):

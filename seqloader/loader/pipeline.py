@@ -17,6 +17,7 @@ from ..sources.base import Fetched
 from ..sources.decoding import Column, Decoder, Lap, no_timing
 from ..transforms import Chain, Transform
 from ..transforms.chain import Run
+from .padded_weights import clear_padding, padded_weights
 from .randomness import Purpose, SampleKeys
 from .replace import RAISE, BadRowPolicy, Substitutes
 
@@ -40,6 +41,9 @@ class Pipeline:
         on_bad_row: BadRowPolicy = RAISE,
         earlier: Pipeline | None = None,
     ) -> None:
+        self.padded_weights = padded_weights(source, layout)
+        if self.padded_weights:
+            source = source.with_original_sizes()
         self.source, self.layout, self.transforms, self.on_bad_row = source, layout, transforms, on_bad_row
         self.substitutes = Substitutes(source.df, on_bad_row)
         self.specs: dict[str, Spec] = {}
@@ -75,6 +79,8 @@ class Pipeline:
             into = {}
         columns = self._decoder.decode(self.source, rows, fetched, into, lap)
         self.run_length = _run_length(fetched, columns, into)
+        for name in self.padded_weights:
+            clear_padding(columns[name])
         run: Run = {name: column.values for name, column in columns.items()}
         for name, table in self.tables.items():
             run[name] = table.take(rows, keys.generators(Purpose.NOISE, zlib.crc32(name.encode())))
@@ -123,7 +129,7 @@ class Pipeline:
 
 def _run_length(fetched: Fetched, columns: Mapping[str, Column], into: Mapping[str, np.ndarray]) -> int:
     """How many rows like these fit a run. Pixels that went straight into the batch took no memory of their own."""
-    row_bytes = sum(memoryview(values[-1].data).nbytes for values in fetched)
+    row_bytes = sum(values[-1].nbytes for values in fetched)
     for name, column in columns.items():
         if column.values is not into.get(name):
             row_bytes += column.values[-1].nbytes

@@ -8,6 +8,7 @@ from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
+from ..fields.base import function_name
 from .epoch import Epoch
 from .loader import Loader
 from .pipeline import Pipeline
@@ -135,5 +136,4 @@ def describe(function: Any) -> str:
     """A sampler or transform in words that are the same in every process."""
     if is_dataclass(function) and type(function).__module__.startswith("seqloader."):
         return repr(function)
-    function = getattr(function, "func", function)
-    return str(getattr(function, "__name__", type(function).__name__))
+    return function_name(function)

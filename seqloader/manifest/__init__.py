@@ -1,6 +1,7 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
 from .build import build_manifest
+from .cells import as_picture, picture_cells
 from .columns import class_names, column_like, numbers_then_text, require_columns, require_rows
 from .formats import load_manifest, save_manifest
 from .groups import (
@@ -20,6 +21,7 @@ from .split import split_manifest
 __all__ = [
     "Columns",
     "Lookup",
+    "as_picture",
     "build_manifest",
     "class_names",
     "column_like",
@@ -32,6 +34,7 @@ __all__ = [
     "part_columns",
     "path_cells",
     "path_columns",
+    "picture_cells",
     "require_columns",
     "require_rows",
     "save_manifest",

@@ -10,7 +10,7 @@ from ..concurrency import map_in_order
 from ..errors import ConfigError, listed, require_choice
 from ..images import MASK
 from ..images.codecs import ORIGINAL, PIXEL_CODECS, encode
-from ..sources import FileSource
+from ..sources import ManifestSource
 from ..sources.decoding import Decoder
 from .pictures import read_pictures
 
@@ -21,7 +21,7 @@ _SHARD_BYTES = 128 << 20
 _MOST_ROWS_IN_A_SHARD = 4096
 
 
-def choose(source: FileSource, codec: str | Mapping[str, str]) -> tuple[list[str], int]:
+def choose(source: ManifestSource, codec: str | Mapping[str, str]) -> tuple[list[str], int]:
     """The codec of each field, and the number of rows that makes a shard of a handy size."""
     names = [field.name for field in source.fields]
     asked = dict(codec) if isinstance(codec, Mapping) else dict.fromkeys(names, codec)
@@ -32,20 +32,25 @@ def choose(source: FileSource, codec: str | Mapping[str, str]) -> tuple[list[str
 
     decoder = Decoder()
 
+    has_files = [source.holds_files(field) for field in source.fields]
+
     def measure(row: int) -> list[tuple[int, int, int, bool]]:
-        return [
-            (len(original), len(encode(pixels, "zstd").data), pixels.nbytes, origin.lossy)
-            for original, pixels, origin in read_pictures(source, decoder, row)
-        ]
+        figures = []
+        for picture, is_file in zip(read_pictures(source, decoder, row), has_files, strict=True):
+            original = len(picture.original) if is_file else 0
+            figures.append((original, len(encode(picture.pixels, "zstd").data), picture.pixels.nbytes, picture.lossy))
+        return figures
 
     rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()
     means = np.mean(list(map_in_order(measure, rows)), axis=0)
     codecs, row_bytes = [], 1.0
-    for name, (original, zstd, raw, lossy_share) in zip(names, means, strict=True):
+    for name, is_file, (original, zstd, raw, lossy_share) in zip(names, has_files, means, strict=True):
         choice = asked.get(name, "auto")
         if choice == "auto":
             photos = lossy_share > 0.5 and source.settings[name].color_mode != MASK
             choice = ORIGINAL if photos and original < zstd else "zstd"
+        if choice == ORIGINAL and not is_file:  # An array has no file, so its pixels are all that there is to keep.
+            choice = "zstd"
         codecs.append(choice)
         row_bytes += {ORIGINAL: original, "raw": raw}.get(choice, zstd)
     return codecs, int(np.clip(_SHARD_BYTES // row_bytes, 1, _MOST_ROWS_IN_A_SHARD))

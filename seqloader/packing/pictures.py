@@ -1,28 +1,32 @@
-"""A row's pictures in both of the forms that a shard may store."""
+"""A row's values in the forms that a shard may store."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..sources import FileSource
+from ..images.settings import Size
+from ..sources import ManifestSource
 from ..sources.decoding import Decoder
-from ..sources.pair_warnings import Origin
 
 
 class ReadPicture(NamedTuple):
-    original: bytes
-    pixels: np.ndarray
-    origin: Origin
+    original: Any  # the file's bytes, if it came from one
+    pixels: np.ndarray  # or the numbers of a `Values`
+    original_size: Size | None = None
+    lossy: bool = False
+    turned: bool = False  # whether it has an EXIF orientation
 
 
-def read_pictures(source: FileSource, decoder: Decoder, row: int) -> list[ReadPicture]:
+def read_pictures(source: ManifestSource, decoder: Decoder, row: int) -> list[ReadPicture]:
     fetched = source.fetch([row])
     columns = decoder.decode(source, [row], fetched)
     pictures = []
     for field, (value,) in zip(source.fields, fetched, strict=True):
-        (pixels,), (origin,) = columns[field.name]
-        assert origin is not None
-        pictures.append(ReadPicture(value.data, pixels, origin))
+        (pixels,), _, (origin,) = columns[field.name]
+        if origin is None:
+            pictures.append(ReadPicture(value.data, pixels))
+        else:
+            pictures.append(ReadPicture(value.data, pixels, origin.size, origin.lossy, origin.turned))
     return pictures

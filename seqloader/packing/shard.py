@@ -13,17 +13,17 @@ import pandas as pd
 from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
-from ..fields import Picture
+from ..fields import ColumnField
 from ..images.codecs import ORIGINAL, encode
 from ..images.kernels import expect_rows
-from ..sources import FileSource
+from ..sources import ManifestSource
 from ..sources.decoding import Decoder
 from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn
 from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
 from ..tfrecord.index import IndexBuilder, write_index
 from ..tfrecord.metadata import INDEX_SUFFIX, StoredPicture, StoredShard, shard_name
-from .pictures import read_pictures
+from .pictures import ReadPicture, read_pictures
 
 
 class PictureSpec(NamedTuple):
@@ -34,11 +34,12 @@ class PictureSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class ShardTask:
-    rows: pd.DataFrame
+    rows: pd.DataFrame  # as they are stored
+    cells: pd.DataFrame  # what the fields read
     first_row: int
     number: int
     count: int
-    fields: list[Picture]
+    fields: list[ColumnField]
     size: Any
     fit: str
     pictures: list[StoredPicture]
@@ -56,7 +57,7 @@ class WrittenShard:
 def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
     """Write a shard and its index into the staging folder. Running it twice gives the same bytes."""
     expect_rows(len(task.rows) * task.count)
-    source = FileSource(task.rows, task.fields, task.size, task.fit)
+    source = ManifestSource(task.cells, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
     specs: list[set[PictureSpec]] = [set() for _ in task.pictures]
 
@@ -69,12 +70,9 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
         except SampleError as error:
             error.row = None
             raise error.at(row=task.first_row + row) from None
-        for picture, seen, (original, pixels, origin) in zip(task.pictures, specs, loaded, strict=True):
-            seen.add(PictureSpec(pixels.shape, pixels.dtype.name, origin.turned))
-            data = original if picture.codec == ORIGINAL else encode(pixels, picture.codec).data
-            features[picture.key] = Feature(BYTES, [data])
-            features[picture.shape_key] = Feature(INT64, pixels.shape)
-            features[picture.dtype_key] = Feature(BYTES, [pixels.dtype.name.encode()])
+        for stored, seen, picture in zip(task.pictures, specs, loaded, strict=True):
+            seen.add(PictureSpec(picture.pixels.shape, picture.pixels.dtype.name, picture.turned))
+            features.update(_picture_features(stored, picture))
         record = serialize_example(features)
         if len(record) > framing.MAX_RECORD_BYTES:
             cause = f"its record has {len(record):,} bytes, past the limit of {framing.MAX_RECORD_BYTES:,}"
@@ -97,3 +95,17 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     write_index(path + INDEX_SUFFIX, index, index.digest)
     name = shard_name(task.number, task.count, content_hash.hexdigest())
     return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), specs)
+
+
+def _picture_features(stored: StoredPicture, picture: ReadPicture) -> dict[str, Feature]:
+    features = {
+        stored.shape_key: Feature(INT64, picture.pixels.shape),
+        stored.dtype_key: Feature(BYTES, [picture.pixels.dtype.name.encode()]),
+    }
+    if stored.codec == ORIGINAL:
+        features[stored.key] = Feature(BYTES, [picture.original])
+        return features
+    features[stored.key] = Feature(BYTES, [encode(picture.pixels, stored.codec).data])
+    if stored.settings.size and picture.original_size:
+        features[stored.original_size_key] = Feature(INT64, picture.original_size)
+    return features

@@ -14,9 +14,10 @@ from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure
 from ..fields.layout import by_unique_name, flatten
-from ..sources import FileSource
-from ..tfrecord.columns import StoredColumn, describe_column
-from ..tfrecord.metadata import Metadata, StoredPicture
+from ..sources import ManifestSource
+from ..sources.cells import is_plain
+from ..tfrecord.columns import StoredColumn, describe_column, object_series
+from ..tfrecord.metadata import VALUES, Metadata, StoredPicture
 from .choices import choose
 from .shard import ShardTask, WrittenShard, write_shard
 from .staging import Staging, staged
@@ -40,7 +41,8 @@ def write_shards(
         df: the manifest.
         directory: a folder or URL.
         size, fit: as for `DataSequence`. Without a size, pictures keep their own.
-        fields: the `Image` and `Mask` fields whose pixels are stored. Every column travels along anyway.
+        fields: the `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`. Every other
+            column travels along anyway.
         codec: "auto", "zstd", "lz4", "raw" or "original", or a dict of those by field name.
         shard_size: rows in a shard. By default about 128 MB, and at most 4,096 rows.
         executor: runs one task a shard, for example on a Dask cluster. By default all local cores work.
@@ -50,17 +52,18 @@ def write_shards(
         The paths of the shards.
     """
     folder = storage.absolute(directory)
-    source = FileSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
+    source = ManifestSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
     if not source.fields:
         raise ConfigError(f"fields has no Image or Mask, so there is nothing to pack: {fields!r}.")
-    rows = _with_absolute_paths(source)
+    rows = _stored_rows(source)
+    cells = pd.DataFrame({column: object_series(list(cells)) for column, cells in source.cells().items()})
     columns = [
-        describe_column(name, f"{name}/path" if name in source.paths else str(name), rows[name])
+        describe_column(name, f"{name}/path" if name in cells else str(name), rows[name])
         for name in rows.columns.tolist()
     ]
     codecs, default_size = choose(source, codec)
     pictures = [
-        StoredPicture(field.name, field.column, field_codec, source.settings[field.name])
+        StoredPicture(field.name, field.column, field_codec, source.settings.get(field.name, VALUES), from_read=field.read is not None)
         for field, field_codec in zip(source.fields, codecs, strict=True)
     ]
     _refuse_clashing_keys(pictures, columns)
@@ -68,26 +71,27 @@ def write_shards(
     starts = range(0, len(rows), shard_size)
     with staged(folder) as staging:
         shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
-        tasks = (ShardTask(rows.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
+        tasks = (ShardTask(rows.iloc[start : start + shard_size], cells.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
         written = _run(_while_claimed(tasks, staging), len(rows), executor, progress)
         pictures = [_with_common_spec(picture, number, written) for number, picture in enumerate(pictures)]
         staging.publish(written, Metadata(pictures, columns, [shard.stored for shard in written]))
     return [storage.join(folder, shard.stored.name) for shard in written]
 
 
-def _with_absolute_paths(source: FileSource) -> pd.DataFrame:
+def _stored_rows(source: ManifestSource) -> pd.DataFrame:
+    """The manifest with absolute paths, and without the pictures in its cells, which are packed as pictures."""
     rows = source.df.reset_index(drop=True)
-    for column, paths in source.paths.items():
-        cells = list(paths)
-        for path in cells:
-            storage.refuse_credentials(path)
-        if cells != rows[column].tolist():
-            rows[column] = pd.Series(cells, dtype=object)
+    for column, labels in source.labels().items():
+        for label in labels:
+            storage.refuse_credentials(str(label))
+        cells = rows[column].tolist()
+        if not all(map(is_plain, cells)) or labels != cells:
+            rows[column] = object_series(labels)
     return rows
 
 
 def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredColumn]) -> None:
-    keys = [key for picture in pictures for key in (picture.key, picture.shape_key, picture.dtype_key)]
+    keys = [key for picture in pictures for key in (picture.key, picture.shape_key, picture.dtype_key, picture.original_size_key)]
     keys += [key for column in columns for key in column.keys]
     if clashes := [key for key, count in Counter(keys).items() if count > 1]:
         raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")

@@ -14,7 +14,7 @@ from .. import storage
 from ..errors import ConfigError
 from ..fields import Layout, Picture
 from ..loader import Loader, parse_options
-from ..sources import FileSource
+from ..sources import ManifestSource
 from .picture import draw_batch
 
 _LONGEST_SIDES = {"WEBP": 16_383, "JPEG": 65_500}
@@ -28,7 +28,7 @@ def save_batch(
     if file_format not in ("PNG", "JPEG", "WEBP"):
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
-    loader = Loader(FileSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
+    loader = Loader(ManifestSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
     picture = draw_batch(loader, 0, layout.assemble(loader.load(0, upcoming=()).arrays), None, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
         raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")

@@ -7,12 +7,12 @@ from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .base import Source
 from .cache import cached
-from .files import FileSource
+from .manifest import ManifestSource
 from .foreign import ForeignSource
 from .records import RecordSource
 from .shards import ShardSource
 
-__all__ = ["FileSource", "RecordSource", "Source", "cached", "open_records"]
+__all__ = ["ManifestSource", "RecordSource", "Source", "cached", "open_records"]
 
 
 def open_records(location: Location, fields: list[Field], size: Any, fit: str | None) -> RecordSource:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..fields import ColumnField
 from ..images import PixelSettings
-from ..images.codecs import Encoded
+from ..images.codecs import ARRAY, ORIGINAL, Encoded
+from ..images.released import HEAD_BYTES, may_have_been_misread
 
 EntryName = tuple[str, str]  # the settings, and the file or record
 Stamp = tuple[EntryName, object]  # a name for a value, and a version that changes with it
@@ -24,6 +25,7 @@ class Source(ABC):
     fields: Sequence[ColumnField]  # those that it fetches
     settings: dict[str, PixelSettings]  # of the pictures among them, by name
     remote: bool  # whether fetching waits for a network
+    calls_read = False  # whether it calls a user's function, whose changes a cache cannot see
 
     @abstractmethod
     def fetch(self, rows: Sequence[int]) -> Fetched:
@@ -45,12 +47,31 @@ class Source(ABC):
     def identity(self) -> Iterator[bytes]:
         """Bytes that differ for other data, and stay the same when the data moves or is packed."""
 
+    def knows_original_size(self, field: ColumnField) -> bool:
+        """Whether decoding the field's pictures also tells the size that they had before they were resized."""
+        return True
+
+    def with_original_sizes(self) -> Source:
+        """This source, for a reader that needs those sizes."""
+        return self
+
+    def may_have_been_misread(self, field: ColumnField, row: int) -> bool:
+        """Whether what release 1.0.0 cached of this value could be wrong."""
+        value = self.fetch([row])[self.fields.index(field)][0]
+        codec, settings, _, _ = value.encoding
+        if settings is None:
+            return False
+        if codec == ORIGINAL:
+            return may_have_been_misread(bytes(value.data[:HEAD_BYTES]), settings)
+        return codec == ARRAY or may_have_been_misread(b"", settings)  # It guessed at the layout of bare pixels.
+
     def close(self) -> None:  # noqa: B027
         """Let go of open files. Reading again opens them anew."""
 
 
-def identity_of_paths(paths: Sequence[str]) -> bytes:
-    """The paths without the folder that they share."""
+def identity_of_paths(labels: Sequence[object]) -> bytes:
+    """The paths without the folder that they share. Other labels of cells count as file names."""
+    paths = list(map(str, labels))
     extremes = [path.replace("\\", "/") for path in (min(paths), max(paths))]
     shared = os.path.commonprefix(extremes).rfind("/") + 1  # noqa: RUF071  (They may be URLs.)
     return "\0".join(path[shared:] for path in paths).replace("\\", "/").encode("utf-8", "surrogateescape")

@@ -11,6 +11,7 @@ from ..errors import SampleError
 from ..fields import ColumnField
 from ..images import Decoded, prepare, visible_size
 from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
+from ..images.settings import Size
 from .base import Fetched, Source
 from .pair_warnings import Origin, PairWarnings
 
@@ -25,6 +26,7 @@ class Column(NamedTuple):
     """One field of some rows."""
 
     values: np.ndarray | list[np.ndarray]  # a stack, where they were decoded in one call
+    original_sizes: list[Size | None]  # None where the source does not know
     origins: list[Origin | None]  # None for a value that was prepared before it was stored
 
 
@@ -47,11 +49,12 @@ class Decoder:
         for field, values in zip(source.fields, fetched, strict=True):
             if _can_be_stacked(values):
                 try:
-                    columns[field.name] = Column(_stack(values, (into or {}).get(field.name)), [None] * len(rows))
+                    stack = _stack(values, (into or {}).get(field.name))
                 except SampleError as error:
                     raise error.at(path=source.path(field, rows[0]), column=field.column) from None
+                columns[field.name] = Column(stack, [value.original_size for value in values], [None] * len(rows))
             else:
-                columns[field.name] = Column([], [])
+                columns[field.name] = Column([], [], [])
                 unstacked.append((field, values))
         lap("decode")
         if unstacked:
@@ -86,6 +89,7 @@ class Decoder:
             column = columns[field.name]
             assert isinstance(column.values, list)
             column.values.append(pixels)
+            column.original_sizes.append(origin.size if origin else value.original_size)
             column.origins.append(origin)
         self._warnings.check(source, row, origins)
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
 from ..errors import ConfigError, listed
-from ..fields import Picture
+from ..fields import ColumnField, Field, Picture, Values
 from ..images import PixelSettings
 from ..images.codecs import ORIGINAL
-from ..tfrecord.metadata import Metadata, StoredPicture
+from ..tfrecord.metadata import VALUES, Metadata, StoredPicture
 
 
 def match_picture(
@@ -25,6 +26,10 @@ def match_picture(
             f"The shards hold no pictures of the column {field.column!r}, only of "
             f"{listed(picture.column for picture in metadata.pictures)}. Name one of those, or pack again with fields=."
         )
+    if field.read is not None:
+        candidates = [picture for picture in candidates if picture.from_read]
+        if not candidates:
+            raise _not_packed_with_read(field)
     conflicts = []
     for picture in sorted(candidates, key=lambda picture: picture.key != field.name):
         stored = picture.settings
@@ -39,6 +44,34 @@ def match_picture(
     raise ConfigError(
         f"Column {field.column!r} was stored with {was}, but the field asks for {wanted}. "
         "Ask for what was stored, or pack again."
+    )
+
+
+def match_values(fields: Iterable[Field], metadata: Metadata) -> dict[str, StoredPicture]:
+    """By field name, what the shards hold of each `Values` whose `read=` was packed."""
+    packed = {(stored.key, stored.column): stored for stored in metadata.pictures if stored.settings == VALUES}
+    matches = {}
+    for field in fields:
+        if not isinstance(field, Values):
+            continue
+        stored = packed.get((field.name, field.columns[0]))
+        if stored is None:
+            if field.read is not None:
+                raise _not_packed_with_read(field)
+            continue
+        if field.shape not in (None, stored.shape) or field.dtype not in (None, stored.dtype):
+            raise ConfigError(
+                f"{field.name!r} was stored with shape={stored.shape}, dtype={stored.dtype!r}, but the field is "
+                f"{field}. Ask for what was stored, or pack again."
+            )
+        matches[field.name] = stored
+    return matches
+
+
+def _not_packed_with_read(field: ColumnField) -> ConfigError:
+    return ConfigError(
+        f"read= is not called on shards, and these were not packed with {field}. "
+        "Pass that field in fields= to write_shards, or drop read=."
     )
 
 

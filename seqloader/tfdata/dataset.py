@@ -20,6 +20,7 @@ from ..loader.fill import find_specs
 from ..loader.pipeline import Pipeline
 from ..loader.plan import BatchPlan
 from ..sources import open_records
+from ..sources.shards import ShardSource
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
@@ -54,6 +55,7 @@ def tfrecord_dataset(
     planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
     source = open_records(path_or_glob, list(layout.fields.values()), size, None)
     records, pipeline = source.records, Pipeline(source, layout)
+    _refuse_what_needs_python(pipeline)
     parser = RecordParser(source, find_specs(pipeline, BatchPlan(seed=0, epoch=0, rows=(0,), positions=(0,))))
     tables = {name: _graph_table(table, pipeline.tables) for name, table in pipeline.tables.items()}
 
@@ -88,6 +90,18 @@ def tfrecord_dataset(
     if world_size > 1:  # Never shard twice.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(options)
+
+
+def _refuse_what_needs_python(pipeline: Pipeline) -> None:
+    source = pipeline.source
+    packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
+    if source.calls_read or packed_values:
+        what = "give what read= returns"
+    elif pipeline.padded_weights:
+        what = 'clear the border that fit="pad" gave the weights'
+    else:
+        return
+    raise ConfigError(f"TensorFlow's own operations cannot {what}. Use TFRecordSequence(...).to_tf_dataset().")
 
 
 def _graph_table(table: Table, all_tables: Mapping[str, Table]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:

@@ -18,7 +18,8 @@ from .columns import KINDS, StoredColumn
 from .type_check import require_types
 
 METADATA_NAME = "seqloader.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest. A set gets the oldest version that can hold it, so that older releases read most.
+VALUES = PixelSettings("values")  # The settings of a stored array that is no picture, but what a `Values` read.
 SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"
 
@@ -37,6 +38,7 @@ class StoredPicture:
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
     exif_turns: bool = False  # whether any of its files has an EXIF orientation
+    from_read: bool = False  # whether it is what a field's `read=` returned; since version 2
 
     @property
     def shape_key(self) -> str:
@@ -45,6 +47,11 @@ class StoredPicture:
     @property
     def dtype_key(self) -> str:
         return f"{self.key}/dtype"
+
+    @property
+    def original_size_key(self) -> str:
+        """Of a resized picture's own height and width, which release 1.0.0 did not record."""
+        return f"{self.key}/original_size"
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,13 @@ class Metadata:
     shards: list[StoredShard]
 
     @property
+    def version(self) -> int:
+        """The oldest format version that can hold the set."""
+        if any(picture.from_read for picture in self.pictures):
+            return 2
+        return 1
+
+    @property
     def column_keys(self) -> set[str]:
         return {key for column in self.columns for key in column.keys}
 
@@ -78,7 +92,10 @@ def shard_name(number: int, count: int, content_hash: str) -> str:
 
 def write_metadata(folder: str, metadata: Metadata) -> None:
     """Finish the set in `folder` by writing its `metadata`."""
-    document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
+    document: dict[str, Any] = {"format": _FORMAT, "version": metadata.version, **asdict(metadata)}
+    if metadata.version == 1:
+        for picture in document["pictures"]:
+            del picture["from_read"]
     document["checksum"] = _checksum(document)
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
 

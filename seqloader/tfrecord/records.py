@@ -89,6 +89,10 @@ class RecordSet:
                 yield block
             self._inflated_file.flush()
 
+    @property
+    def keys_by_shard(self) -> list[list[str]]:
+        return [index.keys for index in self._indexes]
+
     def __len__(self) -> int:
         return len(self._lengths)
 

@@ -9,14 +9,14 @@ from seqloader.loader import Loader, parse_options
 from seqloader.loader.cursor import Share
 from seqloader.loader.training import DirectTraining, Schedule
 from seqloader.loader.wrapped_training import WrappedTraining
-from seqloader.sources import FileSource
+from seqloader.sources import ManifestSource
 
 pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
 
 
 def new_loader(batches=6, **keywords):
     layout = Layout(sl.Values("Id"), None, None)
-    source = FileSource(pd.DataFrame({"Id": range(batches)}), list(layout.fields.values()), None, "stretch")
+    source = ManifestSource(pd.DataFrame({"Id": range(batches)}), list(layout.fields.values()), None, "stretch")
     return Loader(source, layout, parse_options(1, "train", seed=0, **keywords))
 
 

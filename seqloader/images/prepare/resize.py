@@ -11,6 +11,7 @@ import numpy as np
 from ..color import from_float
 from ..settings import Size
 from .bilinear import resize_bilinear
+from .placement import placement
 
 _MOST_OPENCV_CHANNELS = 4
 
@@ -83,14 +84,13 @@ def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 def crop_to_proportions(pixels: np.ndarray, size: Size) -> np.ndarray:
     """The largest central window that has the proportions of `size`."""
-    height, width = _largest_inside(size, (pixels.shape[0], pixels.shape[1]))
-    top, left = (pixels.shape[0] - height) // 2, (pixels.shape[1] - width) // 2
+    top, left, height, width = placement(size, (pixels.shape[0], pixels.shape[1]))
     return pixels[top : top + height, left : left + width]
 
 
 def size_before_padding(pixels: np.ndarray, size: Size) -> Size:
     """The largest size inside `size` that has the proportions of `pixels`."""
-    return _largest_inside((pixels.shape[0], pixels.shape[1]), size)
+    return placement((pixels.shape[0], pixels.shape[1]), size)[2:]
 
 
 def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
@@ -101,8 +101,3 @@ def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
     canvas[top : top + height, left : left + width] = pixels
     return canvas
-
-
-def _largest_inside(proportions: Size, bounds: Size) -> Size:
-    scale = min(bounds[0] / proportions[0], bounds[1] / proportions[1])
-    return max(1, round(proportions[0] * scale)), max(1, round(proportions[1] * scale))

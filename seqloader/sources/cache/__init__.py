@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from ... import storage
 from ...errors import ConfigError, require_count
 from ...fields import ColumnField
 from ...images.codecs import ARRAY, PIXEL_CODECS, Encoded, Encoding, encode
+from ...images.settings import Size
 from ..base import Fetched, Source, Stamp
 from ..decoding import Decoder
 from .disk import DiskStore
@@ -34,11 +36,18 @@ def cached(source: Source, cache: Any, limit: float | None) -> Source:
         return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT), Decoder())
     if cache is True or cache == "" or storage.is_url(storage.absolute(cache)):
         raise ConfigError(f'cache must be "memory" or a local folder, but is {cache!r}.')
+    if source.calls_read:
+        raise ConfigError(
+            "A cache in a folder cannot tell when the function in read= has changed, so it could give stale values. "
+            'Pass cache="memory", or pack the rows with write_shards.'
+        )
     return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT), Decoder())
 
 
 class CachedSource(Source):
-    def __init__(self, source: Source, store: Store, decoder: Decoder) -> None:
+    def __init__(self, source: Source, store: Store, decoder: Decoder, needs_sizes: bool = False) -> None:
+        self._needs_sizes = needs_sizes
+        self._checked: set[Stamp] = set()
         self._source, self._store, self._decoder = source, store, decoder
         self.df, self.fields = source.df, source.fields
         self.settings, self.remote = source.settings, source.remote
@@ -49,17 +58,38 @@ class CachedSource(Source):
         fetched: list[list[Any]] = [[get(name, version) for name, version in column] for column in stamps]
         missed = {number for values in fetched for number, value in enumerate(values) if value is None}
         for number in sorted(missed):
-            for (stored, pixels), values, column in zip(self._read(rows[number]), fetched, stamps, strict=True):
-                if values[number] is None and not self._store.is_full:
-                    self._store.put(*column[number], _entry(stored, pixels))
-                values[number] = Encoded(Encoding(ARRAY), pixels)
+            hits = [values[number] for values in fetched]
+            completed = self._complete(rows[number], [column[number] for column in stamps], hits)
+            for values, value in zip(fetched, completed, strict=True):
+                values[number] = value
         return fetched
 
-    def _read(self, row: int) -> list[tuple[Encoded, Any]]:
-        """Each field's value as the source holds it, and decoded."""
+    def _complete(self, row: int, stamps: list[Stamp], hits: list[Encoded | None]) -> list[Encoded | None]:
+        """All values of a row of which the store lacks some."""
+        hits = [
+            hit or self._released_entry(field, row, stamp)
+            for field, stamp, hit in zip(self.fields, stamps, hits, strict=True)
+        ]
+        if all(hits):
+            return hits
         fetched = self._source.fetch([row])
         columns = self._decoder.decode(self._source, [row], fetched)
-        return [(value, columns[field.name].values[0]) for field, (value,) in zip(self.fields, fetched, strict=True)]
+        values: list[Encoded | None] = []
+        for field, (stored,), (name, version), hit in zip(self.fields, fetched, stamps, hits, strict=True):
+            (pixels,), (original_size,), _ = columns[field.name]
+            if hit is None and not self._store.is_full:
+                self._store.put(name, version, _entry(stored, pixels, original_size))
+            values.append(Encoded(Encoding(ARRAY), pixels, original_size))
+        return values
+
+    def _released_entry(self, field: ColumnField, row: int, stamp: Stamp) -> Encoded | None:
+        """What release 1.0.0 cached, which lacks the original size, unless that release may have misread it."""
+        entry = None if self._needs_sizes else self._store.get_released(*stamp)
+        if entry is not None and stamp not in self._checked:
+            if self._source.may_have_been_misread(field, row):
+                return None
+            self._checked.add(stamp)
+        return entry
 
     def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
         return self._source.stamps(rows)
@@ -69,7 +99,13 @@ class CachedSource(Source):
 
     def with_rows(self, df: pd.DataFrame) -> CachedSource:
         self._store.data_changed()
-        return CachedSource(self._source.with_rows(df), self._store, self._decoder)
+        return CachedSource(self._source.with_rows(df), self._store, self._decoder, self._needs_sizes)
+
+    def knows_original_size(self, field: ColumnField) -> bool:
+        return self._source.knows_original_size(field)
+
+    def with_original_sizes(self) -> CachedSource:
+        return CachedSource(self._source, self._store, self._decoder, needs_sizes=True)
 
     def identity(self) -> Iterator[bytes]:
         return self._source.identity()
@@ -78,8 +114,8 @@ class CachedSource(Source):
         self._source.close()
 
 
-def _entry(stored: Encoded, pixels: Any) -> Encoded:
+def _entry(stored: Encoded, pixels: Any, original_size: Size | None) -> Encoded:
     """Pixels that a shard holds ready are kept as they are."""
     if stored.encoding.codec in PIXEL_CODECS and stored.encoding.settings is None:
-        return Encoded(stored.encoding, bytes(stored.data))
-    return encode(pixels, "lz4")
+        return Encoded(stored.encoding, bytes(stored.data), original_size)
+    return replace(encode(pixels, "lz4"), original_size=original_size)

@@ -7,6 +7,7 @@ import json
 import os
 import time
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from ...tfrecord import framing
 from ..base import EntryName
 from .store import Store
 
-_FOLDER_NAME = "seqloader-cache-2"  # The number changes with the entry format and with the pixel path.
+_FOLDER_NAME = "seqloader-cache-3"  # The number changes with the entry format and with the pixel path.
+_RELEASED_FOLDER_NAME = "seqloader-cache-2"  # Its entries are read and evicted, but never written.
 
 
 class DiskStore(Store):
@@ -26,6 +28,7 @@ class DiskStore(Store):
     def __init__(self, folder: str, limit: int) -> None:
         super().__init__(limit)
         self._folder = os.path.join(folder, _FOLDER_NAME)
+        self._released_folder = os.path.join(folder, _RELEASED_FOLDER_NAME)
         with storage.blaming_storage("create", self._folder):
             os.makedirs(self._folder, exist_ok=True)
         self.data_changed()
@@ -34,12 +37,13 @@ class DiskStore(Store):
         self._in_use_since = time.time() - 0.02  # File times lag the clock by a tick.
         self._allowance, self.is_full = 0, False
 
-    def _path(self, name: EntryName) -> str:
-        digest = hashlib.sha256(os.fsencode("".join(name))).hexdigest()
-        return f"{self._folder}/{digest[:2]}/{digest[2:32]}"
-
     def get(self, name: EntryName, version: object) -> Encoded | None:
-        path = self._path(name)
+        return self._read(_path(self._folder, name), version)
+
+    def get_released(self, name: EntryName, version: object) -> Encoded | None:
+        return self._read(_path(self._released_folder, name), version)
+
+    def _read(self, path: str, version: object) -> Encoded | None:
         try:
             with open(path, "rb", buffering=0) as file:
                 framed = file.read()
@@ -48,17 +52,17 @@ class DiskStore(Store):
         except (OSError, ShardError):
             return None
         header, _, data = content.partition(b"\n")
-        kept_version, codec, shape, dtype = json.loads(header)
+        kept_version, codec, shape, dtype, *original_size = json.loads(header)
         if kept_version != repr(version):
             return None
         if unmarked:
             with suppress(OSError):
                 os.utime(path)
-        return Encoded(Encoding(codec, None, tuple(shape), np.dtype(dtype)), data)
+        return Encoded(Encoding(codec, None, tuple(shape), np.dtype(dtype)), data, tuple(original_size) or None)
 
     def put(self, name: EntryName, version: object, value: Encoded) -> None:
         codec, _, shape, dtype = value.encoding
-        header = json.dumps([repr(version), codec, shape, str(dtype)]).encode()
+        header = json.dumps([repr(version), codec, shape, str(dtype), *(value.original_size or ())]).encode()
         framed = framing.frame(header + b"\n" + value.data)
         with self._lock.get():
             if len(framed) > self._allowance and not self.is_full:
@@ -68,14 +72,14 @@ class DiskStore(Store):
                 return
             self._allowance -= len(framed)
             try:
-                storage.write_bytes(self._path(name), framed, durable=False)
+                storage.write_bytes(_path(self._folder, name), framed, durable=False)
             except StorageError as error:
                 self._stop_taking_entries(str(error))
 
     def _make_room(self, needed: int) -> int:
         """How much this process may write before it looks again: a part of the free room, as others write too."""
         entries = []
-        for folder, _, names in os.walk(self._folder):
+        for folder, _, names in chain(os.walk(self._folder), os.walk(self._released_folder)):
             for name in names:
                 with suppress(OSError):
                     status = os.stat(path := os.path.join(folder, name))
@@ -98,3 +102,8 @@ class DiskStore(Store):
                 os.remove(path)
                 freed += size
         return freed
+
+
+def _path(folder: str, name: EntryName) -> str:
+    digest = hashlib.sha256(os.fsencode("".join(name))).hexdigest()
+    return f"{folder}/{digest[:2]}/{digest[2:32]}"

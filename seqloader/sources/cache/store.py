@@ -31,6 +31,10 @@ class Store(ABC):
     def get(self, name: EntryName, version: object) -> Encoded | None:
         """The entry of that name, unless it is of another version."""
 
+    def get_released(self, name: EntryName, version: object) -> Encoded | None:
+        """Like `get`, among the entries that release 1.0.0 has left."""
+        return None
+
     @abstractmethod
     def put(self, name: EntryName, version: object, value: Encoded) -> None:
         """Keep pixels that are in one of the `PIXEL_CODECS`, if there is room."""

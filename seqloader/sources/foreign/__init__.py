@@ -9,13 +9,14 @@ import pandas as pd
 
 from ...errors import ConfigError, SampleError, StorageError, listed
 from ...fields import ColumnField, Field, Values, pictures_among
-from ...images.codecs import ARRAY, Encoded, Encoding
+from ...images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ...manifest import require_columns
 from ...tfrecord.example import Feature, parse_example
 from ...tfrecord.records import RECORD_COLUMN, RecordSet
 from ..base import Fetched
+from ..cells import call_read
 from ..records import RecordSource
-from .features import ShapeKeys, read_picture, read_values
+from .features import as_cell, ShapeKeys, read_picture, read_values
 
 
 class ForeignSource(RecordSource):
@@ -27,6 +28,7 @@ class ForeignSource(RecordSource):
         fetched = [field for field in keyed if field.name in self._pictures or field.name in self._values]
         settings = {name: field.pixel_settings(size, fit) for name, field in self._pictures.items()}
         super().__init__(records, fetched, settings)
+        self.calls_read = any(field.read for field in fetched)
         self.shape_keys = {name: ShapeKeys.find(field.column, records.keys) for name, field in self._pictures.items()}
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
@@ -45,6 +47,10 @@ class ForeignSource(RecordSource):
         return values
 
     def _value(self, features: Mapping[str, Feature], name: str) -> Encoded:
+        field = self._pictures.get(name) or self._values[name]
+        if field.read is not None:
+            result = call_read(field, as_cell(features, field.column))
+            return Encoded(Encoding(ORIGINAL if name in self._pictures else ARRAY, self.settings.get(name)), result)
         if name in self._pictures:
             return read_picture(features, self._pictures[name], self.settings[name], self.shape_keys[name])
         return Encoded(Encoding(ARRAY), read_values(features, self._values[name]))
@@ -73,5 +79,5 @@ def _large_values(records: RecordSet, fields: Sequence[ColumnField]) -> list[Val
         field
         for field in fields
         if isinstance(field, Values)
-        and (field.raw_dtype is not None or any(key not in records.df for key in field.columns))
+        and (field.raw_dtype or field.read or any(key not in records.df for key in field.columns))
     ]

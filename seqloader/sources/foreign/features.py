@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,14 @@ def only_value(features: Mapping[str, Feature], key: str) -> Feature:
     if feature.kind == BYTES and len(feature.values) > 1:
         raise SampleError(f"has {len(feature.values)} byte strings under {key!r}, not one", "Read it with tf.data.")
     return feature
+
+
+def as_cell(features: Mapping[str, Feature], key: str) -> Any:
+    """A feature as `read=` gets it: its bytes, its one number, or an array of its numbers."""
+    feature = only_value(features, key)
+    if feature.kind == BYTES or len(feature.values) == 1:
+        return feature.values[0]
+    return _numbers(feature, None)
 
 
 def read_values(features: Mapping[str, Feature], field: Values) -> np.ndarray:
