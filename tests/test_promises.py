@@ -171,3 +171,7 @@ def test_a_state_of_format_1_resumes(shards_v1):
     sequence.load_state_dict(stored["state"])
     rest = [[thirds.tolist(), noise.ravel().tolist()] for _, (_, thirds, noise) in sequence]
     assert rest == stored["rest"] and len(rest) == 2
+
+
+if __name__ == "__main__":  # After the surface has grown on purpose.
+    (FIXTURES / "public_api.txt").write_text("\n".join(public_surface()) + "\n")

@@ -24,7 +24,9 @@ class Picture(ColumnField):
 
     dtype: str
 
-    def __init__(self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any, read: Read | None) -> None:
+    def __init__(
+        self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any, read: Read | None
+    ) -> None:
         super().__init__(column, name, read)
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif

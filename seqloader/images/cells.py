@@ -6,9 +6,9 @@ from typing import Any
 
 from PIL import Image
 
+from ..errors import SampleError
 from .decode import decode, decode_array, decode_pillow_image, read_image_file
 from .decode.decoded import MAX_FILE_BYTES, Decoded
-from ..errors import SampleError
 
 
 def decode_cell(cell: Any) -> Decoded:

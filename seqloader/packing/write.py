@@ -63,7 +63,13 @@ def write_shards(
     ]
     codecs, default_size = choose(source, codec)
     pictures = [
-        StoredPicture(field.name, field.column, field_codec, source.settings.get(field.name, VALUES), from_read=field.read is not None)
+        StoredPicture(
+            field.name,
+            field.column,
+            field_codec,
+            source.settings.get(field.name, VALUES),
+            from_read=field.read is not None,
+        )
         for field, field_codec in zip(source.fields, codecs, strict=True)
     ]
     _refuse_clashing_keys(pictures, columns)
@@ -71,7 +77,10 @@ def write_shards(
     starts = range(0, len(rows), shard_size)
     with staged(folder) as staging:
         shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
-        tasks = (ShardTask(rows.iloc[start : start + shard_size], cells.iloc[start : start + shard_size], start, n, *shared) for n, start in enumerate(starts))
+        tasks = (
+            ShardTask(rows.iloc[start : start + shard_size], cells.iloc[start : start + shard_size], start, n, *shared)
+            for n, start in enumerate(starts)
+        )
         written = _run(_while_claimed(tasks, staging), len(rows), executor, progress)
         pictures = [_with_common_spec(picture, number, written) for number, picture in enumerate(pictures)]
         staging.publish(written, Metadata(pictures, columns, [shard.stored for shard in written]))
@@ -91,7 +100,11 @@ def _stored_rows(source: ManifestSource) -> pd.DataFrame:
 
 
 def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredColumn]) -> None:
-    keys = [key for picture in pictures for key in (picture.key, picture.shape_key, picture.dtype_key, picture.original_size_key)]
+    keys = [
+        key
+        for picture in pictures
+        for key in (picture.key, picture.shape_key, picture.dtype_key, picture.original_size_key)
+    ]
     keys += [key for column in columns for key in column.keys]
     if clashes := [key for key, count in Counter(keys).items() if count > 1]:
         raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")

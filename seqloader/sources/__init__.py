@@ -7,8 +7,8 @@ from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .base import Source
 from .cache import cached
-from .manifest import ManifestSource
 from .foreign import ForeignSource
+from .manifest import ManifestSource
 from .records import RecordSource
 from .shards import ShardSource
 

@@ -11,7 +11,9 @@ import pandas as pd
 from ..fields import ColumnField
 from ..images import PixelSettings
 from ..images.codecs import ARRAY, ORIGINAL, Encoded
-from ..images.released import HEAD_BYTES, may_have_been_misread
+from ..images.released import may_have_been_misread
+
+HEAD_BYTES = 4096  # The start of a file, which tells whether release 1.0.0 may have misread it.
 
 EntryName = tuple[str, str]  # the settings, and the file or record
 Stamp = tuple[EntryName, object]  # a name for a value, and a version that changes with it

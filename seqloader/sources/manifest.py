@@ -15,9 +15,9 @@ from ..images import read_image_file
 from ..images.cells import describe_cell
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ..images.decode import missing_file
-from ..images.released import HEAD_BYTES, may_have_been_misread
+from ..images.released import may_have_been_misread
 from ..manifest import picture_cells, require_columns, require_rows
-from .base import Fetched, Source, Stamp, identity_of_paths
+from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
 from .cells import call_read, cell_label, is_plain
 
 

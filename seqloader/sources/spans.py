@@ -44,7 +44,10 @@ class SpanReader:
                 headers[n], spans[n] = self._parse(records.item(n), data)
         parsed = list(zip([memoryview(data) for data in framed], headers, spans, strict=True))
         return [
-            [Encoded(header[n][0], view[span[2 * n + 1] : span[2 * n + 2]], header[n][1]) for view, header, span in parsed]
+            [
+                Encoded(header[n][0], view[span[2 * n + 1] : span[2 * n + 2]], header[n][1])
+                for view, header, span in parsed
+            ]
             for n in range(len(self._pictures))
         ]
 

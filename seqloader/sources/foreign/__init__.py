@@ -16,7 +16,7 @@ from ...tfrecord.records import RECORD_COLUMN, RecordSet
 from ..base import Fetched
 from ..cells import call_read
 from ..records import RecordSource
-from .features import as_cell, ShapeKeys, read_picture, read_values
+from .features import ShapeKeys, as_cell, read_picture, read_values
 
 
 class ForeignSource(RecordSource):
