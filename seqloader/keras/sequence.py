@@ -84,7 +84,7 @@ class DataSequence(BaseSequence):
             look_ahead=max_queue_size,
         )
         source = self._open(df, list(layout.fields.values()), size, fit)
-        super().__init__(Loader(cached(source, cache, cache_limit), layout, options))
+        super().__init__(Loader(cached(source, cache, cache_limit, layout.roles), layout, options))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
         return ManifestSource(data, fields, size, fit or "stretch")

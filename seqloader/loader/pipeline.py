@@ -50,7 +50,7 @@ class Pipeline:
         self.run_length = 1
         self._specs_row = 0
         self._chain = Chain(transforms, layout)
-        self._decoder: Decoder = earlier._decoder if earlier else Decoder()
+        self._decoder: Decoder = earlier._decoder if earlier else Decoder(layout.roles)
         earlier_tables = earlier.tables if earlier else {}
         self.tables: dict[str, Table] = {
             name: field.read_table(source.df, earlier_tables.get(name))

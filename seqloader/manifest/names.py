@@ -36,6 +36,11 @@ def has_image_suffix(path: str) -> bool:
     return path.lower().endswith(IMAGE_SUFFIXES)
 
 
+def is_array_file(path: str) -> bool:
+    """A `.npy` file can be a picture, but one that lies beside pictures is usually something else."""
+    return path.lower().endswith(".npy")
+
+
 def without_suffix(path: str) -> str:
     stem, dot, suffix = path.rpartition(".")
     if not dot or "/" in suffix:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..fields import Field, Image, Mask
+from ..images import BANDS
 from ..images.color import white_level
 
 _STROKE = np.array([230, 30, 30])
@@ -13,12 +14,18 @@ _CHECKER_PIXELS = 8
 
 def is_picture(array: np.ndarray, field: Field | None) -> bool:
     """`array` is a batch. A prediction for a mask has a channel for each class."""
-    return array.ndim == 4 and (array.shape[3] in (1, 3, 4) or isinstance(field, Mask))
+    return array.ndim == 4 and (array.shape[3] in (1, 3, 4) or isinstance(field, Mask) or _has_bands(field))
+
+
+def _has_bands(field: Field | None) -> bool:
+    return isinstance(field, Image) and field.color_mode == BANDS
 
 
 def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> np.ndarray:
     if isinstance(field, Mask):
         return _id_colors(_predicted_ids(array) if predicted else array[..., 0])
+    if _has_bands(field):
+        return _stretched_bands(array)
     low, high = _black_and_white(array, field, predicted)
     levels = np.nan_to_num((array.astype(np.float32) - low) / (high - low))
     if not predicted and (levels.min() < -0.01 or levels.max() > 1.01):  # Float files have any range.
@@ -28,6 +35,20 @@ def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> n
         checker = np.where((rows + columns) % 2, 0.8, 1.0)[..., None]
         levels = levels[..., :3] * levels[..., 3:] + checker * (1 - levels[..., 3:])
     return np.broadcast_to(np.rint(levels.clip(0, 1) * 255), (*levels.shape[:2], 3)).astype(np.uint8)
+
+
+def _stretched_bands(bands: np.ndarray) -> np.ndarray:
+    """One band in gray, or the first three as red, green and blue, each over its own range. NaN is black."""
+    tile = np.zeros((*bands.shape[:2], 3), np.uint8)
+    for number in range(min(3, bands.shape[2])):
+        band = bands[..., number].astype(np.float64)
+        finite = np.isfinite(band)
+        if finite.any():
+            above_lowest = band[finite] - band[finite].min()
+            tile[finite, number] = np.rint(above_lowest * 255 / (above_lowest.max() or 1))
+    if bands.shape[2] == 1:
+        return tile[..., [0, 0, 0]]
+    return tile
 
 
 def _black_and_white(array: np.ndarray, field: Field | None, predicted: bool) -> tuple[float, float]:

@@ -33,8 +33,8 @@ class Column(NamedTuple):
 class Decoder:
     """It warns once about each kind of doubtful picture, so keep one for as long as the data is in use."""
 
-    def __init__(self) -> None:
-        self._warnings = PairWarnings()
+    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
+        self._warnings = PairWarnings(roles)
 
     def decode(
         self,
@@ -81,6 +81,7 @@ class Decoder:
                     pixels = prepare(decoded, settings)
                     origin = Origin(visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
                     origins.append((field, origin))
+                    self._warnings.check_classes(source, row, field, decoded)
                     lap("resize")
             except SampleError as error:
                 raise error.at(path=source.path(field, row), row=row, column=field.column) from None

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import WarnOnce
 from ..fields import ColumnField
-from ..images import MASK
+from ..images import MASK, Decoded
+from ..images.prepare.masks import reads_stored_ids
 from ..images.settings import Size
 from .base import Source
+from .palettes import ColorIds, has_transparent_pixels, is_voc_palette
 
 _PROPORTION_TOLERANCE = 0.05
 
@@ -24,8 +27,39 @@ class Origin(NamedTuple):
 
 
 class PairWarnings:
-    def __init__(self) -> None:
+    """Each kind is given once. `roles` tells which fields are targets, where that is known."""
+
+    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self._warn_once = WarnOnce()
+        self._roles = roles or {}
+        self._color_ids: defaultdict[str, ColorIds] = defaultdict(ColorIds)
+
+    def check_classes(self, source: Source, row: int, field: ColumnField, decoded: Decoded) -> None:
+        """Warn if the field's picture, `decoded`, shows other classes than the model will get."""
+        settings = source.settings[field.name]
+        if settings.color_mode != MASK:
+            is_target = self._roles.get(field.name) == "target"
+            if is_target and decoded.palette is not None and is_voc_palette(decoded.palette):
+                self._warn_once(
+                    "mask as image",
+                    f"The target {_name(source, field, row)} has the palette of a mask, but Image gives its colours. "
+                    f"For its class ids, pass targets=Mask({field.column!r}).",
+                )
+        elif decoded.palette is not None and reads_stored_ids(settings):
+            if conflict := self._color_ids[field.name].conflict(decoded, row):
+                color, earlier_row = conflict
+                self._warn_once(
+                    "palettes",
+                    f"The palettes of the masks {_name(source, field, earlier_row)} and {_name(source, field, row)} "
+                    f"give the colour {color} different ids. If the colours stand for the classes, pass "
+                    "Mask(ids={(red, green, blue): id, ...}).",
+                )
+        elif has_transparent_pixels(decoded):
+            self._warn_once(
+                "transparent",
+                f"The mask {_name(source, field, row)} has transparent pixels, which get the class of the colour "
+                "hidden under them. Flatten it onto the colour of the class that they should have.",
+            )
 
     def check(self, source: Source, row: int, pictures: Sequence[tuple[ColumnField, Origin]]) -> None:
         first_resized_to: dict[Size, tuple[ColumnField, Origin]] = {}

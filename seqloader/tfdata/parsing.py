@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..errors import ConfigError
 from ..fields import Image, Picture, Spec, Values
-from ..images import MASK, PixelSettings, decode, image_format
+from ..images import BANDS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import ORIGINAL
 from ..images.color import white_level
 from ..sources import RecordSource
@@ -19,6 +19,7 @@ from ..sources.matching import remaining_settings
 from ..sources.shards import ShardSource
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
 from ..tfrecord.metadata import StoredPicture
+from . import image_files
 from . import pixels as ops
 
 Reader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
@@ -49,6 +50,8 @@ class RecordParser:
         for field in self._source.fields:
             if isinstance(field, Image):
                 scaled[field.name] = ops.scale(batch[field.name], field.dtype, field.value_range)
+            elif isinstance(field, Picture):
+                scaled[field.name] = ops.cast_ids(batch[field.name], field.dtype)
             else:
                 scaled[field.name] = tf.cast(batch[field.name], self._specs[field.name].dtype)
         return scaled
@@ -92,6 +95,8 @@ class RecordParser:
             read = self._bare(field, settings)
         if settings is None:
             return read
+        if settings.color_mode == BANDS:
+            raise _needs_python(field, '"bands"')
         if settings.fit != "stretch" or settings.ids or settings.resize == "lines":
             raise _needs_python(field, 'fit=, ids= or resize="lines"')
         return lambda parsed: ops.prepare(read(parsed), settings)
@@ -126,7 +131,11 @@ class RecordParser:
             if settings.exif and decoded.orientation != 1:
                 raise _needs_python(field, "an EXIF orientation")
             deep = deep or decoded.pixels.dtype == np.uint16
-        return lambda parsed: ops.decode(read(parsed), deep, as_ids)
+            if image_files.is_misread(tf.constant(data), deep, settings):
+                raise _needs_python(field, "a transparent colour in a PNG, or this kind of BMP")
+        return lambda parsed: image_files.decode(
+            image_files.require_readable(read(parsed), deep, settings), deep, as_ids
+        )
 
     def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
         shape_keys = foreign.ShapeKeys.find(field.column, self._source.records.keys)

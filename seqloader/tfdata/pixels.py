@@ -10,53 +10,6 @@ import tensorflow as tf
 
 from ..images import CHANNELS, MASK, PixelSettings
 from ..images.color import LUMA, white_level
-from ..images.decode import jpeg, png
-
-_GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
-
-
-def decode(data: tf.Tensor, deep: bool, as_ids: bool) -> tf.Tensor:
-    """An image file as (H, W, C) pixels.
-
-    Args:
-        data: The file's bytes.
-        deep: Whether to decode to uint16 rather than uint8.
-        as_ids: Whether to give the stored numbers of a mask rather than colours.
-    """
-    dtype = tf.uint8
-    if deep:
-        dtype = tf.uint16
-    if as_ids:
-        return _decode_ids(data, dtype)
-    return tf.cond(
-        tf.strings.substr(data, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE,
-        lambda: tf.image.convert_image_dtype(tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"), dtype),
-        lambda: tf.io.decode_image(data, dtype=dtype, expand_animations=False),
-    )
-
-
-def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    header = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 24, 2), tf.uint8), tf.int32)
-    is_png = tf.strings.substr(data, 0, len(png.SIGNATURE)) == png.SIGNATURE
-    has_palette = is_png & (header[1] == 3)
-    data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
-    values = tf.cast(decode(data, dtype == tf.uint16, as_ids=False), tf.int32)
-    # Decoders segment few bits over the whole range, which would change the ids.
-    depth = tf.where(is_png & ~has_palette, header[0], 8)
-    return values // (dtype.max // (2**depth - 1))
-
-
-def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
-    """TensorFlow always looks colours up, so give it a palette in which each index is its own colour."""
-
-    def next_chunk(start: tf.Tensor) -> tf.Tensor:
-        return start + 12 + tf.io.decode_raw(tf.strings.substr(data, start, 4), tf.int32, little_endian=False)[0]
-
-    (start,) = tf.while_loop(
-        lambda start: tf.strings.substr(data, start + 4, 4) != b"PLTE", lambda start: [next_chunk(start)], [8]
-    )
-    before, after = tf.strings.substr(data, 0, start), tf.strings.substr(data, next_chunk(start), -1)
-    return tf.strings.join([before, _GRAY_PALETTE, after])
 
 
 def _channels(pixels: tf.Tensor) -> Any:
@@ -135,6 +88,18 @@ def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
         lambda: tf.image.resize(levels, size, "area"),
         lambda: tf.image.resize(levels, size, "bilinear", antialias=True),
     )
+
+
+def cast_ids(ids: tf.Tensor, dtype: str) -> tf.Tensor:
+    """A mask's `ids` in `dtype`, after a check in the graph that none of them changes."""
+    if ids.dtype == tf.uint8:
+        return tf.cast(ids, dtype)
+    whole = tf.cast(ids, tf.int32)
+    cast = tf.cast(whole, dtype)
+    fits = tf.reduce_all(tf.cast(cast, ids.dtype) == ids)
+    message = f'A mask holds values that are no {dtype} ids. Pass dtype="int32", or threshold= for fractions.'
+    with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
+        return tf.identity(cast)
 
 
 def scale(pixels: tf.Tensor, dtype: str, value_range: tuple[float, float]) -> tf.Tensor:

@@ -56,7 +56,7 @@ def decode_with_pillow(data: bytes) -> Decoded:
             # The further frames of a camera's JPEG are previews and depth maps.
             if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise several_pages(pages)
-            stream.expects_more = True
+            stream.expects_more = image.format != "JPEG2000"  # Its decoder always reads to the end.
             return _with_metadata(image)
     except (SampleError, MemoryError):
         raise

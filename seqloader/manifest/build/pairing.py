@@ -13,7 +13,7 @@ from ... import storage
 from ...concurrency import progress_bar
 from ...errors import ManifestError, listed, require_count, warn
 from ..columns import text_column
-from ..names import composed, has_image_suffix, natural_key, without_suffix
+from ..names import composed, has_image_suffix, is_array_file, natural_key, without_suffix
 from .patterns import Pattern, parse_patterns
 from .suggest import suggestion
 
@@ -76,6 +76,11 @@ def build_manifest(
 def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict[str, Files], list[str]]:
     """Each column's files by key, and the images that are in a pattern's folders but do not fit it."""
     files: dict[str, Files] = {pattern.column: {} for pattern in patterns}
+    if any(map(is_array_file, paths)):
+        for pattern in patterns:
+            pattern.takes_arrays = all(
+                pattern.match(composed(path)) is None for path in paths if has_image_suffix(path)
+            )
     ranked = sorted(patterns, key=lambda pattern: pattern.specificity, reverse=True)
     misplaced = []
     with progress_bar("Pairing", len(paths), "files") as bar:

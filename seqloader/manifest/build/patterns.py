@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from ...errors import ConfigError, listed
-from ..names import composed, has_image_suffix
+from ..names import composed, has_image_suffix, is_array_file
 
 DEFAULT_PATTERNS = {
     "Model": "{Class}/model/{Angle}/{Name}.*",
@@ -33,6 +33,7 @@ class Pattern:
         self.fixed_folders = {name.lower() for name in text.split("/")[:-1] if not _TOKEN.search(name)}
         suffix = _FIXED_SUFFIX.search(text)
         self._any_suffix = suffix is None
+        self.takes_arrays = False  # whether `.*` also fits `.npy`
         suffix_length = 0
         if suffix:
             suffix_length = len(suffix[0])
@@ -62,7 +63,9 @@ class Pattern:
     def match(self, path: str) -> tuple[str, ...] | None:
         """The placeholders' values in an NFC path, or None if it does not fit."""
         found = self._regex.fullmatch(path)
-        if found is None or (self._any_suffix and not has_image_suffix(path)):
+        if found is None:
+            return None
+        if self._any_suffix and not has_image_suffix(path) and not (self.takes_arrays and is_array_file(path)):
             return None
         return found.groups()
 

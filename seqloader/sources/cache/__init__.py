@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ _DISK_LIMIT = 50 << 30
 _NO_LIMIT = 2**62
 
 
-def cached(source: Source, cache: Any, limit: float | None) -> Source:
+def cached(source: Source, cache: Any, limit: float | None, roles: Mapping[str, str] | None = None) -> Source:
     """`source` behind the cache that the user's `cache=` and `cache_limit=` describe."""
     if isinstance(limit, float) and limit > 0:  # As in 2e9, or infinity.
         limit = int(min(limit, _NO_LIMIT))
@@ -33,7 +33,7 @@ def cached(source: Source, cache: Any, limit: float | None) -> Source:
     if cache is None or cache is False:
         return source
     if cache == "memory":
-        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT), Decoder())
+        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT), Decoder(roles))
     if cache is True or cache == "" or storage.is_url(storage.absolute(cache)):
         raise ConfigError(f'cache must be "memory" or a local folder, but is {cache!r}.')
     if source.calls_read:
@@ -41,7 +41,7 @@ def cached(source: Source, cache: Any, limit: float | None) -> Source:
             "A cache in a folder cannot tell when the function in read= has changed, so it could give stale values. "
             'Pass cache="memory", or pack the rows with write_shards.'
         )
-    return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT), Decoder())
+    return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT), Decoder(roles))
 
 
 class CachedSource(Source):
