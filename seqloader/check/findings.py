@@ -13,6 +13,7 @@ KINDS = {
     "too_large": "The file is past the limit on bytes or pixels",
     "size": "The size differs from its partner's or from the rest",
     "blank": "Every pixel is the same",
+    "not_finite": "Some values are NaN or infinite",
     "duplicate": "An earlier row has the same picture",
     "leak": "The same part or picture is in an earlier split",
     "mismatch": "The drawing does not belong to its render",

@@ -18,6 +18,7 @@ FILE_DTYPE = np.dtype(
     [
         ("usable", bool),  # read, and not blank
         ("blank", bool),
+        ("not_finite", np.int64),  # how many values are NaN or infinite
         ("height", np.int32),  # 0 if the file was not read
         ("width", np.int32),
         ("entropy", np.float32),  # of its gray levels: high for photos, low for masks
@@ -49,19 +50,19 @@ class Measurements(NamedTuple):
 
 
 def measure(chunk: Chunk) -> Measurements:
-    files = np.zeros((len(chunk.rows), len(chunk.paths[0])), FILE_DTYPE)
+    files = np.zeros((len(chunk.rows), len(chunk.columns)), FILE_DTYPE)
     failures = []
     candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
-    for position, paths in enumerate(chunk.paths):
+    for position, cells in enumerate(chunk.cells):
         pictures: dict[int, Picture] = {}
         strokes: dict[int, Strokes] = {}
-        for column, path in enumerate(paths):
+        for column, cell in enumerate(cells):
             try:
-                picture = open_picture(path)
+                picture = open_picture(chunk.columns[column], cell)
             except SampleError as error:
-                subject = "The file"
-                if not path:
-                    subject = "The cell"
+                subject = "The cell"
+                if isinstance(cell, str) and not chunk.columns[column].calls_read:
+                    subject = "The file"
                 message = f"{subject} {error.cause}. {error.remedy}".strip()
                 failures.append(Problem(int(chunk.rows[position]), column, error.kind, message))
                 continue
@@ -83,7 +84,7 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     ink = find_ink(picture.pixels)
     line_width = thickness(ink)
     relative = line_width / max(4, max(ink.shape) / 64)
-    facts = picture.height, picture.width, _entropy(picture.pixels), picture.digest
+    facts = picture.not_finite, picture.height, picture.width, _entropy(picture.pixels), picture.digest
     strokes = None
     if line_width and relative <= _MAX_DRAWING_THICKNESS:
         strokes = find_strokes(ink, line_width)

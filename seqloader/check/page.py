@@ -116,7 +116,7 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
     pictures: dict[tuple[int, int], Picture] = {}
     for cell in cells:
         with suppress(SampleError):
-            pictures[cell] = open_picture(table.path(*cell))
+            pictures[cell] = open_picture(table.readers[cell[1]], table.cell(*cell))
     figures = []
     for cell, picture in pictures.items():
         cell_row, cell_column = cell

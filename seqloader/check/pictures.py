@@ -1,19 +1,28 @@
-"""One file as the checks see it."""
+"""One picture as the checks see it."""
 
 from __future__ import annotations
 
 import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from ..errors import SampleError
-from ..images import Decoded, PixelSettings, decode, prepare, read_image_file
+from ..images import Decoded, PixelSettings, prepare
+from ..images.settings import BANDS
+from ..manifest.cells import as_picture
+from ..manifest.paths import sampled_cells
+from .columns import PictureColumn
 
 _LONGEST_SIDE = 1024
 _ON_WHITE = PixelSettings("rgb")
 _ON_BLACK = PixelSettings("rgb", background=(0, 0, 0))
+_BANDS = PixelSettings(BANDS, background="0")
 
 
 @dataclass(frozen=True)
@@ -24,28 +33,45 @@ class Picture:
     digest: int  # equal for equal pixels, whatever the file format
     blank: bool
     lossy: bool
+    not_finite: int  # how many values are NaN or infinite
 
 
-def read_file(path: str | None) -> bytes:
-    if not path:
-        raise SampleError("holds no path", "Fill it in, or drop the row.", kind="missing")
-    return read_image_file(path)
+def colors_or_bands(decoded: Decoded, bands: bool = False) -> tuple[np.ndarray, bool]:
+    """RGB on white or, if `bands` are asked for or the channels are no colours, every band; and whether it is those."""
+    if not bands:
+        with suppress(SampleError):
+            return prepare(decoded, _ON_WHITE), False
+    return prepare(decoded, _BANDS), True
 
 
-def open_picture(path: str | None) -> Picture:
-    decoded = decode(read_file(path))
-    pixels = _with_contrast(decoded)
+def holds_bands(cells: pd.Series) -> bool:
+    """Whether the first picture of a column can only be read as bands."""
+    with suppress(SampleError):
+        for cell in sampled_cells(cells, 1):
+            return colors_or_bands(PictureColumn("").decode(as_picture(cell, os.getcwd())))[1]
+    return False
+
+
+def open_picture(column: PictureColumn, cell: Any) -> Picture:
+    decoded = column.decode(cell)
+    pixels, bands = colors_or_bands(decoded, column.bands)
+    if not bands:
+        pixels = _with_contrast(decoded, pixels)
+    not_finite = 0
+    if decoded.pixels.dtype.kind == "f":
+        not_finite = int(np.count_nonzero(~np.isfinite(decoded.pixels)))
     height, width = pixels.shape[:2]
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
     digest.update(pixels.data)
     blank = np.array_equal(pixels[0, 1:], pixels[0, :-1]) and np.array_equal(pixels[1:], pixels[:-1])
     return Picture(
-        pixels=shrunk(_as_bytes(pixels), _LONGEST_SIDE),
+        pixels=shrunk(_as_rgb_bytes(pixels), _LONGEST_SIDE),
         height=height,
         width=width,
         digest=int.from_bytes(digest.digest()[:8]),
         blank=blank,
         lossy=decoded.lossy,
+        not_finite=not_finite,
     )
 
 
@@ -66,9 +92,8 @@ def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=method))
 
 
-def _with_contrast(decoded: Decoded) -> np.ndarray:
+def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
     """RGB, with what is transparent in black or white, whichever lets the rest stand out more."""
-    on_white = prepare(decoded, _ON_WHITE)
     channels = decoded.pixels.shape[-1]
     if decoded.palette is not None:
         channels = decoded.palette.shape[-1]
@@ -81,7 +106,9 @@ def _with_contrast(decoded: Decoded) -> np.ndarray:
     return on_white
 
 
-def _as_bytes(pixels: np.ndarray) -> np.ndarray:
+def _as_rgb_bytes(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[2] != 3:
+        pixels = np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
     if pixels.dtype == np.uint8:
         return pixels
     # Deep pictures often use a small part of their range, which a plain cut to 8 bits would flatten.

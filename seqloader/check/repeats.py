@@ -61,14 +61,14 @@ def _find_duplicates(
     views: dict[tuple[object, ...], int] = {}
     look_alikes = 0
     for row in rows.tolist():
-        path = table.path(row, column) or ""
+        path = table.path(row, column)
         part = parts[row]
-        if guess_parts:
+        if guess_parts and path:
             part = storage.basename(path)
         original, owner = owners.setdefault(files["digest"][row, column], (row, part))
         if part == owner:
             pixels = files["digest"][row].tobytes()
-            view = [path]
+            view: list[object] = [path or (row,)]
             if angles is not None:
                 view.append(angles[row])
             earlier = {views.setdefault((name, pixels), row) for name in view} - {row}

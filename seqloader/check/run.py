@@ -8,20 +8,24 @@ from types import EllipsisType
 
 import numpy as np
 
+from ..errors import listed, without_credentials
 from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
-from .findings import Findings, Problem
+from .columns import PictureColumns
+from .findings import Findings, Problem, counted
 from .measure import FILE_DTYPE, PAIR_DTYPE, Measurements, measure
 from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
-from .sizes import find_odd_sizes
+from .sizes import MIN_ROWS_BY_DESIGN, find_odd_sizes
 from .table import Manifests, Table
+
+_NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
 
 
 def check_manifest(
     df: Manifests,
     *,
-    columns: Columns = None,
+    columns: PictureColumns = None,
     group: Columns | EllipsisType = ...,
     executor: Executor | None = None,
     progress: bool = True,
@@ -30,7 +34,8 @@ def check_manifest(
 
     Args:
         df: a DataFrame, or several splits as a dict, list or tuple, which are then also checked for leaks.
-        columns: the path columns. By default they are detected.
+        columns: the picture columns, as names or as `Image` and `Mask` fields, whose `read=` and "bands" then
+            apply. By default they are detected.
         group: the columns that name a part, as in `split_manifest`. Rows that agree in them are its views.
         executor: runs the work, with the same result. By default there is a thread for each core.
         progress: whether to show a progress bar.
@@ -44,7 +49,7 @@ def check_manifest(
         if column_like(table.splits[table.names[0]], "Name") is None and not all(map(table.has_column, group_by)):
             group_by = []  # Only some of the splits are in the default layout.
         if not group_by and len(table.names) > 1:
-            warn_of_repeated_names(table.cells(table.columns[0]).to_frame(), table.split_of_row)
+            warn_of_repeated_names(table.cells(table.readers[0].name).to_frame(), table.split_of_row)
     else:
         group_by = column_list(group)
     parts = table.codes(group_by)
@@ -54,10 +59,28 @@ def check_manifest(
     for row, column in np.argwhere(files["blank"]).tolist():
         message = "Every pixel is the same. Export it again, or drop the row."
         findings.problems.append(Problem(row, column, "blank", message))
+    _find_not_finite(table, files, findings)
     find_odd_sizes(table, files, findings)
     drawings = find_mismatches(table, files, pairs, findings)
     find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
     return Report(table, findings, drawings)
+
+
+def _find_not_finite(table: Table, files: np.ndarray, findings: Findings) -> None:
+    """Gaps in most pictures of a column are the set's design, as in depth maps, and get a note."""
+    for column, name in enumerate(table.columns):
+        counts = files["not_finite"][:, column]
+        rows = np.flatnonzero(counts).tolist()
+        if len(rows) >= MIN_ROWS_BY_DESIGN and 2 * len(rows) > len(table):
+            examples = listed(table.path(row, column) or table.name_row(row) for row in rows)
+            findings.notes.append(
+                f"Column {name!r} has NaN or infinity in {len(rows):,} of {len(table):,} pictures: "
+                f"{without_credentials(examples)}. {_NOT_FINITE_REMEDY}"
+            )
+            continue
+        for row in rows:
+            message = f"It has NaN or infinity in {counted(counts[row], 'value')}. {_NOT_FINITE_REMEDY}"
+            findings.problems.append(Problem(row, column, "not_finite", message))
 
 
 def _measure_all(table: Table, parts: np.ndarray, executor: Executor | None, progress: bool) -> Measurements:

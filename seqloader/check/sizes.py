@@ -7,7 +7,7 @@ import numpy as np
 from .findings import Findings, Problem
 from .table import Table
 
-_MIN_ROWS_BY_DESIGN = 3
+MIN_ROWS_BY_DESIGN = 3
 _HEIGHT_STEP = 2**32
 
 
@@ -40,7 +40,7 @@ def find_odd_sizes(table: Table, files: np.ndarray, findings: Findings) -> None:
     for column, name in enumerate(table.columns[1:], 1):
         comparable = read[:, 0] & read[:, column] & ~odd[:, 0] & ~odd[:, column]
         differing = comparable & (sizes[:, 0] != sizes[:, column])
-        if differing.sum() >= _MIN_ROWS_BY_DESIGN and 2 * differing.sum() > comparable.sum():
+        if differing.sum() >= MIN_ROWS_BY_DESIGN and 2 * differing.sum() > comparable.sum():
             findings.notes.append(
                 f"Columns {table.columns[0]!r} and {name!r} differ in size in {differing.sum():,} of "
                 f"{comparable.sum():,} rows. Pass size= when loading if they should be equal."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, warn
-from ..images import PixelSettings, decode, prepare
 from ..images.color import white_level
 from ..manifest import (
     Columns,
@@ -26,13 +26,14 @@ from ..manifest import (
     with_index_columns,
 )
 from ..markup import escaped, html_notes, html_table, json_records, printable
+from .columns import PictureColumn, PictureColumns
 from .findings import counted
-from .pictures import read_file
+from .pictures import colors_or_bands
 from .table import Chunk, Table
 
 _JSON_VERSION = 1
 _MAX_LINES = 40
-_RGB = PixelSettings("rgb")
+_COLORS = ("red", "green", "blue")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,7 +86,7 @@ class Stats:
 def manifest_stats(
     df: pd.DataFrame,
     *,
-    columns: Columns = None,
+    columns: PictureColumns = None,
     by: Columns | EllipsisType = ...,
     executor: Executor | None = None,
     progress: bool = True,
@@ -93,11 +94,11 @@ def manifest_stats(
     """Count the rows, and read every picture for its size and the mean and deviation of its channels.
 
     The channel figures are over all pixels, on the scale that `Image` gives by default. Files that cannot be read
-    are left out, with a warning.
+    are left out, with a warning. NaN and infinity are left out too, with a note.
 
     Args:
         df: the manifest.
-        columns: the path columns. By default they are detected.
+        columns: the picture columns, as for `check_manifest`.
         by: the columns to count rows by. By default they are `Class` and `Angle`, as far as those exist.
         executor: runs the work, with the same result. By default there is a thread for each core.
         progress: whether to show a progress bar.
@@ -124,6 +125,8 @@ def manifest_stats(
                 "check_manifest lists them."
             )
             warn(notes[-1])
+        if total.not_finite:
+            notes.append(f"Left out NaN and infinity in {counted(total.not_finite, 'picture')} of column {name!r}.")
     return Stats(
         len(df),
         counts,
@@ -136,46 +139,71 @@ def manifest_stats(
 @dataclass
 class _Totals:
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    moments: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))  # pixels, sum, squares; by channel
+    moments: dict[str, np.ndarray] = field(default_factory=dict)  # by channel: the count, sum and sum of squares
     colored: bool = False
     unread: int = 0
+    not_finite: int = 0
 
     def add(self, other: _Totals) -> None:
         self.sizes.update(other.sizes)
-        self.moments += other.moments
+        for name, moments in other.moments.items():
+            self.moments[name] = self.moments.get(name, 0) + moments
         self.colored |= other.colored
         self.unread += other.unread
+        self.not_finite += other.not_finite
 
     def channels(self) -> list[tuple[str, float, float]]:
-        if not self.sizes:
-            return []
-        mean, mean_square = self.moments[1:] / self.moments[0]
-        deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
-        names = ["gray"]
-        if self.colored:
-            names = ["red", "green", "blue"]
-        return list(zip(names, mean.tolist(), deviation.tolist(), strict=False))
+        channels = []
+        for name, (count, total, squares) in self.moments.items():
+            if name in _COLORS and not self.colored:
+                if name != "red":
+                    continue
+                name = "gray"
+            mean = deviation = math.nan
+            if count:
+                mean = float(total / count)
+                deviation = math.sqrt(max(squares / count - mean**2, 0))
+            channels.append((name, mean, deviation))
+        return channels
 
 
 def _total(chunk: Chunk) -> list[_Totals]:
-    totals = [_Totals() for _ in chunk.paths[0]]
-    for paths in chunk.paths:
-        for total, path in zip(totals, paths, strict=True):
-            total.add(_of_file(path))
+    totals = [_Totals() for _ in chunk.columns]
+    for cells in chunk.cells:
+        for total, column, cell in zip(totals, chunk.columns, cells, strict=True):
+            total.add(_of_picture(column, cell))
     return totals
 
 
-def _of_file(path: str | None) -> _Totals:
+def _of_picture(column: PictureColumn, cell: Any) -> _Totals:
     try:
-        decoded = decode(read_file(path))
-        pixels = prepare(decoded, _RGB)
+        decoded = column.decode(cell)
+        pixels, bands = colors_or_bands(decoded, column.bands)
     except SampleError:
         return _Totals(unread=1)
-    height, width = pixels.shape[:2]
-    mean, deviation = (values.ravel() / white_level(pixels.dtype) for values in cv2.meanStdDev(pixels))
-    moments = height * width * np.array([np.ones(3), mean, mean**2 + deviation**2])
-    colored = decoded.palette is not None or decoded.pixels.shape[2] >= 3
-    return _Totals(Counter([(height, width)]), moments, colored)
+    height, width, depth = pixels.shape
+    moments = _moments(pixels)
+    totals = _Totals(Counter([(height, width)]), not_finite=int(moments[:, 0].sum() < pixels.size))
+    if bands:
+        totals.moments = {f"band {band}": moments[band] for band in range(depth)}
+    else:
+        totals.moments = dict(zip(_COLORS, moments, strict=True))
+        totals.colored = decoded.palette is not None or decoded.pixels.shape[2] >= 3
+    return totals
+
+
+def _moments(pixels: np.ndarray) -> np.ndarray:
+    """For each channel: the count, sum and sum of squares of its finite values."""
+    height, width, depth = pixels.shape
+    white = white_level(pixels.dtype)
+    if pixels.dtype.kind == "u" and depth == len(_COLORS):  # The usual case, for which OpenCV is far faster.
+        mean, deviation = (values.ravel() / white for values in cv2.meanStdDev(pixels))
+        return height * width * np.column_stack([np.ones(depth), mean, mean**2 + deviation**2])
+    moments = []
+    for channel in np.moveaxis(pixels, 2, 0):
+        values = channel[np.isfinite(channel)].astype(np.float64) / white
+        moments.append((len(values), values.sum(), np.square(values).sum()))
+    return np.array(moments)
 
 
 def _counts(df: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -13,18 +13,12 @@ import numpy as np
 import pandas as pd
 
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, listed, without_credentials
+from ..errors import ConfigError, ManifestError, without_credentials
 from ..images.kernels import expect_rows
-from ..manifest import (
-    Columns,
-    column_list,
-    group_codes,
-    path_cells,
-    path_columns,
-    require_columns,
-    require_rows,
-    with_layout_columns,
-)
+from ..manifest import group_codes, has_image_suffix, require_columns, require_rows, with_layout_columns
+from ..manifest.cells import as_picture
+from ..manifest.paths import refuse_encoded_text
+from .columns import PictureColumn, PictureColumns, chosen_columns
 
 R = TypeVar("R")
 Manifests: TypeAlias = pd.DataFrame | Mapping[Any, pd.DataFrame] | Sequence[pd.DataFrame]
@@ -34,23 +28,26 @@ _CHUNK_ROWS = 24
 
 class Chunk(NamedTuple):
     rows: np.ndarray
-    paths: list[list[str | None]]  # by row, then by column
+    columns: list[PictureColumn]
+    cells: list[list[Any]]  # by row, then by column
 
 
 class Table:
-    """Rows are numbered through all splits, and path columns by their position in `columns`."""
+    """Rows are numbered through all splits, and picture columns by their position in `columns`."""
 
-    def __init__(self, manifests: Manifests, columns: Columns) -> None:
+    def __init__(self, manifests: Manifests, columns: PictureColumns) -> None:
         given = _by_name(manifests)
+        self.readers: list[PictureColumn] = []
         for name, df in given.items():
             try:
                 require_rows(df)
-                columns = _path_columns(df, columns)
+                self.readers = self.readers or chosen_columns(df, columns)
+                require_columns(df, [reader.name for reader in self.readers])
             except ManifestError as error:
                 if len(given) == 1:
                     raise
                 raise ManifestError(f"Split {name!r}: {error}") from None
-        self.columns = column_list(columns)
+        self.columns = _labels(self.readers)
         # Copies, so that positions still hold if the caller sorts a manifest before using the report.
         self.splits = {name: df.copy() for name, df in given.items()}
         self._described = [with_layout_columns(df) for df in self.splits.values()]
@@ -59,7 +56,13 @@ class Table:
         lengths = [len(df) for df in given.values()]
         self.split_of_row = np.repeat(np.arange(len(lengths)), lengths)
         self.starts = np.cumsum([0, *lengths])
-        self._paths = [_PathColumn(self.cells(column)) for column in self.columns]
+        self._folder = os.getcwd()
+        self._cells = []
+        for reader in self.readers:
+            cells = self.cells(reader.name)
+            if not reader.calls_read:
+                refuse_encoded_text(cells, reader.name)
+            self._cells.append(cells.array)
 
     def __len__(self) -> int:
         return len(self.split_of_row)
@@ -83,8 +86,17 @@ class Table:
         keys = pd.concat([self.cells(column) for column in columns], axis=1)
         return pd.factorize(group_codes(keys))[0]  # In the manifest's order.
 
+    def cell(self, row: int, column: int) -> Any:
+        """An absolute path, a picture, or None. For a field with `read=`, it is the cell as a sequence passes it."""
+        if self.readers[column].calls_read:
+            return self._cells[column][row : row + 1].tolist()[0]
+        return as_picture(self._cells[column][row], self._folder)
+
     def path(self, row: int, column: int) -> str | None:
-        return self._paths[column][row]
+        cell = self.cell(row, column)
+        if isinstance(cell, str) and (has_image_suffix(cell) or not self.readers[column].calls_read):
+            return cell
+        return None
 
     def locate(self, row: int) -> tuple[Hashable, int]:
         """The split of a row as reports name it, and its position there."""
@@ -133,28 +145,17 @@ class Table:
                 yield rows, result
 
     def _chunk(self, rows: np.ndarray) -> Chunk:
-        return Chunk(rows, [[paths[row] for paths in self._paths] for row in rows.tolist()])
+        columns = range(len(self.columns))
+        return Chunk(rows, self.readers, [[self.cell(row, column) for column in columns] for row in rows.tolist()])
 
 
-class _PathColumn:
-    """Absolute paths, and None for a cell that holds no path."""
-
-    def __init__(self, cells: pd.Series) -> None:
-        self._filled = np.fromiter(map(_is_path, cells), bool, len(cells))
-        if not self._filled.all():
-            cells = cells.astype(object).where(self._filled, "none")
-        self._paths = path_cells(cells.to_frame("path"), "path")
-
-    def __getitem__(self, row: int) -> str | None:
-        if not self._filled[row]:
-            return None
-        return self._paths[row]
-
-
-def _is_path(cell: object) -> bool:
-    if isinstance(cell, str):
-        return bool(cell.strip())
-    return isinstance(cell, os.PathLike)
+def _labels(readers: list[PictureColumn]) -> list[str]:
+    """The columns' names, and the fields' own where two of them read one column."""
+    names = [reader.name for reader in readers]
+    for position, reader in enumerate(readers):
+        if reader.field is not None and [other.name for other in readers].count(reader.name) > 1:
+            names[position] = reader.field.name
+    return names
 
 
 def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
@@ -165,16 +166,6 @@ def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
     if isinstance(manifests, Mapping):
         return dict(manifests)
     return dict(enumerate(manifests))
-
-
-def _path_columns(df: pd.DataFrame, columns: Columns) -> list[str]:
-    if columns is None:
-        columns = path_columns(df)
-    names = column_list(columns)
-    if not names:
-        raise ManifestError(f"Found no column of image paths among {listed(df.columns, 40)}. Name them with columns=.")
-    require_columns(df, names)
-    return names
 
 
 def _rows_by_chunk(parts: np.ndarray) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import seqloader as sl
 
-from .options import add_command, add_manifest, add_scheduler, executor_of, open_manifest, say
+from .options import add_command, add_fields, add_manifest, add_scheduler, executor_of, fields_of, open_manifest, say
 
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
@@ -46,6 +46,7 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, check)
     add_manifest(parser, nargs="+")
+    add_fields(parser)
     parser.add_argument("--html", metavar="FILE", help="save a page with a picture of each problem")
     parser.add_argument("--clean", metavar="FILE", help="save the manifest without its bad rows")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
@@ -53,6 +54,7 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, stats)
     add_manifest(parser)
+    add_fields(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     add_scheduler(parser)
 
@@ -135,7 +137,9 @@ def check(arguments: Namespace) -> int:
     if len(splits) == 1:
         manifests = splits[arguments.manifest[0]]
     with executor_of(arguments) as executor:
-        report = sl.check_manifest(manifests, executor=executor)
+        report = sl.check_manifest(
+            manifests, columns=_columns(arguments, splits[arguments.manifest[0]]), executor=executor
+        )
     _print(report, arguments.json)
     if arguments.html:
         report.save(arguments.html)
@@ -150,8 +154,14 @@ def stats(arguments: Namespace) -> None:
     """Count rows by class and angle, and measure image sizes and channels."""
     df = open_manifest(arguments)
     with executor_of(arguments) as executor:
-        figures = sl.manifest_stats(df, executor=executor)
+        figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
     _print(figures, arguments.json)
+
+
+def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
+    if not arguments.field:
+        return None
+    return fields_of(arguments, df)
 
 
 def _print(result: sl.Report | sl.Stats, as_json: bool) -> None:

@@ -84,14 +84,19 @@ def add_pictures(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--size", nargs="+", action="extend", type=_sides, metavar="N", help="256, or height and width as 256x320"
     )
+    add_fields(parser)
+    parser.add_argument("--resize", default="auto", help="auto, area, bilinear, nearest, or lines for gray columns")
+
+
+def add_fields(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--field",
         action="append",
         metavar="COLUMN[:KIND]",
-        help="a picture column as rgb, grayscale, rgba or mask; repeat for each. By default every path column: "
-        "in gray if its name has 'wireframe', as a mask if it has 'mask', and else in RGB",
+        help="a picture column as rgb, grayscale, rgba, bands or mask; repeat for each. By default every picture "
+        "column: as bands if it has no colours, in gray if its name has 'wireframe', as a mask if it has 'mask', and "
+        "else in RGB",
     )
-    parser.add_argument("--resize", default="auto", help="auto, area, bilinear, nearest, or lines for gray columns")
 
 
 def _sides(text: str) -> list[int]:
@@ -108,20 +113,26 @@ def size_of(arguments: Namespace) -> Any:
 
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
-    from ..manifest import path_columns
+    from ..check.columns import picture_columns
 
     fields: list[Any] = []
-    for text in arguments.field or map(str, path_columns(df)):
+    for text in arguments.field or map(str, picture_columns(df)):
         column, kind = text, ""
         if ":" in text and text not in df.columns:
             column, _, kind = text.rpartition(":")
-        fields.append(_field(column, kind or _kind_by_name(column), arguments.resize))
+        fields.append(_field(column, kind or _default_kind(df, column), getattr(arguments, "resize", "auto")))
     if not fields:
-        raise sl.ManifestError(f"No column holds image paths among {list(df.columns)}. Name one with --field.")
+        raise sl.ManifestError(
+            f"No column holds image paths or pictures among {list(df.columns)}. Name one with --field."
+        )
     return fields
 
 
-def _kind_by_name(column: str) -> str:
+def _default_kind(df: Any, column: str) -> str:
+    from ..check.pictures import holds_bands
+
+    if column in df.columns and holds_bands(df[column]):
+        return "bands"
     if "mask" in column.lower():
         return "mask"
     if "wireframe" in column.lower():

@@ -132,13 +132,23 @@ def path_texts(cells: list[object], column: str) -> list[str]:
     return texts
 
 
-def sampled_text(cells: pd.Series) -> list[str]:
-    """A few distinct text or path cells, spread evenly over the column."""
-    if cells.dtype.kind not in "OU":
+def sampled_cells(cells: pd.Series, count: int = _SAMPLED_ROWS) -> list[Any]:
+    """At most `count` filled cells, spread evenly over a column of text or objects."""
+    if cells.dtype.kind not in "OUS":
         return []
     present = np.flatnonzero(cells.notna())
-    picks = np.linspace(0, len(present) - 1, min(len(present), _SAMPLED_ROWS)).astype(int)
-    return list(dict.fromkeys(text for cell in cells.iloc[present[picks]] if (text := as_text(cell))))
+    picks = np.linspace(0, len(present) - 1, min(len(present), count)).astype(int)
+    return list(cells.iloc[present[picks]])
+
+
+def sampled_text(cells: pd.Series) -> list[str]:
+    """A few distinct text or path cells, spread evenly over the column."""
+    return list(dict.fromkeys(filter(None, map(as_text, sampled_cells(cells)))))
+
+
+def has_files(cells: pd.Series) -> bool:
+    """Whether a sample of the cells has a whole path, or the name of a file in the working directory."""
+    return any(SLASH.search(cell) or os.path.isfile(cell) for cell in sampled_text(cells))
 
 
 def mostly(answers: Sequence[bool]) -> bool:
@@ -152,11 +162,7 @@ def path_columns(df: pd.DataFrame) -> list[str]:
     found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
     with_folders = [column for column in found if any(map(SLASH.search, samples[column]))]
     # Beside whole paths, a column of bare file names that lead nowhere is a description.
-    return [
-        column
-        for column in found
-        if not with_folders or column in with_folders or any(map(os.path.isfile, samples[column]))
-    ]
+    return [column for column in found if not with_folders or has_files(df[column])]
 
 
 def _names_image(cell: str) -> bool:

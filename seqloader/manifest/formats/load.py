@@ -9,6 +9,7 @@ import pandas as pd
 from ... import storage
 from ...errors import ManifestError, listed, warn
 from ..columns import index_as_columns, require_rows, text_column
+from ..embedded import embedded_columns, paths_among, with_paths
 from ..locate import ROOT_REMEDY, Root, Roots, guess_path_columns, is_relative, numbers_as_text
 from ..paths import path_texts
 from .compression import decompressed
@@ -74,7 +75,17 @@ def _make_paths_absolute(df: pd.DataFrame, recorded: list[str] | None, roots: Ro
     guessed = guess_path_columns(df, recorded, roots.default, list(named))
     not_found = []
     first_users: dict[str, tuple[str, str]] = {}  # the column and cell that first led to a path
-    for column in [*named, *guessed]:
+    embedded = embedded_columns(df)
+    for column in embedded:
+        mixed = df[column].tolist()
+        if any(cells := paths_among(mixed)):
+            paths, example = named.get(column, roots.default).locate(cells)
+            if paths != cells:
+                storage.refuse_credentials(max(paths))
+            df[column] = pd.Series(with_paths(mixed, paths), dtype=object)
+            if example:
+                not_found.append((column, example))
+    for column in [*(name for name in named if name not in embedded), *guessed]:
         cells = path_texts(numbers_as_text(df[column]).tolist(), column)
         paths, example = named.get(column, roots.default).locate(cells)
         first = next((row for row, cell in enumerate(cells) if cell), 0)

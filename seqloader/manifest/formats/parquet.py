@@ -50,6 +50,8 @@ def _read_within_limits(file: pq.ParquetFile) -> pa.Table:
 def _to_pandas(table: pa.Table) -> pd.DataFrame:
     tensors = [field.name for field in table.schema if isinstance(field.type, pa.FixedShapeTensorType)]
     df = table.drop_columns(tensors).to_pandas(use_threads=False)
+    if df.columns.empty:
+        df = pd.DataFrame(index=range(table.num_rows))
     for name in tensors:
         arrays = table[name].combine_chunks().to_numpy_ndarray().copy()
         df.insert(min(table.column_names.index(name), df.shape[1]), name, list(arrays))
@@ -59,6 +61,8 @@ def _to_pandas(table: pa.Table) -> pd.DataFrame:
 def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
     tensors = {name: tensor for name in df.columns if (tensor := _as_tensor(df[name])) is not None}
     plain = df.drop(columns=list(tensors))
+    if mixed := [name for name, cells in plain.items() if _mixes_text_and_bytes(cells)]:
+        raise FormatError(f"cannot hold column {listed(mixed)}, which has both text and bytes. Save as .pkl.")
     try:
         table = pa.Table.from_pandas(plain, preserve_index=False)
     except _CONVERSION_ERRORS:
@@ -67,8 +71,8 @@ def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
             f"cannot hold column {listed(unsupported)}: Parquet needs cells of one type, arrays of one shape and "
             "valid Unicode. Save as .pkl, or drop the column."
         ) from None
-    for name, tensor in tensors.items():
-        table = table.add_column(df.columns.get_loc(name), name, tensor)
+    columns = dict(zip(plain.columns, table.columns, strict=True)) | tensors
+    table = pa.table({name: columns[name] for name in df.columns}, metadata=table.schema.metadata)
     if table.nbytes > MAX_BYTES:
         raise past_limit("bytes after decompression", MAX_BYTES)
     if retyped := [field.name for field in table.schema if _loses_categories(field.type)]:
@@ -87,10 +91,17 @@ def _as_tensor(cells: pd.Series) -> pa.Array | None:
     first = cells.iloc[0]
     if not isinstance(first, np.ndarray) or first.ndim < 2 or first.dtype.kind not in "iuf" or not first.size:
         return None
+    if not first.dtype.isnative:
+        return None
     if all(isinstance(cell, np.ndarray) and (cell.shape, cell.dtype) == (first.shape, first.dtype) for cell in cells):
         values = pa.FixedSizeListArray.from_arrays(np.stack(cells.tolist()).ravel(), first.size)
         return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(values.type.value_type, first.shape), values)
     return None
+
+
+def _mixes_text_and_bytes(cells: pd.Series) -> bool:
+    """Arrow would store the text as bytes, without a word."""
+    return cells.dtype == object and {str, bytes} <= set(map(type, cells))
 
 
 def _is_convertible(cells: pd.Series) -> bool:

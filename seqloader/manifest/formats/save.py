@@ -11,6 +11,7 @@ import pandas as pd
 from ... import storage
 from ...errors import ConfigError, ManifestError, listed
 from ..columns import index_as_columns, require_rows, text_column
+from ..embedded import embedded_columns, is_description, paths_among, storable, with_paths
 from ..paths import absolute_cell, mostly, path_columns, path_texts, sampled_text
 from .csv import write_csv
 from .errors import FormatError
@@ -54,8 +55,12 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
         stored = df.copy(deep=False)
     else:
         stored = index_as_columns(df)
-    images = path_columns(stored)
-    columns = [name for name in stored.columns if name in images or _holds_other_files(stored[name])]
+    embedded = embedded_columns(stored)
+    for name in embedded:
+        stored[name] = _stored_pictures(stored[name], name, start)
+    images = [name for name in path_columns(stored) if not is_description(stored[name], embedded)]
+    others = [name for name in stored.columns if name not in embedded]
+    columns = [name for name in others if name in images or _holds_other_files(stored[name])]
     for name in columns:
         cells = stored[name].tolist()
         if (paths := _stored_paths(cells, name, start)) != cells:
@@ -67,6 +72,19 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
     if suffix == ".csv":
         return write_csv(stored)
     return write_parquet(stored, columns)
+
+
+def _stored_pictures(column: pd.Series, name: str, start: str | None) -> pd.Series:
+    if column.dtype != object:
+        return column
+    try:
+        cells = list(map(storable, column))
+    except (OSError, ValueError) as error:
+        raise FormatError(
+            f"cannot hold a Pillow image of column {name!r} ({error}). Put its path or its array in the cell."
+        ) from None
+    paths = _stored_paths([*paths_among(cells)], name, start)
+    return pd.Series(with_paths(cells, paths), column.index, dtype=object)
 
 
 def _holds_other_files(cells: pd.Series) -> bool:

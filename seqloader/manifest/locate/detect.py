@@ -6,6 +6,7 @@ import re
 
 import pandas as pd
 
+from ..embedded import embedded_columns, is_description
 from ..names import PATH_WORDS, SLASH, has_image_suffix, without_suffix
 from ..paths import mostly, sampled_text
 from .locator import Locator
@@ -16,12 +17,14 @@ _SAMPLED_NUMBERS = 1000
 
 def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, named: list[str]) -> list[str]:
     """The path columns besides those that the user has `named`."""
+    embedded = embedded_columns(df)
     samples = {
         name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_SAMPLED_NUMBERS)))
         for name in df.columns
-        if name not in named
+        if name not in named and name not in embedded
     }
     images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
+    images = [name for name in images if not is_description(df[name], embedded) or locator.count_files(samples[name])]
     if recorded := [name for name in samples if name in (recorded or [])]:
         # pandas carries the record along when a user adds or renames a column and saves again.
         return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
@@ -52,7 +55,7 @@ def numbers_as_text(cells: pd.Series) -> pd.Series:
 def _may_hold_paths(df: pd.DataFrame, name: str, cells: list[str], known: list[str]) -> bool:
     if str(name).lower() in _NEVER_PATHS:
         return False
-    if str(name).lower() in PATH_WORDS or all(map(SLASH.search, cells)):
+    if str(name).lower() in PATH_WORDS or all(map(SLASH.search, cells)) or cells[0].lower().endswith(".npy"):
         return True
     if _says_path(name):
         return not _repeats_file_names(df, name, known)

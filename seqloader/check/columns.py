@@ -1,0 +1,113 @@
+"""Which columns hold pictures, and how each is read."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from ..errors import ConfigError, ManifestError, SampleError, listed
+from ..fields import Field, Picture
+from ..images import Decoded, image_format
+from ..images.cells import decode_cell
+from ..images.settings import BANDS
+from ..manifest import column_list, path_columns, require_columns
+from ..manifest.cells import as_picture
+from ..manifest.embedded import embedded_columns, is_description
+from ..manifest.paths import mostly, sampled_cells
+from ..sources.cells import call_read
+
+PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
+
+_SAMPLED_ROWS = 4
+_SMALLEST_SIDE = 8  # Poses, covariances, boxes and lists of points are narrower.
+_PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
+
+
+class PictureColumn(NamedTuple):
+    """A column to read, with the user's field for it if there is one."""
+
+    name: str
+    field: Picture | None = None
+
+    @property
+    def calls_read(self) -> bool:
+        return self.field is not None and self.field.read is not None
+
+    @property
+    def bands(self) -> bool:
+        return getattr(self.field, "color_mode", None) == BANDS
+
+    def decode(self, cell: Any) -> Decoded:
+        """The picture of a cell as `Table.cell` gives it."""
+        if self.field is not None and self.calls_read:
+            return decode_cell(call_read(self.field, cell))
+        if cell is None:
+            raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
+        return decode_cell(cell)
+
+
+def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[PictureColumn]:
+    """The `columns=` of a check, or else the picture columns of `df`."""
+    if columns is None:
+        columns = picture_columns(df)
+    if isinstance(columns, Field):
+        columns = [columns]
+    chosen: dict[tuple[str, int], PictureColumn] = {}
+    for item in column_list(columns):  # type: ignore[arg-type]
+        if isinstance(item, Picture):
+            # Two fields for the halves of one file are one picture.
+            chosen.setdefault((item.column, id(item.read)), PictureColumn(item.column, item))
+        elif isinstance(item, Field):
+            raise ConfigError(f"columns takes names, and Image or Mask fields, but got {item}. Leave it out.")
+        else:
+            chosen.setdefault((item, id(None)), PictureColumn(item))
+    if not chosen:
+        raise ManifestError(
+            f"Found no column of image paths or pictures among {listed(df.columns, 40)}. Name them with columns=."
+        )
+    require_columns(df, [column.name for column in chosen.values()])
+    return list(chosen.values())
+
+
+def picture_columns(df: pd.DataFrame) -> list[str]:
+    """The columns of image paths, of pictures, and of paths to arrays that look like pictures."""
+    embedded = embedded_columns(df)
+    certain = [name for name in path_columns(df) if not is_description(df[name], embedded)]
+    arrays = {}
+    for name in df.columns:
+        cells = [as_picture(cell, os.getcwd()) for cell in sampled_cells(df[name], _SAMPLED_ROWS)]
+        if name in certain or mostly([_is_image(cell, name in embedded) for cell in cells]):
+            certain.append(name)
+        elif found := [pixels for pixels in map(_large_array, cells) if pixels is not None]:
+            arrays[name] = found[0].dtype
+    if certain:  # Beside images, a matrix of other numbers under another name is more often a table of features.
+        arrays = {name: dtype for name, dtype in arrays.items() if dtype.kind == "u" or _PICTURE_WORD.search(str(name))}
+    return [name for name in df.columns if name in certain or name in arrays]
+
+
+def _is_image(cell: Any, among_pictures: bool) -> bool:
+    if isinstance(cell, bytes):
+        return image_format(cell) not in (None, "NumPy")
+    if isinstance(cell, np.ndarray):
+        return cell.dtype == np.uint8 and cell.ndim == 3
+    if isinstance(cell, str):
+        return among_pictures
+    return isinstance(cell, Image.Image)
+
+
+def _large_array(cell: Any) -> np.ndarray | None:
+    if cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
+        return None
+    try:
+        pixels = decode_cell(cell).pixels
+    except SampleError:
+        return None
+    if sorted(pixels.shape)[1] < _SMALLEST_SIDE:
+        return None
+    return pixels
