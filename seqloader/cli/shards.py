@@ -8,6 +8,7 @@ from typing import Any
 
 import seqloader as sl
 
+from ..errors import listed, warn
 from . import options
 from .options import add_command, say
 
@@ -33,12 +34,14 @@ def pack(arguments: Namespace) -> None:
     from ..tfrecord.metadata import read_metadata
 
     df = options.open_manifest(arguments)
+    fields = options.fields_of(arguments, df)
+    df = _without_other_pictures(df, fields)
     with options.executor_of(arguments) as executor:
         sl.write_shards(
             df,
             arguments.output,
             size=options.size_of(arguments),
-            fields=options.fields_of(arguments, df),
+            fields=fields,
             codec=arguments.codec,
             shard_size=arguments.shard_size,
             fit=arguments.fit,
@@ -50,6 +53,17 @@ def pack(arguments: Namespace) -> None:
     codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
     counts = f"{len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB"
     say(f"Wrote {arguments.output}: {counts}; {codecs}.")
+
+
+def _without_other_pictures(df: Any, fields: list[Any]) -> Any:
+    """A shard cannot hold encoded pictures as a plain column, and the command has no other way to drop one."""
+    from ..manifest.embedded import embedded_columns
+
+    others = [name for name in embedded_columns(df) if name not in [field.column for field in fields]]
+    left_out = [name for name in others if not hasattr(df[name].dropna().iloc[0], "shape")]
+    if left_out:
+        warn(f"Left out {listed(left_out)}: bytes are packed only as pictures. To pack a picture, add its --field.")
+    return df.drop(columns=left_out)
 
 
 def inspect(arguments: Namespace) -> None:

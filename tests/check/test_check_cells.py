@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -125,7 +126,7 @@ def test_nan_is_named_and_left_out():
 def test_fields_bring_their_read_functions():
     fields = [
         sl.Image("Index", read=PIXELS.__getitem__),
-        sl.Mask("Index", read=lambda row: PIXELS[row, ..., 0], name="M"),
+        sl.Mask("Index", read=lambda row: np.tri(12, 10, PIXELS[row].ndim), name="M"),
     ]
     problems = check(pd.DataFrame({"Index": [0, 1, 9]}), columns=fields).problems
     assert problems[["row", "column"]].values.tolist() == [[2, "Index"], [2, "M"]]
@@ -134,6 +135,7 @@ def test_fields_bring_their_read_functions():
 
 @pytest.mark.parametrize("field", ["", "--field Scene:bands"])
 def test_the_commands_take_pictures_in_cells(field, capsys):
+    warnings.simplefilter("always", sl.SeqloaderWarning)
     scenes = list(np.random.default_rng(0).random((5, 12, 10, 5), np.float32))
     sl.save_manifest(manifest("dict").assign(Scene=scenes), "m.parquet")
     for line in ("check m.parquet", "show m.parquet", "pack m.parquet -o shards", "stats m.parquet --json"):
