@@ -63,7 +63,8 @@ def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
 def _root_of(texts: list[str]) -> str | dict[str, str] | None:
     from .. import storage
 
-    folders, by_column = [], {}
+    folders = []
+    by_column: dict[str, str] = {}
     for text in texts:
         column, equals, folder = text.partition("=")
         # A folder may have an equals sign in its name, as in `data/split=train`.

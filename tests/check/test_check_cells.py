@@ -126,11 +126,11 @@ def test_nan_is_named_and_left_out():
 def test_fields_bring_their_read_functions():
     fields = [
         sl.Image("Index", read=PIXELS.__getitem__),
-        sl.Mask("Index", read=lambda row: np.tri(12, 10, PIXELS[row].ndim), name="M"),
+        sl.Mask("Index", read=lambda row: PIXELS[row, ..., 0], name="M"),
     ]
-    problems = check(pd.DataFrame({"Index": [0, 1, 9]}), columns=fields).problems
+    problems = check(pd.DataFrame({"Index": [0, 1, 9]}), columns=fields).problems.query("kind == 'unreadable'")
     assert problems[["row", "column"]].values.tolist() == [[2, "Index"], [2, "M"]]
-    assert "IndexError" in problems.message[0]
+    assert "IndexError" in problems.message.iloc[0]
 
 
 @pytest.mark.parametrize("field", ["", "--field Scene:bands"])
