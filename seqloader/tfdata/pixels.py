@@ -68,6 +68,7 @@ def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
         colors = _resized(composite_on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
     else:
+        assert not isinstance(settings.background, str)
         colors = composite_on([level * white / 255 for level in settings.background])
         if settings.color_mode == "grayscale":
             colors = _gray(colors)
