@@ -84,6 +84,22 @@ def warn_of_repeated_names(df: pd.DataFrame, sides: np.ndarray | None = None) ->
             return
 
 
+def warn_of_doubtful_layout(df: pd.DataFrame, described: pd.DataFrame) -> None:
+    """Warn if the parts that `with_layout_columns` has `described` rest on paths that may fit by chance.
+
+    Any `model/train/1.png` fits the default layout, with the folder above it as the only class.
+    """
+    added = described.columns.difference(with_index_columns(df).columns, sort=False)
+    if not {"Class", "Angle", "Name"} <= set(added) or len(set(described["Class"])) > 1:
+        return
+    angles = sorted(set(described["Angle"]))
+    if described["Name"].duplicated().any() and not any("angle" in angle.lower() for angle in angles):
+        warn(
+            f"Files of the same name in the folders {listed(angles, 4)} are kept together, as views of one part. "
+            'To confirm that, pass group="Name". If they are unrelated, pass group=None.'
+        )
+
+
 def part_columns(df: pd.DataFrame) -> list[str]:
     """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
     class_column, name_column = column_like(df, "Class"), column_like(df, "Name")

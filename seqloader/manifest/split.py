@@ -15,6 +15,7 @@ from .groups import (
     column_list,
     group_codes,
     part_columns,
+    warn_of_doubtful_layout,
     warn_of_repeated_names,
     with_index_columns,
     with_layout_columns,
@@ -57,7 +58,9 @@ def split_manifest(
         stratify = column_like(with_index_columns(df), "Class")
     if group is ...:
         group = part_columns(table)
-        if not group:
+        if group:
+            warn_of_doubtful_layout(df, table)
+        else:
             warn_of_repeated_names(table)
     group_by, stratify_by = column_list(group), column_list(stratify)
     require_columns(table, [*group_by, *stratify_by])

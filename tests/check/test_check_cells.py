@@ -73,6 +73,12 @@ def test_csv_refuses_pictures(form):
         sl.save_manifest(manifest(form), "m.csv")
 
 
+def test_pictures_in_arrow_columns_are_pickled_as_plain_cells():
+    manifest("dict").to_parquet("m.parquet")
+    sl.save_manifest(pd.read_parquet("m.parquet", dtype_backend="pyarrow"), "m.pkl")
+    pd.testing.assert_frame_equal(sl.load_manifest("m.pkl"), manifest("dict"))
+
+
 def test_paths_among_pictures_travel(tmp_path):
     (tmp_path / "old").mkdir()
     Image.fromarray(PIXELS[0]).save("old/a.png")

@@ -44,6 +44,14 @@ def test_names_that_repeat_in_another_layout_warn_unless_group_is_given():
     sl.split_manifest(described("{side}/{kind}/{kind}{angle}{part}.png")[["Model"]], (0.5, 0.5))
 
 
+def test_paths_that_may_fit_by_chance_are_grouped_with_a_warning():
+    df = described("data/{side}/camera{angle}/{kind}{part}.png")[["Model", "Wireframe"]]
+    with pytest.warns(sl.SeqloaderWarning, match='group="Name"'):
+        _, val = sl.split_manifest(df, (0.75, 0.25))
+    assert len({path.rpartition("/")[2] for path in val.Model}) == 2
+    assert val.equals(sl.split_manifest(df, (0.75, 0.25), group="Name")[1])
+
+
 def checked_across_angles(folder, layout):
     df = described(f"{folder}/{layout}")
     for seed, path in enumerate(df.Model):

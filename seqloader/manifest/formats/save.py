@@ -75,8 +75,6 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
 
 
 def _stored_pictures(column: pd.Series, name: str, start: str | None) -> pd.Series:
-    if column.dtype != object:
-        return column
     try:
         cells = list(map(storable, column))
     except (OSError, ValueError) as error:
