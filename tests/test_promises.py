@@ -56,7 +56,7 @@ INNER = {
     for contract in (Field, ColumnField, Picture, BuiltInTransform)
     for name, value in vars(contract).items()
     if inspect.isfunction(value)
-} | {"convert", "join_columns"}
+} | {"convert", "join_columns", "moves_pixels"}
 
 
 def public_surface():

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -69,7 +70,11 @@ class Field:
 
     def is_spatial(self, value: np.ndarray, role: str) -> bool:
         """Whether the value lies on the sample's pictures, so that geometric transforms move it."""
-        return role == "weight" and np.ndim(value) >= 2
+        return role == "weight" and np.ndim(value) >= 2 and np.shape(value)[:2] != (1, 1)
+
+    def movable_field(self, value: np.ndarray, picture_sizes: Collection[tuple[int, ...]]) -> str | None:
+        """For a value that is not spatial but looks so, the field that would move with the pictures."""
+        return None
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         """Asked only of a value that is spatial."""
@@ -142,6 +147,13 @@ def parse_shape(argument: str, shape: Any) -> tuple[int, ...]:
     if not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise ConfigError(f"{argument} must be a positive whole number or a tuple of them, but is {shape!r}.")
     return tuple(int(side) for side in sides)
+
+
+def refuse_big_endian(raw_dtype: Any) -> None:
+    """Only the name of a `raw_dtype` is kept, so its byte order would be lost in silence."""
+    with suppress(TypeError):  # Parsing it names the types that there are.
+        if np.dtype(raw_dtype).byteorder == ">":
+            raise ConfigError(f"raw_dtype={raw_dtype!r} is big-endian. Write the records again in little-endian order.")
 
 
 def parse_number_type(dtype: Any) -> str:

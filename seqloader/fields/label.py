@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,9 @@ class Label(ColumnField):
         require_columns(df, self.columns)
         cells = df[self.column]
         self._refuse(cells.isna().to_numpy(), cells, "is empty. Fill it in, or drop the row")
+        if cells.dtype == object:
+            complaint = "is a list, but a Label is one class. For several, read a column of 0-or-1 vectors with Values"
+            self._refuse(np.array([self._is_list(cell) for cell in cells]), cells, complaint)
         classes = self._class_list(cells, earlier)
         if classes is None:
             ids = self._integers(cells)
@@ -71,6 +74,11 @@ class Label(ColumnField):
         if self.one_hot or self.classes:
             self._refuse((ids < 0) | (ids >= count), cells, f"is not from 0 to {count - 1}. Set classes=")
         return LabelTable(ids.astype(np.int64), classes, count if self.one_hot else None)
+
+    def _is_list(self, cell: Any) -> bool:
+        if isinstance(cell, tuple):  # It may be the name of a class.
+            return not isinstance(self.classes, list)
+        return not isinstance(cell, Hashable)
 
     def _class_count(self, ids: np.ndarray, earlier: LabelTable | None) -> int:
         if isinstance(self.classes, int):
@@ -110,7 +118,7 @@ class Label(ColumnField):
         if wrong.any():
             row = int(wrong.argmax())
             cell = cells.iloc[[row]].tolist()[0]
-            raise ManifestError(f"Row {row}, column {self.column!r}: the label {cell!r} {complaint}.")
+            raise ManifestError(f"Row {row}, column {self.column!r}: the label {cell!r:.80} {complaint}.")
 
 
 def _parse_classes(classes: Any) -> list[Any] | int | None:
@@ -121,6 +129,6 @@ def _parse_classes(classes: Any) -> list[Any] | int | None:
     if isinstance(classes, set | frozenset):  # A set's order differs from run to run.
         classes = sorted(classes, key=lambda name: natural_key(str(name)))
     names = [name.item() if isinstance(name, np.generic) else name for name in classes]
-    if not names or len(set(names)) < len(names):
+    if not names or not all(isinstance(name, Hashable) for name in names) or len(set(names)) < len(names):
         raise ConfigError(f"classes must name each class once, but is {listed(names)}.")
     return names

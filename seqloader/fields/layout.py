@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..errors import ConfigError
-from .base import Field
+from ..errors import ConfigError, WarnOnce
+from .base import Field, Spec
 
 Structure = Field | tuple[Any, ...] | list[Any] | Mapping[str, Any]
 
@@ -45,6 +46,18 @@ class Layout:
         placed = [(role, field) for role, part in self._parts.items() for field in flatten(part, f"{role}s")]
         self.fields = by_unique_name([field for _, field in placed])
         self.roles = {field.name: role for role, field in placed}
+        self.warn_once = WarnOnce()
+
+    def check_weights(self, specs: Mapping[str, Spec]) -> None:
+        """Warn of a weight for each row on a picture, which Keras would spread along the picture's last axes."""
+        for weight, target in _weighted(self._parts.get("weight"), self._parts.get("target")):
+            shape = specs[weight.name].shape
+            if len(shape) < 2 and math.prod(shape) == 1 and len(specs[target.name].shape) >= 3:
+                self.warn_once(
+                    "row weights",
+                    f"{weight} gives one weight a row, but {target} is a picture, so Keras's losses would weigh "
+                    f"its pixel columns, or fail. To weigh rows, pass Values({weight.name!r}, shape=(1, 1)).",
+                )
 
     def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """A batch from the array of each field."""
@@ -67,6 +80,20 @@ class Layout:
 
     def describe(self) -> dict[str, str]:
         return {f"{role}s": repr(_filled(part, self.fields)) for role, part in self._parts.items()}
+
+
+def _weighted(weights: Any, targets: Any) -> Iterator[tuple[Field, Field]]:
+    """Each weight with each target that Keras applies it to."""
+    if weights is None or targets is None:
+        return
+    if isinstance(weights, Mapping) and isinstance(targets, Mapping):
+        for key, weight in weights.items():
+            yield from _weighted(weight, targets.get(key))
+        return
+    weight_fields, target_fields = list(flatten(weights, "weights")), list(flatten(targets, "targets"))
+    if len(weight_fields) == 1:
+        weight_fields *= len(target_fields)
+    yield from zip(weight_fields, target_fields, strict=False)
 
 
 def _filled(structure: Any, arrays: Mapping[str, Any]) -> Any:

@@ -14,9 +14,9 @@ from ..images.color import background_pixel
 from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
 from ..images.settings import BANDS, COLOR_MODES, DEFAULT_BACKGROUND, MASK, PixelSettings, parse_background, parse_size
 from ..manifest import as_picture
-from .base import ColumnField, Field, Read, Spec, WarpRule, parse_shape
+from .base import ColumnField, Field, Read, Spec, WarpRule, parse_shape, refuse_big_endian
 
-_RAW_DTYPES = ("uint8", "uint16", "int32", "int64", "float32", "float64")
+_RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 class Picture(ColumnField):
@@ -31,6 +31,7 @@ class Picture(ColumnField):
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif
         self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
+        refuse_big_endian(raw_dtype)
         self.raw_dtype = None if raw_dtype is None else parse_dtype(raw_dtype, _RAW_DTYPES)
 
     def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
@@ -67,9 +68,12 @@ def fetched_among(fields: Iterable[Field]) -> list[ColumnField]:
     return [field for field in keyed if isinstance(field, Picture) or field.read is not None]
 
 
-def _retyped(before: np.dtype, after: np.dtype) -> SampleError:
+def _retyped(kind: str, before: np.dtype, after: np.dtype) -> SampleError:
     cause = f"a transform turned its {before} pixels into {after}"
-    return SampleError(cause, f"End it with .astype(np.{before}).", kind="transform")
+    remedy = f"Return {before} values in the range that it was given."
+    if kind == "image":
+        remedy += " To normalise, pass mean= and std= to the Image, or do it in batch_transform."
+    return SampleError(cause, remedy, kind="transform")
 
 
 class Image(Picture):
@@ -139,7 +143,7 @@ class Image(Picture):
     def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
         # Floats made from integers could mean 0 to 1 or 0 to 255, and guessing would scale them wrongly.
         if before.kind != "f" or after.kind != "f":
-            raise _retyped(before, after)
+            raise _retyped(self.kind, before, after)
 
 
 class Mask(Picture):
@@ -209,7 +213,7 @@ class Mask(Picture):
 
     def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
         if after.kind not in "biu":
-            raise _retyped(before, after)
+            raise _retyped(self.kind, before, after)
 
 
 def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, SampleError, warn
 from ..manifest import require_columns
-from .base import ColumnField, Read, Table, parse_number_type, parse_shape
+from .base import ColumnField, Read, Table, parse_number_type, parse_shape, refuse_big_endian
+
+_SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Values(ColumnField):
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
         self.dtype = None if dtype is None else parse_number_type(dtype)
+        refuse_big_endian(raw_dtype)
         self.raw_dtype = None if raw_dtype is None else parse_number_type(raw_dtype)
         self.shape = None if shape is None else parse_shape("shape", shape)
 
@@ -77,6 +80,18 @@ class Values(ColumnField):
             raise SampleError(f"became {result!r:.60} in read=", "Return a number or an array of numbers.")
         # A copy, because it may be a part of the user's own array, and a transform may change it in place.
         return self.convert(array[None].astype(array.dtype.newbyteorder("=")), self.dtype)[0, ...]
+
+    def movable_field(self, value: np.ndarray, picture_sizes: Collection[tuple[int, ...]]) -> str | None:
+        if value.ndim < 2 or value.size == 1:
+            return None
+        if value.shape[:2] in picture_sizes or value.shape[1:] in picture_sizes:
+            return "Image or Mask"
+        height, width = value.shape[:2]
+        if min(height, width) >= _SMALLEST_MAP and all(height * size[1] == width * size[0] for size in picture_sizes):
+            return "Image or Mask"
+        if value.shape[-1] == 2:
+            return "Points"
+        return None
 
     def join_columns(self, columns: list[np.ndarray]) -> np.ndarray:
         """The values of some rows, from those of each column."""

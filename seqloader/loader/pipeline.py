@@ -93,6 +93,7 @@ class Pipeline:
         if not self.specs:
             self._specs_row = row
             self.specs = {name: field.batch_spec(run[name][0]) for name, field in self.layout.fields.items()}
+            self.layout.check_weights(self.specs)
 
     def write(self, run: Run, rows: Sequence[int], into: Mapping[str, np.ndarray]) -> None:
         """`into` has a place for each sample. It may be written again, as when a row turns out to be bad."""

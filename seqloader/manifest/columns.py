@@ -29,14 +29,14 @@ def require_rows(df: pd.DataFrame) -> None:
         )
 
 
-def require_columns(df: pd.DataFrame, names: Iterable[Hashable]) -> None:
+def require_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = "") -> None:
     if isinstance(names, str):
         names = [names]
     missing = [name for name in names if name not in df.columns]
     if missing:
         raise ManifestError(
             f"The manifest has no column {listed(missing)}. Its columns are {listed(df.columns, 40)}. "
-            "Name one of those, or rename the column."
+            f"Name one of those{where}, or rename the column."
         )
 
 

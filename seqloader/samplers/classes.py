@@ -30,7 +30,10 @@ class ByClass:
 def class_codes(df: pd.DataFrame, column: str) -> tuple[np.ndarray, list[Any]]:
     """A number for the class of each row, and the classes that the numbers stand for."""
     require_columns(df, [column])
-    codes, names = pd.factorize(df[column])
+    try:
+        codes, names = pd.factorize(df[column])
+    except TypeError:
+        raise ManifestError(f"Column {column!r} holds lists, but a row has one class. Name another column.") from None
     if (codes < 0).any():
         raise ManifestError(f"Row {codes.argmin()}, column {column!r}: the class is empty. Fill it in.")
     return codes, names.tolist()

@@ -8,16 +8,21 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, listed, require_count
+from ..errors import ConfigError, listed, require_choice, require_count
+from ..reprs import hide_at_default
 from .classes import ByClass
 
+_UNBALANCED_RATIO = 1.5
 
+
+@hide_at_default("uniform")
 @dataclass(frozen=True)
 class Episodes(ByClass):
     """N-way K-shot episodes of `ways * (shots + queries)` rows: all support rows, class by class, then the
     queries in the same class order.
 
-    One warning tells of classes that are too small and of rows left over.
+    One warning tells of classes that are too small, of rows left over, and of classes that come far more often
+    than others.
 
     Args:
         column: the column that holds each row's class.
@@ -25,6 +30,8 @@ class Episodes(ByClass):
         shots: the support rows of each class.
         queries: the query rows of each class.
         episodes: how many an epoch has, reusing rows as needed. By default as many as fit without reuse.
+        uniform: give every class the same chance in each episode, as few-shot papers do, so that small classes
+            reuse rows. By default a class comes in proportion to its rows.
     """
 
     ways: int
@@ -32,11 +39,13 @@ class Episodes(ByClass):
     queries: int = 0
     _: KW_ONLY
     episodes: int | None = None
+    uniform: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ways", require_count("ways", self.ways))
         object.__setattr__(self, "shots", require_count("shots", self.shots))
         object.__setattr__(self, "queries", require_count("queries", self.queries, 0))
+        require_choice("uniform", self.uniform, (False, True))
         if self.episodes is not None:
             object.__setattr__(self, "episodes", require_count("episodes", self.episodes))
 
@@ -49,21 +58,48 @@ class Episodes(ByClass):
                 f"{self} needs {self.ways} classes with at least {needed} rows each, but only {len(usable)} of "
                 f"the {len(classes)} classes have that many. Lower ways, shots or queries."
             )
-        drawn = [self._disjoint_episodes(usable, rng)]
-        while len(drawn) * len(drawn[0]) < (self.episodes or 0):
-            drawn.append(self._disjoint_episodes([rng.permutation(rows) for rows in usable], rng))
-        episodes = np.concatenate(drawn)[: self.episodes]
+        if self.uniform:
+            episodes = self._uniform_episodes(usable, rng)
+        else:
+            episodes = self._proportional_episodes(usable, rng)
 
         notes = []
         if small := [name for name, rows in classes.items() if len(rows) < needed]:
             notes.append(f"The classes {listed(small)} have fewer than {needed} rows and never come.")
         left_over = sum(len(rows) for rows in usable) - episodes.size
-        if left_over and self.episodes is None:
+        if left_over and self.episodes is None and not self.uniform:
             notes.append(f"{left_over} rows fill no episode and are left out, other ones each epoch.")
+        turns = [len(rows) // needed for rows in usable]
+        unbalanced = max(turns) >= _UNBALANCED_RATIO * min(turns) and max(turns) > min(turns) + 1
+        if unbalanced and len(usable) > self.ways and not self.uniform:
+            largest = max(classes, key=lambda name: len(classes[name]))
+            notes.append(
+                f"The classes are unbalanced, so large ones such as {largest!r} come in more episodes than small "
+                "ones. Pass uniform=True to give every class the same chance."
+            )
         if notes:
             self._warn_once(tuple(notes), " ".join(notes))
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
+
+    def _uniform_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """(episodes, ways, rows). A class deals its rows out, and shuffles them again when too few are left."""
+        needed = self.shots + self.queries
+        count = self.episodes or sum(map(len, classes)) // (self.ways * needed)
+        episodes = np.empty((count, self.ways, needed), np.int64)
+        left = list(classes)
+        for episode in episodes:
+            for way, number in enumerate(rng.choice(len(classes), self.ways, replace=False)):
+                if len(left[number]) < needed:
+                    left[number] = rng.permutation(classes[number])
+                episode[way], left[number] = left[number][:needed], left[number][needed:]
+        return episodes
+
+    def _proportional_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        drawn = [self._disjoint_episodes(classes, rng)]
+        while len(drawn) * len(drawn[0]) < (self.episodes or 0):
+            drawn.append(self._disjoint_episodes([rng.permutation(rows) for rows in classes], rng))
+        return np.concatenate(drawn)[: self.episodes]
 
     def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """(episodes, ways, rows). It always draws from the classes that have most left, so that few rows stay over."""

@@ -29,7 +29,8 @@ class ManifestSource(Source):
         self.df = df.copy()
         self.fields = fetched_among(fields)
         self.settings = {field.name: field.pixel_settings(size, fit) for field in pictures_among(fields)}
-        require_columns(df, [field.column for field in self.fields])
+        where = ' in inputs= and targets= (for write_shards, in fields=), as in inputs=sl.Image("Photo")'
+        require_columns(df, [field.column for field in self.fields], where)
         self._pictures = {
             column: picture_cells(self.df, column)
             for column in dict.fromkeys(field.column for field in self.fields if field.read is None)

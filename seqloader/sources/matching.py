@@ -24,7 +24,8 @@ def match_picture(
     if not candidates:
         raise ConfigError(
             f"The shards hold no pictures of the column {field.column!r}, only of "
-            f"{listed(picture.column for picture in metadata.pictures)}. Name one of those, or pack again with fields=."
+            f"{listed(picture.column for picture in metadata.pictures)}. Name one of those in inputs= and targets=, "
+            "or pack again with fields=."
         )
     if field.read is not None:
         candidates = [picture for picture in candidates if picture.from_read]

@@ -12,8 +12,8 @@ from ..errors import ConfigError
 from ..fields import Image, Picture, Spec, Values
 from ..images import BANDS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import ORIGINAL
-from ..images.color import white_level
 from ..sources import RecordSource
+from ..sources.foreign import ForeignSource
 from ..sources.foreign import features as foreign
 from ..sources.matching import remaining_settings
 from ..sources.shards import ShardSource
@@ -138,22 +138,37 @@ class RecordParser:
         )
 
     def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
-        shape_keys = foreign.ShapeKeys.find(field.column, self._source.records.keys)
-        first = foreign.bare_pixels(self._first, field, settings, shape_keys)
-        dtype, tensor = foreign.as_stored(first, field).dtype, _tensor_in(self._first[field.column])
-        read_numbers = self._numbers(field.column, foreign.raw_pixel_type(field))
-        sides = [] if field.raw_shape else [self._key(key) for key in shape_keys.sides]
+        assert isinstance(self._source, ForeignSource)
+        reader = self._source.readers[field.name]
+        first, shape = reader.bare_pixels(self._first)
+        dtype, tensor = reader.as_stored(first).dtype, _tensor_in(self._first[field.column])
+        read_numbers = self._numbers(field.column, reader.raw_dtype)
+        is_shaped = tensor is not None and tensor.ndim > 1
+        stated = reader.shape_keys.stated_sides(self._first)
+        side_readers = []
+        if stated and not is_shaped:
+            side_readers = [self._key(key) for key in reader.shape_keys.sides]
+        complaint = f"{field.column} differs from the first record's in layout or range. Use seq.to_tf_dataset()."
 
         def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
-            numbers, size = read_numbers(parsed), first.shape
-            if tensor is not None and tensor.ndim > 1:
-                size = tf.shape(numbers)
-            elif sides:
-                size = tf.cast(tf.concat([side(parsed) for side in sides], 0), tf.int32)
-            if dtype.kind == "u" and first.dtype != dtype:
-                fits = (numbers >= 0) & (tf.cast(numbers, tf.float32) <= white_level(dtype))
-                tf.debugging.Assert(tf.reduce_all(fits), [f"{field.column} holds values that are no {dtype} pixels"])
-            return tf.cast(tf.reshape(numbers, [size[0], size[1], first.shape[2]]), dtype)
+            numbers, sides = read_numbers(parsed), None
+            if is_shaped:
+                sides = tf.shape(numbers)
+            elif side_readers:
+                sides = tf.concat([tf.cast(side(parsed), tf.int32) for side in side_readers], 0)[-3:]
+            height, width, fits = shape.height, shape.width, tf.constant(True)
+            if sides is not None and (is_shaped or not field.raw_shape):
+                height, width = sides[int(shape.channels_first)], sides[int(shape.channels_first) + 1]
+            elif len(stated) == 3 and shape.channels > 1:  # Beside raw_shape, they tell only where the channels are.
+                fits = tf.reduce_all(sides == stated)
+            fits &= tf.size(numbers) == height * width * shape.channels
+            pixels = tf.cast(numbers, dtype)
+            if dtype.kind != "f" and first.dtype != dtype:
+                fits &= tf.reduce_all(tf.cast(pixels, tf.int64) == tf.cast(numbers, tf.int64))
+            with tf.control_dependencies([tf.debugging.Assert(fits, [complaint])]):
+                if shape.channels_first:
+                    return tf.transpose(tf.reshape(pixels, [shape.channels, height, width]), [1, 2, 0])
+                return tf.reshape(pixels, [height, width, shape.channels])
 
         return read
 

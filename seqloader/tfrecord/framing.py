@@ -81,7 +81,9 @@ def compression(path: str) -> str:
 
 def _not_a_tfrecord(path: str) -> ShardError:
     cause = "is not a TFRecord file, or is damaged at record 0, offset 0"
-    return ShardError(cause, "Narrow the pattern so that it matches only shards.", path=path)
+    return ShardError(
+        cause, "If it is a shard, copy it again. If not, narrow the pattern so that it is left out.", path=path
+    )
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:

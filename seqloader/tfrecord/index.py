@@ -29,6 +29,9 @@ _ARROW_TYPES = {BYTES: pa.large_binary(), FLOAT: pa.float32(), INT64: pa.int64()
 # Larger features of other writers stay in their records, and out of the DataFrame.
 _MOST_NUMBERS = 32
 _MOST_BYTES = 512
+# Each feature costs a cell for every record, so only so many are kept of those that few records have.
+_MOST_RARE_KEYS = 128
+_RARE_SHARE = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -90,15 +93,25 @@ class IndexBuilder:
         texts = list(feature.values)
         return sum(map(len, texts)) <= _MOST_BYTES and not any(map(image_format, texts))
 
+    def _fewest_records(self) -> int:
+        """How many records must have a feature for it to be kept."""
+        counts = sorted(map(len, self._values.values()), reverse=True)
+        rare = [count for count in counts if count < _RARE_SHARE * len(self._lengths)]
+        if self._kept_keys is not None or len(rare) <= _MOST_RARE_KEYS:
+            return 0
+        return rare[_MOST_RARE_KEYS] + 1
+
     def finish(self) -> ShardIndex:
         """The index of the records added so far."""
         records = range(len(self._lengths))
+        fewest = self._fewest_records()
         features = {
             key: pa.chunked_array(
                 [[values.get(record, []) for record in records]],
                 pa.large_list(_ARROW_TYPES[self._kinds[key] or BYTES]),
             )
             for key, values in self._values.items()
+            if len(values) >= fewest
         }
         lengths, crcs = np.array(self._lengths, np.int64), np.array(self._crcs, np.uint32)
         return ShardIndex(lengths, crcs, features, sorted(self._kinds))

@@ -13,7 +13,8 @@ _ALSO_TAKEN: dict[type, tuple[type, ...]] = {float: (float, int), bool: (int, No
 
 def require_types(instance: Any) -> None:
     """Raise a `ValueError` that names the first attribute of a dataclass `instance` that has the wrong type."""
-    for name, annotation in _annotations(type(instance)).items():
+    dataclass: Any = type(instance)
+    for name, annotation in _annotations(dataclass).items():
         value = getattr(instance, name)
         if not _has_type(value, annotation):
             raise ValueError(f"{name} cannot be {value!r:.40}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class BuiltInTransform(ABC, Generic[Parameters]):
 
     It takes masks of any integer dtype, and changes no array in place.
     """
+
+    moves_pixels: ClassVar[bool] = False
 
     @abstractmethod
     def draw(self, sample: Sample, rng: np.random.Generator) -> Parameters:

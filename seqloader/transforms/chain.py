@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import SampleError, SeqloaderError
 from ..fields import Layout
 from .base import Transform, is_built_in
-from .sample import Sample
+from .sample import Sample, spatial_arrays
 
 Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
 
@@ -19,6 +19,8 @@ class Chain:
     def __init__(self, transforms: Sequence[Transform], layout: Layout) -> None:
         self._transforms, self._fields, self._roles = transforms, layout.fields, layout.roles
         self._has_functions = not all(map(is_built_in, transforms))
+        self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in transforms)
+        self._warn_once = layout.warn_once
 
     def apply(self, run: Run, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> Run:
         """`generators` lazily gives one for each sample."""
@@ -27,9 +29,22 @@ class Chain:
         changed: Run = {name: [] for name in self._fields}
         for number, (row, rng) in enumerate(zip(rows, generators, strict=True)):
             arrays = {name: np.asarray(run[name][number]) for name in self._fields}
+            if self._moves_pixels and number == 0:
+                self._warn_of_unmoved(arrays)
             for name, array in self._transformed(arrays, row, rng).items():
                 changed[name].append(array)
         return changed
+
+    def _warn_of_unmoved(self, arrays: dict[str, np.ndarray]) -> None:
+        moved = spatial_arrays(Sample(arrays, self._fields, self._roles))
+        sizes = {array.shape[:2] for array in moved.values()}
+        for name, field in self._fields.items():
+            if name not in moved and (movable := field.movable_field(arrays[name], sizes)):
+                self._warn_once(
+                    ("unmoved", name),
+                    f"The transforms move the pictures, but {field}, of the shape {arrays[name].shape}, stays as it "
+                    f"is. If it lies on the pictures, read it with {movable}.",
+                )
 
     def _transformed(self, before: dict[str, np.ndarray], row: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         if self._has_functions:

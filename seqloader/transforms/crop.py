@@ -31,6 +31,8 @@ class RandomCrop(BuiltInTransform[Window]):
             super-resolution, it is the smallest one's window.
     """
 
+    moves_pixels = True
+
     size: tuple[int, int]
 
     def __post_init__(self) -> None:

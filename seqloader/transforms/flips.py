@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ConfigError
 from .base import BuiltInTransform
-from .opencv import OPENCV_TYPES
+from .opencv import suits_opencv
 from .sample import Sample, spatial_arrays
 
 
@@ -32,6 +32,8 @@ class RandomFlip(BuiltInTransform[Flip]):
         vertical: mirror half of them top to bottom.
     """
 
+    moves_pixels = True
+
     horizontal: bool = True
     vertical: bool = False
 
@@ -52,6 +54,8 @@ class RandomFlip(BuiltInTransform[Flip]):
 class RandomRotate90(BuiltInTransform[int]):
     """Turns by 0, 90, 180 or 270 degrees; only by 0 or 180 unless the pictures are square."""
 
+    moves_pixels = True
+
     def draw(self, sample: Sample, rng: np.random.Generator) -> int:
         """The number of quarter turns, anticlockwise."""
         turns = int(rng.integers(4))
@@ -66,7 +70,7 @@ class RandomRotate90(BuiltInTransform[int]):
 
 
 def _flipped(array: np.ndarray, flip: Flip) -> np.ndarray:
-    if array.dtype in OPENCV_TYPES:  # 35 times as fast as NumPy on RGB.
+    if suits_opencv(array):  # 35 times as fast as NumPy on RGB.
         return cv2.flip(array, _OPENCV_FLIPS[flip]).reshape(array.shape)
     if flip.horizontal:
         array = array[:, ::-1]
@@ -76,6 +80,6 @@ def _flipped(array: np.ndarray, flip: Flip) -> np.ndarray:
 
 
 def _turned(array: np.ndarray, turns: int) -> np.ndarray:
-    if array.dtype in OPENCV_TYPES:
+    if suits_opencv(array):
         return cv2.rotate(array, _OPENCV_TURNS[turns]).reshape(array.shape)
     return np.rot90(array, turns)

@@ -6,13 +6,11 @@ import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..errors import ConfigError, WarnOnce
-from ..fields import WarpRule
 from .base import BuiltInTransform
-from .opencv import OPENCV_TYPES
+from .resample import warp
 from .sample import Sample, spatial_arrays
 
 
@@ -51,6 +49,8 @@ class RandomAffine(BuiltInTransform[Affine]):
         scale: the range of the zoom.
         shear: the largest shear either way, in degrees.
     """
+
+    moves_pixels = True
 
     degrees: float = 15.0
     _: KW_ONLY
@@ -91,19 +91,4 @@ class RandomAffine(BuiltInTransform[Affine]):
                     f"RandomAffine uncovers corners, and the mask {name!r} has no id for them, so they repeat "
                     "its edge. Pass Mask(ignore_id=255), and ignore_class=255 to the loss.",
                 )
-            sample[name] = _warped(array, parameters.matrix(height, width, first_aspect), rule)
-
-
-def _warped(array: np.ndarray, matrix: np.ndarray, rule: WarpRule) -> np.ndarray:
-    flags = cv2.INTER_NEAREST if rule.nearest else cv2.INTER_LINEAR
-    border = cv2.BORDER_REPLICATE if rule.fill is None else cv2.BORDER_CONSTANT
-    fill = rule.fill or [0]
-    if array.dtype.kind == "u" and not 0 <= fill[0] < 256**array.itemsize:
-        array = array.astype(np.int32)
-    if array.dtype == np.int32 and array.shape[2:] == (1,):
-        # As four bytes, because OpenCV rounds positions differently for int32 than for the other types.
-        source, fill = np.ascontiguousarray(array).view(np.uint8), list(np.int32(fill[0]).tobytes())
-        return cv2.warpAffine(source, matrix, array.shape[1::-1], None, flags, border, fill).view(np.int32)
-    source = array if array.dtype in OPENCV_TYPES else array.astype(np.float64)
-    warped = cv2.warpAffine(source, matrix, array.shape[1::-1], None, flags, border, fill)
-    return np.asarray(warped, array.dtype).reshape(array.shape)
+            sample[name] = warp(array, parameters.matrix(height, width, first_aspect), rule)

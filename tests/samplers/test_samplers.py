@@ -86,3 +86,20 @@ def test_a_row_without_a_class_is_named(df):
     df.loc[5, "Class"] = None
     with pytest.raises(sl.ManifestError, match="Row 5, column 'Class'"):
         sl.DataSequence(df, sampler=sl.Balanced("Class"))
+
+
+def test_episodes_on_unbalanced_classes_warn_and_can_be_uniform(df):
+    df = df.assign(Class=["large"] * 32 + list("abcd") * 4)
+    with pytest.warns(sl.SeqloaderWarning, match="'large'.*uniform=True"):
+        sl.DataSequence(df, sampler=sl.Episodes("Class", 2, 1, 1, episodes=9))
+    order = sl.Episodes("Class", 2, 1, 2, episodes=500, uniform=True)(df, 0, np.random.default_rng(0)).reshape(500, 6)
+    classes = df.Class.to_numpy()[order]
+    assert all(len(set(episode)) == 6 for episode in order)
+    assert (classes[:, 0] != classes[:, 1]).all()
+    assert (classes[:, :2].repeat(2, axis=1) == classes[:, 2:]).all()
+    assert all(160 < count < 240 for count in np.unique(classes[:, :2], return_counts=True)[1])
+
+
+def test_a_new_keyword_shows_in_a_repr_only_when_it_is_used():
+    assert repr(sl.Episodes("Class", 2, 1)) == "Episodes(column='Class', ways=2, shots=1, queries=0, episodes=None)"
+    assert repr(sl.Episodes("Class", 2, 1, uniform=True)).endswith("episodes=None, uniform=True)")

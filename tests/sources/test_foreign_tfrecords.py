@@ -1,5 +1,6 @@
 """Other people's TFRecords, written here by TensorFlow itself, through both readers."""
 
+import base64
 import io
 import os
 import pickle
@@ -266,3 +267,73 @@ def test_damage_is_refused_wherever_tensorflow_refuses_it(tmp_path_factory, data
             labels_in(path)
     else:
         assert labels_in(path) == list(range(count))
+
+
+@pytest.mark.parametrize(
+    ("record", "options"),
+    [
+        (lambda planes: {"img": planes.tobytes(), "shape": planes.shape}, {}),
+        (lambda planes: {"img": planes, "shape": (1, *planes.shape)}, {}),
+        (lambda planes: {"img": tf.io.serialize_tensor(planes).numpy()}, {}),
+        (lambda planes: {"img": planes.tobytes(), "shape": planes.shape}, {"raw_shape": (4, 5, 3)}),
+        (lambda planes: {"img": planes.tobytes(), "height": 4, "width": 5}, {"raw_shape": (3, 4, 5)}),
+    ],
+)
+def test_raw_pixels_stored_channels_first(tmp_path, first_batch, record, options):
+    path = write(tmp_path / "data", map(record, PIXELS.transpose(0, 3, 1, 2)))
+    assert_same(first_batch(path, sl.Image("img", dtype="uint8", **options)), [PIXELS])
+
+
+@pytest.mark.parametrize("stated", [{}, {"height": 4, "width": 5}, {"shape": (4, 5, 3)}])
+def test_raw_base64_is_named(tmp_path, first_batch, stated):
+    path = write(tmp_path / "data", [{"img": base64.b64encode(PIXELS[0].tobytes()), **stated}])
+    with pytest.raises(sl.SampleError, match="base64"):
+        first_batch(path, sl.Image("img", "rgba"))
+
+
+def test_raw_int16_keeps_its_values(tmp_path, first_batch):
+    stored = PIXELS[..., :1].astype(np.int16) * 9 - 1000
+    path = write(tmp_path / "data", [{"img": pixels.tobytes(), "height": 4, "width": 5} for pixels in stored])
+    fields = sl.Image("img", "grayscale", raw_dtype="int16"), sl.Mask("img", raw_dtype="int16", name="mask")
+    assert_same(first_batch(path, fields), [stored.astype(np.float32), stored.astype(np.int32)])
+    with pytest.raises(sl.ConfigError, match="big-endian"):
+        sl.Mask("img", raw_dtype=">i2")
+
+
+@pytest.mark.parametrize("color_mode", ["grayscale", "rgb"])
+def test_raw_floats_beside_a_depth_of_4_warn(tmp_path, first_batch, color_mode):
+    heights = np.float32(PIXELS[0, ..., :1] / 7)
+    path = write(tmp_path / "data", [{"img": heights.tobytes(), "height": 4, "width": 5, "depth": 4}])
+    with pytest.warns(sl.SeqloaderWarning, match='raw_dtype="float32"'):
+        first_batch(path, sl.Image("img", color_mode))
+    assert_same(first_batch(path, sl.Image("img", color_mode, raw_dtype="float32"))[0][0, ..., :1], heights)
+
+
+@pytest.mark.parametrize("depth", [np.full(20, 7.5), np.full(20, np.nan), np.full(20, 2), 1.5])
+def test_raw_pixels_beside_a_depth_that_counts_no_channels(tmp_path, first_batch, depth):
+    path = write(tmp_path / "data", [{"img": PIXELS[0].tobytes(), "height": 4, "width": 5, "depth": depth}])
+    assert_same(first_batch(path, sl.Image("img", dtype="uint8")), [PIXELS[:1]])
+
+
+def test_raw_bands(tmp_path):
+    def read(record, **options):
+        field = sl.Image("img", "bands", raw_dtype="float32", **options)
+        return sl.TFRecordSequence(write(tmp_path / "data", [record]), inputs=field, targets=None)[0][0][0]
+
+    bands = np.random.default_rng(0).normal(size=(8, 8, 13)).astype(np.float32)
+    assert_same(read({"img": bands.tobytes(), "shape": bands.shape}), bands)
+    assert_same(read({"img": bands.tobytes(), "height": 8, "width": 8}), bands)
+    field = sl.Image("img", "bands", raw_dtype="float32")
+    with pytest.raises(sl.ConfigError, match="to_tf_dataset"):
+        sl.tfrecord_dataset(tmp_path / "data", inputs=field, targets=None)
+    planes = {"img": bands.transpose(2, 0, 1).tobytes(), "shape": (13, 8, 8)}
+    with pytest.raises(sl.SampleError, match=r"channels first.*raw_shape=\(8, 8, 13\)"):
+        read(planes)
+    assert_same(read(planes, raw_shape=(8, 8, 13)), bands)
+
+
+def test_keys_that_all_differ_stay_out_of_the_frame(tmp_path):
+    rows = [{"value": 1.0, f"tag/{number}": 1} for number in range(200)]
+    rows[3]["rare"] = rows[9]["rare"] = 5
+    sequence = sl.TFRecordSequence(write(tmp_path / "data", rows), inputs=sl.Values("value"), targets=None)
+    assert list(sequence.df.columns) == ["rare", "value", "record_number"]

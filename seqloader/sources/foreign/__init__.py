@@ -16,7 +16,8 @@ from ...tfrecord.records import RECORD_COLUMN, RecordSet
 from ..base import Fetched
 from ..cells import call_read
 from ..records import RecordSource
-from .features import ShapeKeys, as_cell, read_picture, read_values
+from .features import as_cell, read_values
+from .pixels import PictureReader
 
 
 class ForeignSource(RecordSource):
@@ -29,7 +30,9 @@ class ForeignSource(RecordSource):
         settings = {name: field.pixel_settings(size, fit) for name, field in self._pictures.items()}
         super().__init__(records, fetched, settings)
         self.calls_read = any(field.read for field in fetched)
-        self.shape_keys = {name: ShapeKeys.find(field.column, records.keys) for name, field in self._pictures.items()}
+        self.readers = {
+            name: PictureReader(field, settings[name], records.keys) for name, field in self._pictures.items()
+        }
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
         if not self.fields:
@@ -52,7 +55,7 @@ class ForeignSource(RecordSource):
             result = call_read(field, as_cell(features, field.column))
             return Encoded(Encoding(ORIGINAL if name in self._pictures else ARRAY, self.settings.get(name)), result)
         if name in self._pictures:
-            return read_picture(features, self._pictures[name], self.settings[name], self.shape_keys[name])
+            return self.readers[name].read(features)
         return Encoded(Encoding(ARRAY), read_values(features, self._values[name]))
 
     def _row_keys(self, df: pd.DataFrame) -> Mapping[str, Sequence[Any]]:
