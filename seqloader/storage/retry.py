@@ -68,6 +68,8 @@ def _failure(error: Exception, verb: str, path: str, tries: int = 1) -> StorageE
             remedy += " and credentials"
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = "Free some space, or write elsewhere"
+    elif getattr(error, "errno", None) == errno.ENAMETOOLONG:
+        remedy = "Check that this is a path, and shorten it"
     elif is_url(path):
         remedy = "Check the server and the network"
     else:

@@ -93,6 +93,11 @@ def test_masks_written_into_cells_are_not_taken_for_paths(cell):
     assert len(str(caught.value)) < 300
 
 
+def test_a_name_that_is_too_long_is_not_blamed_on_the_disk():
+    with pytest.raises(sl.SeqloaderError, match="shorten it"):
+        sl.load_image("x" * 300 + ".png")
+
+
 def test_parquet_text_that_is_not_utf8_is_damage():
     pd.DataFrame({"Image": ["a.png", "b.png"]}).to_parquet("m.parquet", compression=None, write_statistics=False)
     Path("m.parquet").write_bytes(Path("m.parquet").read_bytes().replace(b"b.png", b"\xfe.png"))
