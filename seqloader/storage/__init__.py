@@ -1,13 +1,14 @@
-"""Local files and fsspec URLs behind one set of functions.
+"""Local files, members of archives and fsspec URLs behind one set of functions.
 
 A path is a `str`. A file that does not exist raises `FileNotFoundError`, for the caller to explain; every
 other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
+from .descriptors import TooLargeError
 from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
 from .ranges import RangeReader, read_at
-from .reading import FileInfo, TooLargeError, glob, info, is_file, is_folder, list_files, read_bytes, read_range
-from .retry import blaming_storage
+from .reading import FileInfo, glob, in_archive, is_archive, is_packed_folder, list_names, refuse_remote_archive, info, is_file, is_folder, list_files, read_bytes, read_range
+from .retry import RefusedError, blaming_storage
 from .writing import atomic_write, move, remove, write_bytes
 
 __all__ = [
@@ -36,4 +37,10 @@ __all__ = [
     "remove",
     "user_cache_folder",
     "write_bytes",
+    "RefusedError",
+    "in_archive",
+    "is_archive",
+    "is_packed_folder",
+    "list_names",
+    "refuse_remote_archive",
 ]

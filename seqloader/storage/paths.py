@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from ..errors import ConfigError, without_credentials
 
@@ -66,23 +65,3 @@ def user_cache_folder() -> str:
     """Where to keep what can be made again, such as the index of a read-only shard."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("SEQLOADER_CACHE_DIR") or os.path.join(home, "seqloader")
-
-
-def filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a URL, and the path inside it."""
-    try:
-        import fsspec
-
-        # Another process may write to the bucket at any time, so listings must not be remembered.
-        options: dict[str, Any] = {}
-        if url.startswith(("s3", "gs", "gcs")):
-            options["use_listings_cache"] = False
-        if url.startswith("s3"):
-            configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-            options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}
-        return fsspec.core.url_to_fs(url, **options)
-    except ImportError as error:
-        extra = "s3" if url.startswith("s3") else "remote"
-        raise ConfigError(f"{url} needs a package that is missing ({error}). Install the {extra!r} extra.") from None
-    except ValueError as error:
-        raise ConfigError(f"{url} is not a URL that fsspec knows: {error}.") from None

@@ -12,7 +12,7 @@ from ..concurrency import PerProcess
 from .open_files import OpenFiles
 from .page_cache import read_if_cached
 from .paths import is_url
-from .reading import read_range
+from .reading import in_archive, read_range
 from .retry import retrying
 from .signed import SignedRanges
 
@@ -65,6 +65,8 @@ class RangeReader:
         if opened is not None:
             with suppress(OSError):  # A stale handle recovers only by being opened again, as it is below.
                 return read_at(opened.file, start, length)
+        if in_archive(path):
+            return read_range(path, start, length)
         if not is_url(path):
             return retrying(lambda: self._open_and_read(path, start, length), "read", path)
         data = self._signed.get().read(path, start, length)

@@ -7,13 +7,11 @@ import os
 import stat
 from typing import NamedTuple
 
-from ..errors import SeqloaderError
-from .paths import filesystem, is_url
+from . import archives, remote
+from .archives import could_be_archive
+from .descriptors import READ_FLAGS, check_size
+from .paths import is_url
 from .retry import retrying
-
-# Non-blocking, so that opening a named pipe by mistake does not hang.
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
-_REMOTE_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
 
 
 class FileInfo(NamedTuple):
@@ -21,10 +19,6 @@ class FileInfo(NamedTuple):
 
     size: int
     version: object
-
-
-class TooLargeError(SeqloaderError):
-    """The file is past the caller's limit. The message says by how much, and reads on from the path."""
 
 
 def read_bytes(path: str, limit: int) -> bytes:
@@ -35,17 +29,19 @@ def read_bytes(path: str, limit: int) -> bytes:
         limit: The most bytes to accept. A larger file raises `TooLargeError` unread.
     """
     if is_url(path):
-        return retrying(lambda: _read_remote(path, limit), "read", path)
+        return remote.read_bytes(path, limit)
     return retrying(lambda: _read_local(path, limit), "read", path)
 
 
 def _read_local(path: str, limit: int) -> bytes:
-    descriptor = os.open(path, _READ_FLAGS)
+    if could_be_archive(path) and (member := _member_at(path)):
+        return member.read(limit)
+    descriptor = os.open(path, READ_FLAGS)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise FileNotFoundError(path)
-        _check_size(status.st_size, limit)
+        check_size(status.st_size, limit)
         data = os.read(descriptor, status.st_size)
         while len(data) < status.st_size:
             more = os.read(descriptor, status.st_size - len(data))
@@ -57,15 +53,20 @@ def _read_local(path: str, limit: int) -> bytes:
         os.close(descriptor)
 
 
-def _read_remote(url: str, limit: int) -> bytes:
-    files, path = filesystem(url)
-    _check_size(files.size(path) or 0, limit)
-    return bytes(files.cat_file(path))
+def _member_at(path: str) -> archives.Inside | None:
+    """Where the local `path` leads in an archive, unless it is the archive itself."""
+    inside = archives.find_inside(path)
+    if inside is None or not inside.name:
+        return None
+    return inside
 
 
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLargeError(f"has {size:,} bytes, past the limit of {limit:,}")
+def _inside(path: str) -> archives.Inside | None:
+    """The place in an archive that the local `path` names, or None if no archive can be seen there."""
+    try:
+        return archives.find_inside(path)
+    except (OSError, ValueError):
+        return None
 
 
 def read_range(path: str, start: int, length: int) -> bytes:
@@ -78,15 +79,16 @@ def read_range(path: str, start: int, length: int) -> bytes:
     """
 
     def read() -> bytes:
-        if is_url(path):
-            files, inner = filesystem(path)
-            return bytes(files.cat_file(inner, start=start, end=start + length))
+        if member := _member_at(path):
+            return member.read_range(start, length)
         with open(path, "rb") as file:
             file.seek(start)
             return file.read(length)
 
     if length == 0:
         return b""
+    if is_url(path):
+        return remote.read_range(path, start, length)
     return retrying(read, "read", path)
 
 
@@ -98,45 +100,67 @@ def info(path: str) -> FileInfo:
         except OSError:
             pass
     if is_url(path):
-        return retrying(lambda: _remote_info(path), "look up", path)
+        return FileInfo(*remote.size_and_version(path))
     return retrying(lambda: _local_info(path), "look up", path)
 
 
 def _local_info(path: str) -> FileInfo:
+    if could_be_archive(path) and (member := _member_at(path)):
+        return FileInfo(member.size(), member.version)
     status = os.stat(path)
     return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
-
-
-def _remote_info(url: str) -> FileInfo:
-    files, path = filesystem(url)
-    details = files.info(path)
-    for key in _REMOTE_VERSION_KEYS:
-        if details.get(key):
-            return FileInfo(details["size"], str(details[key]))
-    return FileInfo(details["size"], "")
 
 
 def is_file(path: str) -> bool:
     """Whether `path` is a file. A server that is down raises `StorageError`."""
     if is_url(path):
-        return _remote_type(path) == "file"
+        return remote.kind(path) == "file"
+    if (inside := _inside(path)) and inside.name:
+        return retrying(inside.is_file, "look up", path)
     return os.path.isfile(path)
 
 
 def is_folder(path: str) -> bool:
-    """Whether `path` is a folder. A server that is down raises `StorageError`."""
+    """Whether `path` is a folder, as a local archive also is. A server that is down raises `StorageError`."""
     if is_url(path):
-        return _remote_type(path) == "directory"
+        return remote.kind(path) == "directory"
+    if inside := _inside(path):
+        return retrying(inside.is_folder, "look up", path)
     return os.path.isdir(path)
 
 
-def _remote_type(url: str) -> str | None:
-    # fsspec's own `isfile` answers False when the server is down.
-    files, path = filesystem(url)
-    try:
-        return str(retrying(lambda: files.info(path)["type"], "look up", url))
-    except FileNotFoundError:
-        return None
+def is_archive(path: str) -> bool:
+    """Whether `path` is a local file that is named like an archive."""
+    if is_url(path):
+        return False
+    inside = _inside(path)
+    return inside is not None and not inside.name
+
+
+def in_archive(path: str) -> bool:
+    """Whether `path` leads into a local archive."""
+    if is_url(path):
+        return False
+    inside = _inside(path)
+    return inside is not None and bool(inside.name)
+
+
+def is_packed_folder(path: str) -> bool:
+    """Whether `path` is a local archive of several files, unlike a compressed manifest."""
+    return is_archive(path) and retrying(lambda: archives.holds_several_files(path), "read", path)
+
+
+def refuse_remote_archive(path: str) -> None:
+    """Raise an error that names the remedy if `path` is an archive at a URL."""
+    if is_url(path) and path in archives.possible_archives(path) and is_file(path):
+        raise remote.archive_at_url(path)
+
+
+def list_names(folder: str) -> list[str]:
+    """The sorted names of the files and folders in a local `folder`."""
+    if inside := _inside(folder):
+        return sorted(retrying(inside.list_names, "list", folder))
+    return sorted(os.listdir(folder))
 
 
 def list_files(folder: str, *, recursive: bool = False) -> list[str]:
@@ -146,17 +170,10 @@ def list_files(folder: str, *, recursive: bool = False) -> list[str]:
         folder: A local path or a URL.
         recursive: Whether to list the folders inside it too.
     """
-
-    def list_remote() -> list[str]:
-        files, inner = filesystem(folder)
-        if recursive:
-            found = files.find(inner)
-        else:
-            found = [entry["name"] for entry in files.ls(inner, detail=True) if entry["type"] == "file"]
-        return [name[len(inner) :].lstrip("/") for name in found if not name.endswith("/")]
-
     if is_url(folder):
-        return sorted(retrying(list_remote, "list", folder))
+        return sorted(remote.list_files(folder, recursive))
+    if inside := _inside(folder):
+        return sorted(retrying(lambda: inside.list_files(recursive), "list", folder))
     return sorted(_list_local(folder, "", recursive, frozenset()))
 
 
@@ -181,11 +198,6 @@ def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
 
 def glob(pattern: str) -> list[str]:
     """The files that match `pattern`, sorted. `**` stands for any depth of folders."""
-    if not is_url(pattern):
-        return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
-    files, inner = filesystem(pattern)
-    try:
-        found = retrying(lambda: files.glob(inner, detail=True), "list", pattern)
-    except FileNotFoundError:
-        return []
-    return sorted(files.unstrip_protocol(path) for path, entry in found.items() if entry["type"] == "file")
+    if is_url(pattern):
+        return sorted(remote.glob(pattern))
+    return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
 
-from .paths import filesystem
+from .clients import filesystem
 
 if TYPE_CHECKING:
     from .connections import Connections

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from .paths import filesystem, is_url
+from .clients import filesystem
+from .paths import is_url
 from .retry import blaming_storage, retrying
 
 

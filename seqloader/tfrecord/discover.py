@@ -6,6 +6,7 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from .. import storage
@@ -18,6 +19,7 @@ Location = storage.PathLike | Sequence[storage.PathLike]
 
 _COMPANION_ENDINGS = (INDEX_SUFFIX, ".idx", ".tfindex", ".json", ".crc", "thumbs.db", "desktop.ini")
 _COMPANION_STARTS = (".", "_SUCCESS", "_started_", "_committed_", "_metadata")
+_FILE_OR_PATTERN = re.compile(r"[*?]|\.(tfrecord|tfrec|record|gz|zip|tar)$")
 _NUMBERED = re.compile(r"(.*?)(\d+)(-of-(\d{1,6}))(\D.*|)")
 
 
@@ -61,11 +63,14 @@ def _content(metadata: Metadata | None) -> object:
 def _find(location: str) -> list[tuple[Shard, Metadata | None]]:
     if storage.basename(location) == METADATA_NAME:
         location = storage.dirname(location)
-    if storage.is_file(location):
+    if metadata := _set_at_url(location):
+        return _listed_shards(location, metadata)
+    if storage.is_file(location) and not storage.is_packed_folder(location):
+        storage.refuse_remote_archive(location)
         paths, name_pattern = [location], re.sub(r"[*?[]", r"[\g<0>]", storage.basename(location))
     elif storage.is_folder(location):
         if metadata := read_metadata(location):
-            return [(Shard(storage.join(location, shard.name), shard), metadata) for shard in metadata.shards]
+            return _listed_shards(location, metadata)
         paths = _without_companions([storage.join(location, name) for name in storage.list_files(location)])
         name_pattern = "*"
     else:
@@ -79,6 +84,20 @@ def _find(location: str) -> list[tuple[Shard, Metadata | None]]:
         remedy = "Pass the folder that write_shards wrote, a file, or a pattern such as 'train-*'."
         raise ShardError("holds or matches no TFRecord file", remedy, path=location, kind="missing")
     return found
+
+
+def _set_at_url(location: str) -> Metadata | None:
+    """A web server, or a bucket that forbids listing, cannot say what is a folder. So the metadata is asked for."""
+    name = storage.basename(location)
+    if not storage.is_url(location) or _FILE_OR_PATTERN.search(location) or _NUMBERED.fullmatch(name):
+        return None
+    with suppress(storage.RefusedError):  # If the location itself is closed to us, its look-up says so.
+        return read_metadata(location)
+    return None
+
+
+def _listed_shards(folder: str, metadata: Metadata) -> list[tuple[Shard, Metadata | None]]:
+    return [(Shard(storage.join(folder, shard.name), shard), metadata) for shard in metadata.shards]
 
 
 def _without_companions(paths: list[str]) -> list[str]:

@@ -91,9 +91,10 @@ def _in_user_cache(path: str) -> str:
 
 def _first_valid(index_paths: list[str], stamp: str) -> ShardIndex | None:
     for index_path in index_paths:
-        index = read_index(index_path, stamp)
-        if index is not None:
-            return index
+        with suppress(storage.RefusedError):  # So a bucket that forbids listing says that it has no such index.
+            index = read_index(index_path, stamp)
+            if index is not None:
+                return index
     return None
 
 
