@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from archived import moved_into_archives
 from painted import painted_manifest
 
 import seqloader as sl
@@ -32,7 +33,7 @@ def either_pixel_path(request, monkeypatch):
         monkeypatch.setattr(kernels, "loops", None)
 
 
-@pytest.fixture(params=["files", "memory cache", "disk cache", "shards"])
+@pytest.fixture(params=["files", "archives", "memory cache", "disk cache", "shards"])
 def make_sequence(request, tmp_path_factory):
     """Makes a sequence over each kind of source, from the arguments of DataSequence."""
 
@@ -47,6 +48,8 @@ def make_sequence(request, tmp_path_factory):
             settings = {name: keywords[name] for name in ("size", "fit") if name in keywords}
             sl.write_shards(df, folder, fields=fields or [sl.Image("Model")], shard_size=7, codec="zstd", **settings)
             return sl.TFRecordSequence(folder, *arguments, **keywords)
+        if request.param == "archives":
+            return sl.DataSequence(moved_into_archives(df, folder), *arguments, **keywords)
         cache = {"files": None, "memory cache": "memory", "disk cache": folder}[request.param]
         return sl.DataSequence(df, *arguments, cache=cache, **keywords)
 

@@ -23,6 +23,7 @@ class FaultyProxy:
     def __init__(self, server_port):
         self.faults, self.delay = [], 0
         self.request_lines = []
+        self.allows_listing = True  # Without that right, S3 answers 403 to listings and for absent keys.
         self.port = self.requests = self.most_at_once = self._at_once = 0
         self._server_port, self._connections = server_port, set()
         self._loop = asyncio.new_event_loop()
@@ -81,4 +82,6 @@ class FaultyProxy:
         writer.write(request)
         reply = await _read_message(reader, has_body=not request.startswith(b"HEAD"))
         writer.close()
+        if not self.allows_listing and (reply[9:12] == b"404" or "list-type" in request[:500].decode("latin-1")):
+            return b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n"
         return reply[:-9] if fault else reply.replace(b"Connection: close\r\n", b"", 1)

@@ -35,7 +35,7 @@ def positive(text: str) -> int:
 
 
 def add_manifest(parser: ArgumentParser, nargs: str | None = None) -> None:
-    what = "a .pkl, .csv or .parquet file, or a folder in the default layout"
+    what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in the default layout"
     parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
     parser.add_argument(
         "--root",
@@ -51,7 +51,8 @@ def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
     from .. import storage
 
     path = path or arguments.manifest
-    if storage.is_folder(storage.absolute(path)):
+    location = storage.absolute(path)
+    if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
         if arguments.root:
             raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
         return sl.build_manifest(path)

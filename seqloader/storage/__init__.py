@@ -7,7 +7,21 @@ other failure is retried where that can help, and then becomes a `StorageError`.
 from .descriptors import TooLargeError
 from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
 from .ranges import RangeReader, read_at
-from .reading import FileInfo, glob, in_archive, is_archive, is_packed_folder, list_names, refuse_remote_archive, info, is_file, is_folder, list_files, read_bytes, read_range
+from .reading import (
+    FileInfo,
+    glob,
+    in_archive,
+    info,
+    is_archive,
+    is_file,
+    is_folder,
+    is_packed_folder,
+    list_files,
+    list_names,
+    read_bytes,
+    read_range,
+    refuse_remote_archive,
+)
 from .retry import RefusedError, blaming_storage
 from .writing import atomic_write, move, remove, write_bytes
 
@@ -16,6 +30,7 @@ __all__ = [
     "FileInfo",
     "PathLike",
     "RangeReader",
+    "RefusedError",
     "TooLargeError",
     "absolute",
     "atomic_write",
@@ -23,24 +38,23 @@ __all__ = [
     "blaming_storage",
     "dirname",
     "glob",
+    "in_archive",
     "info",
+    "is_archive",
     "is_file",
     "is_folder",
+    "is_packed_folder",
     "is_url",
     "join",
     "list_files",
+    "list_names",
     "move",
     "read_at",
     "read_bytes",
     "read_range",
     "refuse_credentials",
+    "refuse_remote_archive",
     "remove",
     "user_cache_folder",
     "write_bytes",
-    "RefusedError",
-    "in_archive",
-    "is_archive",
-    "is_packed_folder",
-    "list_names",
-    "refuse_remote_archive",
 ]

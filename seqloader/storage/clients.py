@@ -39,7 +39,10 @@ def _shared_client(scheme: str, url: str) -> tuple[Any, str]:
     import fsspec
 
     # Another process may write to the bucket at any time, so listings must not be remembered.
-    options: dict[str, Any] = {"use_listings_cache": False, **fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url)}
+    options: dict[str, Any] = {
+        "use_listings_cache": False,
+        **fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url),
+    }
     if scheme.startswith("s3"):
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import psutil
@@ -16,8 +17,10 @@ from processes import free_port, is_listening, running, wait_until
 
 import seqloader as sl
 from seqloader import storage
+from seqloader.tfrecord.metadata import INDEX_SUFFIX
 
 pytestmark = pytest.mark.slow
+fsspec = pytest.importorskip("fsspec")
 s3fs = pytest.importorskip("s3fs")
 pytest.importorskip("moto")
 
@@ -208,3 +211,34 @@ def test_a_login_in_a_url_reaches_no_file_and_no_message(df, tmp_path):
             action()
         assert SECRET not in f"{caught.value} {caught.value!r} {vars(caught.value)}"
     assert not os.listdir(tmp_path)
+
+
+def test_all_threads_share_one_client(bucket):
+    s3fs.S3FileSystem.clear_instance_cache()
+    with ThreadPoolExecutor(8) as threads:
+        assert not any(threads.map(storage.is_file, [f"{bucket}/{number}" for number in range(16)]))
+    assert len(s3fs.S3FileSystem._cache) == 1
+
+
+def test_a_public_bucket_names_anon_and_opens_with_it(bucket, df, monkeypatch):
+    sl.write_shards(df[:4], f"{bucket}/shards")
+    for name in names_in(bucket):
+        s3fs.S3FileSystem().chmod(name, "public-read")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    s3fs.S3FileSystem.clear_instance_cache()
+    with pytest.raises(sl.StorageError, match=r"shards: Unable to locate credentials.*FSSPEC_S3_ANON=true"):
+        sl.TFRecordSequence(f"{bucket}/shards")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"anon": "true"})  # What that variable gives at import.
+    assert epoch_numbers(sl.TFRecordSequence(f"{bucket}/shards", 4, "val")) == [0, 1, 2, 3]
+
+
+def test_a_bucket_that_forbids_listing_opens(bucket, proxy, df):
+    shard, *_ = sl.write_shards(df[:4], f"{bucket}/shards")
+    storage.remove(shard + INDEX_SUFFIX)
+    proxy.allows_listing = False
+    assert epoch_numbers(sl.TFRecordSequence(f"{bucket}/shards", 4, "val")) == [0, 1, 2, 3]
+    with pytest.raises(sl.StorageError, match=r"a\.png: .*credentials, and that the file exists"):
+        sl.load_image(f"{bucket}/a.png")

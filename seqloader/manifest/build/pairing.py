@@ -35,7 +35,8 @@ def build_manifest(
     """Pair the files under `root`, a folder or URL, on the `{placeholders}` of their columns' patterns.
 
     Args:
-        root: the folder to search, with all of its subfolders.
+        root: the folder to search, with all of its subfolders, or a zip or tar file. Patterns may start below
+            an archive's one top folder.
         patterns: a path pattern for each column, relative to `root`. By default `Model` is
             `{Class}/model/{Angle}/{Name}.*` and `Wireframe` is `{Class}/wireframe/{Angle}/{Name}.*`.
         shuffle: whether whole rows come in random order, rather than in natural order.
@@ -51,8 +52,11 @@ def build_manifest(
     folder = storage.absolute(root)
     storage.refuse_credentials(folder)
     if not storage.is_folder(folder):
-        raise ManifestError(f"{folder} is not a folder. Pass the folder that holds the images.")
+        storage.refuse_remote_archive(folder)
+        raise ManifestError(f"{folder} is not a folder. Pass the folder, .zip or .tar that holds the images.")
     paths = [path for path in storage.list_files(folder, recursive=True) if not _HIDDEN.search(path)]
+    if storage.is_archive(folder):
+        folder, paths = _where_patterns_start(folder, paths, parsed)
     files, misplaced = _match(folder, paths, parsed)
     cells = _join(parsed, files)
     if not cells[parsed[0].column]:
@@ -71,6 +75,21 @@ def build_manifest(
     prefix = storage.join(folder, "")
     cells.update({column: [prefix + path for path in cells[column]] for column in files})
     return pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
+
+
+def _where_patterns_start(archive: str, paths: list[str], patterns: list[Pattern]) -> tuple[str, list[str]]:
+    """The archive and its paths, or its one top folder and the paths in that if more of those fit."""
+    tops = {path.partition("/")[0] for path in paths if "/" in path}
+    if len(tops) != 1:
+        return archive, paths
+
+    def count_fitting(names: list[str]) -> int:
+        return sum(any(pattern.match(name) is not None for pattern in patterns) for name in map(composed, names))
+
+    below = [path.partition("/")[2] for path in paths if "/" in path]
+    if count_fitting(below) > count_fitting(paths):
+        return storage.join(archive, tops.pop()), below
+    return archive, paths
 
 
 def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict[str, Files], list[str]]:

@@ -200,6 +200,9 @@ def _parents(folder: str) -> list[str]:
 
 
 def subfolders(folder: str) -> list[str]:
+    if storage.is_archive(folder) or storage.in_archive(folder):
+        paths = [storage.join(folder, name) for name in storage.list_names(folder) if not name.startswith(".")]
+        return list(islice(filter(storage.is_folder, paths), _SUBFOLDERS_SEARCHED))
     with suppress(OSError), os.scandir(folder) as entries:
         visible = (entry.path for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
         return sorted(islice(visible, _SUBFOLDERS_SEARCHED))

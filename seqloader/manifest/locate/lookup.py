@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 
 from ... import storage
@@ -22,9 +21,9 @@ class Lookup:
             if storage.is_file(path):
                 return [path]
             return []
-        if not storage.is_url(path) and os.path.isfile(path):
+        if not storage.is_url(path) and storage.is_file(path):
             return [path]
-        return [match for match in self._other_spellings(path) if storage.is_url(match) or os.path.isfile(match)]
+        return [match for match in self._other_spellings(path) if storage.is_url(match) or storage.is_file(match)]
 
     def settle(self, path: str) -> str:
         """The one file that `path` means, or `path` itself if there is none."""
@@ -39,7 +38,7 @@ class Lookup:
         parent = storage.dirname(path)
         if parent == path:
             return []
-        if storage.is_url(parent) or os.path.isdir(parent):
+        if storage.is_url(parent) or storage.is_folder(parent):
             folders = [parent]
         else:
             folders = self._other_spellings(parent)
@@ -60,7 +59,7 @@ class Lookup:
 def _names_in(folder: str) -> list[str]:
     if storage.is_url(folder):
         return storage.list_files(folder)
-    return sorted(os.listdir(folder))
+    return storage.list_names(folder)
 
 
 def _folded(name: str) -> str:

@@ -119,7 +119,9 @@ class Inside(NamedTuple):
     def _folder(self) -> tuple[Contents, str]:
         contents = contents_of(self.archive, self.version)
         if not contents.is_whole:
-            raise ManifestError(f"{self.archive} is cut off or damaged after {len(contents.files):,} files. {COPY_AGAIN}")
+            raise ManifestError(
+                f"{self.archive} is cut off or damaged after {len(contents.files):,} files. {COPY_AGAIN}"
+            )
         folder = contents.resolve(self.name)
         if folder is None or folder not in contents.folders:
             raise FileNotFoundError(self._path)
