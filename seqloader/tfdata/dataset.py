@@ -127,6 +127,8 @@ def _numbered_records(records: RecordSet, shuffle: bool, seed: int) -> tf.data.D
     paths = [shard.path for shard in records.shards]
     if url := next((path for path in paths if storage.is_url(path) and not path.startswith("gs://")), None):
         raise ConfigError(f"TensorFlow itself cannot read {url}. Use TFRecordSequence(...).to_tf_dataset().")
+    if member := next(filter(storage.in_archive, paths), None):
+        raise ConfigError(f"TensorFlow itself cannot read {member}. Use TFRecordSequence(...).to_tf_dataset().")
     compressions = [records.compression(shard) for shard in records.shards]
     starts, counts = records.first_records[:-1], np.diff(records.first_records)
     shards = tf.data.Dataset.from_tensor_slices((paths, compressions, starts, counts))
