@@ -142,7 +142,7 @@ def test_what_a_hand_written_sequence_has(make_sequence, df):
     assert (sequence.bsz, sequence.mode) == (8, "train")
     # In the archives, each path follows that of its archive.
     pd.testing.assert_frame_equal(sequence.df.replace(r".*/cad\.(zip|tar)", "", regex=True), df)
-    assert (sequence.Model_list, sequence.Wireframe_list) == (list(df.Model), list(df.Wireframe))
+    assert (sequence.Model_list, sequence.Wireframe_list) == (list(sequence.df.Model), list(sequence.df.Wireframe))
     assert list(sequence.indexes) == epoch_numbers(sequence)
     assert_same(sequence[1], (sequence.get_batch_Models(1), sequence.get_batch_Wireframes(1)))
 
