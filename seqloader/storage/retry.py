@@ -33,7 +33,7 @@ _LOCAL_REMEDIES: dict[int | None, str] = {
     errno.ENOTDIR: _FILE_IN_THE_WAY,
     errno.EISDIR: "A folder has that name, so name a file",
     errno.ENOENT: "Choose a path in a folder that exists",
-    errno.ENAMETOOLONG: "Check that this text is a path and not data, or use a shorter name",
+    errno.ENAMETOOLONG: "Check that this text is a path and not data, or shorten it",
     errno.ELOOP: "Mend the link, which leads back to itself",
     errno.EMFILE: "Close some files, or raise the limit with `ulimit -n`",
     errno.ENFILE: "Close some programs, or raise the system's limit on open files",
