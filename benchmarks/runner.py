@@ -48,7 +48,8 @@ def host(first: Contestant, line: Connection) -> None:
     gc.freeze()  # Or collections in a fork would copy these pages, and count as its memory.
     while True:
         contestant, job = line.recv()
-        files = [*job.workload.inputs, *job.workload.targets]
+        # A member of an archive has no size of its own on disk.
+        files = [path for path in (*job.workload.inputs, *job.workload.targets) if os.path.isfile(path)]
         if contestant.packer:  # In a fork of its own, so that it leaves no memory behind.
             if failure := _in_fork(getattr(module, contestant.packer), job):
                 line.send(failure)
