@@ -1,3 +1,4 @@
+import copy
 import os
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def either_pixel_path(request, monkeypatch):
         monkeypatch.setattr(kernels, "loops", None)
 
 
-@pytest.fixture(params=["files", "archives", "memory cache", "disk cache", "shards"])
+@pytest.fixture(params=["files", "archives", "cells", "read", "memory cache", "disk cache", "shards"])
 def make_sequence(request, tmp_path_factory):
     """Makes a sequence over each kind of source, from the arguments of DataSequence."""
 
@@ -50,10 +51,35 @@ def make_sequence(request, tmp_path_factory):
             return sl.TFRecordSequence(folder, *arguments, **keywords)
         if request.param == "archives":
             return sl.DataSequence(moved_into_archives(df, folder), *arguments, **keywords)
+        if request.param == "cells":
+            from in_cells import InCells  # It imports Keras, which the tests of the cursors do without.
+
+            return InCells(df, *arguments, **keywords)
+        if request.param == "read":
+            defaults = {"inputs": sl.Image("Model"), "targets": sl.Image("Wireframe", "grayscale"), "weights": None}
+            fields = {role: with_read(keywords.get(role, default)) for role, default in defaults.items()}
+            return sl.DataSequence(df, *arguments, **{**keywords, **fields})
         cache = {"files": None, "memory cache": "memory", "disk cache": folder}[request.param]
         return sl.DataSequence(df, *arguments, cache=cache, **keywords)
 
+    make.source = request.param
     return make
+
+
+def file_bytes(path):
+    return Path(path).read_bytes()
+
+
+def with_read(structure):
+    """The same fields, with pictures that read their files themselves."""
+    if isinstance(structure, dict):
+        return {key: with_read(item) for key, item in structure.items()}
+    if isinstance(structure, tuple | list):
+        return tuple(map(with_read, structure))
+    if isinstance(structure, sl.Image | sl.Mask):
+        structure = copy.copy(structure)
+        structure.read = file_bytes
+    return structure
 
 
 def pictures_in(*structures):

@@ -140,9 +140,10 @@ def test_rows_are_taken_by_position(make_sequence, df):
 def test_what_a_hand_written_sequence_has(make_sequence, df):
     sequence = make_sequence(df, 8, seed=0)
     assert (sequence.bsz, sequence.mode) == (8, "train")
-    # In the archives, each path follows that of its archive.
-    pd.testing.assert_frame_equal(sequence.df.replace(r".*/cad\.(zip|tar)", "", regex=True), df)
-    assert (sequence.Model_list, sequence.Wireframe_list) == (list(sequence.df.Model), list(sequence.df.Wireframe))
+    if make_sequence.source != "cells":
+        # In the archives, each path follows that of its archive.
+        pd.testing.assert_frame_equal(sequence.df.replace(r".*/cad\.(zip|tar)", "", regex=True), df)
+        assert (sequence.Model_list, sequence.Wireframe_list) == (list(sequence.df.Model), list(sequence.df.Wireframe))
     assert list(sequence.indexes) == epoch_numbers(sequence)
     assert_same(sequence[1], (sequence.get_batch_Models(1), sequence.get_batch_Wireframes(1)))
 

@@ -16,7 +16,8 @@ SETTINGS = {"inputs": (sl.Image("Model"), sl.Noise(3)), "transform": [sl.RandomF
 @pytest.mark.parametrize("steps", [0, 2, 5])
 def test_a_loop_goes_on_with_the_very_same_batches(make_sequence, tmp_path, steps):
     df = random_manifest(tmp_path, 18)
-    original = sl.DataSequence(df, 4, **SETTINGS)
+    # A state follows files into archives, caches and shards. Cells and read= are other data.
+    original = (make_sequence if make_sequence.source in ("cells", "read") else sl.DataSequence)(df, 4, **SETTINGS)
     original.set_epoch(2)
     batches = iter(original)
     list(islice(batches, steps))
