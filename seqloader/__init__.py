@@ -12,10 +12,11 @@ __version__ = "1.0.0"
 _NAMES_IN_MODULE = {
     "check": "Report Stats check_manifest manifest_stats",
     "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
-    "fields": "Image Label Mask Noise Values",
+    "fields": "Image Label Mask Noise Points Values",
     "images": "load_image",
     "tfdata.dataset": "tfrecord_dataset",
     "keras.sequence": "DataSequence TFRecordSequence",
+    "loader": "Patches Views",
     "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
     "packing": "write_shards",
     "samplers": "Balanced ClassRuns Episodes InOrder Shuffle",
@@ -34,9 +35,10 @@ if TYPE_CHECKING:
         ShardError,
         StorageError,
     )
-    from .fields import Image, Label, Mask, Noise, Values
+    from .fields import Image, Label, Mask, Noise, Points, Values
     from .images import load_image
     from .keras.sequence import DataSequence, TFRecordSequence
+    from .loader import Patches, Views
     from .manifest import build_manifest, class_names, load_manifest, save_manifest, split_manifest
     from .packing import write_shards
     from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle
@@ -69,6 +71,8 @@ __all__ = [
     "ManifestError",
     "Mask",
     "Noise",
+    "Patches",
+    "Points",
     "RandomAffine",
     "RandomCrop",
     "RandomFlip",
@@ -84,6 +88,7 @@ __all__ = [
     "StorageError",
     "TFRecordSequence",
     "Values",
+    "Views",
     "build_manifest",
     "check_manifest",
     "class_names",

@@ -15,8 +15,7 @@ from .concurrency import usable_cores
 from .fields import Layout, Picture
 from .images.kernels import png_decoder
 from .loader import Loader, parse_options
-from .loader.buffers import BufferPool
-from .loader.fill import Batch
+from .loader.fill import Batch, Workspace
 from .loader.pipeline import Pipeline
 from .loader.plan import BatchPlan
 from .packing import write_shards
@@ -63,7 +62,7 @@ def time_loading(
     files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
     decoder = png_decoder()
-    stages = _time_stages(Pipeline(files, layout, transforms))  # First, while the files may still be cold.
+    stages = _time_stages(Pipeline(files, layout, options.recipe))  # First, while the files may still be cold.
     with tempfile.TemporaryDirectory() as folder:
         shards = write_shards(df[list(files.cells())], folder, size=size, fields=tuple(fields))
         sources: dict[str, Source] = {
@@ -89,9 +88,9 @@ class _Stopwatch:
 
 def _time_stages(pipeline: Pipeline) -> dict[str, float]:
     """The microseconds that a row spends in each stage, with the loader's own code in this thread."""
-    rows, buffers, stopwatch = min(len(pipeline.source.df), _STAGED_ROWS), BufferPool(), _Stopwatch()
+    rows, workspace, stopwatch = min(len(pipeline.source.df), _STAGED_ROWS), Workspace.new(), _Stopwatch()
     for row in range(rows):
-        batch = Batch(pipeline, BatchPlan(0, 0, (row,), (row,)), buffers, stopwatch.lap)
+        batch = Batch(pipeline, BatchPlan(0, 0, (row,), (row,)), workspace, stopwatch.lap)
         batch.fill(batch.start())
     return {stage: seconds / rows * 1e6 for stage, seconds in stopwatch.seconds.items()}
 

@@ -17,6 +17,8 @@ import pandas as pd
 from ..errors import ConfigError
 
 Read = Callable[[Any], Any]
+View = int | str  # the number of one view, or ALL_VIEWS
+ALL_VIEWS = "all"
 
 
 class Spec(NamedTuple):
@@ -50,6 +52,10 @@ class Field:
 
     kind: ClassVar[str]
     name: str
+    view: View | None = None  # as the user gave it
+    default_view: ClassVar[View] = 0
+    holds_points: ClassVar[bool] = False  # whether its values are x and y on the sample's first picture
+    has_padding = True  # whether it has a value for padding
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
         """The values of a field that the source does not fetch. `earlier` is its table from before an `update`."""
@@ -113,13 +119,13 @@ class Field:
 class ColumnField(Field):
     """A field that reads one manifest column or TFRecord key."""
 
-    def __init__(self, column: Any, name: str | None, read: Read | None = None) -> None:
+    def __init__(self, column: Any, name: str | None, read: Read | None = None, view: View | None = None) -> None:
         if read is not None and not callable(read):
             raise ConfigError(f"read takes a function from a cell to an array, but got {read!r}.")
         if not isinstance(column, str | int) and not (self.kind == "values" and isinstance(column, list)):
             raise ConfigError(f"{type(self).__name__} takes the name of a column, but got {column!r}.")
         self.column: Any = column
-        self.read = read
+        self.read, self.view = read, parse_view(view)
         self.name = self._default_name() if name is None else name
 
     @property
@@ -140,6 +146,14 @@ def function_name(function: Any) -> str:
     """A user's function or object by a name that is the same in every process."""
     function = getattr(function, "func", function)
     return str(getattr(function, "__name__", type(function).__name__))
+
+
+def parse_view(view: Any) -> View | None:
+    if view is None or (isinstance(view, str) and view == ALL_VIEWS):
+        return view
+    if isinstance(view, bool) or not isinstance(view, int | np.integer) or view < 0:
+        raise ConfigError(f'view must be the number of a view, from 0, or "all", but is {view!r}.')
+    return int(view)
 
 
 def parse_shape(argument: str, shape: Any) -> tuple[int, ...]:

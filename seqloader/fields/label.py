@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, listed, require_count
 from ..manifest import natural_key, require_columns
-from .base import ColumnField, Table
+from .base import ColumnField, Table, View
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Label(ColumnField):
         classes: the classes in the order of their ids; for integers, it may be their count.
         one_hot: give float32 one-hot vectors in place of int64 ids.
         name: its key in a transform's sample; by default the column's name.
+        view: with `views=`, the number of the view to take it from, or "all" for an axis of views. By default 0.
     """
 
     kind = "label"
@@ -50,8 +51,9 @@ class Label(ColumnField):
         classes: Iterable[Any] | int | None = None,
         one_hot: bool = False,
         name: str | None = None,
+        view: View | None = None,
     ) -> None:
-        super().__init__(column, name)
+        super().__init__(column, name, view=view)
         self.classes = _parse_classes(classes)
         self.one_hot = one_hot
 

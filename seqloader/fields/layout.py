@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -58,6 +59,13 @@ class Layout:
                     f"{weight} gives one weight a row, but {target} is a picture, so Keras's losses would weigh "
                     f"its pixel columns, or fail. To weigh rows, pass Values({weight.name!r}, shape=(1, 1)).",
                 )
+
+    def only(self, names: list[str]) -> Layout:
+        """Some of the fields with their roles, for transforms. It cannot assemble a batch."""
+        layout = copy.copy(self)
+        layout.fields = {name: self.fields[name] for name in names}
+        layout.roles = {name: self.roles[name] for name in names}
+        return layout
 
     def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """A batch from the array of each field."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import require_choice
-from .base import Field, Table, parse_shape
+from .base import Field, Table, View, parse_shape, parse_view
 
 
 class Noise(Field):
@@ -20,15 +20,23 @@ class Noise(Field):
         shape: of one sample's values.
         distribution: "normal", or "uniform" in [0, 1).
         name: its key in a transform's sample. Fields with different names get independent values.
+        view: with `views=`, "all" gives each view values of its own.
     """
 
     kind = "noise"
 
-    def __init__(self, shape: int | tuple[int, ...], *, distribution: str = "normal", name: str = "noise") -> None:
+    def __init__(
+        self,
+        shape: int | tuple[int, ...],
+        *,
+        distribution: str = "normal",
+        name: str = "noise",
+        view: View | None = None,
+    ) -> None:
         require_choice("distribution", distribution, ("normal", "uniform"))
         self.shape = parse_shape("shape", shape)
         self.distribution = distribution
-        self.name = name
+        self.name, self.view = name, parse_view(view)
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> NoiseTable:
         return NoiseTable(self.shape, self.distribution)

@@ -12,9 +12,18 @@ import numpy as np
 from ..errors import ConfigError, SampleError, require_choice
 from ..images.color import background_pixel
 from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
-from ..images.settings import BANDS, COLOR_MODES, DEFAULT_BACKGROUND, MASK, PixelSettings, parse_background, parse_size
+from ..images.settings import (
+    BANDS,
+    COLOR_MODES,
+    DEFAULT_BACKGROUND,
+    MASK,
+    PixelSettings,
+    is_native,
+    parse_background,
+    parse_size,
+)
 from ..manifest import as_picture
-from .base import ColumnField, Field, Read, Spec, WarpRule, parse_shape, refuse_big_endian
+from .base import ALL_VIEWS, ColumnField, Field, Read, Spec, View, WarpRule, parse_shape, refuse_big_endian
 
 _RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
@@ -23,11 +32,19 @@ class Picture(ColumnField):
     """An `Image` or a `Mask`."""
 
     dtype: str
+    default_view = ALL_VIEWS
 
     def __init__(
-        self, column: str, name: str | None, settings: PixelSettings, raw_shape: Any, raw_dtype: Any, read: Read | None
+        self,
+        column: str,
+        name: str | None,
+        settings: PixelSettings,
+        raw_shape: Any,
+        raw_dtype: Any,
+        read: Read | None,
+        view: View | None,
     ) -> None:
-        super().__init__(column, name, read)
+        super().__init__(column, name, read, view)
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif
         self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
@@ -36,6 +53,8 @@ class Picture(ColumnField):
 
     def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
         """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
+        if is_native(size):
+            size = None
         return replace(self._settings, size=self.size or parse_size(size), fit=fit)
 
     def accept_read(self, result: Any) -> Any:
@@ -52,7 +71,7 @@ class Picture(ColumnField):
         if found.shape[2:] == expected.shape[2:]:
             shapes = [shape[:2] for shape in shapes]
         texts = ["×".join(map(str, shape)) for shape in shapes]
-        return texts[0], texts[1], "Pass size=(height, width) to resize them."
+        return texts[0], texts[1], 'Pass size=(height, width) to resize them, or size="native" to pad each batch.'
 
     def is_spatial(self, value: np.ndarray, role: str) -> bool:
         return True
@@ -94,6 +113,7 @@ class Image(Picture):
         raw_shape, raw_dtype: the layout of bare pixels in TFRecords that do not state it.
         name: its key in a transform's sample; by default the column's name.
         read: a function from any cell to an array or other picture, which is then treated like a file.
+        view: with `views=`, the one view to take. By default there is an axis of all views.
     """
 
     kind = "image"
@@ -114,6 +134,7 @@ class Image(Picture):
         raw_dtype: Any = None,
         name: str | None = None,
         read: Read | None = None,
+        view: View | None = None,
     ) -> None:
         require_choice("color_mode", color_mode, COLOR_MODES)
         self.color_mode, self.resize = color_mode, resize
@@ -126,7 +147,7 @@ class Image(Picture):
         settings = PixelSettings(
             color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
         )
-        super().__init__(column, name, settings, raw_shape, raw_dtype, read)
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         scale_into(out, values, self.value_range)
@@ -155,7 +176,7 @@ class Mask(Picture):
         threshold: values above it become 1 and the rest 0.
         ignore_id: the id of padding, and of the corners that a rotation uncovers.
         dtype: "int32", "int64", "uint8" or "float32".
-        size, part, exif, raw_shape, raw_dtype, name, read: as for `Image`.
+        size, part, exif, raw_shape, raw_dtype, name, read, view: as for `Image`.
     """
 
     kind = "mask"
@@ -175,6 +196,7 @@ class Mask(Picture):
         raw_dtype: Any = None,
         name: str | None = None,
         read: Read | None = None,
+        view: View | None = None,
     ) -> None:
         if not isinstance(ids, Mapping | None):
             raise ConfigError(f"ids must be a dict from stored values to ids, as in {{0: 0, 255: 1}}, but is {ids!r}.")
@@ -184,6 +206,7 @@ class Mask(Picture):
         self.ids = None if ids is None else dict(ids)
         self.threshold = None if threshold is None else float(threshold)
         self.ignore_id = None if ignore_id is None else int(ignore_id)
+        self.has_padding = ignore_id is not None
         settings = PixelSettings(
             MASK,
             parse_size(size),
@@ -193,7 +216,7 @@ class Mask(Picture):
             threshold=self.threshold,
             ignore_id=self.ignore_id,
         )
-        super().__init__(column, name, settings, raw_shape, raw_dtype, read)
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         if out.dtype == np.uint8 and values.dtype != np.uint8 and (values.min() < 0 or values.max() > 255):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, SampleError, warn
 from ..manifest import require_columns
-from .base import ColumnField, Read, Table, parse_number_type, parse_shape, refuse_big_endian
+from .base import ColumnField, Read, Table, View, parse_number_type, parse_shape, refuse_big_endian
 
 _SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
 
@@ -37,6 +37,7 @@ class Values(ColumnField):
         raw_dtype: the type of the numbers in a TFRecord feature of bare bytes.
         name: its key in a transform's sample; by default the column's name.
         read: a function from any cell to a number or an array, called when its row is loaded.
+        view: with `views=`, the number of the view to take it from, or "all" for an axis of views. By default 0.
     """
 
     kind = "values"
@@ -50,10 +51,11 @@ class Values(ColumnField):
         raw_dtype: Any = None,
         name: str | None = None,
         read: Read | None = None,
+        view: View | None = None,
     ) -> None:
         if isinstance(column, tuple | pd.Index):
             column = list(column)
-        super().__init__(column, name, read)
+        super().__init__(column, name, read, view)
         if read is not None and isinstance(column, list):
             raise ConfigError("read= gets one cell, but Values got a list of columns. Join them into one column.")
         if not self.columns:

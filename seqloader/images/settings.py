@@ -65,6 +65,11 @@ def _as_tuples(value: Any) -> Any:
     return value
 
 
+def is_native(size: Any) -> bool:
+    """Whether a sequence's `size` asks for batches that are padded, and not resized."""
+    return isinstance(size, str) and size == "native"
+
+
 def parse_size(size: Any) -> Size | None:
     """A user's `size`, which is one side or two, as `(height, width)`."""
     if size is None:

@@ -74,11 +74,11 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
         finally:
             thread.read, thread.spare_parts = outer, {}
 
-    def _look(self, index: int) -> Any:
-        """A batch that counts for nothing."""
+    def _look(self, index: int, *, finished: bool = True, parity: int | None = None) -> Any:
+        """A batch that counts for nothing. The keywords are those of a `Read`."""
         if index < 0 and -len(self) <= index:
             index += len(self)
-        return self._serve(Read(self._visible_epoch, index, (), "look"))
+        return self._serve(Read(self._visible_epoch, index, (), "look", finished, parity))
 
     def _measure(self, epoch: Epoch) -> int:
         """What `len` gives in that epoch. A subclass may have its own."""
@@ -99,15 +99,20 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
     def __len__(self) -> int:
         return len(self._visible_epoch.plan)
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        """Batch `index` of this epoch: `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
-        index, roles = checked_index(index, len(self._visible_epoch.plan)), set(self._loader.layout.roles.values())
-        parts = [self.get_batch_Models(index)]
-        if "target" in roles:
-            parts.append(self.get_batch_Wireframes(index))
-        if "weight" in roles:
-            parts.append(self._part(index, 2))
-        return tuple(parts)
+    def __getitem__(self, index: int) -> Any:
+        """Batch `index` of this epoch: `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`.
+
+        With a `batch_transform`, it is what that returns.
+        """
+        index = checked_index(index, len(self._visible_epoch.plan))
+        count = len(set(self._loader.layout.roles.values()))
+        if self._loader.options.recipe.batch_transform:
+            result = self._load_parts(index)
+            if not isinstance(result, tuple | list):
+                return self.get_batch_Models(index)
+            count = len(result)
+        getters = [self.get_batch_Models, self.get_batch_Wireframes][:count]
+        return (*(get(index) for get in getters), *(self._part(index, part) for part in range(2, count)))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         """The batches of this epoch, or after `load_state_dict` the rest of them. It never advances the epoch."""
@@ -129,25 +134,35 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
 
     def get_batch_Wireframes(self, index: int) -> Any:
         """The targets of a batch, or None without any. Override it to change what `fit` sees."""
-        if "target" not in self._loader.layout.roles.values():
+        if "target" not in self._loader.layout.roles.values() and not self._loader.options.recipe.batch_transform:
             return None
         return self._part(index, 1)
 
     def _part(self, index: int, part: int) -> Any:
         """Loading one part loads all. The others wait here, and are handed out once, so no two callers share one."""
         thread = self._reading.get()
-        read = thread.read or Read(self._loader.epoch, index)
-        plan = read.epoch.plan
-        key = read.epoch.pipeline, plan.batch(checked_index(index, len(plan)))
-        if key != thread.spare_key or part not in thread.spare_parts:
-            if thread.read is None:
-                self._note_read_of_part(index)
-            batch = self._loader.load(index, read.upcoming, epoch=read.epoch, reader=read.reader)
-            if batch.replacements and self._is_scored():
-                raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
-            thread.spare_key = key
-            thread.spare_parts = dict(enumerate(self._loader.layout.assemble(batch.arrays)))
-        return thread.spare_parts.pop(part)
+        if self._batch_key(index) != thread.spare_key or part not in thread.spare_parts:
+            self._load_parts(index)
+        return thread.spare_parts.pop(part, None)
+
+    def _batch_key(self, index: int) -> object:
+        epoch = self._visible_epoch
+        return epoch.pipeline, epoch.plan.batch(checked_index(index, len(epoch.plan)))
+
+    def _load_parts(self, index: int) -> Any:
+        """Returns the whole batch."""
+        thread = self._reading.get()
+        read, key = thread.read or Read(self._loader.epoch, index), self._batch_key(index)
+        if thread.read is None:
+            self._note_read_of_part(index)
+        batch = self._loader.load(
+            index, read.upcoming, epoch=read.epoch, reader=read.reader, finished=read.finished, parity=read.parity
+        )
+        if batch.replacements and self._is_scored():
+            raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
+        parts = batch.result if isinstance(batch.result, tuple | list) else [batch.result]
+        thread.spare_key, thread.spare_parts = key, dict(enumerate(parts))
+        return batch.result
 
     def _note_read_of_part(self, index: int) -> None:
         """A wrapper may read by `get_batch_Models`, and never by index."""
@@ -320,9 +335,12 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
 
     def show(self, index: int = 0, *, model: Any = None, overlay: bool = False, count: int = 8) -> PIL.Image.Image:
         """A picture of the first `count` samples of a batch, with a model's predictions if one is given."""
-        batch, predictions = self._look(index), None
+        batch, predictions = self._look(index, finished=False), None
         if model is not None:
-            predictions = getattr(model, "predict_on_batch", model)(batch[0])
+            inputs = self._look(index) if self._loader.options.recipe.batch_transform else batch
+            if isinstance(inputs, tuple):
+                inputs = inputs[0]
+            predictions = getattr(model, "predict_on_batch", model)(inputs)
         return preview.draw_batch(self._loader, index, batch, predictions, overlay, count)
 
     def to_tf_dataset(self) -> tf.data.Dataset:

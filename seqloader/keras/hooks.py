@@ -40,7 +40,10 @@ def route_getitem(getitem: Callable[[Any, int], Any]) -> Callable[[Any, int], An
         if index < 0 and -len(self) <= index:
             index += len(self)
         if caller.adapter is not None:
-            return self._serve(self._router.reader(caller, self).read(caller, index, self._measure))
+            read = self._router.reader(caller, self).read(caller, index, self._measure)
+            if not caller.in_pass:  # Keras fixes every side on which its first two batches agree.
+                read = read._replace(parity=index % 2)
+            return self._serve(read)
         batch = self._serve(Read(self._loader.epoch, index))
         if not caller.in_callback:
             self._router.by_index.note_read(index, caller.by_dataloader)

@@ -6,9 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from ..errors import ConfigError
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
 from ..images import kernels
-from ..loader import Loader, parse_options
+from ..images.settings import is_native
+from ..loader import Loader, Patches, Views, parse_options
+from ..loader.recipe import BatchTransform
 from ..samplers import Sampler
 from ..sources import ManifestSource, Source, cached, open_records
 from ..storage import PathLike
@@ -26,7 +29,8 @@ class DataSequence(BaseSequence):
         df: the manifest, with one row for each sample.
         batch_size: the samples in a batch.
         mode: "train" shuffles; "val", "validation", "test" and "predict" give the same batches every epoch.
-        size: `(height, width)` of every picture that has no size of its own.
+        size: `(height, width)` of every picture that has no size of its own. "native" resizes nothing, and pads
+            each batch at the bottom and right to its largest picture.
         fit: how pictures of other proportions get that size: "stretch" (the default), "pad" or "crop".
         inputs, targets, weights: each a field, or a tuple or dict of fields.
         sampler: plans each epoch's rows; a function `(df, epoch, rng) -> row positions`.
@@ -39,6 +43,11 @@ class DataSequence(BaseSequence):
         threads: by default one for each core, and 32 for object storage.
         workers, use_multiprocessing, max_queue_size: Keras's keywords. They set the threads and the number
             of batches loaded ahead; no process is ever started.
+        pad_to_multiple: at native size, the padded sides are rounded up to a multiple of this.
+        patches: a `Patches`, which cuts several samples from each picture.
+        views: a `Views`, which makes each sample of several rows.
+        batch_transform: a function `(batch, rng) -> batch` that gets the finished `(inputs, targets)` in the
+            loader's threads, and may return any structure.
     """
 
     @explain_arguments
@@ -48,7 +57,7 @@ class DataSequence(BaseSequence):
         batch_size: int = 32,
         mode: str = "train",
         *,
-        size: tuple[int, int] | None = None,
+        size: tuple[int, int] | int | str | None = None,
         fit: str | None = None,
         inputs: Structure = DEFAULT_INPUTS,
         targets: Structure | None = DEFAULT_TARGETS,
@@ -66,6 +75,10 @@ class DataSequence(BaseSequence):
         workers: int = 1,
         use_multiprocessing: bool = False,
         max_queue_size: int | None = None,
+        pad_to_multiple: int = 1,
+        patches: Patches | None = None,
+        views: Views | None = None,
+        batch_transform: BatchTransform | None = None,
     ) -> None:
         if threads is None and workers > 1:
             threads = workers
@@ -82,7 +95,14 @@ class DataSequence(BaseSequence):
             max_bad_rows=max_bad_rows,
             threads=threads,
             look_ahead=max_queue_size,
+            patches=patches,
+            views=views,
+            native=is_native(size),
+            pad_to_multiple=pad_to_multiple,
+            batch_transform=batch_transform,
         )
+        if is_native(size) and fit is not None:
+            raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
         source = self._open(df, list(layout.fields.values()), size, fit)
         super().__init__(Loader(cached(source, cache, cache_limit, layout.roles), layout, options))
 

@@ -3,5 +3,7 @@
 from .epoch import Epoch
 from .loader import Loader
 from .options import parse_options
+from .patches import Patches
+from .views import Views
 
-__all__ = ["Epoch", "Loader", "parse_options"]
+__all__ = ["Epoch", "Loader", "Patches", "Views", "parse_options"]

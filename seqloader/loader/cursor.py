@@ -16,6 +16,8 @@ class Read(NamedTuple):
     index: int  # type: ignore[assignment]
     upcoming: Sequence[int] | None = None  # its next batches; None loads ahead only while reads come in order
     reader: Hashable = None  # whose look-ahead that is
+    finished: bool = True  # these two are as in `BatchPlan`
+    parity: int | None = None
 
 
 class Share(NamedTuple):

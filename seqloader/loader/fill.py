@@ -3,46 +3,72 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SampleError
+from ..errors import SampleError, SeqloaderError
 from ..fields import Spec
+from ..fields.base import function_name
 from ..sources.decoding import Lap, no_timing
 from .buffers import BufferPool
-from .pipeline import Pipeline
+from .padding import batch_sizes, padded
+from .pipeline import Pipeline, Samples
 from .plan import BatchPlan
-from .randomness import SampleKeys
+from .randomness import Purpose, SampleKeys
 from .replace import Replacement
+from .shared_pictures import SharedPictures
 
 _NOT_THE_FILES_FAULT = ("size", "transform")
 
 
-class Batch:
-    """The arrays of one batch. After `start`, threads may `fill` separate slots of it at once."""
+class Workspace(NamedTuple):
+    """What the batches of one process share."""
 
-    def __init__(self, pipeline: Pipeline, order: BatchPlan, buffers: BufferPool, lap: Lap = no_timing) -> None:
+    buffers: BufferPool
+    pictures: SharedPictures
+
+    @classmethod
+    def new(cls, batch_size: int = 1) -> Workspace:
+        return cls(BufferPool(), SharedPictures(batch_size))
+
+
+class Batch:
+    """One batch. After `start`, threads may `fill` separate slots of it at once, and the last one finishes it."""
+
+    def __init__(self, pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> None:
         self.order = order
         self.arrays: dict[str, np.ndarray] = {}
+        self.result: Any = None  # in the user's structure, after any `batch_transform`
         self.rows = list(order.rows)  # with replacements
         self.replacements: list[Replacement] = []
         self.unwanted = False
-        self._pipeline, self._buffers, self._lap = pipeline, buffers, lap
+        self._pipeline, self._workspace, self._lap = pipeline, workspace, lap
+        self._unfilled = len(order.rows)
+        self._lock = threading.Lock()
 
     def start(self) -> range:
-        """Make the arrays, and return the slots that are still to be filled."""
+        """Returns the slots that are still to be filled. Call `fill` at least once, even if there are none."""
         if self._pipeline.specs:
-            self._allocate()
+            self._allocate(self._pipeline.specs)
             return range(len(self.rows))
         self._fill_slot(0, self._load_first)
+        self._unfilled -= 1
         return range(1, len(self.rows))
 
     def fill(self, slots: range) -> None:
-        while slots and not self.unwanted:
+        left = slots
+        while left and not self.unwanted:
             length = self._pipeline.run_length
-            self._fill_run(slots[:length])
-            slots = slots[length:]
+            self._fill_run(left[:length])
+            left = left[length:]
+        with self._lock:
+            self._unfilled -= len(slots)
+            is_last = self._unfilled == 0
+        if is_last and not self.unwanted:
+            self._finish()
 
     def _fill_run(self, slots: range) -> None:
         if len(slots) > 1:
@@ -58,7 +84,8 @@ class Batch:
     def _fill_slot(self, slot: int, load: Callable[[list[int], range], None]) -> None:
         """With its own row, or else with the first substitute that loads."""
         slots, errors = range(slot, slot + 1), []
-        for row in self._pipeline.substitutes.row_then_substitutes(self.rows[slot], self._keys(slots)):
+        key = self._pipeline.row_keys(self._keys(slots))
+        for row in self._pipeline.substitutes.row_then_substitutes(self.rows[slot], key):
             try:
                 load([row], slots)
             except SampleError as error:
@@ -69,40 +96,111 @@ class Batch:
                 self.rows[slot] = row
                 self.replacements.extend([Replacement.of(error, self.order.epoch, row) for error in errors])
                 return
-        errors[0].remedy = errors[0].remedy.rstrip(".") + self._pipeline.on_bad_row.hint
+        errors[0].remedy = errors[0].remedy.rstrip(".") + self._pipeline.recipe.on_bad_row.hint
         raise errors[0].at()
 
     def _load(self, rows: list[int], slots: range) -> None:
-        into = self._views(slots)
-        run = self._pipeline.read(rows, self._keys(slots), into, self._lap)
-        self._pipeline.write(run, rows, into)
-        self._lap("scale")
+        into = self._places(slots)
+        self._store(self._read(rows, slots, into), slots, into)
 
     def _load_first(self, rows: list[int], slots: range) -> None:
         """The arrays cannot be made until a sample has shown their shapes."""
-        run = self._pipeline.read(rows, self._keys(slots), None, self._lap)
-        self._pipeline.learn_specs(run, rows[0])
-        self._allocate()
-        self._pipeline.write(run, rows, self._views(slots))
+        samples = self._read(rows, slots, {})
+        self._pipeline.learn_specs(samples)
+        self._allocate(self._pipeline.specs)
+        self._store(samples, slots, self._places(slots))
+
+    def _read(self, rows: list[int], slots: range, into: dict[str, np.ndarray]) -> Samples:
+        return self._pipeline.read(rows, self._keys(slots), into, self._workspace.pictures, self._lap)
+
+    def _store(self, samples: Samples, slots: range, into: dict[str, np.ndarray]) -> None:
+        self._pipeline.write(samples, into)
         self._lap("scale")
 
-    def _allocate(self) -> None:
-        for name, spec in self._pipeline.specs.items():
-            self.arrays[name] = self._buffers.empty(name, (len(self.rows), *spec.shape), spec.dtype)
+    def _allocate(self, specs: dict[str, Spec]) -> None:
+        for name, spec in specs.items():
+            shape = (len(self.rows), *self._pipeline.view_axis(name), *spec.shape)
+            self.arrays[name] = self._workspace.buffers.empty(name, shape, spec.dtype)
 
-    def _views(self, slots: range) -> dict[str, np.ndarray]:
-        return {name: array[slots.start : slots.stop] for name, array in self.arrays.items()}
+    def _places(self, slots: range) -> dict[str, np.ndarray]:
+        """The arrays of these slots, with the views of a sample in a row."""
+        places = {}
+        for name, array in self.arrays.items():
+            places[name] = array[slots.start : slots.stop]
+            for count in self._pipeline.view_axis(name):
+                places[name] = places[name].reshape(len(slots) * count, *array.shape[2:])
+        return places
 
     def _keys(self, slots: range) -> SampleKeys:
         return SampleKeys(self.order.seed, self.order.epoch, self.order.positions[slots.start : slots.stop])
 
+    def _finish(self) -> None:
+        batch, function = self._pipeline.layout.assemble(self.arrays), self._pipeline.recipe.batch_transform
+        if function is None or not self.order.finished:
+            self.result = batch
+            return
+        (rng,) = self._keys(range(1)).generators(Purpose.BATCH)
+        name = function_name(function)
+        try:
+            self.result = function(batch, rng)
+        except Exception as error:
+            detail = str(error).rstrip(".") if isinstance(error, SeqloaderError) else repr(error)
+            raise SampleError(f"the batch_transform {name} failed: {detail}", kind="transform") from error
+        if self.result is None:
+            raise SampleError(f"the batch_transform {name} returned None", "Return the batch.", kind="transform")
+
+
+class PaddedBatch(Batch):
+    """A batch at native size. Its shapes are known only once all samples are there, so it holds them until then."""
+
+    def __init__(self, pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> None:
+        super().__init__(pipeline, order, workspace, lap)
+        self._held: dict[int, Samples] = {}  # by their first slot
+
+    def _allocate(self, specs: dict[str, Spec]) -> None:
+        pass
+
+    def _store(self, samples: Samples, slots: range, into: dict[str, np.ndarray]) -> None:
+        self._held[slots.start] = samples
+
+    def _finish(self) -> None:
+        pipeline, layout = self._pipeline, self._pipeline.layout
+        runs = [self._held.pop(start) for start in sorted(self._held)]
+        values = {name: [np.asarray(value) for run in runs for value in run.values[name]] for name in layout.fields}
+        rows = {name: [row for run in runs for row in run.rows[name]] for name in layout.fields}
+        del runs
+        sizes = {name: [value.shape[:2] for value in values[name]] for name in values if self._varies(name, values)}
+        for name, size in batch_sizes(sizes, pipeline.recipe.pad_to_multiple or 1, self.order.parity).items():
+            for number, value in enumerate(values[name]):
+                values[name][number] = padded(value, size, layout.fields[name], layout.roles[name])
+        super()._allocate({name: field.batch_spec(values[name][0]) for name, field in layout.fields.items()})
+        pipeline.write(Samples(values, rows, {}), self._places(range(len(self.rows))))
+        super()._finish()
+
+    def _varies(self, name: str, values: dict[str, list[np.ndarray]]) -> bool:
+        """A picture with a size of its own keeps it."""
+        layout, settings = self._pipeline.layout, self._pipeline.source.settings.get(name)
+        if settings is not None:
+            return settings.size is None
+        return layout.fields[name].is_spatial(values[name][0], layout.roles[name])
+
+
+def new_batch(pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> Batch:
+    if pipeline.recipe.pad_to_multiple:
+        return PaddedBatch(pipeline, order, workspace, lap)
+    return Batch(pipeline, order, workspace, lap)
+
 
 def find_specs(pipeline: Pipeline, order: BatchPlan) -> dict[str, Spec]:
-    """The shape and dtype of every field, from the batch's first sample unless they are known."""
+    """The shape and dtype of one value of every field, from the batch's first sample unless they are known."""
     if not pipeline.specs:
-        Batch(pipeline, BatchPlan(order.seed, order.epoch, order.rows[:1], order.positions[:1]), BufferPool()).start()
+        first = BatchPlan(order.seed, order.epoch, order.rows[:1], order.positions[:1])
+        new_batch(pipeline, first, Workspace.new()).start()
     return pipeline.specs
 
 
 def batch_bytes(pipeline: Pipeline, order: BatchPlan) -> int:
-    return len(order.rows) * sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in pipeline.specs.values())
+    """At native size it is an estimate, from the first sample."""
+    specs = pipeline.specs.items()
+    sizes = [math.prod((*pipeline.view_axis(name), *spec.shape)) * spec.dtype.itemsize for name, spec in specs]
+    return len(order.rows) * sum(sizes)

@@ -15,7 +15,6 @@ from .. import storage
 from ..concurrency import PerProcess, usable_cores
 from ..errors import WarnOnce, require_count
 from ..fields import Layout
-from ..samplers import class_column
 from ..sources import Source
 from .cursor import Cursor, Progress, Read
 from .epoch import Epoch
@@ -23,7 +22,7 @@ from .fill import Batch
 from .options import Options
 from .pipeline import Pipeline
 from .prefetch import Prefetcher
-from .replace import BadRowPolicy, BadRows
+from .replace import BadRows
 
 _LEAST_LOOK_AHEAD = 3
 
@@ -41,8 +40,7 @@ class Loader:
 
         self.number = 0
         self.progress = Progress()
-        on_bad_row = BadRowPolicy(self.planner.training, options.replace_bad_rows, class_column(self.planner.sampler))
-        self.pipeline = Pipeline(source, layout, options.transforms, on_bad_row)
+        self.pipeline = Pipeline(source, layout, options.recipe)
         self.newest_pipeline = self.pipeline  # Another one while an update waits.
         self._epoch: Epoch | None = self.plan_epoch(0)
 
@@ -59,7 +57,7 @@ class Loader:
             self.look_ahead = max(_LEAST_LOOK_AHEAD, math.ceil(2 * threads / self.planner.batch_size))
         else:
             self.look_ahead = self.options.look_ahead
-        self._prefetcher = PerProcess(partial(Prefetcher, threads))
+        self._prefetcher = PerProcess(partial(Prefetcher, threads, self.planner.batch_size))
 
     # Epochs
 
@@ -84,7 +82,7 @@ class Loader:
         return self._plan(number, self.newest_pipeline)
 
     def _plan(self, number: int, pipeline: Pipeline) -> Epoch:
-        plan = self.planner.plan(pipeline.source.df, number)
+        plan = self.planner.plan(pipeline.source.df, number, groups=pipeline.gatherer.groups)
         return Epoch(number, pipeline, plan, len(plan))
 
     def enter(self, epoch: Epoch, resume_at: int = 0) -> None:
@@ -156,6 +154,8 @@ class Loader:
         *,
         epoch: Epoch | None = None,
         reader: Hashable = None,
+        finished: bool = True,
+        parity: int | None = None,
     ) -> Batch:
         """A batch of `epoch`, by default of the current one. The other arguments are those of a `Read`."""
         epoch = epoch or self.epoch
@@ -164,7 +164,10 @@ class Loader:
         if upcoming is None:
             upcoming = self._following(index, len(plan))
         ahead = [plan.batch(later) for later in upcoming[: self.look_ahead] if later < len(plan)]
-        batch = self._prefetcher.get().load(epoch.pipeline, plan.batch(index), ahead, reader=reader)
+        order = plan.batch(index)
+        if not finished or parity is not None:
+            order = replace(order, finished=finished, parity=parity)
+        batch = self._prefetcher.get().load(epoch.pipeline, order, ahead, reader=reader)
         self.bad_rows.record(sorted(batch.replacements), len(epoch.pipeline.source.df))
         self._last_loaded = (epoch.pipeline, batch.order), batch.rows
         return batch
@@ -184,7 +187,7 @@ class Loader:
         key, rows = self._last_loaded
         if key != (epoch.pipeline, batch_plan):
             rows = list(batch_plan.rows)
-            if self.options.replace_bad_rows and self.planner.training:
+            if self.options.recipe.on_bad_row.replace and self.planner.training:
                 rows = self.load(index, (), epoch=epoch, reader="look").rows
         return epoch.pipeline.source.df.iloc[rows]
 

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, require_choice, require_count
-from ..samplers import InOrder, Sampler, Shuffle
-from ..transforms import Transform, parse_transforms
+from ..samplers import ClassRuns, Episodes, InOrder, Sampler, Shuffle, class_column
+from ..transforms import parse_transforms
+from .patches import Patches
 from .plan import Planner
+from .recipe import BatchTransform, Recipe
+from .replace import BadRowPolicy
+from .views import Views
 
 MODES = ("train", "val", "validation", "test", "predict")
 
@@ -21,8 +25,7 @@ class Options:
     mode: str
     planner: Planner
     seed_was_given: bool
-    transforms: tuple[Transform, ...]
-    replace_bad_rows: bool
+    recipe: Recipe
     max_bad_rows: int | None
     threads: int | None
     look_ahead: int | None
@@ -41,17 +44,27 @@ def parse_options(
     max_bad_rows: int | None = None,
     threads: int | None = None,
     look_ahead: int | None = None,
+    patches: Patches | None = None,
+    views: Views | None = None,
+    native: bool = False,
+    pad_to_multiple: int = 1,
+    batch_transform: BatchTransform | None = None,
 ) -> Options:
     require_choice("mode", mode, MODES)
     require_choice("on_error", on_error, ("raise", "replace"))
     training = mode == "train"
-    if sampler is not None and not _takes_three_arguments(sampler):
+    if sampler is not None and not _takes_arguments(sampler, 3):
         raise ConfigError(f"sampler takes a function (df, epoch, rng) such as Shuffle(), but got {sampler!r}.")
     rank, world_size = _parse_shard(shard)
     if seed is None and world_size > 1 and (training or not isinstance(sampler, InOrder | None)):
         raise ConfigError("shard= needs a seed, or ranks would plan different epochs. Pass the same seed= on all.")
     if sampler is None:
         sampler = Shuffle() if training else InOrder()
+    if batch_transform is not None and not _takes_arguments(batch_transform, 2):
+        raise ConfigError(
+            f"batch_transform takes a function (batch, rng) that returns the batch, but got {batch_transform!r}."
+        )
+    _check_patches_and_views(patches, views, sampler)
     seed_was_given = seed is not None
     if seed is None:
         seed = int(np.random.randint(2**31))
@@ -63,17 +76,48 @@ def parse_options(
         rank,
         world_size,
         bool(drop_remainder),
+        patches.per_image if patches else 1,
+    )
+    recipe = Recipe(
+        training,
+        views,
+        patches,
+        parse_transforms(transform),
+        _parse_multiple(native, pad_to_multiple),
+        batch_transform,
+        BadRowPolicy(training, on_error == "replace", class_column(sampler)),
     )
     return Options(
         mode,
         planner,
         seed_was_given,
-        parse_transforms(transform),
-        on_error == "replace",
+        recipe,
         _optional_count("max_bad_rows", max_bad_rows, 0),
         _optional_count("threads", threads, 1),
         _optional_count("max_queue_size", look_ahead, 0),
     )
+
+
+def _check_patches_and_views(patches: Any, views: Any, sampler: Sampler) -> None:
+    if not isinstance(patches, Patches | None):
+        raise ConfigError(f"patches takes sl.Patches(size, per_image=count), but got {patches!r}.")
+    if not isinstance(views, Views | None):
+        raise ConfigError(f"views takes sl.Views(count), but got {views!r}.")
+    if patches and views:
+        raise ConfigError("patches= and views= cannot be combined. For one window of all views, use RandomCrop.")
+    if patches and isinstance(sampler, ClassRuns | Episodes):
+        raise ConfigError(
+            f"patches= mixes pictures, which would break the order of {sampler}. For one window a row, use RandomCrop."
+        )
+
+
+def _parse_multiple(native: bool, pad_to_multiple: int) -> int | None:
+    multiple = require_count("pad_to_multiple", pad_to_multiple)
+    if native:
+        return multiple
+    if multiple != 1:
+        raise ConfigError(f'pad_to_multiple={multiple} applies only at native size. Pass size="native", or drop it.')
+    return None
 
 
 def _optional_count(name: str, value: int | None, least: int) -> int | None:
@@ -82,9 +126,9 @@ def _optional_count(name: str, value: int | None, least: int) -> int | None:
     return require_count(name, value, least)
 
 
-def _takes_three_arguments(function: Any) -> bool:
+def _takes_arguments(function: Any, count: int) -> bool:
     try:
-        inspect.signature(function).bind(None, None, None)
+        inspect.signature(function).bind(*range(count))
     except TypeError:
         return False
     except ValueError:  # Compiled functions may have no signature.

@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import hashlib
-import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..errors import SampleError
-from ..fields import Field, Layout, Spec, Table
+from ..fields import ALL_VIEWS, Field, Layout, Spec
+from ..images.settings import Size
 from ..sources import Source
-from ..sources.base import Fetched
-from ..sources.decoding import Column, Decoder, Lap, no_timing
-from ..transforms import Chain, Transform
+from ..sources.decoding import Lap, no_timing
+from ..transforms import Sample
 from ..transforms.chain import Run
-from .padded_weights import clear_padding, padded_weights
+from .conflicts import refuse_conflicts
+from .gather import Gatherer, Pictures
+from .patches import Patches, cut_patch
 from .randomness import Purpose, SampleKeys
-from .replace import RAISE, BadRowPolicy, Substitutes
+from .recipe import Recipe
+from .replace import Substitutes
+from .shared_pictures import SharedPictures
+from .views import ViewChain
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
 _RUN_BYTES = 6 << 20
 _LONGEST_RUN = 64
+
+
+class Samples(NamedTuple):
+    """By field name. A field with an axis of views has all views of a sample in a row."""
+
+    values: Run  # with pixels in their stored dtype
+    rows: Mapping[str, Sequence[int]]  # that each value came from
+    original_sizes: Mapping[str, Sequence[Size | None]]  # of the pictures, unless they are patches
 
 
 class Pipeline:
@@ -33,80 +47,119 @@ class Pipeline:
     every later sample must fit, and the `run_length` that suits the size of the pictures.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        layout: Layout,
-        transforms: Sequence[Transform] = (),
-        on_bad_row: BadRowPolicy = RAISE,
-        earlier: Pipeline | None = None,
-    ) -> None:
-        self.padded_weights = padded_weights(source, layout)
-        if self.padded_weights:
-            source = source.with_original_sizes()
-        self.source, self.layout, self.transforms, self.on_bad_row = source, layout, transforms, on_bad_row
-        self.substitutes = Substitutes(source.df, on_bad_row)
-        self.specs: dict[str, Spec] = {}
+    def __init__(self, source: Source, layout: Layout, recipe: Recipe, earlier: Pipeline | None = None) -> None:
+        refuse_conflicts(source, layout, recipe)
+        self.gatherer: Gatherer = Gatherer(source, layout, recipe, earlier.gatherer if earlier else None)
+        self.source, self.layout, self.recipe = self.gatherer.source, layout, recipe
+        self.substitutes = Substitutes(source.df, recipe.on_bad_row)
+        self.specs: dict[str, Spec] = {}  # of one view
         self.run_length = 1
-        self._specs_row = 0
-        self._chain = Chain(transforms, layout)
-        self._decoder: Decoder = earlier._decoder if earlier else Decoder(layout.roles)
-        earlier_tables = earlier.tables if earlier else {}
-        self.tables: dict[str, Table] = {
-            name: field.read_table(source.df, earlier_tables.get(name))
-            for name, field in layout.fields.items()
-            if field not in source.fields
-        }
+        self._specs_rows: Mapping[str, Sequence[int]] = {}
+        self._chain = ViewChain(recipe.transforms, layout, recipe.views, self.gatherer.view_of)
 
     def with_rows(self, df: pd.DataFrame) -> Pipeline:
-        return Pipeline(self.source.with_rows(df), self.layout, self.transforms, self.on_bad_row, self)
+        return Pipeline(self.source.with_rows(df), self.layout, self.recipe, self)
 
     @cached_property
     def digest(self) -> str:
         """Tells this data from other data."""
         content = hashlib.sha256()
-        for part in (*self.source.identity(), *(table.identity() for table in self.tables.values())):
+        for part in (*self.source.identity(), *(table.identity() for table in self.gatherer.tables.values())):
             content.update(part)
+        if self.gatherer.groups:
+            content.update(self.gatherer.groups.codes.astype("<i8").tobytes())
         return content.hexdigest()[:16]
 
-    def read(
-        self, rows: Sequence[int], keys: SampleKeys, into: Mapping[str, np.ndarray] | None = None, lap: Lap = no_timing
-    ) -> Run:
-        """The samples, with pixels in their stored dtype. `into` are the arrays that they will be written to."""
-        fetched = self.source.fetch(rows)
-        lap("read")
-        if into is None or self.transforms:
-            into = {}
-        columns = self._decoder.decode(self.source, rows, fetched, into, lap)
-        self.run_length = _run_length(fetched, columns, into)
-        for name in self.padded_weights:
-            clear_padding(columns[name])
-        run: Run = {name: column.values for name, column in columns.items()}
-        for name, table in self.tables.items():
-            run[name] = table.take(rows, keys.generators(Purpose.NOISE, zlib.crc32(name.encode())))
-        run = self._chain.apply(run, rows, keys.generators(Purpose.TRANSFORM))
-        lap("transform")
-        return run
+    def view_axis(self, name: str) -> tuple[int, ...]:
+        """What stands in the field's shape between the batch and one value."""
+        if self.recipe.views and self.gatherer.view_of[name] == ALL_VIEWS:
+            return (self.recipe.views.count,)
+        return ()
 
-    def learn_specs(self, run: Run, row: int) -> None:
+    def row_keys(self, keys: SampleKeys) -> SampleKeys:
+        """The keys that all patches of a row share."""
+        if self.recipe.patches is None:
+            return keys
+        return keys._replace(positions=[position // self.recipe.patches.per_image for position in keys.positions])
+
+    def read(
+        self,
+        rows: Sequence[int],
+        keys: SampleKeys,
+        into: Mapping[str, np.ndarray],
+        shared: SharedPictures,
+        lap: Lap = no_timing,
+    ) -> Samples:
+        """The samples after their transforms. `into` are the arrays that they will be written to, if those exist."""
+        if self.recipe.patches:
+            samples = self._read_patches(rows, keys, self.recipe.patches, shared)
+        else:
+            samples = self._read_whole(rows, keys, {} if self.recipe.transforms else into, lap)
+        values = self._chain.apply(samples.values, rows, keys)
+        lap("transform")
+        return Samples(values, samples.rows, samples.original_sizes)
+
+    def _read_whole(self, rows: Sequence[int], keys: SampleKeys, into: Mapping[str, np.ndarray], lap: Lap) -> Samples:
+        pictures = self.gatherer.decode(rows, keys, into, lap)
+        self._learn_run_length(pictures.sample_bytes)
+        return Samples(
+            self.gatherer.complete(pictures, keys),
+            {name: pictures.rows[view] for name, view in self.gatherer.view_of.items()},
+            {name: column.original_sizes for name, column in pictures.columns.items()},
+        )
+
+    def _read_patches(self, rows: Sequence[int], keys: SampleKeys, patches: Patches, shared: SharedPictures) -> Samples:
+        numbers_by_picture = defaultdict(list)
+        for number, (row, position) in enumerate(zip(rows, self.row_keys(keys).positions, strict=True)):
+            numbers_by_picture[row, position, keys.epoch, self].append(number)
+
+        def decode(picture: tuple[int, int, int, Pipeline]) -> Pictures:
+            return self.gatherer.decode([picture[0]], keys, {})
+
+        run: Run = {name: [None] * len(rows) for name in self.layout.fields}
+        uses = {picture: len(numbers) for picture, numbers in numbers_by_picture.items()}
+        for picture, decoded in shared.each(uses, decode, patches.per_image):
+            for number in numbers_by_picture[picture]:
+                key = keys._replace(positions=keys.positions[number : number + 1])
+                for name, value in self._cut(decoded, rows[number], key, patches).items():
+                    run[name][number] = value
+        self._learn_run_length(sum(values[0].nbytes for values in run.values()))
+        return Samples(run, dict.fromkeys(run, rows), {})
+
+    def _cut(self, pictures: Pictures, row: int, key: SampleKeys, patches: Patches) -> Sample:
+        run = self.gatherer.complete(pictures, key)
+        sample = Sample({name: np.asarray(run[name][0]) for name in run}, self.layout.fields, self.layout.roles)
+        if not self.recipe.training:  # Scores of separate runs can then be compared, whatever their seeds.
+            key = key._replace(seed=0)
+        (rng,) = key.generators(Purpose.PATCH)
+        try:
+            cut_patch(sample, patches, rng)
+        except SampleError as error:
+            raise error.at(row=row) from None
+        return sample
+
+    def _learn_run_length(self, sample_bytes: int) -> None:
+        self.run_length = min(max(_RUN_BYTES // (sample_bytes + 1), 1), _LONGEST_RUN)
+
+    def learn_specs(self, samples: Samples) -> None:
         """The first sample that is read decides the shape and dtype of every field."""
         if not self.specs:
-            self._specs_row = row
-            self.specs = {name: field.batch_spec(run[name][0]) for name, field in self.layout.fields.items()}
+            self._specs_rows = samples.rows
+            self.specs = {name: field.batch_spec(samples.values[name][0]) for name, field in self.layout.fields.items()}
             self.layout.check_weights(self.specs)
 
-    def write(self, run: Run, rows: Sequence[int], into: Mapping[str, np.ndarray]) -> None:
-        """`into` has a place for each sample. It may be written again, as when a row turns out to be bad."""
+    def write(self, samples: Samples, into: Mapping[str, np.ndarray]) -> None:
+        """`into` has a place for each value. It may be written again, as when a row turns out to be bad."""
         for name, field in self.layout.fields.items():
-            values, out = run[name], into[name]
+            values, rows, out = samples.values[name], samples.rows[name], into[name]
+            expected = Spec(out.shape[1:], out.dtype)
             if isinstance(values, np.ndarray):
-                self._write(field, out, values, values[0], rows[0])
+                self._write(field, out, values, field.batch_spec(values[0]), expected, rows[0])
             else:
                 for number, value in enumerate(values):
-                    self._write(field, out[number, ...], value, value, rows[number])
+                    self._write(field, out[number, ...], value, field.batch_spec(value), expected, rows[number])
 
-    def _write(self, field: Field, out: np.ndarray, values: np.ndarray, first: np.ndarray, row: int) -> None:
-        found, expected = field.batch_spec(first), self.specs[field.name]
+    def _write(self, field: Field, out: np.ndarray, values: np.ndarray, found: Spec, expected: Spec, row: int) -> None:
         try:
             if found != expected and (found.shape != expected.shape or not np.can_cast(found.dtype, expected.dtype)):
                 raise self._mismatch(field, found, expected)
@@ -116,9 +169,10 @@ class Pipeline:
 
     def _mismatch(self, field: Field, found: Spec, expected: Spec) -> SampleError:
         found_text, expected_text, remedy = field.mismatch(found, expected)
-        if self.transforms:
+        if self.recipe.transforms:
             found_text += " after the transforms"
-        first = f"{self._path(field, self._specs_row)} in row {self._specs_row}"
+        first_row = self._specs_rows[field.name][0]
+        first = f"{self._path(field, first_row)} in row {first_row}"
         return SampleError(f"is {found_text}, but {first} is {expected_text}", remedy, kind="size")
 
     def _path(self, field: Field, row: int) -> str:
@@ -126,12 +180,3 @@ class Pipeline:
             if fetched is field:
                 return self.source.path(fetched, row)
         return "the value"
-
-
-def _run_length(fetched: Fetched, columns: Mapping[str, Column], into: Mapping[str, np.ndarray]) -> int:
-    """How many rows like these fit a run. Pixels that went straight into the batch took no memory of their own."""
-    row_bytes = sum(values[-1].nbytes for values in fetched)
-    for name, column in columns.items():
-        if column.values is not into.get(name):
-            row_bytes += column.values[-1].nbytes
-    return min(max(_RUN_BYTES // (row_bytes + 1), 1), _LONGEST_RUN)

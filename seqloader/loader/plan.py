@@ -12,7 +12,9 @@ import pandas as pd
 
 from ..errors import ConfigError, warn
 from ..samplers import Sampler, unit_length
+from .patches import interleaved
 from .randomness import Purpose, generator
+from .views import Groups
 
 
 class Segment(NamedTuple):
@@ -31,6 +33,8 @@ class BatchPlan:
     epoch: int
     rows: tuple[int, ...]
     positions: tuple[int, ...]  # where each sample stands in the epoch's order, which keys its randomness
+    finished: bool = True  # False leaves out the `batch_transform`
+    parity: int | None = None  # at native size, pads the sides to even (0) or odd (1) multiples
 
 
 @dataclass(frozen=True)
@@ -77,13 +81,17 @@ class Planner:
     rank: int
     world_size: int
     drop_remainder: bool
+    per_image: int = 1  # the patches of each row that the sampler plans
 
-    def plan(self, df: pd.DataFrame, epoch: int, done: Sequence[Segment] = ()) -> Plan:
+    def plan(self, df: pd.DataFrame, epoch: int, done: Sequence[Segment] = (), groups: Groups | None = None) -> Plan:
         """This rank's batches of the epoch, or of what `done` has left of it."""
         if not self.training:
             epoch = 0
-        planned = self.sampler(df, epoch, generator(self.seed, Purpose.ORDER, epoch))
-        order = row_positions(planned, len(df), "The sampler's order")
+        if groups and groups.views.once:
+            rows = groups.one_row_of_each(generator(self.seed, Purpose.ONE_VIEW, epoch))
+            order = rows[self._sample(df.iloc[rows], epoch)]
+        else:
+            order = self._sample(df, epoch).repeat(self.per_image)
         positions = np.arange(len(order))
         for number, segment in enumerate(done):
             shares = self._deal(positions, epoch, segment.world_size, segment.batch_size, resumed=number > 0)
@@ -100,6 +108,10 @@ class Planner:
             )
         return Plan(self.seed, epoch, order, share, order[share], bounds)
 
+    def _sample(self, df: pd.DataFrame, epoch: int) -> np.ndarray:
+        planned = self.sampler(df, epoch, generator(self.seed, Purpose.ORDER, epoch))
+        return row_positions(planned, len(df), "The sampler's order")
+
     def with_rows(self, plan: Plan, rows: Any, row_count: int) -> Plan:
         """The plan with an order that the user has set."""
         rows = row_positions(rows, row_count, "indexes")
@@ -109,8 +121,8 @@ class Planner:
     def _deal(
         self, positions: np.ndarray, epoch: int, world_size: int, batch_size: int, resumed: bool
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The positions and batch bounds of every rank. Class runs and episodes go to one rank whole."""
-        unit = unit_length(self.sampler)
+        """The positions and batch bounds of every rank. Class runs, episodes and pictures go to one rank whole."""
+        unit = unit_length(self.sampler) * self.per_image
         shares = [positions]
         if world_size > 1:
             if self.training and not resumed:
@@ -121,11 +133,13 @@ class Planner:
             ends = np.bincount(ranks, minlength=world_size).cumsum()
             shares = np.split(positions[np.argsort(ranks, kind="stable")], ends[:-1])
 
+        if self.training and self.per_image > 1:
+            shares = [interleaved(share, self.per_image, batch_size) for share in shares]
         bounds = [self._bounds(len(share), batch_size) for share in shares]
         fewest, most = min(map(len, bounds)), max(map(len, bounds))
         if self.training and fewest < most:
             # Ranks must take equal steps. After a resume, smaller batches can achieve that without losing a row.
-            if unit == 1 and not self.drop_remainder and min(map(len, shares)) >= most - 1:
+            if unit == self.per_image and not self.drop_remainder and min(map(len, shares)) >= most - 1:
                 bounds = [np.arange(most) * len(share) // (most - 1) for share in shares]
             else:
                 bounds = [edges[:fewest] for edges in bounds]

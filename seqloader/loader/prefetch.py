@@ -8,8 +8,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from .buffers import BufferPool
-from .fill import Batch, batch_bytes
+from .fill import Batch, Workspace, batch_bytes, new_batch
 from .heap import reserve_working_memory
 from .pipeline import Pipeline
 from .plan import BatchPlan
@@ -34,10 +33,10 @@ _Jobs = dict[tuple[Pipeline, BatchPlan], _Job]
 class Prefetcher:
     """No task refers back to this object, so its threads end when it is collected."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, batch_size: int) -> None:
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "seqloader", reserve_working_memory)
-        self._buffers = BufferPool()
+        self._workspace = Workspace.new(batch_size)
         self._lock = threading.Lock()
         self._ahead: dict[Hashable, _Jobs] = {}  # by reader
 
@@ -55,7 +54,7 @@ class Prefetcher:
             if ahead:
                 self._ahead[reader] = ahead
             elif not self._ahead:
-                self._buffers.release_unless_used_soon()
+                self._workspace.buffers.release_unless_used_soon()
         try:
             for part in job.parts:
                 part.result()
@@ -77,10 +76,10 @@ class Prefetcher:
                 ahead[pipeline, order] = self._submit(pipeline, order, parts)
 
     def _submit(self, pipeline: Pipeline, order: BatchPlan, parts: int) -> _Job:
-        batch = Batch(pipeline, order, self._buffers)
+        batch = new_batch(pipeline, order, self._workspace)
         slots = batch.start()
         step = math.ceil(len(order.rows) / parts)
-        spans = [slots[start : start + step] for start in range(0, len(slots), step)]
+        spans = [slots[start : start + step] for start in range(0, len(slots), step)] or [slots]
         return _Job(batch, [self._pool.submit(batch.fill, span) for span in spans])
 
     def discard(self, reader: Hashable = None) -> None:
@@ -89,13 +88,15 @@ class Prefetcher:
             for job in self._ahead.pop(reader, {}).values():
                 job.abandon()
             if not self._ahead:
-                self._buffers.release_unless_used_soon()
+                self._workspace.pictures.clear()
+                self._workspace.buffers.release_unless_used_soon()
 
     def close(self) -> None:
         for reader in list(self._ahead):
             self.discard(reader)
         self._pool.shutdown()
-        self._buffers.release()
+        self._workspace.pictures.clear()
+        self._workspace.buffers.release()
 
     def __del__(self) -> None:
         for jobs in self._ahead.values():

@@ -16,6 +16,10 @@ class Purpose(IntEnum):
     TRANSFORM = 2
     NOISE = 3
     REPLACEMENT = 4
+    PATCH = 5
+    VIEWS = 6
+    ONE_VIEW = 7
+    BATCH = 8
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:

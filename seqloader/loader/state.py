@@ -15,6 +15,7 @@ from .pipeline import Pipeline
 from .plan import Segment
 
 _FORMAT_VERSION = 1
+_NEWER_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform")  # A state names only those that are set.
 _MOST_RANKS = 1_000_000
 
 
@@ -50,7 +51,7 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
     _require_same_settings(loader, saved, same_world)
 
     planner = replace(loader.planner, seed=saved.seed)
-    whole = planner.plan(df, saved.epoch)
+    whole = planner.plan(df, saved.epoch, groups=pipeline.gatherer.groups)
     if whole.digest != saved.order:
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
@@ -62,7 +63,7 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
         earlier, step = saved.segments, 0
     plan = whole
     if earlier:
-        plan = planner.plan(df, saved.epoch, earlier)
+        plan = planner.plan(df, saved.epoch, earlier, pipeline.gatherer.groups)
         if not len(plan):
             earlier, plan, step = (), whole, len(whole)
     step = min(step, len(plan))  # In evaluation, the rank that saved may have had one more batch.
@@ -105,6 +106,9 @@ def _parse_segment(*values: Any) -> Segment:
 
 def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> None:
     saved, own = dict(state.settings), _settings(loader, loader.newest_pipeline)
+    for name in _NEWER_SETTINGS:
+        saved.setdefault(name, "none")
+        own.setdefault(name, "none")
     if loader.options.seed_was_given:
         saved["seed"], own["seed"] = state.seed, loader.planner.seed
     if not same_world:  # People change the batch size with the world size, to keep their product.
@@ -115,7 +119,7 @@ def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> N
 
 
 def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
-    planner = loader.planner
+    planner, recipe = loader.planner, pipeline.recipe
     pictures = pipeline.source.settings.values()
     return {
         "rows": len(pipeline.source.df),
@@ -125,15 +129,16 @@ def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
         "drop_remainder": planner.drop_remainder,
         "size": ", ".join(f"{settings.size} {settings.fit}" for settings in pictures),
         "sampler": describe(planner.sampler),
-        "transform": ", ".join(map(describe, pipeline.transforms)) or "none",
+        "transform": ", ".join(map(describe, recipe.transforms)) or "none",
         "targets": "none",
         "weights": "none",
         **loader.layout.describe(),
+        **{name: describe(value) for name in _NEWER_SETTINGS if (value := getattr(recipe, name)) is not None},
     }
 
 
 def describe(function: Any) -> str:
     """A sampler or transform in words that are the same in every process."""
-    if is_dataclass(function) and type(function).__module__.startswith("seqloader."):
+    if isinstance(function, int) or (is_dataclass(function) and type(function).__module__.startswith("seqloader.")):
         return repr(function)
     return function_name(function)

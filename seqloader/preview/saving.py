@@ -29,7 +29,7 @@ def save_batch(
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
     loader = Loader(ManifestSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
-    picture = draw_batch(loader, 0, layout.assemble(loader.load(0, upcoming=()).arrays), None, overlay, count)
+    picture = draw_batch(loader, 0, loader.load(0, upcoming=()).result, None, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
         raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")
     with storage.atomic_write(storage.absolute(path)) as file:

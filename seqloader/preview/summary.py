@@ -32,7 +32,7 @@ def _headline(loader: Loader) -> str:
     ]
     if planner.world_size > 1:
         facts.append(f"rank {planner.rank} of {planner.world_size}")
-    facts += map(describe, (planner.sampler, *loader.options.transforms))
+    facts += map(describe, (planner.sampler, *loader.options.recipe.transforms))
     return ", ".join(facts)
 
 

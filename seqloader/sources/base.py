@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,17 @@ class Source(ABC):
     @abstractmethod
     def identity(self) -> Iterator[bytes]:
         """Bytes that differ for other data, and stay the same when the data moves or is packed."""
+
+    def only(self, fields: Sequence[ColumnField]) -> Source:
+        """This source for some of its fields."""
+        if list(fields) == list(self.fields):
+            return self
+        source = copy.copy(self)
+        source._select(fields)
+        return source
+
+    def _select(self, fields: Sequence[ColumnField]) -> None:
+        self.fields = list(fields)
 
     def knows_original_size(self, field: ColumnField) -> bool:
         """Whether decoding the field's pictures also tells the size that they had before they were resized."""

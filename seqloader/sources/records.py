@@ -24,7 +24,7 @@ class RecordSource(Source):
         self.df = records.df.copy()
         self.remote = records.remote
         self._record_of = np.arange(len(records))  # by row
-        self._stamp_prefixes = [f"{field} {settings.get(field.name)} " for field in fields]
+        self._stamp_prefixes = {field.name: f"{field} {settings.get(field.name)} " for field in fields}
 
     @abstractmethod
     def _row_keys(self, df: pd.DataFrame) -> Mapping[str, Sequence[Any]]:
@@ -33,7 +33,8 @@ class RecordSource(Source):
     def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
         records = self._record_of.take(rows).tolist()
         versions = [(self.records.describe(record), self.records.crcs.item(record)) for record in records]
-        return [[((prefix, location), crc) for location, crc in versions] for prefix in self._stamp_prefixes]
+        prefixes = [self._stamp_prefixes[field.name] for field in self.fields]
+        return [[((prefix, location), crc) for location, crc in versions] for prefix in prefixes]
 
     def path(self, field: ColumnField, row: int) -> str:
         return self.records.describe(self._record_of.item(row))

@@ -35,9 +35,12 @@ class ShardSource(RecordSource):
         super().__init__(records, fetched, settings)
         self._columns = list(dict.fromkeys(field.column for field in fetched))
         self._remaining = {name: remaining_settings(self.stored[name], asked) for name, asked in settings.items()}
-        self._spans = SpanReader(
-            records, [(self.stored[field.name], self._remaining.get(field.name)) for field in fetched]
-        )
+        self._select(fetched)
+
+    def _select(self, fields: Sequence[ColumnField]) -> None:
+        self.fields = list(fields)
+        pictures = [(self.stored[field.name], self._remaining.get(field.name)) for field in fields]
+        self._spans = SpanReader(self.records, pictures)
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
         if not self.fields:

@@ -19,6 +19,7 @@ from ..loader import parse_options
 from ..loader.fill import find_specs
 from ..loader.pipeline import Pipeline
 from ..loader.plan import BatchPlan
+from ..loader.recipe import Recipe
 from ..sources import open_records
 from ..sources.shards import ShardSource
 from ..tfrecord.discover import Location
@@ -54,10 +55,10 @@ def tfrecord_dataset(
     layout = Layout(inputs, targets, weights)
     planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
     source = open_records(path_or_glob, list(layout.fields.values()), size, None)
-    records, pipeline = source.records, Pipeline(source, layout)
+    records, pipeline = source.records, Pipeline(source, layout, Recipe())
     _refuse_what_needs_python(pipeline)
     parser = RecordParser(source, find_specs(pipeline, BatchPlan(seed=0, epoch=0, rows=(0,), positions=(0,))))
-    tables = {name: _graph_table(table, pipeline.tables) for name, table in pipeline.tables.items()}
+    tables = {name: _graph_table(table, pipeline.gatherer.tables) for name, table in pipeline.gatherer.tables.items()}
 
     @tf.autograph.experimental.do_not_convert
     def parse(number: tf.Tensor, data: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
@@ -97,8 +98,10 @@ def _refuse_what_needs_python(pipeline: Pipeline) -> None:
     packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
     if source.calls_read or packed_values:
         what = "give what read= returns"
-    elif pipeline.padded_weights:
+    elif pipeline.gatherer.padded_weights:
         what = 'clear the border that fit="pad" gave the weights'
+    elif any(field.holds_points for field in pipeline.layout.fields.values()):
+        what = "move points with their pictures"
     else:
         return
     raise ConfigError(f"TensorFlow's own operations cannot {what}. Use TFRecordSequence(...).to_tf_dataset().")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..errors import ConfigError, warn
@@ -33,11 +34,7 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
             )
         yield from sequence._loop()
 
-    batch_size = loader.planner.batch_size if loader.planner.drop_remainder else None
-    signature = tf.nest.map_structure(
-        lambda array: tf.TensorSpec((batch_size, *array.shape[1:]), array.dtype), sequence._look(0)
-    )
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=_signature(sequence, loader))
     if length is not None:
         return dataset.apply(tf.data.experimental.assert_cardinality(length))
     warn(
@@ -45,3 +42,22 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
         "cut every later epoch to that length: pass the sequence itself to fit."
     )
     return dataset
+
+
+def _signature(sequence: Any, loader: Loader) -> Any:
+    """The sides that may vary are None. At native size, two paddings of one batch show which they are."""
+    recipe = loader.options.recipe
+    first = second = sequence._look(0, parity=0)
+    if recipe.pad_to_multiple:
+        second = sequence._look(0, parity=1)
+
+    def spec(array: Any, other: Any) -> tf.TensorSpec:
+        array = tf.convert_to_tensor(array)
+        sides = [
+            side if side == other_side else None for side, other_side in zip(array.shape, np.shape(other), strict=True)
+        ]
+        if sides and not loader.planner.drop_remainder:
+            sides[0] = None
+        return tf.TensorSpec(sides, array.dtype)
+
+    return tf.nest.map_structure(spec, first, second)

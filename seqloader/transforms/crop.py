@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ConfigError
 from ..images.settings import Size, parse_size
 from .base import BuiltInTransform
-from .sample import Sample, spatial_arrays
+from .sample import Sample, move_points, spatial_arrays
 
 
 class Window(NamedTuple):
@@ -49,11 +49,19 @@ class RandomCrop(BuiltInTransform[Window]):
         return Window(int(top), int(left), *self.size)
 
     def apply(self, sample: Sample, parameters: Window) -> None:
-        top, left, height, width = parameters
-        smallest = min(_sizes(sample).values(), default=self.size)
-        for name, array in spatial_arrays(sample).items():
-            down, across = array.shape[0] // smallest[0], array.shape[1] // smallest[1]
-            sample[name] = array[top * down : (top + height) * down, left * across : (left + width) * across]
+        cut(sample, parameters)
+
+
+def cut(sample: Sample, window: Window) -> None:
+    """Replace the sample's pictures, which differ in size by whole factors at most, by views of the window."""
+    arrays = spatial_arrays(sample)
+    smallest = min(_sizes(sample).values(), default=(window.height, window.width))
+    for number, (name, array) in enumerate(arrays.items()):
+        down, across = array.shape[0] // smallest[0], array.shape[1] // smallest[1]
+        top, left = window.top * down, window.left * across
+        sample[name] = array[top : top + window.height * down, left : left + window.width * across]
+        if number == 0:
+            move_points(sample, [[1, 0, -left], [0, 1, -top]], sample[name].shape[:2])
 
 
 def _sizes(sample: Sample) -> dict[str, Size]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..fields import Field, Image, Mask, Values
+from ..fields.points import moved_points
+from ..images.settings import Size
 
 
 class Sample(dict[str, Any]):
@@ -35,6 +37,13 @@ def spatial_arrays(sample: Sample) -> dict[str, np.ndarray]:
         for name, field in sample.fields.items()
         if field.is_spatial(sample[name], sample.roles[name])
     }
+
+
+def move_points(sample: Sample, matrix: Any, size: Size) -> None:
+    """Let the sample's points follow its first picture, which the 2×3 `matrix` has moved and left at `size`."""
+    for name, field in sample.fields.items():
+        if field.holds_points:
+            sample[name] = moved_points(sample[name], matrix, size)
 
 
 def as_sample(arrays: Mapping[str, Any]) -> Sample:

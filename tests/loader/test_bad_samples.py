@@ -21,7 +21,7 @@ def df(tmp_path):
         (Path.unlink, "does not exist"),
         (lambda path: path.write_bytes(b""), "is empty"),
         (lambda path: path.write_bytes(path.read_bytes()[:40]), "is cut off after 40 bytes"),
-        (lambda path: path.write_text("<html>\nNot found"), "is not a readable image"),
+        (lambda path: path.write_text("<html>\nNot found"), "is an HTML page"),
     ],
 )
 def test_a_bad_file_stops_with_one_line(df, cache, spoil, cause):

@@ -101,6 +101,10 @@ class CachedSource(Source):
         self._store.data_changed()
         return CachedSource(self._source.with_rows(df), self._store, self._decoder, self._needs_sizes)
 
+    def _select(self, fields: Sequence[ColumnField]) -> None:
+        self._source = self._source.only(fields)
+        self.fields = self._source.fields
+
     def knows_original_size(self, field: ColumnField) -> bool:
         return self._source.knows_original_size(field)
 

@@ -1,0 +1,105 @@
+"""Key points, which follow their picture wherever it moves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ManifestError, require_count
+from ..images import PixelSettings
+from ..images.prepare.placement import placement
+from ..images.settings import Size
+from ..manifest import require_columns
+from .base import ALL_VIEWS, ColumnField, View
+from .values import ValuesTable
+
+
+class Points(ColumnField):
+    """Key points as float32 `(batch, points, 2)`, which follow every resize, pad, patch and built-in transform.
+
+    Unused places, and points that have left the picture, are NaN.
+
+    Args:
+        column: its cells are `(N, 2)` lists of x and y, in the pixels of the sample's first picture, upright.
+            (0, 0) is the centre of the top left pixel.
+        max_count: the most points of a row; more are an error. Without it, all rows must have one count.
+        name: its key in a transform's sample; by default the column's name.
+        view: with `views=`, the one view to take. By default there is an axis of all views.
+    """
+
+    kind = "points"
+    default_view = ALL_VIEWS
+    holds_points = True
+
+    def __init__(
+        self, column: str, *, max_count: int | None = None, name: str | None = None, view: View | None = None
+    ) -> None:
+        super().__init__(column, name, view=view)
+        self.max_count = None if max_count is None else require_count("max_count", max_count)
+
+    def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
+        require_columns(df, self.columns)
+        cells = [self._parse(row, cell) for row, cell in enumerate(df[self.column].tolist())]
+        if self.max_count is not None:
+            count = self.max_count
+        elif earlier is not None:
+            count = earlier.values.shape[1]
+        else:
+            count = len(cells[0])
+        table = np.full((len(cells), count, 2), np.nan, np.float32)
+        for row, points in enumerate(cells):
+            if len(points) > count or (self.max_count is None and len(points) < count):
+                limit = f"the first row has {count}" if self.max_count is None else f"max_count is {count}"
+                raise ManifestError(
+                    f"Row {row}, column {self.column!r}: the cell has {len(points)} points, but {limit}. "
+                    f"Pass max_count={max(count, *map(len, cells))}."
+                )
+            table[row, : len(points)] = points
+        return ValuesTable(table)
+
+    def _parse(self, row: int, cell: Any) -> np.ndarray:
+        try:
+            points = np.array(list(cell), np.float32)  # Parquet gives a vector of vectors.
+        except (TypeError, ValueError):
+            points = None
+        if points is not None and points.size == 0 and not isinstance(cell, str):
+            return points.reshape(0, 2)
+        if points is None or points.shape[1:] != (2,):
+            raise ManifestError(
+                f"Row {row}, column {self.column!r}: {cell!r:.60} is no list of points. "
+                "Write them as [[x, y], ...], or as [] for none."
+            )
+        return points
+
+
+def moved_points(points: np.ndarray, matrix: Any, size: Size) -> np.ndarray:
+    """The points after a 2×3 affine `matrix` that leads into a picture of `size`. Those outside it become NaN."""
+    matrix = np.asarray(matrix, np.float64)
+    moved = points @ matrix[:, :2].T + matrix[:, 2]
+    inside = (moved >= -0.5) & (moved <= np.array(size[::-1]) - 0.5)
+    moved[~inside.all(axis=-1)] = np.nan
+    return moved.astype(np.float32)
+
+
+def window_matrix(old: tuple[float, ...], new: tuple[float, ...]) -> list[list[float]]:
+    """The matrix that maps one window `(top, left, height, width)` onto another."""
+    down, across = new[2] / old[2], new[3] / old[3]
+    return [
+        [across, 0, new[1] - 0.5 + (0.5 - old[1]) * across],
+        [0, down, new[0] - 0.5 + (0.5 - old[0]) * down],
+    ]
+
+
+def resized_points(points: np.ndarray, original_size: Size, settings: PixelSettings) -> np.ndarray:
+    """The points of a picture once it has been brought to the size and fit of `settings`."""
+    size = settings.size or original_size
+    old: tuple[int, ...] = (0, 0, *original_size)
+    new: tuple[int, ...] = (0, 0, *size)
+    if settings.fit == "crop":
+        old = placement(size, original_size)
+    elif settings.fit == "pad":
+        new = placement(original_size, size)
+        points = moved_points(points, np.eye(2, 3), original_size)  # One beside the picture is not on its border.
+    return moved_points(points, window_matrix(old, new), size)

@@ -1,0 +1,31 @@
+"""Fields that cannot work with a recipe, refused before the first batch."""
+
+from __future__ import annotations
+
+from ..errors import ConfigError
+from ..fields import Layout
+from ..sources import Source
+from .padding import NEEDS_IGNORE_ID
+from .recipe import Recipe
+
+
+def refuse_conflicts(source: Source, layout: Layout, recipe: Recipe) -> None:
+    sizes = {field.name: source.settings[field.name].size for field in source.fields if field.name in source.settings}
+    if not sizes and (recipe.patches or recipe.pad_to_multiple):
+        raise ConfigError('patches= and size="native" need pictures, but no field is an Image or a Mask.')
+    unpaddable = [name for name in sizes if layout.roles[name] != "weight" and not layout.fields[name].has_padding]
+    for name in unpaddable:
+        if recipe.pad_to_multiple and sizes[name] is None:
+            raise ConfigError(
+                f'size="native" pads {layout.fields[name]}, which needs an id for that. {NEEDS_IGNORE_ID}'
+            )
+
+    known = [size for size in sizes.values() if size is not None]
+    if recipe.patches is None or len(known) < len(sizes):
+        return
+    height, width = min(known)
+    if any(size[0] % height or size[1] % width for size in known):
+        raise ConfigError(f"{recipe.patches} cannot cut one window from pictures of {sizes}. Use whole factors.")
+    if unpaddable and (height < recipe.patches.size[0] or width < recipe.patches.size[1]):
+        field = layout.fields[unpaddable[0]]
+        raise ConfigError(f"{recipe.patches} pads the smaller {field}, which needs an id for that. {NEEDS_IGNORE_ID}")

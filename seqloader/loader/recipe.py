@@ -1,0 +1,27 @@
+"""What is done with rows to make a batch of them, apart from what each field says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..transforms import Transform
+from .patches import Patches
+from .replace import RAISE, BadRowPolicy
+from .views import Views
+
+BatchTransform = Callable[[Any, np.random.Generator], Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    training: bool = False
+    views: Views | None = None
+    patches: Patches | None = None
+    transforms: tuple[Transform, ...] = ()
+    pad_to_multiple: int | None = None  # set only at native size
+    batch_transform: BatchTransform | None = None
+    on_bad_row: BadRowPolicy = RAISE

@@ -1,0 +1,168 @@
+"""Several rows as one sample: which rows they are, and how their transforms are drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ConfigError, WarnOnce, require_count
+from ..fields import ALL_VIEWS, Layout, View
+from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
+from ..transforms import Chain, Transform
+from ..transforms.chain import Run
+from .randomness import Purpose, SampleKeys
+
+
+@dataclass(frozen=True)
+class Views:
+    """Makes each sample of several rows of one group, such as the views of a part.
+
+    The sampler plans view 0. The others are drawn anew in training, and are otherwise the group's following rows.
+    Pictures and points get an axis of views unless their field's `view=` picks one.
+
+    Args:
+        count: the number of views in a sample. A group with fewer rows repeats some.
+        group: the columns whose equal values make a group; by default those of a part, as in `split_manifest`.
+            `()` makes all rows one group, and gives each view its own draw of the transforms.
+        once: plan one sample for each group, and not one for each row.
+    """
+
+    count: int
+    _: KW_ONLY
+    group: Any = ...
+    once: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "count", require_count("The count of views", self.count))
+        if self.group is None:
+            raise ConfigError("Views got group=None. Name the columns of a group, or pass group=() for all rows.")
+        if self.group is not ...:
+            object.__setattr__(self, "group", tuple(column_list(self.group)))
+        if self.once and self.group == ():
+            raise ConfigError("Views(group=(), once=True) would make an epoch of one sample. Drop one of the two.")
+
+
+def view_of_each_field(layout: Layout, views: Views | None) -> dict[str, View]:
+    """By name, the number of the view that a field takes, or `ALL_VIEWS`."""
+    chosen: dict[str, View] = {}
+    for name, field in layout.fields.items():
+        if views is None:
+            if field.view is not None:
+                raise ConfigError(f"{field} picks a view, but the sequence has none. Pass views=sl.Views(count).")
+            chosen[name] = 0
+        elif field.view is None:
+            chosen[name] = field.default_view
+        elif field.view == ALL_VIEWS or field.view in range(views.count):
+            chosen[name] = field.view
+        else:
+            raise ConfigError(f"{field} picks a view that {views} lacks. Views count from 0 to {views.count - 1}.")
+    return chosen
+
+
+class Groups:
+    """The rows of a manifest by group. Groups stand in the order of their first rows."""
+
+    def __init__(self, df: pd.DataFrame, views: Views, training: bool, warn_once: WarnOnce) -> None:
+        self.views, self._training = views, training
+        self.codes = pd.factorize(_codes(df, views))[0]
+        self._sizes = np.bincount(self.codes)
+        self._starts = self._sizes.cumsum() - self._sizes
+        self._rows = np.argsort(self.codes, kind="stable")
+        if (small := self._sizes < views.count).any():
+            first = small.argmax()
+            warn_once(
+                "small groups",
+                f"{small.sum()} of {len(small)} groups have fewer than {views.count} rows, so their samples repeat "
+                f"some views. The group of row {self._rows[self._starts[first]]} has {self._sizes[first]}.",
+            )
+
+    def one_row_of_each(self, rng: np.random.Generator) -> np.ndarray:
+        if self._training:
+            return self._rows[self._starts + rng.integers(self._sizes)]
+        return self._rows[self._starts]
+
+    def views_of(self, rows: Sequence[int], keys: SampleKeys) -> np.ndarray:
+        """The rows of all views, as (samples, views). `rows` are those of view 0."""
+        count, samples = self.views.count, []
+        for row, rng in zip(rows, keys.generators(Purpose.VIEWS), strict=True):
+            start, size = self._starts[self.codes[row]], self._sizes[self.codes[row]]
+            members = self._rows[start : start + size]
+            others = min(count, size) - 1
+            if self._training:
+                steps = 1 + rng.choice(size - 1, others, replace=False)
+            else:
+                steps = 1 + np.arange(others)
+            chosen = members[(members.searchsorted(row) + np.append(0, steps)) % size]
+            samples.append(np.resize(chosen, count))
+        return np.array(samples)
+
+
+def _codes(df: pd.DataFrame, views: Views) -> np.ndarray:
+    if views.group == ():
+        return np.zeros(len(df), int)
+    df = with_layout_columns(df)
+    columns = part_columns(df) if views.group is ... else list(views.group)
+    if not columns:
+        raise ConfigError(
+            "Views cannot tell which rows show one part: the manifest has no Name column, and its paths are not in "
+            "the default layout. Pass group= with the columns that name a part, or group=() for unpaired training."
+        )
+    require_columns(df, columns)
+    return group_codes(df[columns])
+
+
+class _Call(NamedTuple):
+    """The transforms of one view."""
+
+    chain: Chain
+    given: list[str]  # the fields in its samples
+    kept: list[str]  # those whose results count
+    key: tuple[int, ...]  # calls with one key get the same draws
+
+
+class ViewChain:
+    """Runs the transforms once for each view, so that a transform sees one picture of each field."""
+
+    def __init__(
+        self, transforms: Sequence[Transform], layout: Layout, views: Views | None, view_of: Mapping[str, View]
+    ) -> None:
+        self._count = views.count if views else 1
+        self._with_axis = [name for name, view in view_of.items() if view == ALL_VIEWS]
+        self._calls: list[_Call] = []
+        if not transforms:
+            return
+        if views and views.group == ():  # Unrelated pictures, each with its own draw.
+            for view in range(self._count):
+                if names := [name for name in view_of if view_of[name] in (view, ALL_VIEWS)]:
+                    self._calls.append(_Call(Chain(transforms, layout.only(names)), names, names, (view,)))
+            return
+        chain, names = Chain(transforms, layout), list(view_of)
+        self._calls.append(_Call(chain, names, names, ()))
+        if self._with_axis:
+            self._calls += [_Call(chain, names, self._with_axis, ())] * (self._count - 1)
+
+    def apply(self, run: Run, rows: Sequence[int], keys: SampleKeys) -> Run:
+        """A field with an axis of views has the values of all views of a sample in a row, here and in the result."""
+        if not self._calls:
+            return run
+        changed: Run = {name: [None] * len(values) for name, values in run.items()}
+        for view, call in enumerate(self._calls):
+            given = {name: self._values(run, name, view) for name in call.given}
+            result = call.chain.apply(given, rows, keys.generators(Purpose.TRANSFORM, *call.key))
+            for name in call.kept:
+                if name in self._with_axis:
+                    changed[name][view :: self._count] = result[name]
+                else:
+                    changed[name] = result[name]
+        return changed
+
+    def _values(self, run: Run, name: str, view: int) -> Any:
+        if name in self._with_axis:
+            return run[name][view :: self._count]
+        if self._with_axis:  # Later calls get it too, and a user's function may change it in place.
+            return [np.array(value) for value in run[name]]
+        return run[name]
