@@ -34,8 +34,8 @@ def read_bytes(path: str, limit: int) -> bytes:
 
 
 def _read_local(path: str, limit: int) -> bytes:
-    if could_be_archive(path) and (member := _member_at(path)):
-        return member.read(limit)
+    if could_be_archive(path) and (member := archives.read_inside(path, limit)) is not None:
+        return member
     descriptor = os.open(path, READ_FLAGS)
     try:
         status = os.fstat(descriptor)

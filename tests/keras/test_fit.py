@@ -5,6 +5,7 @@ import os
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from keras import layers
 from painted import numbers, painted_manifest
@@ -238,3 +239,26 @@ def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
     with pytest.raises(Exception, match=r"Row 20.*would misalign"):
         Recorder().predict(sequence, verbose=0)
     assert len(list(sequence)) == 6
+
+
+def test_native_sizes_whose_first_batches_are_alike(tmp_path):
+    sizes = [(8, 8)] * 4 + [(12, 8), (8, 16)]
+    df = pd.concat([painted_manifest(tmp_path, 1, size=size, first=row) for row, size in enumerate(sizes)])
+    model = keras.Sequential([keras.Input((None, None, 3)), layers.Dense(1, kernel_initializer="zeros")])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    train = sl.DataSequence(df, 1, size="native", pad_to_multiple=4, sampler=sl.InOrder())
+    history = model.fit(train, validation_data=sl.DataSequence(df, 1, "val", size="native"), verbose=0).history
+    expected = np.mean([((255 - row) / 255) ** 2 for row in range(6)])
+    assert history["loss"] + history["val_loss"] == pytest.approx([expected] * 2, rel=1e-4)
+
+
+def test_patches_views_and_a_batch_transform_reach_the_model(df):
+    patches = sl.DataSequence(df, 16, patches=sl.Patches(4, per_image=3))
+    assert sorted(Recorder().fit_epochs(patches)[0]) == sorted(ALL * 3)
+
+    def second_view(batch, rng):
+        return tuple(array[:, 1] for array in batch)
+
+    views = sl.DataSequence(df, 16, sampler=sl.InOrder(), views=sl.Views(2, group="Class"), batch_transform=second_view)
+    seen = np.array(Recorder().fit_epochs(views)[0])
+    assert (seen != ALL).all() and (seen % 4 == np.array(ALL) % 4).all()

@@ -4,7 +4,7 @@ An archive is opened for each read, as a loose file is. So threads and forks sha
 a changed archive is noticed at once. Nothing is ever unpacked to disk.
 """
 
-from .members import Inside, could_be_archive, find_inside, possible_archives
+from .members import Inside, could_be_archive, find_inside, possible_archives, read_inside
 from .opening import holds_several_files
 
-__all__ = ["Inside", "could_be_archive", "find_inside", "holds_several_files", "possible_archives"]
+__all__ = ["Inside", "could_be_archive", "find_inside", "holds_several_files", "possible_archives", "read_inside"]

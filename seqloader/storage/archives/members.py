@@ -35,6 +35,30 @@ def find_inside(path: str) -> Inside | None:
     return None
 
 
+def read_inside(path: str, limit: int) -> bytes | None:
+    """The member that the local `path` names, or None if it leads into no archive.
+
+    This runs for every picture, and each system call gives up the GIL, so the archive is not looked up first.
+    """
+    for archive in possible_archives(path):
+        name = path[len(archive) + 1 :]
+        if not name:
+            return None
+        try:
+            descriptor = os.open(archive, READ_FLAGS)
+        except PermissionError:  # Windows opens no folder.
+            if os.path.isdir(archive):
+                continue
+            raise
+        try:
+            status = os.fstat(descriptor)
+            if stat.S_ISREG(status.st_mode):
+                return Inside(archive, name, version_of(status)).read(descriptor, limit)
+        finally:
+            os.close(descriptor)
+    return None
+
+
 class Inside(NamedTuple):
     """A place in an archive, which need not exist."""
 
@@ -63,10 +87,10 @@ class Inside(NamedTuple):
         contents, folder = self._folder()
         return list(contents.folders[folder])
 
-    def read(self, limit: int) -> bytes:
-        descriptor = os.open(self.archive, READ_FLAGS)
+    def read(self, descriptor: int, limit: int) -> bytes:
+        """`descriptor` is the open archive, of this place's version."""
         try:
-            member = self._readable_member(descriptor)
+            member = self._readable_member(self.version)
             check_size(max(member.size, member.stored_size), limit)
             if member.crc is not None:
                 return zips.read_member(descriptor, member)
@@ -76,13 +100,12 @@ class Inside(NamedTuple):
             return data
         except SampleError as error:
             raise error.at(path=self._path) from None
-        finally:
-            os.close(descriptor)
 
     def read_range(self, start: int, length: int) -> bytes:
         descriptor = os.open(self.archive, READ_FLAGS)
         try:
-            member = self._readable_member(descriptor)
+            # By the open file's own version: the path may have come to name another archive since it was looked up.
+            member = self._readable_member(version_of(os.fstat(descriptor)))
             if member.method:
                 if max(member.size, member.stored_size) > _MOST_INFLATED_FOR_A_RANGE:
                     raise ManifestError(f"{self._path} is compressed, so its records have no random access. {UNPACK}")
@@ -109,9 +132,8 @@ class Inside(NamedTuple):
             raise self._cut_off()
         raise FileNotFoundError(self._path)
 
-    def _readable_member(self, descriptor: int) -> Member:
-        # By the open file's own version: the path may have come to name another archive since it was looked up.
-        member = self._member(version_of(os.fstat(descriptor)))
+    def _readable_member(self, version: Version) -> Member:
+        member = self._member(version)
         if member.obstacle:
             raise SampleError(member.obstacle, UNPACK)
         return member
