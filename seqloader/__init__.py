@@ -20,7 +20,10 @@ _NAMES_IN_MODULE = {
     "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
     "packing": "write_shards",
     "samplers": "Balanced ClassRuns Episodes InOrder Shuffle",
-    "transforms": "ColorJitter RandomAffine RandomCrop RandomFlip RandomRotate90 Sample",
+    "transforms": (
+        "CenterCrop ColorJitter Maybe RandomAffine RandomBlur RandomCrop RandomFlip RandomNoise "
+        "RandomResizedCrop RandomRotate90 Sample"
+    ),
 }
 _MODULE_OF_NAME = {name: module for module, names in _NAMES_IN_MODULE.items() for name in names.split()}
 
@@ -43,7 +46,19 @@ if TYPE_CHECKING:
     from .packing import write_shards
     from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle
     from .tfdata.dataset import tfrecord_dataset
-    from .transforms import ColorJitter, RandomAffine, RandomCrop, RandomFlip, RandomRotate90, Sample
+    from .transforms import (
+        CenterCrop,
+        ColorJitter,
+        Maybe,
+        RandomAffine,
+        RandomBlur,
+        RandomCrop,
+        RandomFlip,
+        RandomNoise,
+        RandomResizedCrop,
+        RandomRotate90,
+        Sample,
+    )
 else:
 
     def __getattr__(name: str) -> Any:
@@ -60,6 +75,7 @@ else:
 
 __all__ = [
     "Balanced",
+    "CenterCrop",
     "ClassRuns",
     "ColorJitter",
     "ConfigError",
@@ -70,12 +86,16 @@ __all__ = [
     "Label",
     "ManifestError",
     "Mask",
+    "Maybe",
     "Noise",
     "Patches",
     "Points",
     "RandomAffine",
+    "RandomBlur",
     "RandomCrop",
     "RandomFlip",
+    "RandomNoise",
+    "RandomResizedCrop",
     "RandomRotate90",
     "Report",
     "Sample",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 Class = TypeVar("Class", bound=type)
@@ -12,7 +12,7 @@ Class = TypeVar("Class", bound=type)
 def hide_at_default(*keywords: str) -> Callable[[Class], Class]:
     """Decorates a dataclass, so that its `repr` shows these `keywords` only where they differ from their defaults."""
 
-    def describe(self: Any) -> str:
+    def represent(self: Any) -> str:
         arguments = []
         for field in fields(self):
             value = getattr(self, field.name)
@@ -21,7 +21,20 @@ def hide_at_default(*keywords: str) -> Callable[[Class], Class]:
         return f"{type(self).__qualname__}({', '.join(arguments)})"
 
     def decorate(dataclass: Any) -> Any:
-        dataclass.__repr__ = describe
+        dataclass.__repr__ = represent
         return dataclass
 
     return decorate
+
+
+def function_name(function: Any) -> str:
+    """A user's function or object by a name that is the same in every process."""
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def describe(function: Any) -> str:
+    """A sampler or transform in words that are the same in every process."""
+    if isinstance(function, int) or (is_dataclass(function) and type(function).__module__.startswith("seqloader.")):
+        return repr(function)
+    return function_name(function)

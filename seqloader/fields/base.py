@@ -15,6 +15,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError
+from ..images.prepare.resize import resize
+from ..images.settings import Size
+from ..reprs import function_name
 
 Read = Callable[[Any], Any]
 View = int | str  # the number of one view, or ALL_VIEWS
@@ -86,6 +89,10 @@ class Field:
         """Asked only of a value that is spatial."""
         return WarpRule(nearest=True, fill=[0])
 
+    def resized(self, value: np.ndarray, size: Size) -> np.ndarray:
+        """A spatial value at another size."""
+        return resize(value.reshape(*value.shape[:2], -1), size, "nearest").reshape(*size, *value.shape[2:])
+
     def has_colors(self, role: str) -> bool:
         """Whether transforms of colour change it."""
         return False
@@ -140,12 +147,6 @@ class ColumnField(Field):
 
     def _default_name(self) -> str:
         return ",".join(str(column) for column in self.columns)
-
-
-def function_name(function: Any) -> str:
-    """A user's function or object by a name that is the same in every process."""
-    function = getattr(function, "func", function)
-    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def parse_view(view: Any) -> View | None:

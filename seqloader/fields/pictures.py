@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, SampleError, require_choice
-from ..images.color import background_pixel
-from ..images.scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
+from ..errors import ConfigError, SampleError, require_choice, require_count
+from ..images.color import background_pixel, white_level
+from ..images.prepare.resize import resize as resize_pixels
+from ..images.scaling import (
+    UNIT_RANGE,
+    divisor_and_offset,
+    normalize_into,
+    parse_dtype,
+    parse_per_channel,
+    parse_value_range,
+    scale_into,
+)
 from ..images.settings import (
     BANDS,
     COLOR_MODES,
     DEFAULT_BACKGROUND,
     MASK,
     PixelSettings,
+    Size,
     is_native,
     parse_background,
     parse_size,
@@ -26,6 +36,7 @@ from ..manifest import as_picture
 from .base import ALL_VIEWS, ColumnField, Field, Read, Spec, View, WarpRule, parse_shape, refuse_big_endian
 
 _RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 
 
 class Picture(ColumnField):
@@ -66,6 +77,10 @@ class Picture(ColumnField):
     def batch_spec(self, value: np.ndarray) -> Spec:
         return Spec(value.shape, np.dtype(self.dtype))
 
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `write`, for a batch's values or a model's outputs of the shape (..., H, W, C)."""
+        raise NotImplementedError
+
     def mismatch(self, found: Spec, expected: Spec) -> tuple[str, str, str]:
         shapes = [found.shape, expected.shape]
         if found.shape[2:] == expected.shape[2:]:
@@ -104,6 +119,8 @@ class Image(Picture):
         size: `(height, width)`, in place of the sequence's.
         dtype: "float32", scaled by bit depth into `value_range`; or "uint8" or "uint16".
         value_range: the float32 values of black and of white.
+        mean, std: after scaling to `value_range`, the values become `(value - mean) / std`. Each is one number,
+            or one for each channel.
         resize: "auto" (area for whole factors, else bilinear), "area", "bilinear", "nearest", or "lines",
             which keeps thin strokes at full strength.
         background: what shows through transparency and fills padding and uncovered corners. For "bands" it is any
@@ -126,6 +143,8 @@ class Image(Picture):
         size: tuple[int, int] | None = None,
         dtype: Any = "float32",
         value_range: tuple[float, float] = UNIT_RANGE,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
         resize: str = "auto",
         background: Any = DEFAULT_BACKGROUND,
         part: str | None = None,
@@ -140,6 +159,8 @@ class Image(Picture):
         self.color_mode, self.resize = color_mode, resize
         self.dtype = parse_dtype(dtype)
         self.value_range = parse_value_range(value_range, self.dtype)
+        self.mean, self.std = parse_per_channel("mean", mean, self.dtype), parse_per_channel("std", std, self.dtype)
+        self._check_normalization()
         background = parse_background(background, color_mode)
         self.background = background
         if color_mode == BANDS:
@@ -149,8 +170,45 @@ class Image(Picture):
         )
         super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
 
+    def _check_normalization(self) -> None:
+        if self.std is not None and np.min(self.std) <= 0:
+            raise ConfigError(f"std must be above 0, but is {self.std}.")
+        counts = self._channel_counts()
+        if len(counts) > 1:
+            raise ConfigError(f"mean={self.mean} and std={self.std} differ in length. Give one for each channel.")
+        if self.color_mode in _CHANNELS and counts - {_CHANNELS[self.color_mode]}:
+            raise ConfigError(
+                f"mean= or std= has {counts.pop()} numbers, but {self.color_mode!r} has {_CHANNELS[self.color_mode]} "
+                "channels. Give one number, or one for each channel."
+            )
+
+    def _channel_counts(self) -> set[int]:
+        return {len(numbers) for numbers in (self.mean, self.std) if isinstance(numbers, tuple)}
+
+    def _require_channels(self, channels: int) -> None:
+        if counts := self._channel_counts() - {channels}:
+            cause = f"has {channels} channels, but mean= or std= of {self.name!r} has {counts.pop()} numbers"
+            raise SampleError(cause, "Give one number, or one for each channel.")
+
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
-        scale_into(out, values, self.value_range)
+        if self.mean is None and self.std is None:
+            scale_into(out, values, self.value_range)
+            return
+        self._require_channels(values.shape[-1])
+        white = white_level(values.dtype)
+        normalize_into(out, values, *divisor_and_offset(white, self.value_range, self.mean, self.std))
+
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """As float32 in which 0 is black and 1 is white, and not clipped."""
+        values = np.asarray(values, np.float32)
+        if self.dtype != "float32":
+            return values / np.float32(white_level(np.dtype(self.dtype)))
+        self._require_channels(values.shape[-1])
+        divisor, offset = divisor_and_offset(1, self.value_range, self.mean, self.std)
+        return (values - offset) * divisor
+
+    def resized(self, value: np.ndarray, size: Size) -> np.ndarray:
+        return resize_pixels(value, size, self.resize, bands=self.color_mode == BANDS or value.shape[2] > 4)
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         fill = [0.0]
@@ -176,6 +234,7 @@ class Mask(Picture):
         threshold: values above it become 1 and the rest 0.
         ignore_id: the id of padding, and of the corners that a rotation uncovers.
         dtype: "int32", "int64", "uint8" or "float32".
+        one_hot: the number of classes, for float32 `(batch, height, width, classes)`. `ignore_id` gives all zeros.
         size, part, exif, raw_shape, raw_dtype, name, read, view: as for `Image`.
     """
 
@@ -190,6 +249,7 @@ class Mask(Picture):
         ids: Mapping[Any, int] | None = None,
         threshold: float | None = None,
         ignore_id: int | None = None,
+        one_hot: int | None = None,
         part: str | None = None,
         exif: bool = True,
         raw_shape: tuple[int, ...] | None = None,
@@ -217,8 +277,50 @@ class Mask(Picture):
             ignore_id=self.ignore_id,
         )
         super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
+        self.one_hot = None
+        if one_hot is not None:
+            self.one_hot = require_count("one_hot, the number of classes,", one_hot, 2)
+            self._check_one_hot(self.one_hot)
+
+    def _check_one_hot(self, classes: int) -> None:
+        if self.dtype not in ("int32", "float32"):
+            raise ConfigError(f"one_hot= gives float32, but dtype is {self.dtype!r}. Leave dtype out.")
+        for id_ in (self.ids or {}).values():
+            if id_ != self.ignore_id and not 0 <= id_ < classes:
+                raise ConfigError(f"ids= gives the id {id_}, but one_hot={classes} has the ids 0 to {classes - 1}.")
+
+    def batch_spec(self, value: np.ndarray) -> Spec:
+        if self.one_hot:
+            return Spec((*value.shape[:2], self.one_hot), np.dtype(np.float32))
+        return super().batch_spec(value)
+
+    def _write_one_hot(self, out: np.ndarray, values: np.ndarray, classes: int) -> None:
+        ids = values.reshape(out.shape[:-1]).astype(np.intp)
+        ignored = ids == self.ignore_id
+        stray = ((ids < 0) | (ids >= classes)) & ~ignored
+        if stray.any():
+            cause = f"holds the id {ids[stray][0]}, but one_hot={classes} has the ids 0 to {classes - 1}"
+            raise SampleError(cause, "Raise one_hot, map the values with ids=, or pass that id as ignore_id.")
+        out[...] = 0
+        ids[ignored] = 0
+        np.put_along_axis(out, ids[..., None], ~ignored[..., None], axis=-1)
+
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """The likeliest ids as int32 (..., H, W, 1). One channel of floats is the probability of the id 1."""
+        values = np.asarray(values)
+        if values.shape[-1] > 1:
+            ids = values.argmax(axis=-1, keepdims=True).astype(np.int32)
+            if self.one_hot and self.ignore_id is not None:
+                ids[~values.any(axis=-1)] = self.ignore_id
+            return ids
+        if values.dtype.kind in "biu":
+            return values.astype(np.int32)
+        return (values > 0.5).astype(np.int32)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        if self.one_hot:
+            self._write_one_hot(out, values, self.one_hot)
+            return
         if out.dtype == np.uint8 and values.dtype != np.uint8 and (values.min() < 0 or values.max() > 255):
             cause = f"holds ids from {values.min()} to {values.max()}, which do not fit uint8"
             raise SampleError(cause, 'Pass dtype="int32".')

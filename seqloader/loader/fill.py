@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import SampleError, SeqloaderError
 from ..fields import Spec
-from ..fields.base import function_name
+from ..reprs import function_name
 from ..sources.decoding import Lap, no_timing
 from .buffers import BufferPool
 from .padding import batch_sizes, padded

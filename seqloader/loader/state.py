@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
-from ..fields.base import function_name
+from ..reprs import describe
 from .epoch import Epoch
 from .loader import Loader
 from .pipeline import Pipeline
@@ -135,10 +135,3 @@ def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
         **loader.layout.describe(),
         **{name: describe(value) for name in _NEWER_SETTINGS if (value := getattr(recipe, name)) is not None},
     }
-
-
-def describe(function: Any) -> str:
-    """A sampler or transform in words that are the same in every process."""
-    if isinstance(function, int) or (is_dataclass(function) and type(function).__module__.startswith("seqloader.")):
-        return repr(function)
-    return function_name(function)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..errors import ConfigError
-from ..fields import Image, Picture, Spec, Values
+from ..fields import Image, Mask, Picture, Spec, Values
 from ..images import BANDS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import ORIGINAL
 from ..sources import RecordSource
@@ -32,6 +32,10 @@ class RecordParser:
     def __init__(self, source: RecordSource, specs: Mapping[str, Spec]) -> None:
         self._source, self._specs = source, specs
         self._first = parse_example(source.records.read(0))
+        self._shapes = {name: spec.shape for name, spec in specs.items()}  # before scaling
+        for field in source.fields:
+            if isinstance(field, Mask) and field.one_hot:
+                self._shapes[field.name] = (*specs[field.name].shape[:2], 1)
         self._features: dict[str, Any] = {}
         readers: dict[str, Callable[[Any], Reader]] = {
             "image": self._picture,
@@ -43,13 +47,15 @@ class RecordParser:
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
         parsed = tf.io.parse_single_example(data, self._features) if self._features else {}
-        return {name: tf.ensure_shape(read(parsed), self._specs[name].shape) for name, read in self._readers.items()}
+        return {name: tf.ensure_shape(read(parsed), self._shapes[name]) for name, read in self._readers.items()}
 
     def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         scaled = {}
         for field in self._source.fields:
             if isinstance(field, Image):
-                scaled[field.name] = ops.scale(batch[field.name], field.dtype, field.value_range)
+                scaled[field.name] = ops.scale(batch[field.name], field)
+            elif isinstance(field, Mask) and field.one_hot:
+                scaled[field.name] = ops.one_hot(batch[field.name], field.one_hot, field.ignore_id)
             elif isinstance(field, Picture):
                 scaled[field.name] = ops.cast_ids(batch[field.name], field.dtype)
             else:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..fields import Image
 from ..images import CHANNELS, MASK, PixelSettings
 from ..images.color import LUMA, white_level
+from ..images.scaling import divisor_and_offset
 
 
 def _channels(pixels: tf.Tensor) -> Any:
@@ -103,13 +105,25 @@ def cast_ids(ids: tf.Tensor, dtype: str) -> tf.Tensor:
         return tf.identity(cast)
 
 
-def scale(pixels: tf.Tensor, dtype: str, value_range: tuple[float, float]) -> tf.Tensor:
-    """`pixels` in `dtype`, scaled by bit depth. For float32, `value_range` holds the values of black and white."""
-    if dtype != "float32":
-        return tf.image.convert_image_dtype(pixels, dtype)
-    low, high = value_range
-    divisor = white_level(np.dtype(pixels.dtype.as_numpy_dtype)) / (high - low)
+def one_hot(ids: tf.Tensor, classes: int, ignore_id: int | None) -> tf.Tensor:
+    """(..., 1) `ids` as float32 (..., classes), with all zeros for `ignore_id`."""
+    ids = cast_ids(ids, "int32")[..., 0]
+    fits = (ids >= 0) & (ids < classes)
+    if ignore_id is not None:
+        fits |= ids == ignore_id
+        ids = tf.where(ids == ignore_id, -1, ids)
+    message = f"A mask holds an id outside 0 to {classes - 1}. Raise one_hot, or pass that id as ignore_id."
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(fits), [message])]):
+        return tf.one_hot(ids, classes)
+
+
+def scale(pixels: tf.Tensor, field: Image) -> tf.Tensor:
+    """`pixels` in the field's dtype and range, scaled by bit depth."""
+    if field.dtype != "float32":
+        return tf.image.convert_image_dtype(pixels, field.dtype)
+    white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
+    divisor, offset = divisor_and_offset(white, field.value_range, field.mean, field.std)
     scaled = tf.cast(pixels, tf.float32) / divisor
-    if low != 0:
-        scaled += low
+    if offset.any():
+        scaled += offset
     return scaled

@@ -3,18 +3,25 @@
 from .base import BuiltInTransform, Transform, parse_transforms
 from .chain import Chain
 from .color import ColorJitter
-from .crop import RandomCrop
+from .crop import CenterCrop, RandomCrop, RandomResizedCrop
+from .degrade import RandomBlur, RandomNoise
 from .flips import RandomFlip, RandomRotate90
+from .maybe import Maybe
 from .sample import Sample
 from .warp import RandomAffine
 
 __all__ = [
     "BuiltInTransform",
+    "CenterCrop",
     "Chain",
     "ColorJitter",
+    "Maybe",
     "RandomAffine",
+    "RandomBlur",
     "RandomCrop",
     "RandomFlip",
+    "RandomNoise",
+    "RandomResizedCrop",
     "RandomRotate90",
     "Sample",
     "Transform",

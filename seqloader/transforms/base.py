@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -40,6 +42,20 @@ class BuiltInTransform(ABC, Generic[Parameters]):
 def is_built_in(transform: Transform) -> bool:
     """A subclass with a `__call__` of its own is a user's function."""
     return type(transform).__call__ is BuiltInTransform.__call__
+
+
+def parse_range(argument: str, value: Any, example: str) -> tuple[float, float]:
+    """A user's `(lowest, highest)`, or one number for both. Neither may be negative."""
+    ends = value
+    if isinstance(value, Real):
+        ends = (value, value)
+    try:
+        lowest, highest = ends
+        if 0 <= lowest <= highest < math.inf:
+            return float(lowest), float(highest)
+    except (TypeError, ValueError):
+        pass
+    raise ConfigError(f"{argument} must be (lowest, highest) from 0 up, as in {example}, but is {value!r}.")
 
 
 def parse_transforms(transform: Any) -> tuple[Transform, ...]:

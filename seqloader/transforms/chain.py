@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import SampleError, SeqloaderError
 from ..fields import Layout
 from .base import Transform, is_built_in
+from .maybe import chosen_transforms, possible_transforms
 from .sample import Sample, spatial_arrays
 
 Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
@@ -18,8 +19,9 @@ Run = dict[str, Any]  # by field name, the values of some samples: a stack or a 
 class Chain:
     def __init__(self, transforms: Sequence[Transform], layout: Layout) -> None:
         self._transforms, self._fields, self._roles = transforms, layout.fields, layout.roles
-        self._has_functions = not all(map(is_built_in, transforms))
-        self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in transforms)
+        possible = list(possible_transforms(transforms))
+        self._has_functions = not all(map(is_built_in, possible))
+        self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in possible)
         self._warn_once = layout.warn_once
 
     def apply(self, run: Run, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> Run:
@@ -50,7 +52,7 @@ class Chain:
         if self._has_functions:
             before = {name: field.for_function(before[name]) for name, field in self._fields.items()}
         sample: Mapping[str, Any] = before
-        for transform in self._transforms:
+        for transform in chosen_transforms(self._transforms, rng):
             sample = self._call(transform, sample, row, rng)
         after = {name: np.asarray(sample[name]) for name in self._fields}
         for name, field in self._fields.items():

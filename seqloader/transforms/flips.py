@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..errors import ConfigError
+from ..images.settings import Size
 from .base import BuiltInTransform
 from .opencv import suits_opencv
-from .sample import Sample, spatial_arrays
+from .sample import Sample, move_points, spatial_arrays
 
 
 class Flip(NamedTuple):
     horizontal: bool
     vertical: bool
+
+    def motion(self, height: int, width: int) -> tuple[np.ndarray, Size]:
+        matrix = np.eye(2, 3)
+        if self.horizontal:
+            matrix[0] = -1, 0, width - 1
+        if self.vertical:
+            matrix[1] = 0, -1, height - 1
+        return matrix, (height, width)
 
 
 _OPENCV_FLIPS = {Flip(True, False): 1, Flip(False, True): 0, Flip(True, True): -1}
@@ -46,6 +56,7 @@ class RandomFlip(BuiltInTransform[Flip]):
 
     def apply(self, sample: Sample, parameters: Flip) -> None:
         if parameters.horizontal or parameters.vertical:
+            move_points(sample, parameters.motion)
             for name, array in spatial_arrays(sample).items():
                 sample[name] = _flipped(array, parameters)
 
@@ -65,8 +76,17 @@ class RandomRotate90(BuiltInTransform[int]):
 
     def apply(self, sample: Sample, parameters: int) -> None:
         if parameters:
+            move_points(sample, partial(_turning, parameters))
             for name, array in spatial_arrays(sample).items():
                 sample[name] = _turned(array, parameters)
+
+
+def _turning(turns: int, height: int, width: int) -> tuple[np.ndarray, Size]:
+    if turns == 1:
+        return np.array([[0, 1, 0], [-1, 0, width - 1]]), (width, height)
+    if turns == 3:
+        return np.array([[0, -1, height - 1], [1, 0, 0]]), (width, height)
+    return Flip(True, True).motion(height, width)
 
 
 def _flipped(array: np.ndarray, flip: Flip) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..fields import Field, Image, Mask, Values
+from ..fields import ALL_VIEWS, Field, Image, Mask, Values
+from ..fields.pictures import pictures_among
 from ..fields.points import moved_points
 from ..images.settings import Size
 
@@ -17,7 +18,7 @@ class Sample(dict[str, Any]):
 
     Args:
         arrays: the dict's own content.
-        fields: each field by name. Its `kind` is "image", "mask", "label", "values" or "noise".
+        fields: each field by name. Its `kind` is "image", "mask", "label", "values", "points" or "noise".
         roles: "input", "target" or "weight", by name.
     """
 
@@ -39,11 +40,32 @@ def spatial_arrays(sample: Sample) -> dict[str, np.ndarray]:
     }
 
 
-def move_points(sample: Sample, matrix: Any, size: Size) -> None:
-    """Let the sample's points follow its first picture, which the 2×3 `matrix` has moved and left at `size`."""
+def change_colors(sample: Sample, change: Callable[[np.ndarray], np.ndarray]) -> None:
+    """Pass the gray or RGB channels of each input image through `change`, and keep its alpha."""
+    for name, field in sample.fields.items():
+        if not field.has_colors(sample.roles[name]):
+            continue
+        pixels = sample[name]
+        if pixels.shape[2:] == (4,):
+            sample[name] = np.dstack([change(np.ascontiguousarray(pixels[..., :3])), pixels[..., 3]])
+        else:
+            sample[name] = change(pixels)
+
+
+def move_points(sample: Sample, motion: Callable[[int, int], tuple[Any, Size]]) -> None:
+    """Let the sample's points follow the picture that they lie on. Call it before the pictures are replaced.
+
+    `motion` takes that picture's height and width, and gives the 2×3 matrix that moves it, and its new size.
+    """
     for name, field in sample.fields.items():
         if field.holds_points:
-            sample[name] = moved_points(sample[name], matrix, size)
+            sample[name] = moved_points(sample[name], *motion(*sample[_picture_under(field, sample)].shape[:2]))
+
+
+def _picture_under(points: Field, sample: Sample) -> str:
+    """The first picture of the same view. The loader has refused points that have none."""
+    pictures = pictures_among(sample.fields.values())
+    return next((picture for picture in pictures if picture.view in (None, ALL_VIEWS, points.view)), pictures[0]).name
 
 
 def as_sample(arrays: Mapping[str, Any]) -> Sample:

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import ConfigError, WarnOnce
 from .base import BuiltInTransform
 from .resample import warp
-from .sample import Sample, spatial_arrays
+from .sample import Sample, move_points, spatial_arrays
 
 
 class Affine(NamedTuple):
@@ -80,10 +80,11 @@ class RandomAffine(BuiltInTransform[Affine]):
         return Affine(cos, cos * shear - sin, sin, sin * shear + cos, right * self.translate, down * self.translate)
 
     def apply(self, sample: Sample, parameters: Affine) -> None:
-        first_aspect = 0.0
-        for name, array in spatial_arrays(sample).items():
+        arrays = spatial_arrays(sample)
+        first_aspect = next((array.shape[1] / array.shape[0] for array in arrays.values()), 1.0)
+        move_points(sample, lambda height, width: (parameters.matrix(height, width, first_aspect), (height, width)))
+        for name, array in arrays.items():
             height, width = array.shape[:2]
-            first_aspect = first_aspect or width / height
             rule = sample.fields[name].warp_rule(array, sample.roles[name])
             if rule.fill is None:
                 self._warn_once(

@@ -31,6 +31,13 @@ unfilter = compile_loop(png_filters.unfilter, _array(np.uint8, 2), _array(np.uin
 scale = compile_loop(
     arithmetic.scale, _array(np.uint8, 1), types.float32, types.float32, _array(np.float32, 1, readonly=False)
 )
+scale_columns = compile_loop(
+    arithmetic.scale_columns,
+    _array(np.uint8, 2),
+    _array(np.float32, 1),
+    _array(np.float32, 1),
+    _array(np.float32, 2, readonly=False),
+)
 blend_rows = {
     np.dtype(np.uint8): _blender(np.uint8, np.float32),
     np.dtype(np.uint16): _blender(np.uint16, np.float64),
