@@ -19,7 +19,7 @@ _NAMES_IN_MODULE = {
     "loader": "Patches Views",
     "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
     "packing": "write_shards",
-    "samplers": "Balanced ClassRuns Episodes InOrder Shuffle",
+    "samplers": "Balanced ClassRuns Episodes InOrder Shuffle Weighted",
     "transforms": (
         "CenterCrop ColorJitter Maybe RandomAffine RandomBlur RandomCrop RandomFlip RandomNoise "
         "RandomResizedCrop RandomRotate90 Sample"
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from .loader import Patches, Views
     from .manifest import build_manifest, class_names, load_manifest, save_manifest, split_manifest
     from .packing import write_shards
-    from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle
+    from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle, Weighted
     from .tfdata.dataset import tfrecord_dataset
     from .transforms import (
         CenterCrop,
@@ -109,6 +109,7 @@ __all__ = [
     "TFRecordSequence",
     "Values",
     "Views",
+    "Weighted",
     "build_manifest",
     "check_manifest",
     "class_names",

@@ -82,7 +82,11 @@ class Loader:
         return self._plan(number, self.newest_pipeline)
 
     def _plan(self, number: int, pipeline: Pipeline) -> Epoch:
-        plan = self.planner.plan(pipeline.source.df, number, groups=pipeline.gatherer.groups)
+        if pipeline.first_epoch is None:
+            pipeline.first_epoch = number
+        elif pipeline is not self.pipeline:  # A waiting update can start earlier than a look ahead took it to.
+            pipeline.first_epoch = min(pipeline.first_epoch, number)
+        plan = self.planner.plan(pipeline.source.df, number, (), pipeline.gatherer.groups, pipeline.first_epoch)
         return Epoch(number, pipeline, plan, len(plan))
 
     def enter(self, epoch: Epoch, resume_at: int = 0) -> None:
@@ -122,6 +126,7 @@ class Loader:
         pipeline = self.newest_pipeline.with_rows(df)
         first_epoch = self.number + 1 if self.progress.started else self.number
         self._plan(first_epoch, pipeline)  # Rows that cannot be planned fail now, and change nothing.
+        pipeline.first_epoch = None  # That was a trial: a `fit` may have planned that epoch already.
         self.newest_pipeline = pipeline
         if not self.progress.started:
             self.apply_update()

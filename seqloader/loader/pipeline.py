@@ -54,6 +54,7 @@ class Pipeline:
         self.substitutes = Substitutes(source.df, recipe.on_bad_row)
         self.specs: dict[str, Spec] = {}  # of one view
         self.run_length = 1
+        self.first_epoch: int | None = None  # in which these rows came into use; the loader sets it
         self._specs_rows: Mapping[str, Sequence[int]] = {}
         self._chain = ViewChain(recipe.transforms, layout, recipe.views, self.gatherer.view_of)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, warn
-from ..samplers import Sampler, unit_length
+from ..samplers import Sampler, runs_across_epochs, unit_length
 from .patches import interleaved
 from .randomness import Purpose, generator
 from .views import Groups
@@ -83,15 +83,22 @@ class Planner:
     drop_remainder: bool
     per_image: int = 1  # the patches of each row that the sampler plans
 
-    def plan(self, df: pd.DataFrame, epoch: int, done: Sequence[Segment] = (), groups: Groups | None = None) -> Plan:
-        """This rank's batches of the epoch, or of what `done` has left of it."""
+    def plan(
+        self,
+        df: pd.DataFrame,
+        epoch: int,
+        done: Sequence[Segment] = (),
+        groups: Groups | None = None,
+        first_epoch: int = 0,
+    ) -> Plan:
+        """This rank's batches of the epoch, or of what `done` has left of it. `df` came into use in `first_epoch`."""
         if not self.training:
             epoch = 0
         if groups and groups.views.once:
             rows = groups.one_row_of_each(generator(self.seed, Purpose.ONE_VIEW, epoch))
-            order = rows[self._sample(df.iloc[rows], epoch)]
+            order = rows[self._sample(df.iloc[rows], epoch, first_epoch)]
         else:
-            order = self._sample(df, epoch).repeat(self.per_image)
+            order = self._sample(df, epoch, first_epoch).repeat(self.per_image)
         positions = np.arange(len(order))
         for number, segment in enumerate(done):
             shares = self._deal(positions, epoch, segment.world_size, segment.batch_size, resumed=number > 0)
@@ -108,8 +115,11 @@ class Planner:
             )
         return Plan(self.seed, epoch, order, share, order[share], bounds)
 
-    def _sample(self, df: pd.DataFrame, epoch: int) -> np.ndarray:
-        planned = self.sampler(df, epoch, generator(self.seed, Purpose.ORDER, epoch))
+    def _sample(self, df: pd.DataFrame, epoch: int, first_epoch: int) -> np.ndarray:
+        rng = generator(self.seed, Purpose.ORDER, epoch)
+        if runs_across_epochs(self.sampler):
+            return self.sampler(df, epoch, rng, first_epoch)
+        planned = self.sampler(df, epoch, rng)
         return row_positions(planned, len(df), "The sampler's order")
 
     def with_rows(self, plan: Plan, rows: Any, row_count: int) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
 from ..reprs import describe
+from ..samplers import Weighted, runs_across_epochs
 from .epoch import Epoch
 from .loader import Loader
 from .pipeline import Pipeline
@@ -25,12 +27,13 @@ class _State(NamedTuple):
     segments: tuple[Segment, ...]  # what has been trained of the epoch; the last is the run that saved
     order: str
     settings: dict[str, Any]
+    first_epoch: int  # of the rows, where the sampler's passes run across epochs
 
 
 def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
     if not epoch.plan.is_the_samplers:
         raise ConfigError("This epoch's order was set through `indexes`, which a state cannot hold. Use a sampler.")
-    return {
+    state = {
         "version": _FORMAT_VERSION,
         "seed": loader.planner.seed,
         "epoch": epoch.number,
@@ -40,6 +43,9 @@ def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
         "order": epoch.plan.digest,
         "settings": _settings(loader, epoch.pipeline),
     }
+    if runs_across_epochs(loader.planner.sampler):
+        state["first_epoch"] = epoch.pipeline.first_epoch
+    return state
 
 
 def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
@@ -51,7 +57,7 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
     _require_same_settings(loader, saved, same_world)
 
     planner = replace(loader.planner, seed=saved.seed)
-    whole = planner.plan(df, saved.epoch, groups=pipeline.gatherer.groups)
+    whole = planner.plan(df, saved.epoch, (), pipeline.gatherer.groups, saved.first_epoch)
     if whole.digest != saved.order:
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
@@ -63,11 +69,11 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
         earlier, step = saved.segments, 0
     plan = whole
     if earlier:
-        plan = planner.plan(df, saved.epoch, earlier, pipeline.gatherer.groups)
+        plan = planner.plan(df, saved.epoch, earlier, pipeline.gatherer.groups, saved.first_epoch)
         if not len(plan):
             earlier, plan, step = (), whole, len(whole)
     step = min(step, len(plan))  # In evaluation, the rank that saved may have had one more batch.
-    loader.planner = planner
+    loader.planner, pipeline.first_epoch = planner, saved.first_epoch
     loader.move_to(Epoch(saved.epoch, pipeline, plan, len(whole), earlier), step)
 
 
@@ -83,6 +89,7 @@ def _parse(state: Mapping[str, Any]) -> _State:
                 tuple(_parse_segment(*values) for values in segments),
                 str(state["order"]),
                 settings,
+                require_count("first_epoch", state.get("first_epoch", 0), 0),
             )
     except (LookupError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -121,7 +128,7 @@ def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> N
 def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
     planner, recipe = loader.planner, pipeline.recipe
     pictures = pipeline.source.settings.values()
-    return {
+    settings = {
         "rows": len(pipeline.source.df),
         "data": pipeline.digest,
         "batch_size": planner.batch_size,
@@ -135,3 +142,7 @@ def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
         **loader.layout.describe(),
         **{name: describe(value) for name in _NEWER_SETTINGS if (value := getattr(recipe, name)) is not None},
     }
+    if isinstance(planner.sampler, Weighted):  # A small change may leave this epoch's order as it was.
+        weights = planner.sampler.weights(pipeline.source.df).astype("<f8")
+        settings["the checksum of the sampler's weights"] = hashlib.sha256(weights.tobytes()).hexdigest()[:16]
+    return settings

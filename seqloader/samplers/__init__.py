@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from .class_runs import ClassRuns
 from .classes import ByClass, class_codes
 from .episodes import Episodes
 from .simple import InOrder, Shuffle
+from .weighted import Weighted
 
 __all__ = [
     "Balanced",
@@ -21,8 +22,10 @@ __all__ = [
     "InOrder",
     "Sampler",
     "Shuffle",
+    "Weighted",
     "class_codes",
     "class_column",
+    "runs_across_epochs",
     "unit_length",
 ]
 
@@ -33,7 +36,14 @@ def class_column(sampler: Sampler) -> str | None:
     """The column of classes, if the sampler goes by one."""
     if isinstance(sampler, ByClass):
         return sampler.column
+    if isinstance(sampler, Weighted) and sampler.shares:
+        return sampler.column
     return None
+
+
+def runs_across_epochs(sampler: Sampler) -> TypeGuard[Shuffle]:
+    """Whether an epoch's rows depend on the epoch in which the manifest came into use."""
+    return isinstance(sampler, Shuffle) and sampler.rows is not None
 
 
 def unit_length(sampler: Sampler) -> int:

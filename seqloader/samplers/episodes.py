@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, listed, require_choice, require_count
+from ..manifest import column_list, group_codes, require_columns, with_layout_columns
 from ..reprs import hide_at_default
 from .classes import ByClass
+from .grouped_episodes import GroupedEpisodes
 
 _UNBALANCED_RATIO = 1.5
 
 
-@hide_at_default("uniform")
+@hide_at_default("uniform", "group")
 @dataclass(frozen=True)
 class Episodes(ByClass):
     """N-way K-shot episodes of `ways * (shots + queries)` rows: all support rows, class by class, then the
@@ -32,6 +35,8 @@ class Episodes(ByClass):
         episodes: how many an epoch has, reusing rows as needed. By default as many as fit without reuse.
         uniform: give every class the same chance in each episode, as few-shot papers do, so that small classes
             reuse rows. By default a class comes in proportion to its rows.
+        group: the column, or columns, whose equal values make a part. No part is then in both the support and
+            the queries of an episode.
     """
 
     ways: int
@@ -40,6 +45,7 @@ class Episodes(ByClass):
     _: KW_ONLY
     episodes: int | None = None
     uniform: bool = False
+    group: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ways", require_count("ways", self.ways))
@@ -48,27 +54,36 @@ class Episodes(ByClass):
         require_choice("uniform", self.uniform, (False, True))
         if self.episodes is not None:
             object.__setattr__(self, "episodes", require_count("episodes", self.episodes))
+        object.__setattr__(self, "group", tuple(column_list(self.group)) or None)
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
         classes = self._shuffled_classes(df, rng)
         needed = self.shots + self.queries
-        usable = [rows for rows in classes.values() if len(rows) >= needed]
+        grouped = self._grouped(df)
+        small = [name for name, rows in classes.items() if len(rows) < needed]
+        enough = f"{needed} rows"
+        if grouped:
+            small = [name for name, rows in classes.items() if not grouped.can_split(rows)]
+            enough = f"{self.shots} + {self.queries} rows of different groups"
+        unusable = set(small)
+        usable = [rows for name, rows in classes.items() if name not in unusable]
         if len(usable) < self.ways:
             raise ConfigError(
-                f"{self} needs {self.ways} classes with at least {needed} rows each, but only {len(usable)} of "
+                f"{self} needs {self.ways} classes with at least {enough} each, but only {len(usable)} of "
                 f"the {len(classes)} classes have that many. Lower ways, shots or queries."
             )
         if self.uniform:
-            episodes = self._uniform_episodes(usable, rng)
+            episodes = self._uniform_episodes(usable, grouped, rng)
         else:
-            episodes = self._proportional_episodes(usable, rng)
+            episodes = self._proportional_episodes(usable, grouped, rng)
 
         notes = []
-        if small := [name for name, rows in classes.items() if len(rows) < needed]:
-            notes.append(f"The classes {listed(small)} have fewer than {needed} rows and never come.")
+        if small:
+            notes.append(f"The classes {listed(small)} have fewer than {enough} and never come.")
         left_over = sum(len(rows) for rows in usable) - episodes.size
         if left_over and self.episodes is None and not self.uniform:
-            notes.append(f"{left_over} rows fill no episode and are left out, other ones each epoch.")
+            how_many = "Some" if grouped else left_over  # With groups it varies, yet there is only one warning.
+            notes.append(f"{how_many} rows fill no episode and are left out, other ones each epoch.")
         turns = [len(rows) // needed for rows in usable]
         unbalanced = max(turns) >= _UNBALANCED_RATIO * min(turns) and max(turns) > min(turns) + 1
         if unbalanced and len(usable) > self.ways and not self.uniform:
@@ -82,10 +97,21 @@ class Episodes(ByClass):
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
 
-    def _uniform_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    def _grouped(self, df: pd.DataFrame) -> GroupedEpisodes | None:
+        if self.group is None:
+            return None
+        df = with_layout_columns(df)
+        require_columns(df, self.group)
+        return GroupedEpisodes(group_codes(df[list(self.group)]), self.ways, self.shots, self.queries)
+
+    def _uniform_episodes(
+        self, classes: list[np.ndarray], grouped: GroupedEpisodes | None, rng: np.random.Generator
+    ) -> np.ndarray:
         """(episodes, ways, rows). A class deals its rows out, and shuffles them again when too few are left."""
         needed = self.shots + self.queries
         count = self.episodes or sum(map(len, classes)) // (self.ways * needed)
+        if grouped:
+            return grouped.uniform(classes, count, rng)
         episodes = np.empty((count, self.ways, needed), np.int64)
         left = list(classes)
         for episode in episodes:
@@ -95,11 +121,14 @@ class Episodes(ByClass):
                 episode[way], left[number] = left[number][:needed], left[number][needed:]
         return episodes
 
-    def _proportional_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-        drawn = [self._disjoint_episodes(classes, rng)]
-        while len(drawn) * len(drawn[0]) < (self.episodes or 0):
-            drawn.append(self._disjoint_episodes([rng.permutation(rows) for rows in classes], rng))
-        return np.concatenate(drawn)[: self.episodes]
+    def _proportional_episodes(
+        self, classes: list[np.ndarray], grouped: GroupedEpisodes | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        draw = grouped.disjoint if grouped else self._disjoint_episodes
+        episodes = list(draw(classes, rng))
+        while len(episodes) < (self.episodes or 0):
+            episodes.extend(draw([rng.permutation(rows) for rows in classes], rng))
+        return np.array(episodes[: self.episodes])
 
     def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """(episodes, ways, rows). It always draws from the classes that have most left, so that few rows stay over."""

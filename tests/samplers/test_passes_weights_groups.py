@@ -1,0 +1,150 @@
+"""`Shuffle(rows=)`, `Weighted` and `Episodes(group=)`."""
+
+import json
+import warnings
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from painted import epoch_numbers
+from recording import Recorder
+
+import seqloader as sl
+
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
+
+
+def epochs(sequence, count):
+    orders = []
+    for _ in range(count):
+        orders.append(list(sequence.indexes))
+        sequence.on_epoch_end()
+    return orders
+
+
+def table(**columns):
+    return pd.DataFrame(columns).assign(Value=0.0)
+
+
+def plain(df, sampler, **options):
+    return sl.DataSequence(df, 4, inputs=sl.Values("Value"), targets=None, sampler=sampler, **{"seed": 0, **options})
+
+
+@pytest.mark.parametrize("rows", [8, 20, 50])
+def test_passes_run_on_across_epochs(rows):
+    df = table(Id=range(20))
+    orders = epochs(plain(df, sl.Shuffle(rows=rows)), 10)
+    passes = np.reshape(orders, (-1, 20))
+    assert (np.sort(passes) == np.arange(20)).all() and len(np.unique(passes, axis=0)) == len(passes)
+    assert epochs(plain(df, sl.Shuffle(rows=rows), seed=1), 10) != orders
+    assert epochs(plain(df, lambda *arguments: sl.Shuffle(rows=rows)(*arguments)), 10) == orders
+    for rank in range(2):
+        sequence = plain(df, sl.Shuffle(rows=rows), shard=(rank, 2))
+        sequence.set_epoch(7)
+        assert list(sequence.indexes) == orders[7][rank::2]
+
+
+def test_an_update_starts_a_pass_that_a_state_keeps():
+    old, new = table(Id=range(20)), table(Id=range(24))
+    sequence = plain(old, sl.Shuffle(rows=8))
+    epochs(sequence, 1)
+    next(iter(sequence))
+    sequence.update(new)
+    sequence.on_epoch_end()
+    [first] = epochs(sequence, 1)
+    resumed = plain(new, sl.Shuffle(rows=8))
+    resumed.load_state_dict(json.loads(json.dumps(sequence.state_dict())))
+    rest = epochs(sequence, 5)
+    assert sorted(first + rest[0] + rest[1]) == list(range(24))
+    assert epochs(resumed, 5) == rest
+    sequence.set_epoch(0)
+    assert epochs(sequence, 3) == [*epochs(plain(new, sl.Shuffle(rows=8)), 2), first]
+
+
+def test_fit_starts_a_pass_after_an_update(df):
+    sequence = sl.DataSequence(df[:20], 4, sampler=sl.Shuffle(rows=8), seed=0)
+
+    def update(epoch, logs):
+        if epoch == 0:
+            sequence.update(df[24:])
+
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=update)]
+    orders = Recorder().fit_epochs(sequence, epochs=4, callbacks=callbacks)
+    assert sorted(np.ravel(orders[1:])) == list(range(24, 48))
+
+
+def test_defaults_stay_out_of_a_state():
+    state = plain(table(Id=range(8)), None).state_dict()
+    assert state["settings"]["sampler"] == "Shuffle()" and "first_epoch" not in state
+    assert "group" not in repr(sl.Episodes("Class", 2, 1))
+
+
+def test_weights_and_shares():
+    df = table(Weight=[0, 1, 3, 4], Source=["real", "drawn", "drawn", "bad"])
+    shares = {"real": 7, "drawn": 3, "bad": 0}
+    for sampler, expected in [
+        (sl.Weighted("Weight", rows=8000), [0, 1 / 8, 3 / 8, 1 / 2]),
+        (sl.Weighted("Source", shares, rows=8000), [0.7, 0.15, 0.15, 0]),
+    ]:
+        found = np.bincount(plain(df, sampler).indexes, minlength=4) / 8000
+        np.testing.assert_allclose(found, expected, rtol=0.1)
+
+
+def test_weights_on_every_source(make_sequence, df):
+    numbers = epoch_numbers(make_sequence(df, 8, sampler=sl.Weighted("Id"), seed=0))
+    assert len(numbers) == 48 and 0 not in numbers and np.mean(numbers) > 27
+
+
+@pytest.mark.parametrize(
+    ("cells", "shares", "message"),
+    [
+        ([1, -1], None, "Row 1, column 'W': -1 is no weight"),
+        ([1, None], None, "Row 1.*no weight"),
+        ([np.inf, 1], None, "Row 0.*no weight"),
+        (["a", "b"], None, "Row 0.*a share for each value"),
+        ([0, 0], None, "Every weight"),
+        (["a", "b"], {"a": 1}, "holds 'b'"),
+        (["a", "a"], {"a": 1, "c": 1}, "share for 'c'"),
+        (["a", "b"], {"a": 1, "b": -1}, "share of 'b' is -1"),
+        (["a", "b"], {"a": 0, "b": 0}, "no share above 0"),
+        (["a", "b"], [0.5, 0.5], "takes shares such as"),
+    ],
+)
+def test_bad_weights_and_shares_are_refused(cells, shares, message):
+    with pytest.raises(sl.SeqloaderError, match=message):
+        plain(table(W=cells), sl.Weighted("W", shares))
+
+
+def test_a_state_is_refused_when_a_weight_changes_a_little():
+    state = plain(table(W=[1, 2, 3]), sl.Weighted("W")).state_dict()
+    plain(table(W=[1.0, 2.0, 3.0]), sl.Weighted("W")).load_state_dict(state)
+    with pytest.raises(sl.ConfigError, match="sampler's weights"):
+        plain(table(W=[1, 2, 3.0001]), sl.Weighted("W")).load_state_dict(state)
+
+
+@pytest.mark.parametrize("options", [{}, {"episodes": 30}, {"episodes": 30, "uniform": True}])
+@pytest.mark.parametrize(("parts", "names"), [(2, 100), (2, 2), (6, 100), (6, 6)])
+def test_no_part_is_in_both_support_and_queries(options, parts, names):
+    warnings.filterwarnings("ignore", ".*fill no episode")
+    rows = np.arange(4 * parts * 6)
+    df = table(Class=rows // (parts * 6), Name=rows // 6 % names)
+    order = plain(df, sl.Episodes("Class", 3, 2, 3, group="Name", **options)).indexes
+    for episode in np.reshape(order, (-1, 15)):
+        support, queries = df.iloc[episode[:6]], df.iloc[episode[6:]]
+        assert not set(support.Name) & set(queries.Name)
+        classes = support.Class.unique()
+        assert list(support.Class) == list(classes.repeat(2)) and list(queries.Class) == list(classes.repeat(3))
+        assert len(set(episode)) == 15
+    if options:
+        assert len(order) == 30 * 15
+    else:
+        assert len(set(order)) == len(order) >= len(df) / 2
+
+
+def test_a_class_of_one_part_cannot_come():
+    df = table(Class=list("aaaabbbbcccc"), Name=list("ppqqrrsstttt"))
+    with pytest.warns(sl.SeqloaderWarning, match="'c' have fewer than 1 \\+ 1 rows of different groups"):
+        assert plain(df, sl.Episodes("Class", 2, 1, 1, group="Name")).indexes.max() < 8
+    with pytest.raises(sl.ConfigError, match="different groups"):
+        plain(df, sl.Episodes("Class", 3, 1, 1, group="Name"))
