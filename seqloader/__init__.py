@@ -21,7 +21,7 @@ _NAMES_IN_MODULE = {
     "packing": "write_shards",
     "samplers": "Balanced ClassRuns Episodes InOrder Shuffle Weighted",
     "transforms": (
-        "CenterCrop ColorJitter Maybe RandomAffine RandomBlur RandomCrop RandomFlip RandomNoise "
+        "Albumentations CenterCrop ColorJitter Maybe RandomAffine RandomBlur RandomCrop RandomFlip RandomNoise "
         "RandomResizedCrop RandomRotate90 Sample"
     ),
 }
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle, Weighted
     from .tfdata.dataset import tfrecord_dataset
     from .transforms import (
+        Albumentations,
         CenterCrop,
         ColorJitter,
         Maybe,
@@ -74,6 +75,7 @@ else:
 
 
 __all__ = [
+    "Albumentations",
     "Balanced",
     "CenterCrop",
     "ClassRuns",

@@ -10,6 +10,7 @@ import seqloader as sl
 from seqloader.images import kernels
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Importing it would ask the internet for a newer version.
 
 
 @pytest.fixture(scope="session")

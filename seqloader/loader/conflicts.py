@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from ..errors import ConfigError
 from ..fields import Layout
+from ..images.settings import Size
 from ..sources import Source
+from ..transforms import Albumentations, CenterCrop, Maybe, RandomBlur, RandomNoise, RandomResizedCrop
+from ..transforms.conflicts import possible_sizes, refuse_varying
 from .padding import NEEDS_IGNORE_ID
 from .recipe import Recipe
+
+_TRANSFORMS_AFTER_1_0 = (Albumentations, CenterCrop, Maybe, RandomBlur, RandomNoise, RandomResizedCrop)
 
 
 def refuse_conflicts(source: Source, layout: Layout, recipe: Recipe) -> None:
@@ -20,6 +25,8 @@ def refuse_conflicts(source: Source, layout: Layout, recipe: Recipe) -> None:
                 f'size="native" pads {layout.fields[name]}, which needs an id for that. {NEEDS_IGNORE_ID}'
             )
 
+    _refuse_transforms(layout, recipe, sizes)
+
     known = [size for size in sizes.values() if size is not None]
     if recipe.patches is None or len(known) < len(sizes):
         return
@@ -29,3 +36,23 @@ def refuse_conflicts(source: Source, layout: Layout, recipe: Recipe) -> None:
     if unpaddable and (height < recipe.patches.size[0] or width < recipe.patches.size[1]):
         field = layout.fields[unpaddable[0]]
         raise ConfigError(f"{recipe.patches} pads the smaller {field}, which needs an id for that. {NEEDS_IGNORE_ID}")
+
+
+def _refuse_transforms(layout: Layout, recipe: Recipe, sizes: dict[str, Size | None]) -> None:
+    if not recipe.patches and not any(isinstance(item, _TRANSFORMS_AFTER_1_0) for item in recipe.transforms):
+        return  # Release 1.0.0 makes such a sequence, and fails only at its first batch.
+    known = {name: size for name, size in sizes.items() if size is not None}
+    before = []
+    if sizes and len(known) == len(sizes):
+        before = [known]
+    if recipe.patches and before:
+        height, width = min(known.values())
+        rows, columns = recipe.patches.size
+        before = [{name: (size[0] // height * rows, size[1] // width * columns) for name, size in known.items()}]
+    elif recipe.patches:
+        before = [{"the patch": recipe.patches.size}]
+    if recipe.views and recipe.views.group == () and len(set(known.values())) > 1:
+        before = []  # Each view goes through the transforms alone.
+    after = possible_sizes(recipe.transforms, layout.fields, before)
+    if not recipe.pad_to_multiple:
+        refuse_varying(after)

@@ -1,5 +1,6 @@
 """How a sample is changed. A transform is any function `(sample, rng) -> sample`."""
 
+from .albumentations import Albumentations
 from .base import BuiltInTransform, Transform, parse_transforms
 from .chain import Chain
 from .color import ColorJitter
@@ -11,6 +12,7 @@ from .sample import Sample
 from .warp import RandomAffine
 
 __all__ = [
+    "Albumentations",
     "BuiltInTransform",
     "CenterCrop",
     "Chain",
