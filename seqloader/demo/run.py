@@ -42,7 +42,8 @@ def run_demo(
 
     Args:
         data: a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into `output/parts`.
-        output: the folder that gets `predictions.png`, a picture of render, target and prediction.
+        output: the folder that gets `predictions.png`, a picture of render, target and prediction, and in
+            `predictions/` a file for each held-out pair.
         manifests: the folder that gets the manifest, as `demo.pkl` or `demo_FOLDER.pkl`.
         epochs: the number of epochs to train for.
         size: the height and width at which pictures are read, a multiple of 4 from 16 to 1024.
@@ -65,7 +66,7 @@ def run_demo(
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
     train, held_out = _split(df)
     _say(f"PNG decoder: {png_decoder()}")
-    return _train_and_show(train, held_out, epochs, size, storage.join(output, "predictions.png"))
+    return _train_and_show(train, held_out, epochs, size, output)
 
 
 def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -93,7 +94,7 @@ def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.nd
     return np.resize(rng.permutation(len(df)), _ROWS_PER_EPOCH)
 
 
-def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str) -> float:
+def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, output: str) -> float:
     import keras
 
     from ..keras.sequence import DataSequence
@@ -132,9 +133,13 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
 
         score = line_f1(targets, model.predict(held_out, verbose=0))
         _say(f"Line F1 on {len(targets)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
+        picture, folder = storage.join(output, "predictions.png"), storage.join(output, "predictions")
         with storage.atomic_write(picture) as file:
             shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True)
-    _say(f"Saved render, target and prediction to {picture}")
+        _say(f"Saved render, target and prediction to {picture}")
+        literal_folder = folder.replace("{", "{{").replace("}", "}}")
+        saved = held_out.save_predictions(model, storage.join(literal_folder, "{Class}", "{Angle}", "{Name}.png"))
+    _say(f"Saved the {len(saved)} held-out predictions, each at its render's size, in {folder}")
     return score
 
 

@@ -67,6 +67,15 @@ class Layout:
         layout.roles = {name: self.roles[name] for name in names}
         return layout
 
+    def part(self, role: str) -> Any:
+        """The fields of one role in their structure, or None."""
+        if role not in self._parts:
+            return None
+        return _filled(self._parts[role], self.fields)
+
+    def without_targets(self) -> Layout:
+        return Layout(self._parts["input"], None, None)
+
     def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """A batch from the array of each field."""
         return tuple(_filled(part, arrays) for part in self._parts.values())

@@ -21,6 +21,8 @@ from ..loader.loader import checked_index
 from ..loader.replace import ONLY_IN_TRAINING
 from ..loader.state import load_state, save_state
 from ..manifest import picture_cells, require_columns
+from ..predictions import Predictor, save_predictions
+from ..storage import PathLike
 from . import legacy
 from .callback import StepCounter
 from .caller import Caller, find_caller
@@ -342,6 +344,32 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
                 inputs = inputs[0]
             predictions = getattr(model, "predict_on_batch", model)(inputs)
         return preview.draw_batch(self._loader, index, batch, predictions, overlay, count)
+
+    def predictions(
+        self, model: Any, tile: int | tuple[int, int] | None = None, overlap: int = 32
+    ) -> Iterator[tuple[pd.Series, Any]]:
+        """Each manifest row, once and in order, with its prediction at the size of its own input picture.
+
+        Transforms and patches are left out, and the epoch does not move. Under `shard=`, it gives this rank's share.
+
+        Args:
+            model: a Keras model, or a function of a batch of inputs.
+            tile: the size of the overlapping windows to run the model on. By default it gets whole pictures.
+            overlap: the least number of pixels that neighbouring windows share.
+        """
+        return Predictor(self._loader, model, tile, overlap).with_rows()
+
+    def save_predictions(
+        self, model: Any, pattern: PathLike, tile: int | tuple[int, int] | None = None, overlap: int = 32
+    ) -> pd.DataFrame:
+        """Save `predictions` without the target's scaling, and return the manifest with a `Prediction` column.
+
+        Args:
+            pattern: the files' names, with columns in braces, as in "out/{Class}/{Angle}/{Name}.png". The suffix
+                chooses the format.
+            model, tile, overlap: as for `predictions`.
+        """
+        return save_predictions(Predictor(self._loader, model, tile, overlap), pattern)
 
     def to_tf_dataset(self) -> tf.data.Dataset:
         """This sequence as a dataset. Each new pass over it is the next epoch."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import SampleError, SeqloaderError
 from ..fields import Spec
 from ..reprs import function_name
+from ..images.settings import Size
 from ..sources.decoding import Lap, no_timing
 from .buffers import BufferPool
 from .padding import batch_sizes, padded
@@ -45,6 +46,8 @@ class Batch:
         self.rows = list(order.rows)  # with replacements
         self.replacements: list[Replacement] = []
         self.unwanted = False
+        self.unpadded_sizes: dict[str, list[Size]] = {}  # of the fields that come at native size
+        self._original_sizes: dict[int, Mapping[str, Sequence[Size | None]]] = {}  # by the first slot of a run
         self._pipeline, self._workspace, self._lap = pipeline, workspace, lap
         self._unfilled = len(order.rows)
         self._lock = threading.Lock()
@@ -69,6 +72,10 @@ class Batch:
             is_last = self._unfilled == 0
         if is_last and not self.unwanted:
             self._finish()
+
+    def original_sizes(self, name: str) -> list[Size | None]:
+        """The size of each of a field's pictures before it was resized, where the source knows it."""
+        return [size for start in sorted(self._original_sizes) for size in self._original_sizes[start][name]]
 
     def _fill_run(self, slots: range) -> None:
         if len(slots) > 1:
@@ -111,7 +118,9 @@ class Batch:
         self._store(samples, slots, self._places(slots))
 
     def _read(self, rows: list[int], slots: range, into: dict[str, np.ndarray]) -> Samples:
-        return self._pipeline.read(rows, self._keys(slots), into, self._workspace.pictures, self._lap)
+        samples = self._pipeline.read(rows, self._keys(slots), into, self._workspace.pictures, self._lap)
+        self._original_sizes[slots.start] = samples.original_sizes
+        return samples
 
     def _store(self, samples: Samples, slots: range, into: dict[str, np.ndarray]) -> None:
         self._pipeline.write(samples, into)
@@ -170,6 +179,7 @@ class PaddedBatch(Batch):
         rows = {name: [row for run in runs for row in run.rows[name]] for name in layout.fields}
         del runs
         sizes = {name: [value.shape[:2] for value in values[name]] for name in values if self._varies(name, values)}
+        self.unpadded_sizes = sizes
         for name, size in batch_sizes(sizes, pipeline.recipe.pad_to_multiple or 1, self.order.parity).items():
             for number, value in enumerate(values[name]):
                 values[name][number] = padded(value, size, layout.fields[name], layout.roles[name])
@@ -186,7 +196,7 @@ class PaddedBatch(Batch):
 
 
 def new_batch(pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> Batch:
-    if pipeline.recipe.pad_to_multiple:
+    if pipeline.recipe.pad_to_multiple or pipeline.recipe.single_samples:
         return PaddedBatch(pipeline, order, workspace, lap)
     return Batch(pipeline, order, workspace, lap)
 

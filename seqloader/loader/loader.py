@@ -53,6 +53,7 @@ class Loader:
         return self.source.df
 
     def use_threads(self, threads: int) -> None:
+        self.threads = threads
         if self.options.look_ahead is None:
             self.look_ahead = max(_LEAST_LOOK_AHEAD, math.ceil(2 * threads / self.planner.batch_size))
         else:

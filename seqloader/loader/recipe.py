@@ -25,3 +25,4 @@ class Recipe:
     pad_to_multiple: int | None = None  # set only at native size
     batch_transform: BatchTransform | None = None
     on_bad_row: BadRowPolicy = RAISE
+    single_samples: bool = False  # whether each batch is one sample, which may then have any size

@@ -1,0 +1,6 @@
+"""A model's predictions for every row, laid back on their pictures, and saved as files."""
+
+from .predictor import Predictor
+from .saving import save_predictions
+
+__all__ = ["Predictor", "save_predictions"]
