@@ -47,7 +47,7 @@ def call_model(model: Any, inputs: Any, count: int) -> Any:
     shapes = [output.shape for output in leaves(outputs)]
     if not shapes or any(shape[:1] != (count,) for shape in shapes):
         raise ConfigError(
-            f"The model gave the shapes {shapes!s:.80} for a batch of {count}. Return arrays with a row for each sample."
+            f"The model gave the shapes {shapes!s:.80} for {count} samples. Return arrays with a row for each."
         )
     return outputs
 
@@ -67,7 +67,10 @@ def holds_ids(values: np.ndarray, target: Field | None) -> bool:
     """Whether pictures hold class ids, between which there is nothing to interpolate."""
     one_channel = values.shape[-1] == 1
     if values.dtype.kind == "f":
-        return isinstance(target, Mask) and one_channel and np.array_equal(values, np.rint(values))
+        if not isinstance(target, Mask) or not one_channel:
+            return False
+        lowest = float(values.min())
+        return np.array_equal(values, np.rint(values)) and (lowest >= 0 or lowest == target.ignore_id)
     if values.dtype in (np.uint8, np.uint16):
         return one_channel and not isinstance(target, Image)
     return True

@@ -50,7 +50,10 @@ class Predictor:
 
     def outputs(self) -> Generator[tuple[int, Any, list[Output]], None, None]:
         """Each row's position, the structure of its outputs, and the outputs."""
-        with closing(self.reader.batches()) as batches, progress_bar("Predicting", len(self.reader.rows), "rows") as bar:
+        with (
+            closing(self.reader.batches()) as batches,
+            progress_bar("Predicting", len(self.reader.rows), "rows") as bar,
+        ):
             for inputs in batches:
                 for prediction in self._predict(inputs):
                     yield prediction

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -66,10 +66,10 @@ class _Converter:
 
     def pixels(self, output: Output, file_format: Format, path: str) -> np.ndarray:
         values, field = output.values, output.target
-        if isinstance(field, Mask):
-            pixels = _ids(field.unscale(values).reshape(*values.shape[:2], 1), file_format, path)
+        if isinstance(field, Mask) and (values.shape[2] > 1 or not holds_ids(values, field)):
+            pixels = _ids(field.unscale(values), file_format, path)
         elif holds_ids(values, field):
-            pixels = _ids(values, file_format, path)
+            pixels = _ids(values.astype(np.int32), file_format, path)
         else:
             pixels = self._levels(values, field or self._scaled_like_input(values), file_format, path)
         if file_format.channels and pixels.shape[2] not in file_format.channels:
@@ -84,7 +84,7 @@ class _Converter:
         field = self._reader.picture
         if not isinstance(field, Image) or field.dtype != values.dtype.name:
             return None
-        if any(np.size(setting) not in (1, values.shape[2]) for setting in (field.mean, field.std)):
+        if any(isinstance(numbers, tuple) and len(numbers) != values.shape[2] for numbers in (field.mean, field.std)):
             return None
         return field
 
@@ -122,10 +122,8 @@ class _Converter:
             dtype = np.dtype(np.float32 if field.color_mode == BANDS else np.uint8)
             if field.read is None:
                 source = self._reader.source.only([field])
-                try:
+                with suppress(SeqloaderError):
                     dtype = Decoder().decode(source, [0], source.fetch([0]))[field.name].values[0].dtype
-                except SeqloaderError:
-                    pass
             self._stored_dtypes[field.name] = dtype
         return self._stored_dtypes[field.name]
 

@@ -147,7 +147,9 @@ def test_the_demo_learns_from_one_part_drawn_light_on_dark(tmp_path, capsys):
     assert run_demo(folder, tmp_path / "out", tmp_path, epochs=2, size=32) > 0.7
     assert "only one part" in capsys.readouterr().out
     assert len(pd.read_pickle(tmp_path / "demo_my cad.pkl")) == 5
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["predictions.png"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["predictions", "predictions.png"]
+    (saved,) = (tmp_path / "out" / "predictions").glob("*/*/*.png")
+    assert sl.load_image(saved).shape == (96, 96, 3)
 
 
 @pytest.mark.slow

@@ -168,6 +168,13 @@ def test_a_mask_is_saved_as_its_likeliest_ids(mixed, tmp_path):
             seq.save_predictions(logits, tmp_path / f"{{Id}}.{suffix}")
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "float32"])
+def test_ids_are_never_interpolated(mixed, tmp_path, dtype):
+    seq = sl.DataSequence(mixed[:1], size=12, targets=sl.Mask("Mask"))
+    saved = seq.save_predictions(lambda batch: (batch[..., :1] > 0.5).astype(dtype) * 9, tmp_path / "{Id}.png", 8, 4)
+    assert set(np.unique(Image.open(saved["Prediction"][0]))) == {0, 9}
+
+
 def test_depths_are_kept_or_refused(tmp_path):
     def sequence(depth):
         df = pd.DataFrame({"Depth": [depth], "Id": [0]})
