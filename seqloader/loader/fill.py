@@ -11,8 +11,8 @@ import numpy as np
 
 from ..errors import SampleError, SeqloaderError
 from ..fields import Spec
-from ..reprs import function_name
 from ..images.settings import Size
+from ..reprs import function_name
 from ..sources.decoding import Lap, no_timing
 from .buffers import BufferPool
 from .padding import batch_sizes, padded
