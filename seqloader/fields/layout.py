@@ -74,7 +74,7 @@ class Layout:
         return _filled(self._parts[role], self.fields)
 
     def without_targets(self) -> Layout:
-        return Layout(self._parts["input"], None, None)
+        return Layout(self.part("input"), None, None)
 
     def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """A batch from the array of each field."""

@@ -89,7 +89,8 @@ class _Converter:
         return field
 
     def _levels(self, values: np.ndarray, field: Field | None, file_format: Format, path: str) -> np.ndarray:
-        dtype, measured = np.dtype(np.uint8), False
+        dtype: np.dtype = np.dtype(np.uint8)
+        measured = False
         if values.dtype.kind == "u":
             dtype, values = values.dtype, values / np.float32(white_level(values.dtype))
         elif isinstance(field, Image):
