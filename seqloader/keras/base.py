@@ -340,7 +340,7 @@ class BaseSequence(keras.utils.Sequence, *legacy.SEQUENCE_BASES):  # type: ignor
         batch, predictions = self._look(index, finished=False), None
         if model is not None:
             inputs = self._look(index) if self._loader.options.recipe.batch_transform else batch
-            if isinstance(inputs, tuple):
+            if isinstance(inputs, tuple | list):
                 inputs = inputs[0]
             predictions = getattr(model, "predict_on_batch", model)(inputs)
         return preview.draw_batch(self._loader, index, batch, predictions, overlay, count)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import storage
 from ..errors import require_count, without_credentials
-from ..fields import Field
 from ..loader import Loader
 from . import tiles
+from .strips import Strip, strips_of
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 96
 _PAPER, _INK = (244, 244, 246), (30, 30, 30)
@@ -22,24 +23,18 @@ _FONT_SIZE = 12
 _SYSTEM_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "DejaVuSans.ttf")
 
 
-class _Strip(NamedTuple):
-    title: str
-    field: Field | None
-    array: np.ndarray
-    predicted: bool = False
-
-
 def draw_batch(
     loader: Loader, index: int, batch: tuple[Any, ...], predictions: Any, overlay: bool, count: int
 ) -> Image.Image:
     rows = loader.rows(index).iloc[: require_count("count", count)]
-    strips = _strips(loader, batch, predictions)
+    strips = strips_of(loader.epoch.pipeline, batch, predictions)
     pictures = [strip for strip in strips if tiles.is_picture(strip.array, strip.field)]
     numbers = [strip for strip in strips if not tiles.is_picture(strip.array, strip.field)]
+    points = [strip for strip in numbers if tiles.is_points(strip.array, strip.field)]
     names = _names(loader, rows)
-    captions = [[*name, *(_number_text(strip, slot) for strip in numbers)] for slot, name in enumerate(names)]
+    captions = [[*name, *_captions(numbers, slot)] for slot, name in enumerate(names)]
 
-    heights = [_tile_size(pictures[0].array if overlay else strip.array)[1] for strip in pictures]
+    heights = [_tile_size(_base(strip, pictures).array if overlay else strip.array)[1] for strip in pictures]
     tops = np.cumsum([_GAP, *(height + _GAP for height in heights)]).tolist()
     size = _MARGIN + len(rows) * (_TILE + _GAP), tops[-1] + _LINE * len(captions[0]) + _GAP
     sheet = Image.new("RGB", size, _PAPER)
@@ -53,12 +48,15 @@ def draw_batch(
 
     for strip, top, height in zip(pictures, tops, heights, strict=False):
         role = "prediction" if strip.predicted else loader.layout.roles.get(strip.title, "")
-        for line, text in enumerate([role, strip.title]):
+        heading = [role, strip.title]
+        if strip.view is not None:
+            heading.append(f"view {strip.view}")
+        for line, text in enumerate(heading):
             write(_GAP, top + height // 2 + (line - 1) * _LINE, text, _MARGIN - 2 * _GAP)
     for slot, lines in enumerate(captions):
         left = _MARGIN + slot * (_TILE + _GAP)
-        for tile, top in zip(_column(pictures, slot, overlay), tops, strict=False):
-            sheet.paste(Image.fromarray(tile), (left, top))
+        for tile, top in zip(_column(pictures, points, slot, overlay), tops, strict=False):
+            sheet.paste(tile, (left, top))
         for line, text in enumerate(lines):
             write(left, tops[-1] + line * _LINE, text, _TILE)
     return sheet
@@ -73,34 +71,33 @@ def _font(text: str) -> Any:
     return ImageFont.load_default(_FONT_SIZE)
 
 
-def _strips(loader: Loader, batch: tuple[Any, ...], predictions: Any) -> list[_Strip]:
-    strips = [_Strip(field.name, field, np.asarray(array)) for field, array in loader.layout.pair_up(batch)]
-    if predictions is None:
-        return strips
-    targets = [strip for strip in strips if loader.layout.roles[strip.title] == "target"]
-    outputs = loader.layout.in_target_order(predictions)
-    if len(outputs) != len(targets):
-        targets = [_Strip(f"output {number + 1}", None, np.empty(0)) for number in range(len(outputs))]
-    return strips + [
-        target._replace(array=np.asarray(output), predicted=True)
-        for target, output in zip(targets, outputs, strict=True)
-    ]
-
-
 def _tile_size(batch: np.ndarray) -> tuple[int, int]:
     scale = _TILE / max(batch.shape[1:3])
     return max(1, round(batch.shape[2] * scale)), max(1, round(batch.shape[1] * scale))
 
 
-def _column(pictures: list[_Strip], slot: int, overlay: bool) -> list[np.ndarray]:
-    column: list[np.ndarray] = []
+def _base(strip: Strip, pictures: list[Strip]) -> Strip:
+    """The first picture of the same view, on which points and overlays lie."""
+    return next((picture for picture in pictures if picture.view == strip.view), pictures[0])
+
+
+def _tile(strip: Strip, slot: int, size: tuple[int, int]) -> Image.Image:
+    picture = Image.fromarray(tiles.to_rgb(strip.array[slot], strip.field, strip.predicted))
+    method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BICUBIC
+    return picture.resize(size, method)
+
+
+def _column(pictures: list[Strip], points: list[Strip], slot: int, overlay: bool) -> list[Image.Image]:
+    column = []
     for strip in pictures:
-        size = _tile_size(pictures[0].array if overlay else strip.array)
-        picture = Image.fromarray(tiles.to_rgb(strip.array[slot], strip.field, strip.predicted))
-        method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BICUBIC
-        tile = np.asarray(picture.resize(size, method))
-        if overlay and column:
-            tile = tiles.overlaid(column[0], tile, strip.field)
+        base = _base(strip, pictures)
+        tile = _tile(strip, slot, _tile_size(base.array if overlay else strip.array))
+        if overlay and strip is not base:
+            below = np.asarray(_tile(base, slot, tile.size))
+            tile = Image.fromarray(tiles.overlaid(below, np.asarray(tile), strip.field))
+        for marks in points:
+            if _base(marks, pictures) is strip:
+                tiles.mark_points(tile, marks.array[slot], strip.array.shape[1:3], marks.predicted)
         column.append(tile)
     return column
 
@@ -115,11 +112,19 @@ def _names(loader: Loader, rows: pd.DataFrame) -> list[list[str]]:
     return [[f"row {label}"] for label in rows.index]
 
 
-def _number_text(strip: _Strip, slot: int) -> str:
+def _captions(numbers: list[Strip], slot: int) -> list[str]:
+    """A line for each field and prediction, with all its views."""
+    texts = defaultdict(list)
+    for strip in numbers:
+        title = f"predicted {strip.title}" if strip.predicted else strip.title
+        texts[title].append(_number_text(strip, slot))
+    return [f"{title}: {' | '.join(views)}" for title, views in texts.items()]
+
+
+def _number_text(strip: Strip, slot: int) -> str:
     values = strip.array[slot]
-    text = np.array2string(np.ravel(values), precision=2, threshold=4, edgeitems=2).strip("[]")
+    if tiles.is_points(strip.array, strip.field):
+        return f"{np.isfinite(values).all(axis=1).sum()} of {len(values)} points"
     if strip.field and strip.field.kind == "label" and np.size(values) > 1:
-        text = str(np.argmax(values))
-    if strip.predicted:
-        return f"predicted {strip.title}: {text}"
-    return f"{strip.title}: {text}"
+        return str(np.argmax(values))
+    return np.array2string(np.ravel(values), precision=2, threshold=4, edgeitems=2).strip("[]")

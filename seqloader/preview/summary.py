@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 from ..errors import SeqloaderError
+from ..fields import Spec
 from ..loader import Loader
 from ..loader.fill import find_specs
+from ..loader.pipeline import Pipeline
 from ..loader.state import describe
 from ..markup import NO_FORMULAS, escaped, html_table
 
@@ -32,7 +35,13 @@ def _headline(loader: Loader) -> str:
     ]
     if planner.world_size > 1:
         facts.append(f"rank {planner.rank} of {planner.world_size}")
-    facts += map(describe, (planner.sampler, *loader.options.recipe.transforms))
+    recipe = loader.options.recipe
+    steps = [planner.sampler, recipe.views, recipe.patches, *recipe.transforms]
+    facts += [describe(step) for step in steps if step is not None]
+    if recipe.pad_to_multiple:
+        facts.append(f"native size padded to a multiple of {recipe.pad_to_multiple}")
+    if recipe.batch_transform is not None:
+        facts.append(f"shapes before the batch_transform {describe(recipe.batch_transform)}")
     return ", ".join(facts)
 
 
@@ -44,5 +53,19 @@ def _fields(loader: Loader) -> list[tuple[str, str, str]]:
     except SeqloaderError as error:
         specs, unknown = {}, f"unknown ({error})"
     size = min(loader.planner.batch_size, len(epoch.plan.rows))
-    known = {name: f"{(size, *spec.shape)} {spec.dtype}" for name, spec in specs.items()}
+    known = {name: f"{(size, *_shape(epoch.pipeline, name, spec))} {spec.dtype}" for name, spec in specs.items()}
     return [(layout.roles[name], repr(field), known.get(name, unknown)) for name, field in layout.fields.items()]
+
+
+def _shape(pipeline: Pipeline, name: str, spec: Spec) -> tuple[int | None, ...]:
+    """That of one sample. Sides that differ from batch to batch are None."""
+    layout, settings = pipeline.layout, pipeline.source.settings.get(name)
+    if not pipeline.recipe.pad_to_multiple:
+        varies = False
+    elif settings is not None:
+        varies = settings.size is None
+    else:
+        varies = layout.fields[name].is_spatial(np.empty(*spec), layout.roles[name])
+    if varies:
+        return (*pipeline.view_axis(name), None, None, *spec.shape[2:])
+    return (*pipeline.view_axis(name), *spec.shape)

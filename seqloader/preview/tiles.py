@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
 
 from ..fields import Field, Image, Mask
 from ..images import BANDS
 from ..images.color import white_level
 
 _STROKE = np.array([230, 30, 30])
+_POINT, _PREDICTED_POINT = (0, 230, 60), (255, 0, 255)
 _CHECKER_PIXELS = 8
 
 
@@ -17,17 +20,20 @@ def is_picture(array: np.ndarray, field: Field | None) -> bool:
     return array.ndim == 4 and (array.shape[3] in (1, 3, 4) or isinstance(field, Mask) or _has_bands(field))
 
 
+def is_points(array: np.ndarray, field: Field | None) -> bool:
+    return field is not None and field.holds_points and array.shape[2:] == (2,)
+
+
 def _has_bands(field: Field | None) -> bool:
     return isinstance(field, Image) and field.color_mode == BANDS
 
 
 def to_rgb(array: np.ndarray, field: Field | None, predicted: bool = False) -> np.ndarray:
     if isinstance(field, Mask):
-        return _id_colors(_predicted_ids(array) if predicted else array[..., 0])
+        return _id_colors(field.unscale(array)[..., 0])
     if _has_bands(field):
         return _stretched_bands(array)
-    low, high = _black_and_white(array, field, predicted)
-    levels = np.nan_to_num((array.astype(np.float32) - low) / (high - low))
+    levels = np.nan_to_num(_levels(array, field, predicted))
     if not predicted and (levels.min() < -0.01 or levels.max() > 1.01):  # Float files have any range.
         levels = (levels - levels.min()) / (np.ptp(levels) or 1)
     if levels.shape[2] == 4:
@@ -51,20 +57,11 @@ def _stretched_bands(bands: np.ndarray) -> np.ndarray:
     return tile
 
 
-def _black_and_white(array: np.ndarray, field: Field | None, predicted: bool) -> tuple[float, float]:
-    if not isinstance(field, Image) or (array.dtype.kind != "f" and not predicted):
-        return 0, white_level(array.dtype)
-    if field.dtype == "float32":
-        return field.value_range
-    return 0, white_level(np.dtype(field.dtype))
-
-
-def _predicted_ids(scores: np.ndarray) -> np.ndarray:
-    if scores.shape[2] > 1:
-        return scores.argmax(axis=2)
-    if scores.dtype.kind == "f":
-        return scores[..., 0] > 0.5
-    return scores[..., 0]
+def _levels(array: np.ndarray, field: Field | None, predicted: bool) -> np.ndarray:
+    """0 for black and 1 for white."""
+    if isinstance(field, Image) and (array.dtype.kind == "f" or predicted):
+        return field.unscale(array)
+    return array.astype(np.float32) / white_level(array.dtype)
 
 
 def _id_colors(ids: np.ndarray) -> np.ndarray:
@@ -84,3 +81,14 @@ def overlaid(below: np.ndarray, above: np.ndarray, field: Field | None) -> np.nd
         ink = np.abs(above[..., :1] - np.median(above))
         weight, color = ink / max(ink.max(), 32), _STROKE
     return np.rint(below * (1 - weight) + color * weight).astype(np.uint8)
+
+
+def mark_points(tile: PIL.Image.Image, points: np.ndarray, size: tuple[int, ...], predicted: bool) -> None:
+    """Green dots, or magenta rings for a prediction. `points` are in the pixels of a picture of `size`."""
+    pen = PIL.ImageDraw.Draw(tile)
+    places = (points + 0.5) * np.divide(tile.size, size[::-1]) - 0.5
+    for x, y in np.rint(places[((places >= -1) & (places <= tile.size)).all(axis=1)]).tolist():
+        if predicted:
+            pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=_PREDICTED_POINT, width=2)
+        else:
+            pen.ellipse((x - 4, y - 4, x + 4, y + 4), fill=_POINT, outline="black")
