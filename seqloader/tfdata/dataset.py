@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import wraps
+from typing import Any, NoReturn, ParamSpec
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +17,7 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Structure, Table
 from ..fields.label import LabelTable
 from ..fields.noise import NoiseTable
 from ..fields.values import ValuesTable
+from ..images.settings import is_native
 from ..loader import parse_options
 from ..loader.fill import find_specs
 from ..loader.pipeline import Pipeline
@@ -27,8 +30,29 @@ from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
 
 _INTERLEAVED_SHARDS = 16
+Arguments = ParamSpec("Arguments")
 
 
+def _refusing_sequence_keywords(function: Callable[Arguments, tf.data.Dataset]) -> Callable[Arguments, tf.data.Dataset]:
+    """Names the remedy for a keyword that only the sequence has, and keeps that keyword out of the signature."""
+    own = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> tf.data.Dataset:
+        for name in keywords:
+            if name not in own:
+                from ..keras.sequence import DataSequence  # Keras is slow to import, and only an error needs it.
+
+                if name in inspect.signature(DataSequence).parameters:
+                    raise ConfigError(
+                        f"tfrecord_dataset takes no {name}=. Use TFRecordSequence(..., {name}=...).to_tf_dataset()."
+                    )
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+@_refusing_sequence_keywords
 def tfrecord_dataset(
     path_or_glob: Location,
     batch_size: int = 32,
@@ -53,6 +77,10 @@ def tfrecord_dataset(
         shuffle_buffer: the number of records that train mode shuffles among.
     """
     layout = Layout(inputs, targets, weights)
+    if is_native(size):
+        _refuse('pad batches to size="native"')
+    if any(field.view is not None for field in layout.fields.values()):
+        _refuse("group rows into the views that view= picks from")
     planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
     source = open_records(path_or_glob, list(layout.fields.values()), size, None)
     records, pipeline = source.records, Pipeline(source, layout, Recipe())
@@ -104,6 +132,10 @@ def _refuse_what_needs_python(pipeline: Pipeline) -> None:
         what = "move points with their pictures"
     else:
         return
+    _refuse(what)
+
+
+def _refuse(what: str) -> NoReturn:
     raise ConfigError(f"TensorFlow's own operations cannot {what}. Use TFRecordSequence(...).to_tf_dataset().")
 
 

@@ -107,3 +107,23 @@ def test_a_gradient_tape_loop_learns(df, compiled):
         losses = [float(step(*batch)) for batch in sequence]
         sequence.on_epoch_end()
     assert max(losses) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": "native"},
+        {"inputs": sl.Image("Model", view=0)},
+        {"patches": sl.Patches(4)},
+        {"views": sl.Views(2)},
+        {"batch_transform": lambda batch, rng: batch},
+        {"transform": sl.RandomFlip()},
+        {"sampler": sl.InOrder()},
+        {"pad_to_multiple": 8},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_what_only_a_sequence_can_do_is_refused(df, tmp_path, options):
+    sl.write_shards(df[:2], tmp_path)
+    with pytest.raises(sl.ConfigError, match=r"to_tf_dataset\(\)"):
+        sl.tfrecord_dataset(tmp_path, **options)
