@@ -10,10 +10,13 @@ import seqloader as sl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"  # Each stands alone, and test_recipes.py runs it so.
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != RECIPES], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path):
     run_examples(examples(page), tmp_path)
 

@@ -37,7 +37,7 @@ class Run:
 
 def test_notebooks_are_valid_and_hold_no_outputs():
     paths = sorted(NOTEBOOKS.glob("*.ipynb"))
-    assert [path.name[0] for path in paths] == ["1", "2", "3"]  # Each has its own test below.
+    assert [path.name[0] for path in paths] == ["1", "2", "3", "4"]  # Each has its own test below.
     for path in paths:
         notebook = nbformat.read(path, as_version=4)
         nbformat.validate(notebook)
@@ -77,3 +77,12 @@ def test_few_shot_noise_incremental(tmp_path):
     [accuracies] = run.lines_after("Accuracy by epoch:")
     assert float(accuracies[5]) <= 0.5 and float(accuracies[-1]) > 0.7
     assert run.pictures == 1
+
+
+@pytest.mark.slow
+def test_pix2pix(tmp_path):
+    run = Run("4_pix2pix.ipynb", tmp_path)
+    assert "Saved 16 pictures of 64 x 64 pixels" in run.text
+    [[saved, blank]] = run.lines_after("Squared error of the files, and of the best even gray:")
+    assert float(saved) < 0.6 * float(blank)
+    assert run.pictures == 3
