@@ -18,7 +18,9 @@ def examples(page):
 
 def run_examples(code, folder):
     """Run `code` in a new process, in `folder`, beside the `cad` folder that the manual speaks of."""
-    for module in {"torch", "distributed"} & set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)):
+    for module in {"torch", "distributed", "albumentations"} & set(
+        re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
+    ):
         pytest.importorskip(module)
     draw_parts(folder / "cad", classes=4, parts=4, angles=4, size=64)
     as_torchrun_sets = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}

@@ -31,7 +31,7 @@ def possible_sizes(transforms: Sequence[Transform], fields: Mapping[str, Field],
         elif not is_built_in(transform):
             sizes = []
         elif isinstance(transform, Crop):
-            sizes = _distinct([_after_crop(transform, known) for known in sizes])
+            sizes = _distinct([_after_crop(transform, known) for known in sizes]) or [{"the crop": transform.size}]
     return sizes
 
 
@@ -49,6 +49,8 @@ def _after_maybe(maybe: Maybe, fields: Mapping[str, Field], before: list[Sizes])
     after = possible_sizes(maybe.transform, fields, before)
     if maybe.probability == 1:
         return after
+    if not before:
+        return []  # The pictures may have just the size of a crop.
     return _distinct(before + after)
 
 

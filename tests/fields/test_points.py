@@ -1,0 +1,74 @@
+import shutil
+
+import fsspec
+import numpy as np
+import pytest
+import release_cases as cases
+
+import seqloader as sl
+
+RAGGED = [[[1, 2], [3.5, 4]], [], [[7, 0]]]
+UNUSED = [np.nan, np.nan]
+PADDED = np.array([[[1, 2], [3.5, 4]], [UNUSED, UNUSED], [[7, 0], UNUSED]], np.float32)
+
+
+def points_of(df, **keywords):
+    return sl.DataSequence(df, 3, "val", targets=sl.Points("At", **keywords))[0][1]
+
+
+def test_ragged_cells_are_padded_on_every_source(make_sequence, df):
+    sequence = make_sequence(df[:3].assign(At=RAGGED), 3, "val", size=16, targets=sl.Points("At", max_count=2))
+    np.testing.assert_array_equal(sequence[0][1], PADDED * 2 + 0.5, strict=True)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "pkl"])
+@pytest.mark.parametrize("form", [list, lambda cell: np.reshape(cell, (-1, 2))], ids=["lists", "arrays"])
+def test_points_survive_a_saved_manifest_and_then_packing(df, tmp_path, suffix, form):
+    sl.save_manifest(df[:3].assign(At=[form(cell) for cell in RAGGED]), tmp_path / f"points.{suffix}")
+    loaded = sl.load_manifest(tmp_path / f"points.{suffix}")
+    np.testing.assert_array_equal(points_of(loaded, max_count=2), PADDED)
+    field = sl.Points("At", max_count=2)
+    sl.write_shards(loaded, tmp_path / "set", size=4, fields=[sl.Image("Model"), field])
+    np.testing.assert_array_equal(
+        sl.TFRecordSequence(tmp_path / "set", 3, "val", targets=field)[0][1], PADDED / 2 - 0.25
+    )
+
+
+def test_a_point_beside_the_picture_is_nan(df):
+    points = points_of(df[:1].assign(At=[[[7.5, -0.5], [8, 3], [np.nan, 1]]]))
+    np.testing.assert_array_equal(points[0], [[7.5, -0.5], UNUSED, UNUSED])
+
+
+@pytest.mark.parametrize(
+    "cells, keywords, words",
+    [
+        (RAGGED, {}, "Row 1.*max_count=2"),
+        (RAGGED, {"max_count": 1}, "Row 0.*max_count=2"),
+        ([[], [1, 2], []], {"max_count": 2}, "Row 1.*no list of points"),
+        ([[], [], [[1, 2, 3]]], {"max_count": 2}, "Row 2.*no list of points"),
+        ([[], None, []], {"max_count": 2}, "Row 1.*no list of points"),
+    ],
+)
+def test_bad_cells_name_their_row(df, cells, keywords, words):
+    with pytest.raises(sl.ManifestError, match=words):
+        points_of(df[:3].assign(At=cells), **keywords)
+
+
+def test_points_need_a_picture(df):
+    with pytest.raises(sl.ConfigError, match="no picture to lie on"):
+        sl.DataSequence(df[:3].assign(At=RAGGED), inputs=sl.Points("At", max_count=2), targets=None)
+
+
+def test_the_resized_shards_of_the_release_are_refused():
+    with pytest.raises(sl.ConfigError, match="Pack them again"):
+        sl.TFRecordSequence(cases.FIXTURES / "shards_v1", targets=sl.Points("At"))
+
+
+def test_a_cache_of_the_release_gives_the_same_points(tmp_path):
+    cache = shutil.copytree(cases.CACHE / "files", tmp_path / "cache")
+    df = cases.files_in_memory([10, 20]).assign(At=[[[1, 1]]] * 2)
+    fields = {**cases.CACHED_FILE_FIELDS, "targets": sl.Points("At")}
+    points = [sl.DataSequence(df, 2, "val", cache=folder, **fields)[0][1] for folder in (None, cache, cache)]
+    fsspec.filesystem("memory").rm(cases.CACHED_FOLDER, recursive=True)
+    assert np.isfinite(points).all() and (points[0] != 1).all()
+    np.testing.assert_array_equal(points[1:], [points[0]] * 2)
