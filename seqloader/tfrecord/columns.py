@@ -69,7 +69,7 @@ class StoredColumn:
         if self.kind in ("integer", "time"):
             return {self.key: Feature(INT64, [int(value) for value in values])}
         if self.kind == "array":
-            values = [serialize_tensor(np.asarray(value)) for value in values]
+            values = [serialize_tensor(_as_array(value)) for value in values]
         elif self.kind == "text":
             values = [os.fspath(value).encode("utf-8", "surrogateescape") for value in values]
         return {self.key: Feature(BYTES, values)}
@@ -142,9 +142,16 @@ def _converted(values: pa.Array, convert: Callable[[bytes], Any]) -> pd.Series:
     return object_series(cells)
 
 
+def _as_array(cell: Any) -> np.ndarray:
+    """Parquet gives a list of lists, such as points, as a vector of vectors."""
+    if isinstance(cell, np.ndarray) and cell.dtype == object and cell.ndim == 1:
+        return np.array([_as_array(item) for item in cell])
+    return np.asarray(cell)
+
+
 def _is_number_array(cell: Any) -> bool:
     try:
-        return isinstance(cell, np.ndarray | list | tuple) and is_tensor_type(np.asarray(cell).dtype)
+        return isinstance(cell, np.ndarray | list | tuple) and is_tensor_type(_as_array(cell).dtype)
     except ValueError:
         return False
 

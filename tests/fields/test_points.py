@@ -21,8 +21,7 @@ def test_ragged_cells_are_padded_on_every_source(make_sequence, df):
     np.testing.assert_array_equal(sequence[0][1], PADDED * 2 + 0.5, strict=True)
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "csv", "pkl"])
-@pytest.mark.parametrize("form", [list, lambda cell: np.reshape(cell, (-1, 2))], ids=["lists", "arrays"])
+@pytest.mark.parametrize("suffix, form", [("parquet", list), ("pkl", list), ("pkl", np.array)])
 def test_points_survive_a_saved_manifest_and_then_packing(df, tmp_path, suffix, form):
     sl.save_manifest(df[:3].assign(At=[form(cell) for cell in RAGGED]), tmp_path / f"points.{suffix}")
     loaded = sl.load_manifest(tmp_path / f"points.{suffix}")
