@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -30,23 +29,24 @@ from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
 
 _INTERLEAVED_SHARDS = 16
+_SEQUENCE_KEYWORDS = (
+    *("fit", "pad_to_multiple", "sampler", "patches", "views", "transform", "batch_transform"),
+    *("cache", "cache_limit", "on_error", "max_bad_rows"),
+    *("threads", "workers", "use_multiprocessing", "max_queue_size"),
+)
 Arguments = ParamSpec("Arguments")
 
 
 def _refusing_sequence_keywords(function: Callable[Arguments, tf.data.Dataset]) -> Callable[Arguments, tf.data.Dataset]:
     """Names the remedy for a keyword that only the sequence has, and keeps that keyword out of the signature."""
-    own = inspect.signature(function).parameters
 
     @wraps(function)
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> tf.data.Dataset:
         for name in keywords:
-            if name not in own:
-                from ..keras.sequence import DataSequence  # Keras is slow to import, and only an error needs it.
-
-                if name in inspect.signature(DataSequence).parameters:
-                    raise ConfigError(
-                        f"tfrecord_dataset takes no {name}=. Use TFRecordSequence(..., {name}=...).to_tf_dataset()."
-                    )
+            if name in _SEQUENCE_KEYWORDS:
+                raise ConfigError(
+                    f"tfrecord_dataset takes no {name}=. Use TFRecordSequence(..., {name}=...).to_tf_dataset()."
+                )
         return function(*arguments, **keywords)
 
     return checked

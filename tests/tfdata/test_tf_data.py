@@ -1,5 +1,7 @@
 """`tfrecord_dataset`, `to_tf_dataset`, and training loops written in TensorFlow."""
 
+from inspect import signature
+
 import keras
 import numpy as np
 import pytest
@@ -109,21 +111,10 @@ def test_a_gradient_tape_loop_learns(df, compiled):
     assert max(losses) < 1e-3
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"size": "native"},
-        {"inputs": sl.Image("Model", view=0)},
-        {"patches": sl.Patches(4)},
-        {"views": sl.Views(2)},
-        {"batch_transform": lambda batch, rng: batch},
-        {"transform": sl.RandomFlip()},
-        {"sampler": sl.InOrder()},
-        {"pad_to_multiple": 8},
-    ],
-    ids=lambda options: next(iter(options)),
-)
-def test_what_only_a_sequence_can_do_is_refused(df, tmp_path, options):
+def test_what_only_a_sequence_can_do_is_refused(df, tmp_path):
     sl.write_shards(df[:2], tmp_path)
-    with pytest.raises(sl.ConfigError, match=r"to_tf_dataset\(\)"):
-        sl.tfrecord_dataset(tmp_path, **options)
+    keywords = set(signature(sl.DataSequence).parameters) - {"df", *signature(sl.tfrecord_dataset).parameters}
+    assert {"patches", "views", "batch_transform", "transform", "sampler"} <= keywords
+    for options in [{"size": "native"}, {"inputs": sl.Image("Model", view=0)}, *({name: 1} for name in keywords)]:
+        with pytest.raises(sl.ConfigError, match=r"to_tf_dataset\(\)"):
+            sl.tfrecord_dataset(tmp_path, **options)
