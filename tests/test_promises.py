@@ -17,6 +17,7 @@ import seqloader.demo
 from seqloader.cli import build_parser
 from seqloader.fields import ColumnField, Field, Picture
 from seqloader.transforms import BuiltInTransform
+from seqloader.transforms.fused import FusedTransform
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -53,7 +54,7 @@ def signature(function):
 # The contracts between the package's own parts, which docs/contributing.md describes.
 INNER = {
     name
-    for contract in (Field, ColumnField, Picture, BuiltInTransform)
+    for contract in (Field, ColumnField, Picture, BuiltInTransform, FusedTransform)
     for name, value in vars(contract).items()
     if inspect.isfunction(value)
 } | {"convert", "join_columns", "moves_pixels"}

@@ -13,7 +13,7 @@ from ..fields import ALL_VIEWS, Layout, Table, View
 from ..fields.points import resized_points
 from ..sources import Source
 from ..sources.decoding import Column, Decoder, Lap, no_timing
-from ..transforms.chain import Run
+from ..transforms.sample import Run
 from .padded_weights import clear_padding, padded_weights
 from .randomness import Purpose, SampleKeys
 from .recipe import Recipe

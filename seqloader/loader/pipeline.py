@@ -17,7 +17,7 @@ from ..images.settings import Size
 from ..sources import Source
 from ..sources.decoding import Lap, no_timing
 from ..transforms import Sample
-from ..transforms.chain import Run
+from ..transforms.sample import Run
 from .conflicts import refuse_conflicts
 from .gather import Gatherer, Pictures
 from .patches import Patches, cut_patch
@@ -96,7 +96,7 @@ class Pipeline:
             samples = self._read_patches(rows, keys, self.recipe.patches, shared)
         else:
             samples = self._read_whole(rows, keys, {} if self.recipe.transforms else into, lap)
-        values = self._chain.apply(samples.values, rows, keys)
+        values = self._chain.apply(samples.values, rows, keys, into)
         lap("transform")
         return Samples(values, samples.rows, samples.original_sizes)
 

@@ -13,7 +13,7 @@ from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
 from ..transforms import Chain, Transform
-from ..transforms.chain import Run
+from ..transforms.sample import Run
 from .randomness import Purpose, SampleKeys
 
 
@@ -145,14 +145,15 @@ class ViewChain:
         if self._with_axis:
             self._calls += [_Call(chain, names, self._with_axis, ())] * (self._count - 1)
 
-    def apply(self, run: Run, rows: Sequence[int], keys: SampleKeys) -> Run:
+    def apply(self, run: Run, rows: Sequence[int], keys: SampleKeys, into: Mapping[str, np.ndarray]) -> Run:
         """A field with an axis of views has the values of all views of a sample in a row, here and in the result."""
         if not self._calls:
             return run
         changed: Run = {name: [None] * len(values) for name, values in run.items()}
         for view, call in enumerate(self._calls):
             given = {name: self._values(run, name, view) for name in call.given}
-            result = call.chain.apply(given, rows, keys.generators(Purpose.TRANSFORM, *call.key))
+            places = {name: into[name] for name in call.kept if name in into and name not in self._with_axis}
+            result = call.chain.apply(given, rows, keys.generators(Purpose.TRANSFORM, *call.key), places)
             for name in call.kept:
                 if name in self._with_axis:
                     changed[name][view :: self._count] = result[name]

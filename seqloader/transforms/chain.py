@@ -2,40 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from ..errors import SampleError, SeqloaderError
 from ..fields import Layout
+from ..images import kernels
 from .base import Transform, is_built_in
+from .fused import FusedRun, FusedTransform
 from .maybe import chosen_transforms, possible_transforms
-from .sample import Sample, spatial_arrays
-
-Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
+from .sample import Run, Sample, spatial_arrays
 
 
 class Chain:
+    """Neighbouring fused transforms take the whole run at once. All others take it sample by sample."""
+
     def __init__(self, transforms: Sequence[Transform], layout: Layout) -> None:
-        self._transforms, self._fields, self._roles = transforms, layout.fields, layout.roles
+        self._fields, self._roles = layout.fields, layout.roles
+        self._steps = [list(neighbours) for _, neighbours in groupby(transforms, _is_fused)]
+        self._first_with_functions = next(
+            (step for step in self._steps if not all(map(is_built_in, possible_transforms(step)))), None
+        )
         possible = list(possible_transforms(transforms))
-        self._has_functions = not all(map(is_built_in, possible))
         self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in possible)
         self._warn_once = layout.warn_once
+        if any(isinstance(transform, FusedTransform) for transform in possible):
+            kernels.transform_loops()  # Now, so that no loader thread has to compile them.
 
-    def apply(self, run: Run, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> Run:
-        """`generators` lazily gives one for each sample."""
-        if not self._transforms:
-            return run
+    def apply(
+        self,
+        run: Run,
+        rows: Sequence[int],
+        generators: Iterable[np.random.Generator],
+        into: Mapping[str, np.ndarray],
+    ) -> Run:
+        """`generators` gives one for each sample. The last step may write a field into its array in `into`."""
+        rngs, before = list(generators), run
+        if self._moves_pixels:
+            self._warn_of_unmoved({name: np.asarray(run[name][0]) for name in self._fields})
+        notes: list[dict[str, Any]] = [{} for _ in rows]  # what a user's function adds to a sample for a later one
+        for step in self._steps:
+            if _is_fused(step[0]):
+                run = self._apply_fused(step, run, rows, rngs, into if step is self._steps[-1] else {})
+            else:
+                run = self._apply_each(step, run, rows, rngs, notes)
+        if self._first_with_functions:
+            self._check_dtypes(before, run, rows)
+        return run
+
+    def _apply_fused(
+        self,
+        step: list[Any],
+        run: Run,
+        rows: Sequence[int],
+        rngs: list[np.random.Generator],
+        into: Mapping[str, np.ndarray],
+    ) -> Run:
+        spans = list(_spans_of_alike_samples(run, len(rows)))
+        results = []
+        for span in spans:
+            fused = FusedRun({name: values[span] for name, values in run.items()}, self._fields, self._roles)
+            try:
+                for transform in step:
+                    transform.describe_change(fused, [transform.draw(fused.first, rng) for rng in rngs[span]])
+                results.append(fused.finish(into if len(spans) == 1 else {}))
+            except Exception as error:
+                raise _failure(transform, rows[span.start], error) from error
+        if len(results) == 1:
+            return results[0]
+        return {name: [value for result in results for value in result[name]] for name in run}
+
+    def _apply_each(
+        self,
+        step: list[Transform],
+        run: Run,
+        rows: Sequence[int],
+        rngs: list[np.random.Generator],
+        notes: list[dict[str, Any]],
+    ) -> Run:
         changed: Run = {name: [] for name in self._fields}
-        for number, (row, rng) in enumerate(zip(rows, generators, strict=True)):
-            arrays = {name: np.asarray(run[name][number]) for name in self._fields}
-            if self._moves_pixels and number == 0:
-                self._warn_of_unmoved(arrays)
-            for name, array in self._transformed(arrays, row, rng).items():
-                changed[name].append(array)
+        for number, (row, rng) in enumerate(zip(rows, rngs, strict=True)):
+            sample: Mapping[str, Any] = {**notes[number], **{name: np.asarray(run[name][number]) for name in run}}
+            if step is self._first_with_functions:
+                sample = {name: field.for_function(sample[name]) for name, field in self._fields.items()}
+            for transform in chosen_transforms(step, rng):
+                sample = self._call(transform, sample, row, rng)
+            notes[number] = {name: sample[name] for name in sample.keys() - self._fields.keys()}
+            for name in self._fields:
+                changed[name].append(np.asarray(sample[name]))
         return changed
+
+    def _call(
+        self, transform: Transform, arrays: Mapping[str, Any], row: int, rng: np.random.Generator
+    ) -> Mapping[str, Any]:
+        try:
+            result = transform(Sample(arrays, self._fields, self._roles), rng)
+        except Exception as error:
+            raise _failure(transform, row, error) from error
+        if not isinstance(result, Mapping) or not self._fields.keys() <= result.keys():
+            gave = list(result) if isinstance(result, Mapping) else type(result).__name__
+            raise _blame(transform, row, f"returned {gave}", f"Return the sample, with all of {list(self._fields)}.")
+        return result
+
+    def _check_dtypes(self, before: Run, after: Run, rows: Sequence[int]) -> None:
+        for name, field in self._fields.items():
+            for old, new, row in zip(before[name], after[name], rows, strict=True):
+                if new.dtype != old.dtype:
+                    try:
+                        field.check_transformed(old.dtype, new.dtype)
+                    except SampleError as error:
+                        raise error.at(row=row, column=name) from None
 
     def _warn_of_unmoved(self, arrays: dict[str, np.ndarray]) -> None:
         moved = spatial_arrays(Sample(arrays, self._fields, self._roles))
@@ -48,33 +127,26 @@ class Chain:
                     f"is. If it lies on the pictures, read it with {movable}.",
                 )
 
-    def _transformed(self, before: dict[str, np.ndarray], row: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        if self._has_functions:
-            before = {name: field.for_function(before[name]) for name, field in self._fields.items()}
-        sample: Mapping[str, Any] = before
-        for transform in chosen_transforms(self._transforms, rng):
-            sample = self._call(transform, sample, row, rng)
-        after = {name: np.asarray(sample[name]) for name in self._fields}
-        for name, field in self._fields.items():
-            if after[name].dtype != before[name].dtype:
-                try:
-                    field.check_transformed(before[name].dtype, after[name].dtype)
-                except SampleError as error:
-                    raise error.at(row=row, column=name) from None
-        return after
 
-    def _call(
-        self, transform: Transform, arrays: Mapping[str, Any], row: int, rng: np.random.Generator
-    ) -> Mapping[str, Any]:
-        try:
-            result = transform(Sample(arrays, self._fields, self._roles), rng)
-        except Exception as error:
-            detail = error if isinstance(error, SeqloaderError) else repr(error)
-            raise _blame(transform, row, f"failed: {detail}".rstrip("."), "") from error
-        if not isinstance(result, Mapping) or not self._fields.keys() <= result.keys():
-            gave = list(result) if isinstance(result, Mapping) else type(result).__name__
-            raise _blame(transform, row, f"returned {gave}", f"Return the sample, with all of {list(self._fields)}.")
-        return result
+def _is_fused(transform: Transform) -> bool:
+    return isinstance(transform, FusedTransform) and is_built_in(transform)
+
+
+def _spans_of_alike_samples(run: Run, count: int) -> Iterator[slice]:
+    lists = [values for values in run.values() if isinstance(values, list)]
+    if not lists:
+        yield slice(0, count)
+        return
+    start = 0
+    for _, alike in groupby(zip(*([(value.shape, value.dtype) for value in values] for values in lists), strict=True)):
+        length = len(list(alike))
+        yield slice(start, start + length)
+        start += length
+
+
+def _failure(transform: Transform, row: int, error: Exception) -> SampleError:
+    detail = error if isinstance(error, SeqloaderError) else repr(error)
+    return _blame(transform, row, f"failed: {detail}".rstrip("."), "")
 
 
 def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:

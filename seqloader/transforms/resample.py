@@ -1,4 +1,4 @@
-"""An affine warp of one array, of any dtype and with any number of channels."""
+"""Affine warps of a run of pictures, of any dtype and with any number of channels."""
 
 from __future__ import annotations
 
@@ -8,50 +8,67 @@ import cv2
 import numpy as np
 
 from ..fields import WarpRule
-from .opencv import MOST_CHANNELS
+from ..images import kernels
+from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
 
 # OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
 _ALIKE_TYPES = frozenset(np.dtype(name) for name in ("uint8", "uint16", "float32"))
 _ALIKE_CHANNELS = (1, 3, 4)
+_MOST_CHANNELS = 4
+
+EXACT = WarpRule(nearest=True, fill=None)  # for flips and quarter turns
 
 
-def warp(array: np.ndarray, matrix: np.ndarray, rule: WarpRule) -> np.ndarray:
-    """`array` with its first two axes moved by `matrix`, which maps old (x, y) to new ones."""
-    pixels = array.reshape(*array.shape[:2], -1)
-    fill = None
+def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarray | None = None) -> np.ndarray:
+    """The pictures as a stack, which is `out` if they fit it. Each 3×3 matrix maps a picture's old (x, y) to new."""
+    first, fill = pictures[0], None
+    channels = first[0, 0].size
     if rule.fill is not None:
-        fill = np.broadcast_to(rule.fill, pixels.shape[2])
-        if pixels.dtype.kind == "u" and not 0 <= fill[0] < 256**pixels.itemsize:
-            pixels = pixels.astype(np.int32)
-    if rule.nearest:
-        warped = _nearest(pixels, matrix, fill)
-    else:
-        warped = _interpolated(pixels, matrix, fill)
-    return warped.reshape(array.shape)
+        fill = np.resize(rule.fill, channels)
+        if first.dtype.kind == "u" and not 0 <= fill[0] < 256**first.itemsize:
+            pictures = np.asarray(pictures, np.int32)
+    out, loops = stack_like(pictures, out), kernels.transform_loops()
+    if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
+        _warp_compiled(loops, pictures, np.linalg.inv(matrices), fill, rule.nearest, out)
+        return out
+    resample = _nearest if rule.nearest else _interpolated
+    for picture, matrix, place in zip(pictures, matrices, out, strict=True):
+        place[...] = resample(picture.reshape(*picture.shape[:2], -1), matrix, fill).reshape(picture.shape)
+    return out
+
+
+def _warp_compiled(
+    loops: Any, pictures: Pictures, inverses: np.ndarray, fill: np.ndarray | None, nearest: bool, out: np.ndarray
+) -> None:
+    pixel = np.zeros(out[0, 0, 0].size, out.dtype)
+    if fill is not None:
+        pixel[:] = fill
+    fill_bytes, rows = pixel.view(np.uint8), as_rows_of_bytes(out)
+    for span, some in parts(pictures):
+        if nearest:
+            loops.warp_nearest(some, inverses[span], fill_bytes, fill is None, rows[span])
+        else:
+            loops.warp_bilinear(some, inverses[span], fill_bytes, rows[span])
 
 
 def _nearest(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
-    if pixels.dtype in _ALIKE_TYPES and pixels.shape[2] in _ALIKE_CHANNELS:
-        return _opencv_warp(pixels, matrix, cv2.INTER_NEAREST, fill)
-    if pixels.dtype == np.int32 and pixels.shape[2] == 1:  # As four channels of bytes.
-        if fill is not None:
-            fill = fill.astype(np.int32).view(np.uint8)
-        as_bytes = np.ascontiguousarray(pixels).view(np.uint8)
-        return _opencv_warp(as_bytes, matrix, cv2.INTER_NEAREST, fill).view(np.int32)
-    sources = _source_pixels(pixels, matrix, repeat_edge=fill is None)
-    warped = pixels.reshape(-1, pixels.shape[2]).take(sources, axis=0)
+    rows, columns, outside = _nearest_places(pixels, matrix)
+    warped = pixels[rows, columns]
     if fill is not None:
-        warped[sources < 0] = fill
+        warped[outside] = fill
     return warped
 
 
-def _source_pixels(pixels: np.ndarray, matrix: np.ndarray, repeat_edge: bool) -> np.ndarray:
-    """For each new pixel, the number of the nearest old one, or -1 where there is none."""
+def _nearest_places(pixels: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each new pixel, the row and column of the nearest old one, and whether it lies outside the picture."""
     height, width = pixels.shape[:2]
-    numbers = np.arange(height * width, dtype=np.int32).reshape(height, width, 1)
-    if repeat_edge:
-        return _nearest(numbers, matrix, None)[..., 0]
-    return _nearest(numbers, matrix, np.array([-1]))[..., 0]
+    across, down = np.arange(width, dtype=np.float32), np.arange(height)[:, None]
+    x, y = (
+        np.rint(np.float32(by_row * down + shift) + np.float32(by_column) * across).astype(np.intp)
+        for by_column, by_row, shift in np.linalg.inv(matrix)[:2]
+    )
+    rows, columns = y.clip(0, height - 1), x.clip(0, width - 1)
+    return rows, columns, (rows != y) | (columns != x)
 
 
 def _interpolated(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
@@ -62,23 +79,24 @@ def _interpolated(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | Non
         return warped.astype(pixels.dtype)
     if fill is not None and not np.isfinite(fill).all():  # Blending with NaN would eat into the picture.
         warped = _interpolated(pixels, matrix, None)
-        warped[_source_pixels(pixels, matrix, repeat_edge=False) < 0] = fill
+        warped[_nearest_places(pixels, matrix)[2]] = fill
         return warped
     channels = pixels.shape[2]
     if channels in _ALIKE_CHANNELS:
-        return _opencv_warp(pixels, matrix, cv2.INTER_LINEAR, fill)
+        return _opencv_warp(pixels, matrix, fill)
     warped = np.empty(pixels.shape, pixels.dtype)
-    for start in range(0, channels, MOST_CHANNELS):
-        group = np.arange(start, start + MOST_CHANNELS).clip(max=channels - 1)  # The last channel fills a short group.
+    for start in range(0, channels, _MOST_CHANNELS):
+        group = np.arange(start, start + _MOST_CHANNELS).clip(max=channels - 1)  # The last channel fills a short group.
         group_fill = None
         if fill is not None:
             group_fill = fill[group]
-        warped[..., group] = _opencv_warp(pixels.take(group, axis=2), matrix, cv2.INTER_LINEAR, group_fill)
+        warped[..., group] = _opencv_warp(pixels.take(group, axis=2), matrix, group_fill)
     return warped
 
 
-def _opencv_warp(pixels: np.ndarray, matrix: np.ndarray, method: int, fill: np.ndarray | None) -> np.ndarray:
+def _opencv_warp(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
     border: tuple[Any, ...] = (cv2.BORDER_REPLICATE,)
     if fill is not None:
         border = (cv2.BORDER_CONSTANT, fill.tolist())
-    return cv2.warpAffine(pixels, matrix, pixels.shape[1::-1], None, method, *border).reshape(pixels.shape)
+    warped = cv2.warpAffine(pixels, matrix[:2], pixels.shape[1::-1], None, cv2.INTER_LINEAR, *border)
+    return warped.reshape(pixels.shape)

@@ -12,6 +12,8 @@ from ..fields.pictures import pictures_among
 from ..fields.points import moved_points
 from ..images.settings import Size
 
+Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
+
 
 class Sample(dict[str, Any]):
     """The arrays of one row by field name, with pixels in their stored dtype and masks as int32.
@@ -59,10 +61,10 @@ def move_points(sample: Sample, motion: Callable[[int, int], tuple[Any, Size]]) 
     """
     for name, field in sample.fields.items():
         if field.holds_points:
-            sample[name] = moved_points(sample[name], *motion(*sample[_picture_under(field, sample)].shape[:2]))
+            sample[name] = moved_points(sample[name], *motion(*sample[picture_under(field, sample)].shape[:2]))
 
 
-def _picture_under(points: Field, sample: Sample) -> str:
+def picture_under(points: Field, sample: Sample) -> str:
     """The first picture of the same view. The loader has refused points that have none."""
     pictures = pictures_among(sample.fields.values())
     return next((picture for picture in pictures if picture.view in (None, ALL_VIEWS, points.view)), pictures[0]).name

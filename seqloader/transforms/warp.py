@@ -2,43 +2,19 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import ConfigError, WarnOnce
-from .base import BuiltInTransform
-from .resample import warp
-from .sample import Sample, move_points, spatial_arrays
-
-
-class Affine(NamedTuple):
-    """A linear map about the centre of the first picture, then a shift as a share of the size."""
-
-    xx: float
-    xy: float
-    yx: float
-    yy: float
-    right: float
-    down: float
-
-    def matrix(self, height: int, width: int, first_aspect: float) -> np.ndarray:
-        """From old (x, y) to new ones. A picture of another size than the first moves by the same share."""
-        stretch = width / height / first_aspect
-        xx, xy, yx, yy = self.xx, self.xy * stretch, self.yx / stretch, self.yy
-        x, y = (width - 1) / 2, (height - 1) / 2
-        return np.array(
-            [
-                (xx, xy, x + self.right * width - xx * x - xy * y),
-                (yx, yy, y + self.down * height - yx * x - yy * y),
-            ]
-        )
+from ..fields import WarpRule
+from .fused import FusedRun, FusedTransform, about_centre
+from .sample import Sample
 
 
 @dataclass(frozen=True)
-class RandomAffine(BuiltInTransform[Affine]):
+class RandomAffine(FusedTransform[np.ndarray]):
     """Turns, shifts, zooms and shears about the centre.
 
     Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0.
@@ -72,24 +48,34 @@ class RandomAffine(BuiltInTransform[Affine]):
                 "range for scale, as in RandomAffine(15, translate=0.1, scale=(0.9, 1.1))."
             )
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> Affine:
-        turn, shear, right, down, zoom = rng.uniform(-1, 1, 5).tolist()
-        turn, shear = math.radians(turn * self.degrees), math.tan(math.radians(shear * self.shear))
-        zoom = self.scale[0] + (zoom + 1) / 2 * (self.scale[1] - self.scale[0])
-        cos, sin = math.cos(turn) * zoom, math.sin(turn) * zoom
-        return Affine(cos, cos * shear - sin, sin, sin * shear + cos, right * self.translate, down * self.translate)
+    def draw(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+        """From 0 to 1: the turn, the shear, the shifts right and down, and the zoom."""
+        return rng.random(5)
 
-    def apply(self, sample: Sample, parameters: Affine) -> None:
-        arrays = spatial_arrays(sample)
-        first_aspect = next((array.shape[1] / array.shape[0] for array in arrays.values()), 1.0)
-        move_points(sample, lambda height, width: (parameters.matrix(height, width, first_aspect), (height, width)))
-        for name, array in arrays.items():
-            height, width = array.shape[:2]
-            rule = sample.fields[name].warp_rule(array, sample.roles[name])
-            if rule.fill is None:
-                self._warn_once(
-                    name,
-                    f"RandomAffine uncovers corners, and the mask {name!r} has no id for them, so they repeat "
-                    "its edge. Pass Mask(ignore_id=255), and ignore_class=255 to the loss.",
-                )
-            sample[name] = warp(array, parameters.matrix(height, width, first_aspect), rule)
+    def describe_change(self, run: FusedRun, parameters: Sequence[np.ndarray]) -> None:
+        draws = np.array(parameters)
+        signed = 2 * draws - 1
+        turn, shear = np.radians(signed[:, 0] * self.degrees), np.tan(np.radians(signed[:, 1] * self.shear))
+        zoom = self.scale[0] + draws[:, 4] * (self.scale[1] - self.scale[0])
+        cos, sin = np.cos(turn) * zoom, np.sin(turn) * zoom
+        linear = np.array([[cos, cos * shear - sin], [sin, sin * shear + cos]]).transpose(2, 0, 1)
+        first_aspect = next((array.shape[1] / array.shape[0] for array in run.spatial.values()), 1.0)
+
+        def motion(height: int, width: int) -> np.ndarray:
+            # The draw is in the first picture's pixels. One of another size moves by the same share.
+            stretch = width / height / first_aspect
+            matrices = about_centre(linear * [[1, stretch], [1 / stretch, 1]], height, width)
+            matrices[:, :2, 2] += signed[:, 2:4] * (self.translate * width, self.translate * height)
+            return matrices
+
+        run.move(motion, {name: self._rule(run.first, name) for name in run.spatial})
+
+    def _rule(self, sample: Sample, name: str) -> WarpRule:
+        rule = sample.fields[name].warp_rule(sample[name], sample.roles[name])
+        if rule.fill is None:
+            self._warn_once(
+                name,
+                f"RandomAffine uncovers corners, and the mask {name!r} has no id for them, so they repeat "
+                "its edge. Pass Mask(ignore_id=255), and ignore_class=255 to the loss.",
+            )
+        return rule

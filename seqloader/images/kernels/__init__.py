@@ -1,7 +1,7 @@
 """The hottest loops as machine code, which Numba compiles on first use and keeps on disk.
 
 Loading them takes as long as a few hundred pictures do, so only work on many asks for it. Without them, libpng and
-NumPy give the same pixels, bit for bit.
+NumPy give the same pixels, bit for bit. Only the transforms, which then use OpenCV, may round a level differently.
 """
 
 from __future__ import annotations
@@ -25,6 +25,19 @@ def load() -> None:
         loops = import_module(".compiled", __name__)
     except Exception as error:
         warn(f"Pictures will load at half the usual speed or less, because Numba does not work: {error}")
+
+
+def transform_loops() -> ModuleType | None:
+    """`compiled_transforms`, which is loaded on first use, or None if Numba does not work."""
+    load()
+    if loops is None:
+        return None
+    return _import_transform_loops()
+
+
+@cache
+def _import_transform_loops() -> ModuleType:
+    return import_module(".compiled_transforms", __name__)
 
 
 def expect_rows(count: int) -> None:

@@ -13,9 +13,15 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def array_type(dtype: type, dimensions: int, readonly: bool = True) -> Any:
+    """The Numba type of a contiguous array."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=readonly)
 
 
 def compile_loop(function: Callable[..., Any], *arguments: Any) -> Any:

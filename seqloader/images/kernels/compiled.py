@@ -12,31 +12,31 @@ import numpy as np
 from numba import types
 
 from . import arithmetic, png_filters
-from .caching import compile_loop
+from .caching import array_type, compile_loop
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
 
 
-def _array(dtype: type, dimensions: int, readonly: bool = True) -> Any:
-    return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=readonly)
-
-
 def _blender(pixel: type, weight: type) -> Any:
-    taps = _array(np.intp, 2), _array(weight, 2)
-    return compile_loop(arithmetic.blend_rows, _array(pixel, 2), *taps, types.float64, _array(pixel, 2, readonly=False))
+    taps = array_type(np.intp, 2), array_type(weight, 2)
+    return compile_loop(
+        arithmetic.blend_rows, array_type(pixel, 2), *taps, types.float64, array_type(pixel, 2, readonly=False)
+    )
 
 
-unfilter = compile_loop(png_filters.unfilter, _array(np.uint8, 2), _array(np.uint8, 2, readonly=False), types.intp)
+unfilter = compile_loop(
+    png_filters.unfilter, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False), types.intp
+)
 scale = compile_loop(
-    arithmetic.scale, _array(np.uint8, 1), types.float32, types.float32, _array(np.float32, 1, readonly=False)
+    arithmetic.scale, array_type(np.uint8, 1), types.float32, types.float32, array_type(np.float32, 1, readonly=False)
 )
 scale_columns = compile_loop(
     arithmetic.scale_columns,
-    _array(np.uint8, 2),
-    _array(np.float32, 1),
-    _array(np.float32, 1),
-    _array(np.float32, 2, readonly=False),
+    array_type(np.uint8, 2),
+    array_type(np.float32, 1),
+    array_type(np.float32, 1),
+    array_type(np.float32, 2, readonly=False),
 )
 blend_rows = {
     np.dtype(np.uint8): _blender(np.uint8, np.float32),

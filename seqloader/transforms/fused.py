@@ -1,0 +1,113 @@
+"""Neighbouring flips, turns, warps and changes of colour, done together for a whole run of samples.
+
+Such a transform only describes its change. Movements multiply into one matrix, so a picture is resampled once, and
+the last pass writes straight into the batch. That also leaves little Python, which would hold the GIL.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError
+from ..fields import Field, WarpRule
+from ..fields.points import moved_points
+from .base import BuiltInTransform, Parameters
+from .mixing import Mixing, mix
+from .resample import EXACT, warp
+from .sample import Run, Sample, picture_under, spatial_arrays
+from .stacks import Pictures
+
+Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
+
+
+def about_centre(linear: np.ndarray, height: int, width: int) -> np.ndarray:
+    """3×3 matrices for a stack of 2×2 ones, which keep the centre of a picture in its place."""
+    centre = np.array([(width - 1) / 2, (height - 1) / 2])
+    matrices = np.zeros((len(linear), 3, 3))
+    matrices[:, :2, :2] = linear
+    matrices[:, :2, 2] = centre - linear @ centre
+    matrices[:, 2, 2] = 1
+    return matrices
+
+
+class _Deferred:
+    """One field's pictures with the work that is still to be done on them: first a warp, then a mixing."""
+
+    def __init__(self, pictures: Pictures) -> None:
+        self._pictures = pictures
+        self._matrices: np.ndarray | None = None
+        self._rule = EXACT
+        self._mixing: Mixing | None = None
+
+    def move(self, matrices: np.ndarray, rule: WarpRule) -> None:
+        # Two resamplings in one would be sharper than one after the other, and so give other pixels.
+        if self._mixing or (rule is not EXACT and self._rule is not EXACT):
+            self.result()
+        if self._matrices is not None:
+            matrices = matrices @ self._matrices
+        self._matrices = matrices
+        if rule is not EXACT:
+            self._rule = rule
+
+    def mix(self, mixing: Mixing) -> None:
+        if self._mixing:
+            self.result()
+        self._mixing = mixing
+
+    def result(self, out: np.ndarray | None = None) -> Pictures:
+        if self._matrices is not None:
+            self._pictures = warp(self._pictures, self._matrices, self._rule, None if self._mixing else out)
+        if self._mixing:
+            self._pictures = mix(self._pictures, self._mixing, out)
+        self._matrices, self._rule, self._mixing = None, EXACT, None
+        return self._pictures
+
+
+class FusedRun:
+    """A run whose samples all have the shapes and dtypes of `first`, which no fused transform changes."""
+
+    def __init__(self, run: Run, fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
+        self.first = Sample({name: run[name][0] for name in fields}, fields, roles)
+        self.spatial = spatial_arrays(self.first)
+        self._run = dict(run)
+        self._deferred = {name: _Deferred(run[name]) for name in self.spatial}
+
+    def move(self, motion: Motion, rules: Mapping[str, WarpRule] | None = None) -> None:
+        """`rules` says how each spatial field is resampled. A motion from pixel to pixel needs none."""
+        sizes = {name: array.shape[:2] for name, array in self.spatial.items()}
+        matrices = {size: motion(*size) for size in set(sizes.values())}
+        for name, deferred in self._deferred.items():
+            deferred.move(matrices[sizes[name]], rules[name] if rules else EXACT)
+        for name, field in self.first.fields.items():
+            if field.holds_points and sizes:
+                size = sizes[picture_under(field, self.first)]
+                moves = zip(self._run[name], matrices[size], strict=True)
+                self._run[name] = [moved_points(points, matrix[:2], size) for points, matrix in moves]
+
+    def mix(self, mixing: Mixing) -> None:
+        for name, field in self.first.fields.items():
+            if field.has_colors(self.first.roles[name]):
+                shape = self.first[name].shape
+                if shape[2:] not in ((1,), (3,), (4,)):
+                    raise ConfigError(f"{name!r} has the shape {shape}, which is not gray, RGB or RGBA.")
+                self._deferred[name].mix(mixing)
+
+    def finish(self, into: Mapping[str, np.ndarray]) -> Run:
+        """A field's pictures go straight into its array in `into`, if it has one and they fit."""
+        return {**self._run, **{name: deferred.result(into.get(name)) for name, deferred in self._deferred.items()}}
+
+
+class FusedTransform(BuiltInTransform[Parameters]):
+    @abstractmethod
+    def describe_change(self, run: FusedRun, parameters: Sequence[Parameters]) -> None:
+        """Tell the run what to do, given the parameters that were drawn for each of its samples."""
+
+    def apply(self, sample: Sample, parameters: Parameters) -> None:
+        alone: dict[str, Any] = {name: [sample[name]] for name in sample.fields}
+        run = FusedRun(alone, sample.fields, sample.roles)
+        self.describe_change(run, [parameters])
+        sample.update({name: values[0] for name, values in run.finish({}).items()})
