@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import fsspec
 import numpy as np
 import pytest
@@ -44,6 +45,9 @@ def test_rows_and_noise_are_those_of_the_release(pictures, recorded, case):
 def test_pixels_are_those_of_the_release(pictures, recorded, case, either_pixel_path):
     transforms = cases.PIXEL_CASES[case]["transform"]
     is_warped = any(isinstance(transform, sl.RandomAffine) for transform in transforms)
+    levels = 3
+    if is_warped and cv2.__version__ < "5":
+        levels = 8  # It rounds positions to 1/32 of a pixel, unlike the OpenCV 5 that the release was recorded with.
     arrays = cases.pixels_of(pictures, case)
     assert f"{case} {len(arrays)}" not in recorded
     for position, array in enumerate(arrays):
@@ -53,7 +57,7 @@ def test_pixels_are_those_of_the_release(pictures, recorded, case, either_pixel_
             # An id may differ only where a pixel's centre lies on a border, which is rare.
             assert np.count_nonzero(array != released) <= 2
         elif array.dtype.kind == "f" and array.ndim == 4 and transforms:
-            np.testing.assert_allclose(array * 255, released * 255, rtol=0, atol=3.01)
+            np.testing.assert_allclose(array * 255, released * 255, rtol=0, atol=levels + 0.01)
         else:
             np.testing.assert_array_equal(array, released)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, require_choice, require_count
-from ..samplers import ClassRuns, Episodes, InOrder, Sampler, Shuffle, class_column
+from ..samplers import ClassRuns, Episodes, InOrder, Sampler, Shuffle
 from ..transforms import parse_transforms
 from .patches import Patches
 from .plan import Planner
@@ -85,7 +85,7 @@ def parse_options(
         parse_transforms(transform),
         _parse_multiple(native, pad_to_multiple),
         batch_transform,
-        BadRowPolicy(training, on_error == "replace", class_column(sampler)),
+        BadRowPolicy(training, on_error == "replace", sampler),
     )
     return Options(
         mode,

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .seeds import seed_sequences
+
 
 class Purpose(IntEnum):
     # Saved states rely on these numbers.
@@ -34,6 +36,6 @@ class SampleKeys(NamedTuple):
     positions: Sequence[int]  # of each sample in the epoch's order
 
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
-        """One for each sample, made only when it is asked for."""
-        for position in self.positions:
-            yield generator(self.seed, purpose, self.epoch, position, *key)
+        """`generator(seed, purpose, epoch, position, *key)` for each sample, made only if one is asked for."""
+        for seeds in seed_sequences(self.seed, (int(purpose), self.epoch), self.positions, key):
+            yield np.random.Generator(np.random.PCG64(seeds))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, WarnOnce
-from ..samplers import class_codes
+from ..samplers import Sampler, substitute_classes
 from .randomness import Purpose, SampleKeys
 
 ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
@@ -33,7 +33,7 @@ class Replacement(NamedTuple):
 class BadRowPolicy(NamedTuple):
     training: bool
     replace: bool  # whether the user has asked for it
-    class_column: str | None  # set if the sampler goes by class, which a substitute must then share
+    sampler: Sampler | None  # which decides the rows that may stand in for one another
 
     @property
     def hint(self) -> str:
@@ -47,7 +47,7 @@ class BadRowPolicy(NamedTuple):
         return "."
 
 
-RAISE = BadRowPolicy(training=False, replace=False, class_column=None)
+RAISE = BadRowPolicy(training=False, replace=False, sampler=None)
 
 
 class Substitutes:
@@ -57,10 +57,7 @@ class Substitutes:
         self._allowed = policy.training and policy.replace
         if not self._allowed:
             return
-        if policy.class_column is None:
-            self._codes = np.zeros(len(df), np.int8)
-        else:
-            self._codes = class_codes(df, policy.class_column)[0]
+        self._codes = substitute_classes(policy.sampler, df)
         by_class = np.argsort(self._codes, kind="stable")
         self._class_rows = np.split(by_class, np.bincount(self._codes).cumsum()[:-1])
 

@@ -12,11 +12,13 @@ import pandas as pd
 from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
+from ..reprs import hide_at_default
 from ..transforms import Chain, Transform
 from ..transforms.sample import Run
 from .randomness import Purpose, SampleKeys
 
 
+@hide_at_default("group", "once")
 @dataclass(frozen=True)
 class Views:
     """Makes each sample of several rows of one group, such as the views of a part.

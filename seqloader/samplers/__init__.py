@@ -24,21 +24,21 @@ __all__ = [
     "Shuffle",
     "Weighted",
     "class_codes",
-    "class_column",
     "runs_across_epochs",
+    "substitute_classes",
     "unit_length",
 ]
 
 Sampler = Callable[[pd.DataFrame, int, np.random.Generator], Any]
 
 
-def class_column(sampler: Sampler) -> str | None:
-    """The column of classes, if the sampler goes by one."""
-    if isinstance(sampler, ByClass):
-        return sampler.column
-    if isinstance(sampler, Weighted) and sampler.shares:
-        return sampler.column
-    return None
+def substitute_classes(sampler: Sampler | None, df: pd.DataFrame) -> np.ndarray:
+    """A number for each row. Only a row with the same number may stand in for a bad one."""
+    if isinstance(sampler, ByClass) or (isinstance(sampler, Weighted) and sampler.shares):
+        return class_codes(df, sampler.column)[0]
+    if isinstance(sampler, Weighted):
+        return (sampler.weights(df) == 0).astype(np.int8)  # A row of no weight must never come.
+    return np.zeros(len(df), np.int8)
 
 
 def runs_across_epochs(sampler: Sampler) -> TypeGuard[Shuffle]:

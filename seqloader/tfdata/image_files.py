@@ -11,7 +11,7 @@ from ..images.decode import jpeg, png
 from ..images.prepare.masks import reads_stored_ids
 
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
-_GRAY_BMP_PALETTE = bytes(byte for level in range(256) for byte in (level, level, level, 0))
+_GRAY_LEVELS = [[level] * 3 for level in range(256)]
 _BGRA_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000 000000ff")
 _BMP_HEADER_BYTES = 14
 _USE_THE_SEQUENCE = "TensorFlow's own operations misread that. Use TFRecordSequence(...).to_tf_dataset()."
@@ -76,7 +76,10 @@ def _is_misread_bmp(data: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     """TensorFlow takes the stored bytes for gray, BGR or BGRA, whatever the header says about them."""
     bits, compression = _number(data, 28, tf.uint16), _number(data, 30, tf.int32)
     palette = tf.strings.substr(data, _BMP_HEADER_BYTES + _number(data, _BMP_HEADER_BYTES, tf.int32), 1024)
-    is_gray = (bits == 8) & ((palette == _GRAY_BMP_PALETTE) | reads_stored_ids(settings))
+    colors = tf.reshape(tf.io.decode_raw(palette, tf.uint8, fixed_length=1024), (256, 4))[
+        :, :3
+    ]  # The fourth is unused.
+    is_gray = (bits == 8) & (tf.reduce_all(tf.cast(colors, tf.int32) == _GRAY_LEVELS) | reads_stored_ids(settings))
     has_alpha = (compression == 3) & (tf.strings.substr(data, 54, len(_BGRA_MASKS)) == _BGRA_MASKS)
     has_unused_alpha = (bits == 32) & (settings.color_mode == MASK)
     return ~(has_alpha | ((compression == 0) & (is_gray | (bits == 24) | has_unused_alpha)))

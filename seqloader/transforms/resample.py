@@ -29,12 +29,19 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
             pictures = np.asarray(pictures, np.int32)
     out, loops = stack_like(pictures, out), kernels.transform_loops()
     if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
-        _warp_compiled(loops, pictures, np.linalg.inv(matrices), fill, rule.nearest, out)
+        _warp_compiled(loops, pictures, _inverses(matrices), fill, rule.nearest, out)
         return out
     resample = _nearest if rule.nearest else _interpolated
     for picture, matrix, place in zip(pictures, matrices, out, strict=True):
         place[...] = resample(picture.reshape(*picture.shape[:2], -1), matrix, fill).reshape(picture.shape)
     return out
+
+
+def _inverses(matrices: np.ndarray) -> np.ndarray:
+    """As 2×3 matrices. `np.linalg.inv` takes longer, and gives up the GIL."""
+    (xx, xy, right), (yx, yy, down) = matrices[:, :2].transpose(1, 2, 0)
+    inverses = np.array([[yy, -xy, xy * down - yy * right], [-yx, xx, yx * right - xx * down]]) / (xx * yy - xy * yx)
+    return np.ascontiguousarray(inverses.transpose(2, 0, 1))
 
 
 def _warp_compiled(
@@ -65,7 +72,7 @@ def _nearest_places(pixels: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray,
     across, down = np.arange(width, dtype=np.float32), np.arange(height)[:, None]
     x, y = (
         np.rint(np.float32(by_row * down + shift) + np.float32(by_column) * across).astype(np.intp)
-        for by_column, by_row, shift in np.linalg.inv(matrix)[:2]
+        for by_column, by_row, shift in _inverses(matrix[None])[0]
     )
     rows, columns = y.clip(0, height - 1), x.clip(0, width - 1)
     return rows, columns, (rows != y) | (columns != x)

@@ -124,3 +124,10 @@ def test_a_failing_mount_is_retried_and_never_replaced(df, monkeypatch, failures
         with pytest.raises(sl.StorageError, match=r"Row 2, column 'Model'.*storage failed.*part2\.png in 4 tries"):
             sequence[0]
     assert sequence.replaced.empty
+
+
+@pytest.mark.filterwarnings("ignore:.*takes its place")
+def test_a_row_of_no_weight_never_stands_in(df):
+    os.remove(df.Model[0])
+    df["Weight"] = (df.Id < 2).astype(float)
+    assert set(epoch_numbers(sl.DataSequence(df, 4, sampler=sl.Weighted("Weight"), on_error="replace", seed=0))) == {1}
