@@ -64,7 +64,8 @@ class Batch:
     def fill(self, slots: range) -> None:
         left = slots
         while left and not self.unwanted:
-            length = self._pipeline.run_length
+            runs = math.ceil(len(left) / self._pipeline.run_length)
+            length = math.ceil(len(left) / runs)
             self._fill_run(left[:length])
             left = left[length:]
         with self._lock:
