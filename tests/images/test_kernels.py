@@ -3,6 +3,7 @@
 import struct
 import zlib
 
+import cv2
 import imagecodecs
 import numpy as np
 import pytest
@@ -106,6 +107,19 @@ def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_l
             np.testing.assert_array_equal(fast, sl.load_image(path, mode, **settings), strict=True)
         by_pillow = np.asarray(Image.fromarray(pixels).resize(new[::-1], Image.BILINEAR))
         np.testing.assert_allclose((fast + 255) / 2, by_pillow[..., : fast.shape[2]], atol=1.01)
+
+
+@pytest.mark.usefixtures("either_pixel_path")
+@pytest.mark.parametrize("fit", ["stretch", "crop"])
+def test_halving_gives_opencvs_pixels(tmp_path, fit):
+    rng = np.random.default_rng(0)
+    for height, width in [(1, 1), (1, 2), (3, 5), (7, 64), (20, 131)]:
+        pixels = rng.integers(0, 256, (2 * height, 2 * width, 3), np.uint8)
+        expected = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+        if fit == "crop":
+            pixels = np.pad(pixels, [(0, 0), (3, 3), (0, 0)])
+        halved = sl.load_image(save(tmp_path / "a.png", pixels), size=(height, width), fit=fit, dtype="uint8")
+        np.testing.assert_array_equal(halved, expected, strict=True)
 
 
 @pytest.mark.usefixtures("either_pixel_path")

@@ -30,3 +30,16 @@ def blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, start
         blended = out[y]
         for x in range(len(total)):
             blended[x] = total[x]
+
+
+def halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
+    """Each RGB pixel of `out` becomes the mean of 2×2 in `rows`. A half is rounded up, as in OpenCV's INTER_AREA."""
+    # Averaging at every pixel and keeping every other one is faster, as the first loop takes wide instructions.
+    means = np.empty(rows.shape[1] - 3, np.uint8)
+    for y in range(len(out)):
+        upper, lower, halved = rows[2 * y], rows[2 * y + 1], out[y]
+        for i in range(len(means)):
+            means[i] = (upper[i] + upper[i + 3] + lower[i] + lower[i + 3] + 2) >> 2
+        for x in range(len(halved) // 3):
+            for channel in range(3):
+                halved[3 * x + channel] = means[6 * x + channel]

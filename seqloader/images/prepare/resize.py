@@ -8,6 +8,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from .. import kernels
 from ..color import from_float
 from ..settings import Size
 from .bilinear import resize_bilinear
@@ -55,6 +56,10 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
     height, width, channels = pixels.shape
+    if kernels.loops and pixels.dtype == np.uint8 and pixels.shape == (2 * size[0], 2 * size[1], 3):
+        halved = np.empty((*size, 3), np.uint8)
+        kernels.loops.halve_rgb(np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
+        return halved
     if channels > _MOST_OPENCV_CHANNELS:
         starts = range(0, channels, _MOST_OPENCV_CHANNELS)
         return np.dstack([_area(pixels[..., start : start + _MOST_OPENCV_CHANNELS], size) for start in starts])
