@@ -87,7 +87,11 @@ def add_pictures(parser: ArgumentParser) -> None:
         "--size", nargs="+", action="extend", type=_sides, metavar="N", help="256, or height and width as 256x320"
     )
     add_fields(parser)
-    parser.add_argument("--resize", default="auto", help="auto, area, bilinear, nearest, or lines for gray columns")
+    parser.add_argument(
+        "--resize",
+        default="auto",
+        help="auto, fast (for large JPEGs), area, bilinear, nearest, or lines for gray columns",
+    )
 
 
 def add_fields(parser: ArgumentParser) -> None:

@@ -19,7 +19,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a folder or URL for the shards")
     options.add_pictures(parser)
     parser.add_argument("--fit", default="stretch", help="stretch (the default), pad or crop")
-    parser.add_argument("--codec", default="auto", help="auto, zstd, lz4, raw or original")
+    parser.add_argument("--codec", default="auto", help="auto, zstd, lz4, raw, original, or jpeg for resized photos")
     parser.add_argument("--shard-size", type=options.positive, metavar="ROWS", help="by default about 128 MB")
     options.add_scheduler(parser)
 

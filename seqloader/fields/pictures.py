@@ -122,7 +122,8 @@ class Image(Picture):
         mean, std: after scaling to `value_range`, the values become `(value - mean) / std`. Each is one number,
             or one for each channel.
         resize: "auto" (area for whole factors, else bilinear), "area", "bilinear", "nearest", or "lines",
-            which keeps thin strokes at full strength.
+            which keeps thin strokes at full strength. "fast" is "auto" on a JPEG that was decoded at a reduced
+            scale, still twice the size or more.
         background: what shows through transparency and fills padding and uncovered corners. For "bands" it is any
             number or NaN, and 0 unless given.
         part: "left" or "right" half of a side-by-side picture.

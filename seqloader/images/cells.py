@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from PIL import Image
@@ -9,17 +10,23 @@ from PIL import Image
 from ..errors import SampleError
 from .decode import decode, decode_array, decode_pillow_image, read_image_file
 from .decode.decoded import MAX_FILE_BYTES, Decoded
+from .prepare.reduced import decoding_scale
+from .settings import PixelSettings
 
 
-def decode_cell(cell: Any) -> Decoded:
-    """The pixels of a path, of encoded bytes, of a Pillow image or of an array. The cell is never changed."""
+def decode_cell(cell: Any, settings: PixelSettings | None = None) -> Decoded:
+    """The pixels of a path, of encoded bytes, of a Pillow image or of an array. The cell is never changed.
+
+    With `settings`, the result may be fit for those alone, as `resize="fast"` decodes no more than it needs.
+    """
+    choose_scale = partial(decoding_scale, settings) if settings else None
     if isinstance(cell, str):
-        return decode(read_image_file(cell))
+        return decode(read_image_file(cell), choose_scale)
     if isinstance(cell, bytes | memoryview):
         if len(cell) > MAX_FILE_BYTES:
             cause = f"has {len(cell):,} bytes, past the limit of {MAX_FILE_BYTES:,}"
             raise SampleError(cause, "Shrink or tile it.", kind="too_large")
-        return decode(bytes(cell))
+        return decode(bytes(cell), choose_scale)
     if isinstance(cell, Image.Image):
         return decode_pillow_image(cell)
     return decode_array(cell)

@@ -16,12 +16,15 @@ from .settings import PixelSettings, Size
 
 ORIGINAL = "original"
 ARRAY = "array"
+JPEG = "jpeg"
 
 Buffer = bytes | memoryview
 
 # Higher levels cost several times the encoding time for a few percent of the size.
 _ZSTD_LEVEL = 7
 _LZ4_LEVEL = 3
+_JPEG_QUALITY = 95
+_LONGEST_JPEG_SIDE = 65_500
 # The header of an LZ4 frame of independent blocks, by the largest block that it may hold.
 _LZ4_FRAME_HEADERS = {
     64 << 10: b"\x04\x22\x4d\x18\x60\x40\x82",
@@ -66,7 +69,7 @@ class Original(Codec):
     """A picture as the user gave it: the bytes of a file in any format, an array or a Pillow image."""
 
     def decode(self, value: Encoded) -> Decoded:
-        return decode_cell(value.data)
+        return decode_cell(value.data, value.encoding.settings)
 
 
 class Array(Codec):
@@ -83,8 +86,8 @@ class PixelCodec(Codec):
     def compress(self, pixels: np.ndarray) -> bytes: ...
 
     @abstractmethod
-    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
-        """Write pictures of one size into `out`, end to end, and return the number of bytes written.
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        """Write pictures of one size into the stack `out`, and return the number of bytes written.
 
         One library call for all of them is best: each call gives up the GIL, and getting it back can take longer
         than decompressing a picture.
@@ -99,7 +102,7 @@ class PixelCodec(Codec):
     def decode_into(self, out: np.ndarray, pictures: Sequence[Buffer]) -> None:
         """`out` is a contiguous stack with a place for each picture."""
         try:
-            length = self.decompress(pictures, out.reshape(-1).view(np.uint8).data)
+            length = self.decompress(pictures, out)
         except (RuntimeError, ValueError) as error:
             raise damaged(error) from None
         if length != out.nbytes:
@@ -110,8 +113,8 @@ class Zstd(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return bytes(imagecodecs.zstd_encode(pixels.tobytes(), _ZSTD_LEVEL))
 
-    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
-        return len(imagecodecs.zstd_decode(b"".join(pictures), out=out))
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        return len(imagecodecs.zstd_decode(b"".join(pictures), out=_bytes_of(out)))
 
 
 class Lz4(PixelCodec):
@@ -123,33 +126,53 @@ class Lz4(PixelCodec):
             return bytes(imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True))
         return bytes(quick)
 
-    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
-        largest = max(len(out) // len(pictures), *map(len, pictures))
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        largest = max(out.nbytes // len(pictures), *map(len, pictures))
         headers = [header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest]
         if len(pictures) == 1 or not headers:
             return sum(len(imagecodecs.lz4_decode(data, out=part)) for data, part in _with_parts(pictures, out))
         frame: list[Buffer] = [headers[0]]
         for block in pictures:
             frame += len(block).to_bytes(4, "little"), block
-        return len(imagecodecs.lz4f_decode(b"".join([*frame, _LZ4_FRAME_END]), out=out))
+        return len(imagecodecs.lz4f_decode(b"".join([*frame, _LZ4_FRAME_END]), out=_bytes_of(out)))
 
 
 class Raw(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return pixels.tobytes()
 
-    def decompress(self, pictures: Sequence[Buffer], out: memoryview) -> int:
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
         for data, part in _with_parts(pictures, out):
-            part[:] = data
-        return len(out)
+            np.frombuffer(part, np.uint8)[:] = np.frombuffer(data, np.uint8).reshape(len(part))  # without the GIL
+        return out.nbytes
 
 
-def _with_parts(pictures: Sequence[Buffer], out: memoryview) -> list[tuple[Buffer, memoryview]]:
-    each = len(out) // len(pictures)
-    return [(data, out[number * each : (number + 1) * each]) for number, data in enumerate(pictures)]
+class Jpeg(PixelCodec):
+    """The one codec that loses detail. It takes only what `can_hold` allows."""
+
+    @staticmethod
+    def can_hold(pixels: np.ndarray) -> bool:
+        return pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and max(pixels.shape) <= _LONGEST_JPEG_SIDE
+
+    def compress(self, pixels: np.ndarray) -> bytes:
+        return bytes(imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY, optimize=True))
+
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        for data, place in zip(pictures, out, strict=True):
+            imagecodecs.jpeg8_decode(data, out=place)
+        return out.nbytes
 
 
-PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw()}
+def _bytes_of(stack: np.ndarray) -> memoryview:
+    return stack.reshape(-1).view(np.uint8).data
+
+
+def _with_parts(pictures: Sequence[Buffer], out: np.ndarray) -> list[tuple[Buffer, memoryview]]:
+    whole, each = _bytes_of(out), out.nbytes // len(pictures)
+    return [(data, whole[number * each : (number + 1) * each]) for number, data in enumerate(pictures)]
+
+
+PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw(), JPEG: Jpeg()}
 CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: Original(), ARRAY: Array()}
 
 

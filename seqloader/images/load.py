@@ -38,7 +38,8 @@ def load_image(
         size: `(height, width)` to resize to. None keeps the picture's own size.
         dtype: "float32", "uint8" or "uint16". Values are scaled by bit depth.
         value_range: The values of black and white in float32.
-        resize: The filter: "auto", "area", "bilinear", "nearest", or "lines", which keeps thin lines.
+        resize: The filter: "auto", "area", "bilinear", "nearest", or "lines", which keeps thin lines. "fast" is
+            "auto" on a JPEG that was decoded at a reduced scale, still twice `size` or more.
         fit: What to do when the proportions differ from those of `size`: "stretch", "pad" or "crop".
         background: The colour behind transparent pixels and in the padding: a name, a gray level or an RGB triple.
             For "bands" it is any number or NaN, and 0 unless given.
@@ -56,7 +57,7 @@ def load_image(
     if cell is None:
         raise ConfigError(f"Expected a path, a URL or a picture, but got {path!r:.60}.")
     try:
-        pixels = prepare(decode_cell(cell), settings)
+        pixels = prepare(decode_cell(cell, settings), settings)
         scaled = np.empty(pixels.shape, dtype)
         scale_into(scaled, pixels, value_range)
     except SampleError as error:

@@ -14,7 +14,7 @@ CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
 BANDS = "bands"
 COLOR_MODES = (*CHANNELS, BANDS)
 MASK = "mask"
-RESIZE_METHODS = ("auto", "area", "bilinear", "nearest", "lines")
+RESIZE_METHODS = ("auto", "fast", "area", "bilinear", "nearest", "lines")
 FITS = ("stretch", "pad", "crop")
 
 Size = tuple[int, int]
@@ -52,6 +52,11 @@ class PixelSettings:
         require_choice("resize", self.resize, RESIZE_METHODS)
         if self.color_mode == MASK and self.fit == "pad" and self.ignore_id is None:
             raise ConfigError('fit="pad" needs an id for the border of a mask. Pass one, as in Mask(ignore_id=255).')
+
+    @property
+    def reduces_jpeg(self) -> bool:
+        """Whether a JPEG may be decoded at a reduced scale."""
+        return self.resize == "fast" and self.size is not None
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> PixelSettings:

@@ -36,6 +36,7 @@ class DataSequence(BaseSequence):
         sampler: plans each epoch's rows; a function `(df, epoch, rng) -> row positions`.
         transform: changes each sample; a function `(sample, rng) -> sample`, or a list of them.
         cache: "memory" or a folder, which holds at most `cache_limit` bytes.
+        cache_codec: how the cache holds pixels: "lz4" (the default), or "raw", which is faster and takes more room.
         seed: by default drawn from NumPy's global state.
         shard: `(rank, world_size)`.
         drop_remainder: leave out the short last batch.
@@ -66,6 +67,7 @@ class DataSequence(BaseSequence):
         transform: Any = None,
         cache: PathLike | None = None,
         cache_limit: int | None = None,
+        cache_codec: str | None = None,
         seed: int | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
@@ -104,7 +106,7 @@ class DataSequence(BaseSequence):
         if is_native(size) and fit is not None:
             raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
         source = self._open(df, list(layout.fields.values()), size, fit)
-        super().__init__(Loader(cached(source, cache, cache_limit, layout.roles), layout, options))
+        super().__init__(Loader(cached(source, cache, cache_limit, layout.roles, cache_codec), layout, options))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
         return ManifestSource(data, fields, size, fit or "stretch")

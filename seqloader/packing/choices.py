@@ -8,8 +8,8 @@ import numpy as np
 
 from ..concurrency import map_in_order
 from ..errors import ConfigError, listed, require_choice
-from ..images import MASK
-from ..images.codecs import ORIGINAL, PIXEL_CODECS, encode
+from ..images import BANDS, MASK
+from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS, encode
 from ..sources import ManifestSource
 from ..sources.decoding import Decoder
 from .pictures import read_pictures
@@ -17,6 +17,7 @@ from .pictures import read_pictures
 CODECS = ("auto", *PIXEL_CODECS, ORIGINAL)
 
 _SAMPLED_ROWS = 8
+_JPEG_RATIO = 6  # About what quality 95 makes of a photo.
 _SHARD_BYTES = 128 << 20
 _MOST_ROWS_IN_A_SHARD = 4096
 
@@ -51,6 +52,12 @@ def choose(source: ManifestSource, codec: str | Mapping[str, str]) -> tuple[list
             choice = ORIGINAL if photos and original < zstd else "zstd"
         if choice == ORIGINAL and not is_file:  # An array has no file, so its pixels are all that there is to keep.
             choice = "zstd"
+        if choice == JPEG and (name not in source.settings or source.settings[name].color_mode in (MASK, BANDS)):
+            choice = "zstd"
         codecs.append(choice)
-        row_bytes += {ORIGINAL: original, "raw": raw}.get(choice, zstd)
+        row_bytes += {
+            ORIGINAL: original,
+            "raw": raw,
+            JPEG: lossy_share * raw / _JPEG_RATIO + (1 - lossy_share) * zstd,
+        }.get(choice, zstd)
     return codecs, int(np.clip(_SHARD_BYTES // row_bytes, 1, _MOST_ROWS_IN_A_SHARD))

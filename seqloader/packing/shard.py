@@ -14,7 +14,7 @@ from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import ColumnField
-from ..images.codecs import ORIGINAL, encode
+from ..images.codecs import JPEG, ORIGINAL, Jpeg, encode
 from ..images.kernels import expect_rows
 from ..sources import ManifestSource
 from ..sources.decoding import Decoder
@@ -22,7 +22,7 @@ from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn
 from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
 from ..tfrecord.index import IndexBuilder, write_index
-from ..tfrecord.metadata import INDEX_SUFFIX, StoredPicture, StoredShard, shard_name
+from ..tfrecord.metadata import BESIDE_JPEG, INDEX_SUFFIX, StoredPicture, StoredShard, shard_name
 from .pictures import ReadPicture, read_pictures
 
 
@@ -30,6 +30,7 @@ class PictureSpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     turned: bool  # whether its file has an EXIF orientation
+    codec: str
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,9 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
             error.row = None
             raise error.at(row=task.first_row + row) from None
         for stored, seen, picture in zip(task.pictures, specs, loaded, strict=True):
-            seen.add(PictureSpec(picture.pixels.shape, picture.pixels.dtype.name, picture.turned))
-            features.update(_picture_features(stored, picture))
+            codec = _codec_for(stored, picture)
+            seen.add(PictureSpec(picture.pixels.shape, picture.pixels.dtype.name, picture.turned, codec))
+            features.update(_picture_features(stored, picture, codec))
         record = serialize_example(features)
         if len(record) > framing.MAX_RECORD_BYTES:
             cause = f"its record has {len(record):,} bytes, past the limit of {framing.MAX_RECORD_BYTES:,}"
@@ -97,15 +99,22 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), specs)
 
 
-def _picture_features(stored: StoredPicture, picture: ReadPicture) -> dict[str, Feature]:
+def _codec_for(stored: StoredPicture, picture: ReadPicture) -> str:
+    """Only what was a JPEG becomes one again."""
+    if stored.codec == JPEG and not (picture.lossy and Jpeg.can_hold(picture.pixels)):
+        return BESIDE_JPEG
+    return stored.codec
+
+
+def _picture_features(stored: StoredPicture, picture: ReadPicture, codec: str) -> dict[str, Feature]:
     features = {
         stored.shape_key: Feature(INT64, picture.pixels.shape),
         stored.dtype_key: Feature(BYTES, [picture.pixels.dtype.name.encode()]),
     }
-    if stored.codec == ORIGINAL:
+    if codec == ORIGINAL:
         features[stored.key] = Feature(BYTES, [picture.original])
         return features
-    features[stored.key] = Feature(BYTES, [encode(picture.pixels, stored.codec).data])
+    features[stored.key] = Feature(BYTES, [encode(picture.pixels, codec).data])
     if stored.settings.size and picture.original_size:
         features[stored.original_size_key] = Feature(INT64, picture.original_size)
     return features

@@ -43,7 +43,8 @@ def write_shards(
         size, fit: as for `DataSequence`. Without a size, pictures keep their own.
         fields: the `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`. Every other
             column travels along anyway.
-        codec: "auto", "zstd", "lz4", "raw" or "original", or a dict of those by field name.
+        codec: "auto", "zstd", "lz4", "raw", "original" or "jpeg", or a dict of those by field name. Only "jpeg"
+            loses detail: it stores JPEG photos resized, at quality 95, and all else as "zstd".
         shard_size: rows in a shard. By default about 128 MB, and at most 4,096 rows.
         executor: runs one task a shard, for example on a Dask cluster. By default all local cores work.
         progress: False hides the progress bar.
@@ -130,6 +131,9 @@ def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progr
 def _with_common_spec(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
     specs = {spec for shard in written for spec in shard.specs[number]}
     shapes, dtypes = {spec.shape for spec in specs}, {spec.dtype for spec in specs}
+    codecs = {spec.codec for spec in specs}
+    if len(codecs) == 1:  # "jpeg" may have met no photo.
+        picture = replace(picture, codec=codecs.pop())
     if len(shapes) == 1:
         picture = replace(picture, shape=shapes.pop())
     if len(dtypes) == 1:

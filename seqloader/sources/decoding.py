@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import SampleError
 from ..fields import ColumnField
-from ..images import Decoded, prepare, visible_size
+from ..images import Decoded, PixelSettings, prepare, visible_size
 from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
 from ..images.settings import Size
 from .base import Fetched, Source
@@ -66,16 +66,17 @@ class Decoder:
     def _decode_row(
         self, source: Source, row: int, values: list[tuple[ColumnField, Encoded]], columns: dict[str, Column], lap: Lap
     ) -> None:
-        by_data: dict[int, Decoded] = {}  # Two fields may read one file, as with side-by-side pictures.
+        by_data: dict[object, Decoded] = {}  # Two fields may read one file, as with side-by-side pictures.
         origins = []
         for field, value in values:
             settings, origin = value.encoding.settings, None
-            shared = id(value.data) in by_data
+            key = id(value.data), _what_decides_the_scale(settings)
+            shared = key in by_data
             try:
                 if not shared:
-                    by_data[id(value.data)] = CODECS[value.encoding.codec].decode(value)
+                    by_data[key] = CODECS[value.encoding.codec].decode(value)
                     lap("decode")
-                decoded = by_data[id(value.data)]
+                decoded = by_data[key]
                 pixels = decoded.pixels
                 if settings is not None:
                     pixels = prepare(decoded, settings)
@@ -93,6 +94,13 @@ class Decoder:
             column.original_sizes.append(origin.size if origin else value.original_size)
             column.origins.append(origin)
         self._warnings.check(source, row, origins)
+
+
+def _what_decides_the_scale(settings: PixelSettings | None) -> object:
+    """Equal for two fields that can share one decoding of a file."""
+    if settings is None or not settings.reduces_jpeg:
+        return None
+    return settings.size, settings.fit, settings.exif, settings.part is None
 
 
 def _can_be_stacked(values: list[Encoded]) -> bool:

@@ -13,12 +13,13 @@ import numpy as np
 from google_crc32c import value as crc32c
 
 from ..images import PixelSettings
-from ..images.codecs import ORIGINAL, Encoded, Encoding
+from ..images.codecs import JPEG, ORIGINAL, Encoded, Encoding
+from ..images.decode import jpeg
 from ..images.decode.decoded import check_dimensions
 from ..images.settings import Size
 from ..tfrecord.example import parse_message
 from ..tfrecord.framing import HEADER_BYTES
-from ..tfrecord.metadata import StoredPicture
+from ..tfrecord.metadata import BESIDE_JPEG, StoredPicture
 from ..tfrecord.records import RecordSet
 from .base import Fetched
 
@@ -58,7 +59,7 @@ class SpanReader:
             data = features[picture.key].bytes_list.value[0]
             start = framed.index(data, HEADER_BYTES)
             spans += start, start + len(data)
-            found.append((_encoding(features, picture, remaining), _original_size(features, picture)))
+            found.append((_encoding(features, picture, data, remaining), _original_size(features, picture)))
         headers = self._distinct_headers.setdefault(tuple(found), tuple(found))
         self._spans[record] = spans
         self._headers[record] = headers
@@ -68,13 +69,15 @@ class SpanReader:
         return type(self), (self._records, self._pictures)
 
 
-def _encoding(features: Any, picture: StoredPicture, remaining: PixelSettings | None) -> Encoding:
+def _encoding(features: Any, picture: StoredPicture, data: bytes, remaining: PixelSettings | None) -> Encoding:
     if picture.codec == ORIGINAL:
         return Encoding(ORIGINAL, remaining)
     shape = tuple(features[picture.shape_key].int64_list.value)
     if len(shape) > 1:
         check_dimensions(*shape[:2])
     dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
+    if picture.codec == JPEG and not data.startswith(jpeg.SIGNATURE):
+        return Encoding(BESIDE_JPEG, remaining, shape, dtype)
     return Encoding(picture.codec, remaining, shape, dtype)
 
 

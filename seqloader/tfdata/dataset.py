@@ -31,7 +31,7 @@ from .parsing import RecordParser
 _INTERLEAVED_SHARDS = 16
 _SEQUENCE_KEYWORDS = (
     *("fit", "pad_to_multiple", "sampler", "patches", "views", "transform", "batch_transform"),
-    *("cache", "cache_limit", "on_error", "max_bad_rows"),
+    *("cache", "cache_limit", "cache_codec", "on_error", "max_bad_rows"),
     *("threads", "workers", "use_multiprocessing", "max_queue_size"),
 )
 Arguments = ParamSpec("Arguments")

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from ..errors import ConfigError
 from ..fields import Image, Mask, Picture, Spec, Values
-from ..images import BANDS, MASK, PixelSettings, decode, image_format
-from ..images.codecs import ORIGINAL
+from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
+from ..images.codecs import JPEG, ORIGINAL
 from ..sources import RecordSource
 from ..sources.foreign import ForeignSource
 from ..sources.foreign import features as foreign
@@ -110,18 +110,28 @@ class RecordParser:
     def _packed(self, field: Picture, stored: StoredPicture) -> Reader:
         if stored.dtype is None:
             raise _needs_python(field, "mixed bit depths")
-        if stored.codec not in ("zstd", "raw"):
+        if stored.codec not in ("zstd", "raw", JPEG):
             raise _needs_python(field, stored.codec.upper())
         read_data, read_shape = self._key(stored.key), self._key(stored.shape_key)
 
-        def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        def read_lossless(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
             data = read_data(parsed)
-            if stored.codec == "zstd":
+            if stored.codec != "raw":
                 data = tf.io.decode_compressed(data, "ZSTD")
             shape = stored.shape or tf.ensure_shape(read_shape(parsed), [3])
             return tf.reshape(tf.io.decode_raw(data, stored.dtype), shape)
 
-        return read
+        def read_photo_or_lossless(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            data = read_data(parsed)
+            return tf.cond(
+                tf.io.is_jpeg(data),
+                lambda: tf.io.decode_jpeg(data, CHANNELS[stored.settings.color_mode], dct_method="INTEGER_ACCURATE"),
+                lambda: read_lossless(parsed),
+            )
+
+        if stored.codec == JPEG:
+            return read_photo_or_lossless
+        return read_lossless
 
     def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> Reader:
         records, read = self._source.records, self._key(key)

@@ -84,7 +84,7 @@ def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     size, levels = settings.size, tf.ensure_shape(levels, [None] * 3)
     if size is None:
         return levels
-    if settings.resize != "auto":
+    if settings.resize not in ("auto", "fast"):
         return tf.image.resize(levels, size, settings.resize, antialias=True)
     return tf.cond(
         tf.reduce_all(tf.shape(levels)[:2] % size == 0),

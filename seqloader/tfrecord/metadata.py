@@ -13,7 +13,7 @@ import numpy as np
 from .. import storage
 from ..errors import SeqloaderError, ShardError
 from ..images import PixelSettings
-from ..images.codecs import ORIGINAL, PIXEL_CODECS
+from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS
 from .columns import KINDS, StoredColumn
 from .type_check import require_types
 
@@ -22,6 +22,7 @@ FORMAT_VERSION = 2  # The newest. A set gets the oldest version that can hold it
 VALUES = PixelSettings("values")  # The settings of a stored array that is no picture, but what a `Values` read.
 SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"
+BESIDE_JPEG = "zstd"  # The codec of a "jpeg" picture in the records where it is no photo. Its first bytes tell which.
 
 _FORMAT = "seqloader shards"
 _MAX_METADATA_BYTES = 256 << 20
@@ -75,8 +76,9 @@ class Metadata:
     @property
     def version(self) -> int:
         """The oldest format version that can hold the set."""
-        if any(picture.from_read for picture in self.pictures):
-            return 2
+        for picture in self.pictures:
+            if picture.from_read or picture.codec == JPEG or picture.settings.resize == "fast":
+                return 2
         return 1
 
     @property

@@ -58,14 +58,14 @@ def missing_file(path: str) -> SampleError:
     return SampleError("does not exist", remedy, kind="missing", path=path)
 
 
-def decode(data: bytes) -> Decoded:
-    """Decode by content, whatever the file is called."""
+def decode(data: bytes, choose_scale: jpeg.ChooseScale | None = None) -> Decoded:
+    """Decode by content, whatever the file is called. `choose_scale` may have a JPEG decoded at a reduced size."""
     if not data:
         raise SampleError("is empty", EXPORT_AGAIN, kind="truncated")
     if data.startswith(png.SIGNATURE):
         return png.decode_png(data)
     if data.startswith(jpeg.SIGNATURE):
-        decoded = jpeg.decode_jpeg(data)
+        decoded = jpeg.decode_jpeg(data, choose_scale)
         if decoded is not None:
             return decoded
     if data.startswith(tiff.SIGNATURES):

@@ -20,7 +20,7 @@ _EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
 
 @dataclass
 class Decoded:
-    """A picture at the size and bit depth of its file."""
+    """A picture at the bit depth of its file, and at its size unless `scale` says otherwise."""
 
     pixels: np.ndarray  # (H, W, C): gray, gray + alpha, RGB or RGBA; with a palette, the indices
     palette: np.ndarray | None = None  # (256, 3) or (256, 4)
@@ -31,6 +31,13 @@ class Decoded:
     premultiplied: bool = False  # float colours have been multiplied by their alpha
     stored: np.ndarray | None = None  # the file's own numbers, where `pixels` is what a viewer makes of them
     stored_white: int | None = None  # the largest value that `stored` may hold, if not that of its dtype
+    scale: int = 1  # how many of the file's pixels a side of one of `pixels` stands for
+    full_size: tuple[int, int] | None = None  # the file's height and width, where `scale` is above 1
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        """The height and width in the file, before any EXIF turn."""
+        return self.full_size or (self.pixels.shape[0], self.pixels.shape[1])
 
 
 def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..decode.decoded import Decoded, oriented, to_full_range
 from ..settings import BANDS, MASK, PixelSettings
 from . import masks
 from .bands import band_values, not_colors
+from .reduced import resize_reduced
 from .resize import crop_to_proportions, pad, resize, size_before_padding
 
 
@@ -23,7 +24,7 @@ def prepare(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     pixels = _values_to_read(decoded, settings)
     if settings.exif:
         pixels = oriented(pixels, decoded.orientation)
-    if settings.part:
+    if settings.part and decoded.scale == 1:
         pixels = _half(pixels, settings.part)
     if settings.color_mode == MASK:
         pixels = _mask(pixels, decoded, settings)
@@ -36,7 +37,7 @@ def prepare(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
 
 def visible_size(decoded: Decoded, settings: PixelSettings) -> tuple[int, int]:
     """The height and width that `prepare` starts from."""
-    height, width = decoded.pixels.shape[:2]
+    height, width = decoded.stored_size
     if settings.exif and decoded.orientation >= 5:
         height, width = width, height
     if settings.part:
@@ -84,7 +85,7 @@ def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.
 
     # Channels are added after resizing, when there are fewer pixels.
     widen = {"rgb": color.to_rgb, "rgba": color.to_rgba, "grayscale": color.to_gray}[settings.color_mode]
-    return _padded(widen(_resized(pixels, settings, settings.resize)), settings)
+    return _padded(widen(_resized(pixels, decoded, settings, settings.resize)), settings)
 
 
 def _bands(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
@@ -92,7 +93,7 @@ def _bands(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.
         pixels = decoded.palette.take(pixels[..., 0], axis=0)
     assert isinstance(settings.background, str)
     pixels = band_values(pixels, float(settings.background))
-    return _padded(_resized(pixels, settings, settings.resize), settings)
+    return _padded(_resized(pixels, decoded, settings, settings.resize), settings)
 
 
 def _padded(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
@@ -104,7 +105,7 @@ def _padded(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
 
 def _mask(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     values = masks.mask_values(pixels, decoded, settings)
-    ids = masks.to_ids(_resized(values, settings, "nearest"), settings)
+    ids = masks.to_ids(_resized(values, decoded, settings, "nearest"), settings)
     if settings.size and settings.fit == "pad":
         fill = np.array(settings.ignore_id, np.int32)
         if settings.ignore_id in range(256):
@@ -113,10 +114,12 @@ def _mask(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.n
     return ids
 
 
-def _resized(pixels: np.ndarray, settings: PixelSettings, method: str) -> np.ndarray:
+def _resized(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, method: str) -> np.ndarray:
     size = settings.size
     if size is None:
         return pixels
+    if decoded.scale > 1:
+        return resize_reduced(pixels, decoded, settings)
     if settings.fit == "crop":
         pixels = crop_to_proportions(pixels, size)
     elif settings.fit == "pad":

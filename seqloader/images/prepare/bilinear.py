@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,22 +13,29 @@ from .. import kernels
 from ..settings import Size
 
 
-def resize_bilinear(pixels: np.ndarray, size: Size) -> np.ndarray:
-    """(H, W, C) `pixels` at `size`, in the same dtype."""
-    height, _, channels = pixels.shape
+class Span(NamedTuple):
+    """A stretch of one side, in pixels from the outer edge of the first."""
+
+    start: float
+    length: float
+
+
+def resize_bilinear(pixels: np.ndarray, size: Size, down: Span | None = None, across: Span | None = None) -> np.ndarray:
+    """(H, W, C) `pixels` at `size`, in the same dtype. `down` and `across` are what it shows, by default all."""
+    height, width, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.
-    rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0])
-    columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1])
+    rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0], down or Span(0, height))
+    columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1], across or Span(0, width))
     return cv2.transpose(columns.reshape(-1, size[0])).reshape(*size, channels)
 
 
-def _blend_rows(rows: np.ndarray, count: int) -> np.ndarray:
-    if len(rows) == count:
+def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
+    if len(rows) == count and span == (0, count):
         return rows
     if rows.itemsize == 1:
-        sources, weights = _taps(len(rows), count, np.float32)
+        sources, weights = _taps(len(rows), count, span, np.float32)
     else:
-        sources, weights = _taps(len(rows), count, np.float64)
+        sources, weights = _taps(len(rows), count, span, np.float64)
     rounding = 0.0
     if rows.dtype.kind == "u":
         rounding = 0.5
@@ -43,10 +51,10 @@ def _blend_rows(rows: np.ndarray, count: int) -> np.ndarray:
 
 
 @lru_cache(256)
-def _taps(old: int, new: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+def _taps(old: int, new: int, span: Span, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """For each new row: the old rows under its triangle, and their weights."""
-    reach = max(old / new, 1)
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    reach = max(span.length / new, 1)
+    centres = (np.arange(new)[:, None] + 0.5) * span.length / new - 0.5 + span.start
     sources = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
     weights = (1 - np.abs(sources - centres) / reach).clip(0)
     weights[(sources < 0) | (sources >= old)] = 0

@@ -37,7 +37,7 @@ def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> 
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
     smooth = resize_bilinear
-    if method == "area" or (method == "auto" and whole_factors):
+    if method == "area" or (method in ("auto", "fast") and whole_factors):
         smooth = _area
     if bands or channels < 4:
         return smooth(pixels, size)

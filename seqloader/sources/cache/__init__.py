@@ -1,4 +1,4 @@
-"""A source that decodes each picture once, and keeps it compressed."""
+"""A source that decodes each picture once, and keeps its pixels."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ... import storage
-from ...errors import ConfigError, require_count
+from ...errors import ConfigError, require_choice, require_count
 from ...fields import ColumnField
-from ...images.codecs import ARRAY, PIXEL_CODECS, Encoded, Encoding, encode
+from ...images.codecs import ARRAY, JPEG, PIXEL_CODECS, Encoded, Encoding, encode
 from ...images.settings import Size
 from ..base import Fetched, Source, Stamp
 from ..decoding import Decoder
@@ -24,16 +24,23 @@ _DISK_LIMIT = 50 << 30
 _NO_LIMIT = 2**62
 
 
-def cached(source: Source, cache: Any, limit: float | None, roles: Mapping[str, str] | None = None) -> Source:
-    """`source` behind the cache that the user's `cache=` and `cache_limit=` describe."""
+def cached(
+    source: Source, cache: Any, limit: float | None, roles: Mapping[str, str] | None = None, codec: str | None = None
+) -> Source:
+    """`source` behind the cache that the user's `cache=`, `cache_limit=` and `cache_codec=` describe."""
     if isinstance(limit, float) and limit > 0:  # As in 2e9, or infinity.
         limit = int(min(limit, _NO_LIMIT))
     if limit is not None:
         limit = require_count("cache_limit", limit)
+    if codec is not None:
+        require_choice("cache_codec", codec, ("lz4", "raw"))
     if cache is None or cache is False:
+        if codec is not None:
+            raise ConfigError(f'cache_codec={codec!r} needs a cache. Pass cache="memory" or a folder, or drop it.')
         return source
+    codec = codec or "lz4"
     if cache == "memory":
-        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT), Decoder(roles))
+        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT, codec), Decoder(roles))
     if cache is True or cache == "" or storage.is_url(storage.absolute(cache)):
         raise ConfigError(f'cache must be "memory" or a local folder, but is {cache!r}.')
     if source.calls_read:
@@ -41,7 +48,7 @@ def cached(source: Source, cache: Any, limit: float | None, roles: Mapping[str, 
             "A cache in a folder cannot tell when the function in read= has changed, so it could give stale values. "
             'Pass cache="memory", or pack the rows with write_shards.'
         )
-    return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT), Decoder(roles))
+    return CachedSource(source, DiskStore(storage.absolute(cache), limit or _DISK_LIMIT, codec), Decoder(roles))
 
 
 class CachedSource(Source):
@@ -78,7 +85,7 @@ class CachedSource(Source):
         for field, (stored,), (name, version), hit in zip(self.fields, fetched, stamps, hits, strict=True):
             (pixels,), (original_size,), _ = columns[field.name]
             if hit is None and not self._store.is_full:
-                self._store.put(name, version, _entry(stored, pixels, original_size))
+                self._store.put(name, version, _entry(stored, pixels, original_size, self._store.codec))
             values.append(Encoded(Encoding(ARRAY), pixels, original_size))
         return values
 
@@ -118,8 +125,9 @@ class CachedSource(Source):
         self._source.close()
 
 
-def _entry(stored: Encoded, pixels: Any, original_size: Size | None) -> Encoded:
-    """Pixels that a shard holds ready are kept as they are."""
-    if stored.encoding.codec in PIXEL_CODECS and stored.encoding.settings is None:
+def _entry(stored: Encoded, pixels: Any, original_size: Size | None, codec: str) -> Encoded:
+    """Pixels that a shard holds ready are kept as they are, unless they are wanted raw or are slow to decode."""
+    is_ready = stored.encoding.codec in PIXEL_CODECS and stored.encoding.settings is None
+    if is_ready and codec != "raw" and stored.encoding.codec != JPEG:
         return Encoded(stored.encoding, bytes(stored.data), original_size)
-    return replace(encode(pixels, "lz4"), original_size=original_size)
+    return replace(encode(pixels, codec), original_size=original_size)

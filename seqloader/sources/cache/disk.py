@@ -25,8 +25,8 @@ _RELEASED_FOLDER_NAME = "seqloader-cache-2"  # Its entries are read and evicted,
 class DiskStore(Store):
     """A file for each entry, replaced atomically and checked by CRC, so that processes need no shared lock."""
 
-    def __init__(self, folder: str, limit: int) -> None:
-        super().__init__(limit)
+    def __init__(self, folder: str, limit: int, codec: str) -> None:
+        super().__init__(limit, codec)
         self._folder = os.path.join(folder, _FOLDER_NAME)
         self._released_folder = os.path.join(folder, _RELEASED_FOLDER_NAME)
         with storage.blaming_storage("create", self._folder):
@@ -54,6 +54,8 @@ class DiskStore(Store):
         header, _, data = content.partition(b"\n")
         kept_version, codec, shape, dtype, *original_size = json.loads(header)
         if kept_version != repr(version):
+            return None
+        if self.codec == "raw" and codec != "raw" and not self.is_full:  # As a miss, it is written again, raw.
             return None
         if unmarked:
             with suppress(OSError):

@@ -12,8 +12,8 @@ _ENTRY_OVERHEAD = 700  # The bytes of an entry's Python objects.
 
 
 class MemoryStore(Store):
-    def __init__(self, limit: int) -> None:
-        super().__init__(limit)
+    def __init__(self, limit: int, codec: str) -> None:
+        super().__init__(limit, codec)
         self._entries: dict[EntryName, tuple[object, Encoded]] = {}
         self._unused: dict[EntryName, None] = {}
         self._bytes = 0
@@ -55,7 +55,7 @@ class MemoryStore(Store):
             self._bytes -= _cost(name, entry[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._limit,)
+        return type(self), (self._limit, self.codec)
 
 
 def _cost(name: EntryName, value: Encoded) -> int:

@@ -21,7 +21,8 @@ def _new_lock() -> threading.Lock:
 
 
 class Store(ABC):
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, codec: str) -> None:
+        self.codec = codec  # of new entries
         self.is_full = False
         self._limit = limit
         self._lock = PerProcess(_new_lock)
