@@ -7,6 +7,9 @@ same errors, and none sees text, colour profiles or a palette.
 from __future__ import annotations
 
 import struct
+import zlib
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from imagecodecs import deflate_crc32, deflate_decode, png_decode
@@ -25,6 +28,7 @@ _MOST_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
 _MOST_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
 # The first column and row of each pass of an interlaced file, and its steps across and down.
 _PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_LONGEST_SMALL_CHUNK = 1024
 _WIDEST_WINDOW = b"\x78\x9c"
 
 
@@ -77,15 +81,15 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
     """The content of the small chunks that matter, and that of the pixel chunks joined."""
     chunks: dict[bytes, bytes] = {}
     stream: list[memoryview] = []
-    view, start = memoryview(data), len(SIGNATURE)
-    while start + 12 <= len(data):
+    view, start, size = memoryview(data), len(SIGNATURE), len(data)
+    while start + 12 <= size:
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
         if kind == b"IEND":
             return chunks, b"".join(stream)
-        if end > len(data) or not any(kind):  # A download may have reserved its space with zeros.
+        if end > size or kind == b"\0\0\0\0":  # A download may have reserved its space with zeros.
             break
-        if kind in _NEEDED_CHUNKS and deflate_crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
+        if kind in _NEEDED_CHUNKS and _checksum(view[start + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
             raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
         if kind == b"IDAT":
             stream.append(view[start + 8 : end - 4])
@@ -95,23 +99,46 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
     raise cut_off(data)
 
 
-def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
+def _checksum(content: memoryview) -> int:
+    if len(content) <= _LONGEST_SMALL_CHUNK:  # libdeflate is faster for a byte, but each call gives up the GIL.
+        return zlib.crc32(content)
+    return int(deflate_crc32(content))
+
+
+class _Layout(NamedTuple):
+    """What a header says about the inflated stream."""
+
+    height: int
+    row_bytes: int
+    step: int  # bytes to a pixel
+    depth: int
+    length: int
+    ordinary: bool  # whether the compiled loop can unfilter it
+
+
+@lru_cache(64)  # The files of a data set have few different headers.
+def _layout(header: bytes) -> _Layout:
     width, height, depth, color, methods = struct.unpack(">IIBB3s", header)
-    step = _CHANNELS.get(color, 4)  # bytes to a pixel
+    step = channels = _CHANNELS.get(color, 4)
     if depth > 8:
         step *= 2
+    length = _stream_length(height, width, depth * channels, interlaced=bool(methods[2]))
+    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and length > 0
+    return _Layout(height, width * step, step, depth, length, ordinary)
+
+
+def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
+    height, row_bytes, step, depth, needed, ordinary = _layout(header)
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
-    inflated = np.empty(height * (width * step + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    inflated = np.empty(height * (row_bytes + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
     try:
         length = len(deflate_decode(stream, out=inflated.data))
     except RuntimeError:
         raise damaged("its pixels do not decompress") from None
-    needed = _stream_length(height, width, depth * _CHANNELS.get(color, 4), interlaced=bool(methods[2]))
     if length < needed:
         raise damaged("it holds too few pixels")
-    ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and needed > 0
     if ordinary and kernels.loops:
-        rows = np.empty((height, width * step), np.uint8)
+        rows = np.empty((height, row_bytes), np.uint8)
         if kernels.loops.unfilter(inflated[:needed].reshape(height, -1), rows, step):
             if depth == 16:
                 return rows.view(">u2").astype(np.uint16)
