@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .concurrency import usable_cores
-from .fields import Layout, Picture
+from .fields import Image, Layout, Picture
+from .images import MASK
 from .images.kernels import png_decoder
 from .loader import Loader, parse_options
 from .loader.fill import Batch, Workspace
@@ -20,11 +24,16 @@ from .loader.pipeline import Pipeline
 from .loader.plan import BatchPlan
 from .packing import write_shards
 from .sources import ManifestSource, Source, cached, open_records
+from .sources.cache import MEMORY_LIMIT
+from .sources.decoding import Decoder
 from .transforms import Transform
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
+_RAW, _FAST, _JPEG = 'cache_codec="raw"', 'resize="fast"', 'codec="jpeg"'
 _STAGED_ROWS = 64
 _SECONDS_FOR_EACH_SOURCE = 1.0
+_SAMPLED_ROWS = 8
+_WORTHWHILE_GAIN = 1.25  # Less may be the noise of so short a run.
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Timing:
     rows_per_second: dict[str, float]  # by source
     file_bytes_per_row: float
     shard_bytes_per_row: float
+    option_gains: dict[str, float]  # by option that suits the data: its rate over that of the same source without it
+    recommendations: list[str]
 
     def __str__(self) -> str:
         total, from_files = sum(self.stage_microseconds.values()), self.rows_per_second["files"]
@@ -50,6 +61,7 @@ class Timing:
                 ),
                 f"A row takes {self.file_bytes_per_row / 1e3:,.1f} KB as files "
                 f"and {self.shard_bytes_per_row / 1e3:,.1f} KB in shards.",
+                *self.recommendations,
             ]
         )
 
@@ -57,22 +69,75 @@ class Timing:
 def time_loading(
     df: pd.DataFrame, fields: Sequence[Picture], size: Any, transforms: Sequence[Transform], most_rows: int
 ) -> Timing:
+    all_rows = len(df)
     df = df.sample(most_rows, random_state=0) if len(df) > most_rows else df
     layout = Layout(fields[0], tuple(fields[1:]) or None, None)
     files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
     decoder = png_decoder()
     stages = _time_stages(Pipeline(files, layout, options.recipe))  # First, while the files may still be cold.
+    photos, pixel_bytes = _photos_and_pixel_bytes(files)
+
+    def rate_of(source: Source, fields: Sequence[Picture] = fields) -> float:
+        return _rate(Loader(source, Layout(fields[0], tuple(fields[1:]) or None, None), options))
+
     with tempfile.TemporaryDirectory() as folder:
-        shards = write_shards(df[list(files.cells())], folder, size=size, fields=tuple(fields))
+        pack = partial(write_shards, df[list(files.cells())], folder, size=size, fields=tuple(fields))
+        shards = pack()
         sources: dict[str, Source] = {
             "files": files,
             'cache="memory"': cached(files, "memory", None),
             "shards": open_records(folder, list(fields), size, None),
         }
-        rates = {name: _rate(Loader(source, layout, options)) for name, source in sources.items()}
+        rates = {name: rate_of(source) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
-    return Timing(len(df), usable_cores(), decoder, stages, rates, _file_bytes_per_row(files), shard_bytes)
+        gains = {_RAW: rate_of(cached(files, "memory", None, codec="raw")) / rates['cache="memory"']}
+        if photos:
+            fast = [_with_fast_resize(field) if field.name in photos else field for field in fields]
+            gains[_FAST] = rate_of(ManifestSource(df, fast, size, "stretch"), fast) / rates["files"]
+            pack(codec="jpeg")
+            gains[_JPEG] = rate_of(open_records(folder, list(fields), size, None)) / rates["shards"]
+    advice = _recommendations(gains, pixel_bytes * all_rows)
+    return Timing(
+        len(df), usable_cores(), decoder, stages, rates, _file_bytes_per_row(files), shard_bytes, gains, advice
+    )
+
+
+def _photos_and_pixel_bytes(source: ManifestSource) -> tuple[set[str], float]:
+    """The fields that resize JPEG photos, and the bytes of a row's pixels, judged by a few rows."""
+    rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()
+    columns = Decoder().decode(source, rows, source.fetch(rows))
+    photos = set()
+    for name, settings in source.settings.items():
+        is_lossy = any(origin and origin.lossy for origin in columns[name].origins)
+        if is_lossy and settings.size and settings.color_mode != MASK:
+            photos.add(name)
+    return photos, sum(pixels.nbytes for column in columns.values() for pixels in column.values) / len(rows)
+
+
+def _with_fast_resize(field: Picture) -> Picture:
+    """Only in place of "auto", as any other filter was chosen for its pixels."""
+    if isinstance(field, Image) and field.resize == "auto":
+        field = copy.copy(field)
+        field.resize = "fast"
+    return field
+
+
+def _recommendations(gains: dict[str, float], raw_bytes: float) -> list[str]:
+    """A sentence for each option that paid. `raw_bytes` is the size of the whole manifest's pixels."""
+    room = f"and takes {raw_bytes / 1e6:,.0f} MB for all rows"
+    if raw_bytes > MEMORY_LIMIT:
+        room += ", so raise cache_limit if that fits"
+    effects = {
+        _RAW: ("the cache", room),
+        _FAST: ("the files", "and moves pixels by a few levels"),
+        _JPEG: ("shards", "and compresses photos again, at quality 95"),
+    }
+    return [
+        f"Try {option}: it reads {effects[option][0]} {gain:.1f}× as fast, {effects[option][1]}."
+        for option, gain in gains.items()
+        if gain >= _WORTHWHILE_GAIN
+    ]
 
 
 class _Stopwatch:

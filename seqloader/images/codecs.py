@@ -142,8 +142,10 @@ class Raw(PixelCodec):
         return pixels.tobytes()
 
     def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        for data, part in _with_parts(pictures, out):
-            np.frombuffer(part, np.uint8)[:] = np.frombuffer(data, np.uint8).reshape(len(part))  # without the GIL
+        if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
+            raise ValueError("its pixels do not fill its shape")
+        # NumPy copies without the GIL, which a memoryview would hold.
+        np.concatenate([np.frombuffer(data, np.uint8) for data in pictures], out=out.reshape(-1).view(np.uint8))
         return out.nbytes
 
 

@@ -20,6 +20,8 @@ from ..manifest import picture_cells, require_columns, require_rows
 from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
 from .cells import call_read, cell_label, is_plain
 
+_MOST_REMEMBERED_STAMPS = 250_000  # for each field; one takes about 400 bytes
+
 
 class ManifestSource(Source):
     fields: list[ColumnField]
@@ -41,6 +43,7 @@ class ManifestSource(Source):
         self._size, self._fit = size, fit
         self._stamp_prefixes = {name: f"{settings} " for name, settings in self.settings.items()}
         self._digests: dict[int, str] = {}  # of cells of bytes, which cannot change, by their id
+        self._file_stamps: dict[str, dict[int, Stamp]] = {field.name: {} for field in self.fields}  # by row
 
     def _cells_of(self, field: ColumnField) -> Sequence[Any]:
         if field.read is None:
@@ -71,9 +74,22 @@ class ManifestSource(Source):
         for field in self.fields:
             cells = self._cells[field.name]
             if field.read is None:
-                stamps.append([self._stamp(field, row, cells[row]) for row in rows])
+                stamps.append(self._picture_stamps(field, rows))
             else:
                 stamps.append([_stamp_for_read(field, cells[row]) for row in rows])
+        return stamps
+
+    def _picture_stamps(self, field: ColumnField, rows: Sequence[int]) -> list[Stamp]:
+        """A cache asks for every row of every epoch, so a local file that is unchanged costs one `stat` alone."""
+        cells, remembered, stamps = self._cells[field.name], self._file_stamps[field.name], []
+        for row in rows:
+            stamp = remembered.get(row)
+            if stamp is None or not _is_current(stamp):
+                cell = cells[row]
+                stamp = self._stamp(field, row, cell)
+                if len(remembered) < _MOST_REMEMBERED_STAMPS and _is_local_file(cell):
+                    remembered[row] = stamp
+            stamps.append(stamp)
         return stamps
 
     def _stamp(self, field: ColumnField, row: int, cell: Any) -> Stamp:
@@ -120,7 +136,22 @@ class ManifestSource(Source):
         return map(identity_of_paths, self.labels().values())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_digests": {}}  # A copy's cells have other ids.
+        no_stamps: dict[str, Any] = {name: {} for name in self._file_stamps}
+        return {**vars(self), "_digests": {}, "_file_stamps": no_stamps}  # A copy's cells have other ids.
+
+
+def _is_local_file(cell: Any) -> bool:
+    return isinstance(cell, str) and not storage.is_url(cell) and not storage.in_archive(cell)
+
+
+def _is_current(stamp: Stamp) -> bool:
+    """Whether `storage.info` would say the same of a local file again."""
+    (_, path), version = stamp
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    return version == (status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _key(field: ColumnField, cell: Any) -> object:

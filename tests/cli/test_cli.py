@@ -103,6 +103,20 @@ def test_bench_names_every_stage_and_source(run):
     assert list(figures["stage_microseconds"]) == ["read", "decode", "resize", "transform", "scale"]
     assert min(*figures["stage_microseconds"].values(), *figures["rows_per_second"].values()) > 0
     assert len(figures["rows_per_second"]) == 3
+    assert list(figures["option_gains"]) == ['cache_codec="raw"']  # The other options are for photos.
+
+
+@pytest.mark.slow
+def test_bench_recommends_the_options_that_paid_on_photos(run, tmp_path):
+    rows = []
+    for number in range(8):
+        Image.effect_mandelbrot((800, 600), (-2, -1, 1, 1), 20 + number).save(tmp_path / f"{number}.jpg")
+        rows.append(str(tmp_path / f"{number}.jpg"))
+    (tmp_path / "photos.csv").write_text("\n".join(["Photo", *rows]))
+    figures = json.loads(run(f"bench {tmp_path / 'photos.csv'} --size 32 --json"))
+    assert set(figures["option_gains"]) == {'cache_codec="raw"', 'resize="fast"', 'codec="jpeg"'}
+    for option, gain in figures["option_gains"].items():
+        assert any(f"Try {option}" in line for line in figures["recommendations"]) == (gain >= 1.25)
 
 
 @pytest.mark.parametrize(

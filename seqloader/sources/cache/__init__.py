@@ -19,7 +19,7 @@ from .disk import DiskStore
 from .memory import MemoryStore
 from .store import Store
 
-_MEMORY_LIMIT = 4 << 30
+MEMORY_LIMIT = 4 << 30
 _DISK_LIMIT = 50 << 30
 _NO_LIMIT = 2**62
 
@@ -40,7 +40,7 @@ def cached(
         return source
     codec = codec or "lz4"
     if cache == "memory":
-        return CachedSource(source, MemoryStore(limit or _MEMORY_LIMIT, codec), Decoder(roles))
+        return CachedSource(source, MemoryStore(limit or MEMORY_LIMIT, codec), Decoder(roles))
     if cache is True or cache == "" or storage.is_url(storage.absolute(cache)):
         raise ConfigError(f'cache must be "memory" or a local folder, but is {cache!r}.')
     if source.calls_read:
