@@ -19,6 +19,8 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 bench: $(BENCH_VENV)/.peers
+	$(BENCH_VENV)/bin/python -m benchmarks.against_release --headline
+	$(BENCH_VENV)/bin/python -m benchmarks.gil
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 
 %/.ready: setup.cfg
@@ -36,7 +38,7 @@ $(VENV)/.dev: $(VENV)/.ready
 
 # Each peer on its own: one that does not install is reported as missing, and the others still run.
 $(BENCH_VENV)/.peers: $(BENCH_VENV)/.ready benchmarks/peers.txt
-	$(BENCH_VENV)/bin/python -m pip install --quiet --editable ".[s3]" matplotlib
+	$(BENCH_VENV)/bin/python -m pip install --quiet --editable ".[s3]" matplotlib py-spy
 	grep -v '^#' benchmarks/peers.txt | while read -r peer; do \
 		$(BENCH_VENV)/bin/python -m pip install --quiet $$peer || echo "$$peer did not install."; \
 	done

@@ -13,7 +13,7 @@ def draw_chart(races: dict[str, dict[str, dict[str, float]]], machine: str, path
 
     rows = -(-len(races) // _COLUMNS)
     figure = Figure((14, 0.5 + 2.3 * rows), layout="constrained")
-    figure.suptitle(f"Pairs a second in a plain loop, on {machine}")
+    figure.suptitle(f"Samples a second in a plain loop, after the first epoch, on {machine}")
     for number, (title, results) in enumerate(races.items()):
         rates = {name: result["pairs_per_second"] for name, result in results.items() if name != "ceiling"}
         names = sorted(rates, key=rates.__getitem__)

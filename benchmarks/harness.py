@@ -1,7 +1,7 @@
 """Timing contestants against each other.
 
 Each runs in a process of its own, so that none inherits another's threads, heap or imports. They take turns,
-epoch by epoch; the first epoch is dropped, and the median of the others counts.
+epoch by epoch; the first epoch is reported apart, and the median of the others counts.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import multiprocessing
 import platform
 import re
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,13 +29,16 @@ class Result:
     pairs_per_second: float
     peak_megabytes: float  # above the process with its libraries imported, with all of its children
     first_batch_seconds: float  # from making the loader, with packed data ready on disk
+    first_epoch_pairs_per_second: float  # from the same moment
     bytes_per_pair: float
 
 
 class Arena:
     def __init__(self, rounds: int) -> None:
         self._rounds = rounds
-        self._hosts: dict[str, tuple[Any, Connection]] = {}
+        self._hosts: dict[tuple[str, Path | None, int], tuple[Any, Connection]] = {}
+        self._seats: dict[str, tuple[Any, Connection]] = {}  # the host of each contestant in the present race
+        self.first_epochs: dict[str, float] = {}  # the pairs a second of each in the latest `take_turns`
 
     def __enter__(self) -> Arena:
         return self
@@ -45,9 +49,11 @@ class Arena:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
 
-    def race(self, contestants: Iterable[Contestant], job: Job) -> dict[str, Result | str]:
+    def race(self, contestants: list[Contestant], job: Job) -> dict[str, Result | str]:
         """A result for each contestant, or why there is none."""
-        reference_pixels(job)
+        self._seat(contestants)
+        if not job.recipe:
+            reference_pixels(job)
         outcomes = {contestant.name: self._warm_up(contestant, job) for contestant in contestants}
         rates: dict[str, list[float]] = {name: [] for name, outcome in outcomes.items() if isinstance(outcome, Result)}
         for _ in range(self._rounds):
@@ -59,16 +65,18 @@ class Arena:
                 outcomes[name] = replace(outcome, pairs_per_second=statistics.median(rates[name]))
         return outcomes
 
-    def take_turns(self, entries: list[tuple[Contestant, Job]]) -> dict[str, list[float]]:
+    def take_turns(self, entries: list[tuple[Contestant, Job]], rounds: int | None = None) -> dict[str, list[float]]:
         """Each contestant's pairs a second in every round, on its own job. Who goes first alternates."""
+        self._seat([contestant for contestant, _ in entries])
         rates: dict[str, list[float]] = {}
         for contestant, job in entries:
             outcome = self._warm_up(contestant, job)
             if isinstance(outcome, str):
                 raise RuntimeError(f"{contestant.name} failed: {outcome}")
             rates[contestant.name] = []
+            self.first_epochs[contestant.name] = outcome.first_epoch_pairs_per_second
         order = list(rates)
-        for _ in range(self._rounds):
+        for _ in range(rounds or self._rounds):
             for name in order:
                 rates[name].append(self._ask(name, "epoch"))
             order.reverse()
@@ -77,30 +85,44 @@ class Arena:
         return rates
 
     def _ask(self, name: str, request: object) -> Any:
-        line = self._hosts[name][1]
+        line = self._seats[name][1]
         line.send(request)
         return line.recv()
 
+    def _seat(self, contestants: list[Contestant]) -> None:
+        """Gives each a host that has imported its library. Those that are missing start side by side."""
+        taken: Counter[tuple[str, Path | None]] = Counter()
+        starting = []
+        for contestant in contestants:
+            imports = contestant.library, contestant.import_root
+            taken[imports] += 1
+            key = (*imports, taken[imports])
+            if key not in self._hosts:
+                line, their_line = multiprocessing.Pipe()
+                process = multiprocessing.get_context("spawn").Process(target=host, args=(*imports, their_line))
+                process.start()
+                their_line.close()
+                self._hosts[key] = process, line
+                starting.append(line)
+            self._seats[contestant.name] = self._hosts[key]
+        for line in starting:
+            line.recv()
+
     def _warm_up(self, contestant: Contestant, job: Job) -> Result | str:
-        if contestant.name not in self._hosts:
-            line, their_line = multiprocessing.Pipe()
-            process = multiprocessing.get_context("spawn").Process(target=host, args=(contestant, their_line))
-            process.start()
-            their_line.close()
-            self._hosts[contestant.name] = process, line
-        process, line = self._hosts[contestant.name]
+        process, line = self._seats[contestant.name]
         job = replace(job, rows=contestant.rows // BATCH_SIZE * BATCH_SIZE, dtype=contestant.dtype or job.dtype)
         if isinstance(bytes_per_pair := self._ask(contestant.name, (contestant, job)), str):
             return bytes_per_pair
         peak = baseline = megabytes(process.pid)
-        if isinstance(first_batch_seconds := self._ask(contestant.name, "start"), str):
-            return first_batch_seconds
-        line.send("warm up")
-        while not line.poll(0.05):  # Only in the dropped epoch, because looking costs time.
+        line.send("first epoch")
+        while not line.poll(0.25):  # Seldom, and only in the first epoch, because looking costs time.
             peak = max(peak, megabytes(process.pid))
-        if isinstance(failure := line.recv(), str) or (failure := self._ask(contestant.name, "check")):
+        if isinstance(start_up := line.recv(), str):
+            return start_up
+        peak = max(peak, megabytes(process.pid))
+        if failure := self._ask(contestant.name, "check"):
             return failure
-        return Result(0, peak - baseline, first_batch_seconds, bytes_per_pair)
+        return Result(0, peak - baseline, *start_up, bytes_per_pair)
 
 
 def _family(pid: int) -> list[psutil.Process]:

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from .workloads import Job, check_batch
+from .recipe import check_crops
+from .workloads import BATCH_SIZE, Job, check_batch, without_repeats
 
 LOOP, FIT = "plain loop", "fit"
 
@@ -25,38 +26,52 @@ LOOP, FIT = "plain loop", "fit"
 class Contestant:
     name: str
     loader: str  # "module.function" in `loaders`: takes a Job, and returns what gives an epoch when iterated
-    rows: int  # enough for an epoch of a second or more
+    rows: int  # in an epoch
     packer: str | None = None  # a function in that module: takes a Job, and packs its pairs where `stored_at` says
     way: str = LOOP
     dtype: str | None = None  # in place of the job's
     import_root: Path | None = None  # the folder whose `seqloader` it runs, in place of the installed one
+    rows_to_cache: int = 0  # if it has a cache, its first epoch is timed apart, on so many pairs that are all new
+
+    @property
+    def library(self) -> str:
+        return self.loader.split(".")[0]
 
 
-def host(first: Contestant, line: Connection) -> None:
-    """Imports the contestant's libraries once, and forks for each job."""
+def import_seqloader_from(root: Path) -> None:
+    sys.path.insert(0, str(root))
+    found = Path(importlib.import_module("seqloader").__path__[0])
+    if found.parent != root:
+        raise ImportError(f"The seqloader in {root} should run, but {found} was imported.")
+
+
+def host(library: str, import_root: Path | None, line: Connection) -> None:
+    """Imports a module of `loaders` once, and forks for each job."""
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    if first.import_root is not None:
-        sys.path.insert(0, str(first.import_root))
-        found = Path(importlib.import_module("seqloader").__path__[0])
-        if found.parent != first.import_root:
-            raise ImportError(f"{first.name} should run the seqloader in {first.import_root}, but got {found}.")
+    if import_root is not None:
+        import_seqloader_from(import_root)
     try:
-        module = importlib.import_module(f"benchmarks.loaders.{first.loader.split('.')[0]}")
+        module = importlib.import_module(f"benchmarks.loaders.{library}")
     except ImportError as error:
+        line.send(None)
         while line.recv():
             line.send(f"not installed ({error})")
     gc.freeze()  # Or collections in a fork would copy these pages, and count as its memory.
+    line.send(None)
     while True:
         contestant, job = line.recv()
+        files = list(job.workload.inputs)
+        if not job.recipe:
+            files += job.workload.targets
         # A member of an archive has no size of its own on disk.
-        files = [path for path in (*job.workload.inputs, *job.workload.targets) if os.path.isfile(path)]
+        files = [path for path in files if os.path.isfile(path)]
         if contestant.packer:  # In a fork of its own, so that it leaves no memory behind.
             if failure := _in_fork(getattr(module, contestant.packer), job):
                 line.send(failure)
                 continue
             files = [path for path in job.stored_at(contestant.packer).rglob("*") if path.is_file()]
         line.send(sum(map(os.path.getsize, files)) / len(job.workload.inputs))
-        line.send(_in_fork(_serve, getattr(module, contestant.loader.split(".")[1]), contestant.way, job, line))
+        line.send(_in_fork(_serve, getattr(module, contestant.loader.split(".")[1]), contestant, job, line))
 
 
 def _in_fork(function: Callable[..., object], *arguments: object) -> str:
@@ -79,28 +94,37 @@ def _in_fork(function: Callable[..., object], *arguments: object) -> str:
     return failure
 
 
-def _serve(make_loader: Callable[[Job], Iterable[Any]], way: str, job: Job, line: Connection) -> None:
-    line.recv()
+def _first_epoch(make_loader: Callable[[Job], Iterable[Any]], job: Job) -> tuple[Any, Any, tuple[float, float]]:
+    """The loader, its last batch, and its seconds to the first batch and pairs a second, both from making it."""
     start = time.perf_counter()
     loader = make_loader(job)
-    batches = iter(loader)
-    first_batch = next(batches)
-    seconds = time.perf_counter() - start
-    np.savez(job.scratch / "first_batch.npz", *map(np.asarray, first_batch))
-    del first_batch
-    line.send(seconds)
-    if way == LOOP:
+    times = []
+    for batch in loader:  # noqa: B007  (The last is returned.)
+        times.append(time.perf_counter() - start)
+    if len(times) * BATCH_SIZE != job.rows:
+        raise ValueError(f"An epoch of {job.rows} rows had {len(times)} batches.")
+    return loader, batch, (times[0], job.rows / times[-1])
+
+
+def _serve(make_loader: Callable[[Job], Iterable[Any]], contestant: Contestant, job: Job, line: Connection) -> None:
+    line.recv()
+    filling_the_cache = None
+    if contestant.rows_to_cache:
+        filling_the_cache = _first_epoch(make_loader, without_repeats(job, contestant.rows_to_cache))[2]
+        gc.collect()
+    loader, batch, start_up = _first_epoch(make_loader, job)
+    line.send(filling_the_cache or start_up)
+    line.recv()
+    check = check_batch
+    if job.recipe:
+        check = check_crops
+    check(job, *map(np.asarray, batch))
+    del batch
+    if contestant.way == LOOP:
         time_epoch = _loop_timer(loader)
     else:
         time_epoch = _fit_timer(loader)
-    line.recv()
-    for _ in batches:  # The rest of the dropped epoch.
-        pass
-    if way != LOOP:
-        time_epoch()
-    line.send(None)
-    line.recv()
-    check_batch(job, *np.load(job.scratch / "first_batch.npz").values())
+        time_epoch()  # It traces the step.
     line.send(None)
     while line.recv() == "epoch":
         line.send(job.rows / time_epoch())

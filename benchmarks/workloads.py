@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -31,6 +33,8 @@ class Job:
     dtype: str = "float32"
     augment: bool = False  # flip and rotate the pair, and jitter the input's colours
     rows: int = 0  # in an epoch; the workload's pairs repeat to fill it
+    recipe: bool = False  # the photo recipe of `recipe.py`, whose targets are the photos' numbers
+    threads: int | None = None  # for seqloader
 
     @property
     def target_dtype(self) -> str:
@@ -46,7 +50,16 @@ class Job:
     def pairs(self) -> list[tuple[str, str]]:
         return [(self.workload.inputs[row], self.workload.targets[row]) for row in self.order]
 
+    @property
+    def samples(self) -> list[tuple[str, Any]]:
+        """The pairs of paths, or for the recipe each photo's path and number."""
+        if self.recipe:
+            return [(self.workload.inputs[row], row) for row in self.order]
+        return self.pairs
+
     def stored_at(self, name: str) -> Path:
+        if self.recipe:
+            name = f"recipe-{name}"
         return self.scratch / f"{self.workload.name}-{self.size}-{name}"
 
 
@@ -69,6 +82,21 @@ def find_workloads(scratch: Path) -> dict[str, Workload]:
         masks = [path.parents[1] / "Annotations" / f"{path.stem}.png" for path in photos]
         found["chair"] = Workload("chair", tuple(map(str, photos)), tuple(map(str, masks)), masks=True)
     return found
+
+
+def without_repeats(job: Job, rows: int) -> Job:
+    """The job on copies of its files, one for each row, so that no row of the first epoch is found in a cache."""
+    job = replace(job, rows=rows)
+    folder = job.scratch / f"{job.workload.name}-copies"
+    folder.mkdir(exist_ok=True)
+    inputs, targets = [], []
+    for row, pair in enumerate(job.pairs):
+        for side, (path, copies) in enumerate(zip(pair, (inputs, targets), strict=True)):
+            copy = folder / f"{row}-{side}{Path(path).suffix}"
+            if not copy.exists():
+                shutil.copy2(path, copy)
+            copies.append(str(copy))
+    return replace(job, workload=replace(job.workload, inputs=tuple(inputs), targets=tuple(targets)))
 
 
 def reference_pixels(job: Job) -> tuple[np.ndarray, np.ndarray]:

@@ -8,10 +8,26 @@ from typing import Any
 import numpy as np
 from nvidia.dali import fn, pipeline_def, types
 
+from ..recipe import MEAN, RATIO, SCALE, STD
 from ..workloads import BATCH_SIZE, CORES, JITTER, MOST_DEGREES, Job
 
+# Each operator still runs on all cores. Running ahead would only load batches between turns, off the clock.
+_IN_STEP = {"exec_pipelined": False, "exec_async": False, "exec_dynamic": False, "prefetch_queue_depth": 1}
+_define = pipeline_def(batch_size=BATCH_SIZE, num_threads=CORES, device_id=None, **_IN_STEP)
 
-@pipeline_def(batch_size=BATCH_SIZE, num_threads=CORES, device_id=None)
+
+@_define
+def _recipe(job: Job) -> tuple[Any, Any]:
+    """It decodes only the window. On the CPU it has no reduced decoding."""
+    paths = [path for path, _ in job.samples]
+    data, number = fn.readers.file(files=paths, labels=job.order.tolist(), random_shuffle=True, initial_fill=BATCH_SIZE)
+    window = fn.decoders.image_random_crop(data, random_area=SCALE, random_aspect_ratio=RATIO)
+    photo = fn.resize(window, size=(job.size, job.size))
+    levels = {"mean": [255 * value for value in MEAN], "std": [255 * value for value in STD]}
+    return fn.crop_mirror_normalize(photo, mirror=fn.random.coin_flip(), output_layout="HWC", **levels), number
+
+
+@_define
 def _pipeline(job: Job) -> tuple[Any, Any]:
     masks = job.workload.masks
     target_method = types.INTERP_NN if masks else types.INTERP_LINEAR
@@ -40,7 +56,10 @@ def _pipeline(job: Job) -> tuple[Any, Any]:
 
 class Files:
     def __init__(self, job: Job) -> None:
-        self.batches, self.pipeline = job.rows // BATCH_SIZE, _pipeline(job)
+        define = _pipeline
+        if job.recipe:
+            define = _recipe
+        self.batches, self.pipeline = job.rows // BATCH_SIZE, define(job)
         self.pipeline.build()
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, ...]]:

@@ -13,7 +13,7 @@ from .opencv_work import load_pair
 
 
 def files(job: Job, method: int = cv2.INTER_AREA) -> Any:
-    pairs = grain.MapDataset.source(job.pairs).shuffle(seed=0).map(partial(load_pair, job, method=method))
+    pairs = grain.MapDataset.source(job.samples).shuffle(seed=0).map(partial(load_pair, job, method=method))
     return pairs.batch(BATCH_SIZE).to_iter_dataset(grain.ReadOptions(num_threads=CORES, prefetch_buffer_size=2 * CORES))
 
 

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import random
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from ..recipe import MEAN, REDUCTIONS, STD, draw_window
 from ..workloads import JITTER, MOST_DEGREES, Job
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 cv2.setNumThreads(0)  # The loaders run pairs in parallel themselves.
 _TO_GRAY = np.tile([0.299, 0.587, 0.114], (3, 1))
+_REDUCED = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
 
 
-def load_pair(job: Job, paths: tuple[str, str], method: int = cv2.INTER_AREA) -> Pair:
+def load_pair(job: Job, paths: tuple[str, Any], method: int = cv2.INTER_AREA) -> Pair:
+    if job.recipe:
+        return crop_photo(job, paths[0], method), np.asarray(paths[1])
     size = job.size, job.size
     picture = cv2.cvtColor(cv2.resize(cv2.imread(paths[0]), size, interpolation=method), cv2.COLOR_BGR2RGB)
     if job.workload.masks:  # OpenCV would give the palette's colours.
@@ -26,6 +37,28 @@ def load_pair(job: Job, paths: tuple[str, str], method: int = cv2.INTER_AREA) ->
     if job.augment:
         picture, target = augment(job, picture, target)
     return scaled(job, picture, target)
+
+
+def crop_photo(job: Job, path: str, method: int) -> np.ndarray:
+    """The recipe, decoding at the smallest scale that leaves the window as large as the result."""
+    with Image.open(path) as header:
+        window = draw_window(header.height, header.width)
+    reduction = max(factor for factor in REDUCTIONS if factor == 1 or min(window[2:]) >= factor * job.size)
+    top, left, height, width = (length // reduction for length in window)
+    photo = cv2.imread(path, cv2.IMREAD_COLOR_RGB | _REDUCED[reduction])  # The first flag sets the colours.
+    photo = cv2.resize(photo[top : top + height, left : left + width], (job.size, job.size), interpolation=method)
+    if random.random() < 0.5:
+        photo = cv2.flip(photo, 1)
+    gain, offset = _normalizing_row(job.size)
+    values = photo.reshape(job.size, -1) * gain
+    values += offset
+    return values.reshape(photo.shape)
+
+
+@cache
+def _normalizing_row(width: int) -> np.ndarray:
+    """A gain and an offset for each value in a row, since NumPy broadcasts slowly over three channels."""
+    return np.tile([1 / (255 * np.array(STD)), -np.divide(MEAN, STD)], width).astype(np.float32)
 
 
 def augment(job: Job, picture: np.ndarray, target: np.ndarray) -> Pair:

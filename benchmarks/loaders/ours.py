@@ -9,40 +9,65 @@ import pandas as pd
 import seqloader as sl
 from seqloader import DataSequence, TFRecordSequence
 
+from ..recipe import MEAN, STD, kept_size
 from ..workloads import BATCH_SIZE, JITTER, MOST_DEGREES, Job
 
 
 def manifest(job: Job) -> pd.DataFrame:
+    if job.recipe:
+        return pd.DataFrame({"Input": job.workload.inputs, "Number": range(len(job.workload.inputs))})
     return pd.DataFrame({"Input": job.workload.inputs, "Target": job.workload.targets})
 
 
-def fields(job: Job) -> dict[str, Any]:
+def fields(job: Job, resize: str = "auto") -> dict[str, Any]:
+    if job.recipe:
+        return {"inputs": sl.Image("Input", mean=MEAN, std=STD, resize=resize), "targets": sl.Label("Number")}
     if job.workload.masks:
         target = sl.Mask("Target", dtype="uint8", ignore_id=0)
     else:
         target = sl.Image("Target", "grayscale", dtype=job.dtype)
-    return {"inputs": sl.Image("Input", dtype=job.dtype), "targets": target}
+    return {"inputs": sl.Image("Input", dtype=job.dtype, resize=resize), "targets": target}
 
 
-def _keywords(job: Job) -> dict[str, Any]:
+def _size(job: Job) -> int | tuple[int, int]:
+    if job.recipe:
+        return kept_size(job)
+    return job.size
+
+
+def _keywords(job: Job, resize: str = "auto") -> dict[str, Any]:
     transforms = None
-    if job.augment:
+    if job.recipe:
+        transforms = [sl.RandomResizedCrop(job.size), sl.RandomFlip()]
+    elif job.augment:
         transforms = [sl.RandomFlip(), sl.RandomAffine(MOST_DEGREES), sl.ColorJitter(JITTER, JITTER, JITTER)]
-    return {"size": job.size, "transform": transforms, **fields(job)}
+    return {"size": _size(job), "transform": transforms, "threads": job.threads, **fields(job, resize)}
 
 
-def files(job: Job, cache: str | None = None) -> DataSequence:
-    return DataSequence(manifest(job).iloc[job.order], BATCH_SIZE, cache=cache, **_keywords(job))
+def files(job: Job, resize: str = "auto", **caching: str) -> DataSequence:
+    return DataSequence(manifest(job).iloc[job.order], BATCH_SIZE, **caching, **_keywords(job, resize))
+
+
+def fast_files(job: Job) -> DataSequence:
+    return files(job, "fast")
 
 
 def memory_cache(job: Job) -> DataSequence:
-    return files(job, "memory")
+    return files(job, cache="memory")
+
+
+def raw_cache(job: Job) -> DataSequence:
+    return files(job, cache="memory", cache_codec="raw")
+
+
+def fast_raw_cache(job: Job) -> DataSequence:
+    return files(job, "fast", cache="memory", cache_codec="raw")
 
 
 def _pack(job: Job, name: str, codec: str) -> None:
     if not job.stored_at(name).exists():
         sl.write_shards(
-            manifest(job), job.stored_at(name), size=job.size, fields=fields(job), codec=codec, progress=False
+            manifest(job), job.stored_at(name), size=_size(job), fields=fields(job), codec=codec, progress=False
         )
 
 
@@ -60,9 +85,17 @@ def pack_lz4(job: Job) -> None:
     _pack(job, "pack_lz4", "lz4")
 
 
+def pack_jpeg(job: Job) -> None:
+    _pack(job, "pack_jpeg", "jpeg")
+
+
 def default_shards(job: Job) -> TFRecordSequence:
     return _shards(job, "pack_default")
 
 
 def lz4_shards(job: Job) -> TFRecordSequence:
     return _shards(job, "pack_lz4")
+
+
+def jpeg_shards(job: Job) -> TFRecordSequence:
+    return _shards(job, "pack_jpeg")

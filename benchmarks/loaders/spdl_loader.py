@@ -22,7 +22,7 @@ class Files:
         self.job = job
 
     def __iter__(self) -> Iterator[Pair]:
-        builder = PipelineBuilder().add_source(random.sample(self.job.pairs, self.job.rows))
+        builder = PipelineBuilder().add_source(random.sample(self.job.samples, self.job.rows))
         builder = builder.pipe(partial(load_pair, self.job), concurrency=2 * CORES).aggregate(BATCH_SIZE)
         pipeline = builder.pipe(_stacked).add_sink(3).build(num_threads=CORES + 1)
         with pipeline.auto_stop():

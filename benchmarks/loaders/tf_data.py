@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import keras  # noqa: F401  (Imported before the clock starts, as for the other contestants.)
 import numpy as np
 import tensorflow as tf
 
+from ..recipe import MEAN, RATIO, REDUCTIONS, SCALE, STD, kept_size, photo_size
 from ..workloads import BATCH_SIZE, JITTER, MOST_DEGREES, Job, reference_pixels
 
 Pair = tuple[tf.Tensor, tf.Tensor]
@@ -144,3 +146,62 @@ def encoded_records(job: Job) -> tf.data.Dataset:
 
 def raw_records(job: Job) -> tf.data.Dataset:
     return _records(job, "pack_bare", lambda data, _: tf.io.decode_raw(data, tf.uint8))
+
+
+def _draw_window(shape: tf.Tensor) -> tf.Tensor:
+    """Top, left, height and width."""
+    corner, sides, _ = tf.image.sample_distorted_bounding_box(
+        shape,
+        tf.zeros([1, 0, 4]),
+        min_object_covered=0,
+        aspect_ratio_range=RATIO,
+        area_range=SCALE,
+        use_image_if_no_bounding_boxes=True,
+    )
+    return tf.concat([corner[:2], sides[:2]], 0)
+
+
+def _numbered_photos(job: Job) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensor_slices((list(job.workload.inputs), tf.range(len(job.workload.inputs))))
+
+
+def _finish_recipe(job: Job, photos: tf.data.Dataset, crop: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
+    # For whole rows, since broadcasting over three channels is slow.
+    gain, offset = np.tile([1 / (255 * np.array(STD)), -np.divide(MEAN, STD)], job.size).astype(np.float32)
+
+    def sample(stored: tf.Tensor, number: tf.Tensor) -> Pair:
+        photo = tf.image.random_flip_left_right(tf.image.resize(crop(stored), (job.size, job.size)))
+        return tf.reshape(tf.reshape(photo, (job.size, -1)) * gain + offset, (job.size, job.size, 3)), number
+
+    photos = photos.repeat().take(job.rows).shuffle(len(job.workload.inputs))
+    return photos.map(sample, tf.data.AUTOTUNE, deterministic=False).batch(BATCH_SIZE).prefetch(tf.data.AUTOTUNE)
+
+
+def recipe_from_files(job: Job) -> tf.data.Dataset:
+    """Decodes only the window, at the smallest scale that leaves it as large as the result."""
+
+    def crop(path: tf.Tensor) -> tf.Tensor:
+        data = tf.io.read_file(path)
+        window = _draw_window(tf.io.extract_jpeg_shape(data))
+        fitting = tf.reduce_min(window[2:]) >= job.size * tf.constant(REDUCTIONS[1:])
+
+        def decode(reduction: int) -> tf.Tensor:
+            return tf.io.decode_and_crop_jpeg(data, window // reduction, channels=3, ratio=reduction)
+
+        choices = [partial(decode, reduction) for reduction in REDUCTIONS]
+        return tf.switch_case(tf.reduce_sum(tf.cast(fitting, tf.int32)), choices)
+
+    return _finish_recipe(job, _numbered_photos(job), crop)
+
+
+def recipe_from_cache(job: Job) -> tf.data.Dataset:
+    reduction = photo_size(job)[0] // kept_size(job)[0]
+
+    def load(path: tf.Tensor, number: tf.Tensor) -> Pair:
+        return tf.io.decode_jpeg(tf.io.read_file(path), channels=3, ratio=reduction), number
+
+    def crop(photo: tf.Tensor) -> tf.Tensor:
+        top, left, height, width = tf.unstack(_draw_window(tf.shape(photo)))
+        return photo[top : top + height, left : left + width]
+
+    return _finish_recipe(job, _numbered_photos(job).map(load, tf.data.AUTOTUNE).cache(), crop)

@@ -12,7 +12,7 @@ from .opencv_work import Pair, load_pair
 
 class Pairs(Dataset):
     def __init__(self, job: Job) -> None:
-        self.job, self.pairs = job, job.pairs
+        self.job, self.pairs = job, job.samples
 
     def __len__(self) -> int:
         return len(self.pairs)

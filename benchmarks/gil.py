@@ -1,0 +1,103 @@
+"""The share of one loader thread's time in which it holds the GIL, for release 1.0.0 and the working tree.
+
+py-spy looks at random moments, and counts those at which the thread holds it. That needs the right to trace a process.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import multiprocessing
+import os
+import subprocess
+import sysconfig
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from .against_release import FILES, MEMORY_CACHE, REPOSITORY, unpack_release
+from .harness import machine, print_table
+from .runner import import_seqloader_from
+from .workloads import Job, find_workloads
+
+_LOOKS_A_SECOND = 250
+_ROWS = 64_000  # so many that no epoch ends, and the thread always has work
+_WARM_UP_BATCHES = 4
+
+
+def load_on_request(root: Path, line: Connection) -> None:
+    """Says when it is ready for a job and when that job is under way, and loads until it is told to stop."""
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    import_seqloader_from(root)
+    from .loaders import ours
+
+    while True:
+        line.send("ready")
+        source, job = line.recv()
+        sequence = getattr(ours, source.loader)(job)
+        if source.caches:  # Fill it, with each pair once.
+            every_row = sequence.df
+            sequence.update(every_row.iloc[: len(job.workload.inputs)])
+            for _ in sequence:
+                pass
+            sequence.update(every_row)
+        for index, _ in enumerate(sequence):
+            if index == _WARM_UP_BATCHES:
+                line.send("under way")
+            if line.poll():
+                break
+        line.recv()
+        sequence.close()
+
+
+def share_with_gil(pid: int, seconds: int, profile: Path) -> str:
+    """With its standard error."""
+    py_spy = Path(sysconfig.get_path("scripts")) / "py-spy"
+    options = ["--pid", pid, "--rate", _LOOKS_A_SECOND, "--duration", seconds, "--format", "raw", "--output", profile]
+    subprocess.run([py_spy, "record", "--gil", *map(str, options)], stdout=subprocess.DEVNULL, check=True)
+    stacks = [line.rsplit(" ", 1) for line in profile.read_text().splitlines()]
+    held = sum(int(count) for stack, count in stacks if "_worker (" in stack)  # The loop of a pool's thread.
+    if not held:
+        raise RuntimeError("py-spy never saw a loader thread.")
+    looks = _LOOKS_A_SECOND * seconds
+    share = held / looks
+    return f"{share:.1%} ± {100 * math.sqrt(share * (1 - share) / looks):.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=4, help="how long to watch each loader")
+    arguments = parser.parse_args()
+    print(machine())
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        unpack_release(scratch / "release")
+        workload = next(iter(find_workloads(scratch).values()))
+        sides = []
+        for root in (scratch / "release", REPOSITORY):
+            line, their_line = multiprocessing.Pipe()
+            context = multiprocessing.get_context("spawn")
+            process = context.Process(target=load_on_request, args=(root, their_line), daemon=True)
+            process.start()
+            their_line.close()
+            sides.append((process, line))
+        for _, line in sides:
+            line.recv()
+        table = []
+        for source in (FILES, MEMORY_CACHE):
+            job = Job(workload, 256, scratch, source.dtype, augment=True, rows=_ROWS, threads=1)
+            cells = [f"{workload.name} {source.name} augmented, {source.dtype}"]
+            for process, line in sides:
+                line.send((source, job))
+                line.recv()
+                cells.append(share_with_gil(process.pid, arguments.seconds, scratch / "profile.txt"))
+                line.send("stop")
+                line.recv()
+            table.append(cells)
+        for process, _ in sides:
+            process.kill()
+    print_table(("share of one loader thread's time with the GIL", "release", "tree"), table)
+
+
+if __name__ == "__main__":
+    main()
