@@ -110,12 +110,10 @@ def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rou
         baseline = source.baseline
     entries = []
     for name, side, root in (("release", baseline, release), ("tree", source, REPOSITORY)):
-        scratch = job.scratch / name
-        scratch.mkdir(exist_ok=True)
         contestant = Contestant(name, f"ours.{side.loader}", rows, side.packer, way, import_root=root)
         if side.caches:
             contestant = replace(contestant, rows_to_cache=_FEWEST_ROWS)
-        entries.append((contestant, replace(job, scratch=scratch)))
+        entries.append((contestant, replace(job, owner=name)))
     rates = arena.take_turns(entries, rounds)
     ratios = [new / old for old, new in zip(rates["release"], rates["tree"], strict=True)]
     return [

@@ -35,6 +35,7 @@ class Job:
     rows: int = 0  # in an epoch; the workload's pairs repeat to fill it
     recipe: bool = False  # the photo recipe of `recipe.py`, whose targets are the photos' numbers
     threads: int | None = None  # for seqloader
+    owner: str = "all"  # jobs of different owners pack shards of their own
 
     @property
     def target_dtype(self) -> str:
@@ -60,7 +61,7 @@ class Job:
     def stored_at(self, name: str) -> Path:
         if self.recipe:
             name = f"recipe-{name}"
-        return self.scratch / f"{self.workload.name}-{self.size}-{name}"
+        return self.scratch / f"{self.workload.name}-{self.size}-{self.owner}-{name}"
 
 
 def find_workloads(scratch: Path) -> dict[str, Workload]:
@@ -101,7 +102,7 @@ def without_repeats(job: Job, rows: int) -> Job:
 
 def reference_pixels(job: Job) -> tuple[np.ndarray, np.ndarray]:
     """Every pair as uint8, by Pillow alone."""
-    path = job.stored_at("reference.npz")
+    path = job.scratch / f"{job.workload.name}-{job.size}-reference.npz"
     if not path.exists():
         size, workload = (job.size, job.size), job.workload
         method = Image.Resampling.BOX
