@@ -14,7 +14,7 @@ from ..fields import ColumnField, Field, fetched_among, pictures_among
 from ..images import read_image_file
 from ..images.cells import describe_cell
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
-from ..images.decode import missing_file
+from ..images.decode import missing_file, name_too_long
 from ..images.released import may_have_been_misread
 from ..manifest import picture_cells, require_columns, require_rows
 from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
@@ -99,6 +99,8 @@ class ManifestSource(Source):
                 return (prefix, cell), storage.info(cell)
             except FileNotFoundError:
                 raise missing_file(cell).at(row=row, column=field.column) from None
+            except storage.NameTooLongError:
+                raise name_too_long(cell).at(row=row, column=field.column) from None
         if not isinstance(cell, bytes):
             return (prefix, cell_label(cell)), None
         if id(cell) not in self._digests:

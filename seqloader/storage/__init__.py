@@ -22,12 +22,13 @@ from .reading import (
     read_range,
     refuse_remote_archive,
 )
-from .retry import RefusedError, blaming_storage
+from .retry import NameTooLongError, RefusedError, blaming_storage
 from .writing import atomic_write, move, remove, write_bytes
 
 __all__ = [
     "REQUESTS",
     "FileInfo",
+    "NameTooLongError",
     "PathLike",
     "RangeReader",
     "RefusedError",

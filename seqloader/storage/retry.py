@@ -44,6 +44,10 @@ class RefusedError(StorageError):
     """A server refused the request. A bucket that forbids listing also answers so for a file that is absent."""
 
 
+class NameTooLongError(StorageError):
+    """No file can have that name. For a path in a manifest, that is the row's fault and not the storage's."""
+
+
 def retrying(action: Callable[[], T], verb: str, path: str) -> T:
     """The result of `action`, which is retried after pauses while it fails in a way that may be transient.
 
@@ -120,12 +124,15 @@ def _is_bad_request(error: BaseException) -> bool:
 def _failure(error: BaseException, verb: str, path: str, tries: int = 1) -> StorageError:
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     remedy = _remedy(error, path)
-    if getattr(error, "errno", None) == errno.ENAMETOOLONG and len(path) > _LONGEST_PATH_SHOWN:
+    too_long = getattr(error, "errno", None) == errno.ENAMETOOLONG
+    if too_long and len(path) > _LONGEST_PATH_SHOWN:
         path = f"{path[:_LONGEST_PATH_SHOWN]}... ({len(path):,} characters)"
     how_often = ""
     if tries > 1:
         how_often = f" in {tries} tries"
     message = f"The storage failed to {verb} {path}{how_often}: {cause.rstrip('.')}. {remedy}."
+    if too_long:
+        return NameTooLongError(message)
     if is_url(path) and _is_refusal(error):
         return RefusedError(message)
     return StorageError(message)

@@ -13,7 +13,15 @@ from .arrays import decode_array
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
 from .pillow import decode_pillow_image, decode_with_pillow
 
-__all__ = ["decode", "decode_array", "decode_pillow_image", "image_format", "missing_file", "read_image_file"]
+__all__ = [
+    "decode",
+    "decode_array",
+    "decode_pillow_image",
+    "image_format",
+    "missing_file",
+    "name_too_long",
+    "read_image_file",
+]
 
 _SIGNATURES = {
     png.SIGNATURE: "PNG",
@@ -45,6 +53,8 @@ def read_image_file(path: str) -> bytes:
         return storage.read_bytes(path, MAX_FILE_BYTES)
     except FileNotFoundError:
         raise missing_file(path) from None
+    except storage.NameTooLongError:
+        raise name_too_long(path) from None
     except storage.TooLargeError as error:
         raise SampleError(str(error), "Shrink or tile it.", kind="too_large", path=path) from None
 
@@ -56,6 +66,13 @@ def missing_file(path: str) -> SampleError:
         if not has_image_suffix(path) and (alike := Lookup().matches(path)):
             remedy = f"Write {alike[0]} in its place."
     return SampleError("does not exist", remedy, kind="missing", path=path)
+
+
+def name_too_long(path: str) -> SampleError:
+    """The error for a `path` that no file can have. It shows only the start of it."""
+    cause = f"has a name that is too long for a file ({len(path):,} characters in all)"
+    remedy = "Check that this text is a path and not data, or shorten it."
+    return SampleError(cause, remedy, kind="missing", path=f"{path[:100]}...")
 
 
 def decode(data: bytes, choose_scale: jpeg.ChooseScale | None = None) -> Decoded:

@@ -114,3 +114,9 @@ def test_terminal_codes_in_names_are_spelled_out(code, capsys):
         main(line.split())
         printed = "".join(capsys.readouterr())
         assert code[0] not in printed and ascii(code)[1:-1] in printed
+
+
+def test_a_list_of_words_without_files_warns_of_its_first_row():
+    with pytest.warns(sl.SeqloaderWarning, match="'cat', was taken as the header"):
+        load("cat\ndog\nowl\n")
+    assert load("id\ncat\ndog\nowl\n")["id"].tolist() == ["cat", "dog", "owl"]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from ....errors import warn
 from ...names import has_image_suffix
 from ...paths import mostly
 from .cells import SAMPLED_ROWS
@@ -18,6 +19,8 @@ _DIGIT_OR_SLASH = re.compile(r"[0-9/\\]")
 
 def refuse_plain_list(df: pd.DataFrame, count_files: Callable[[list[str]], int]) -> None:
     """Raise if the header of a CSV file is really a row, or if its one column is really several.
+
+    Where the header only may be a row, warn.
 
     Args:
         df: the file as it was read.
@@ -35,6 +38,13 @@ def refuse_plain_list(df: pd.DataFrame, count_files: Callable[[list[str]], int])
         return
     if any(_is_like_its_cells(name, cells, count_files) for name, cells in list(sample.items())[:2]):
         raise no_header(list(sample))
+    if len(sample) == 1:
+        [(name, cells)] = sample.items()
+        if cells and not any(map(_DIGIT_OR_SLASH.search, (name, *cells))) and not count_files(cells):
+            warn(
+                f"The first line, {name[:40]!r}, was taken as the header, but looks like the words below it. If it is "
+                "a row, add a line above it that names the column, such as 'id'."
+            )
 
 
 def _is_like_its_cells(name: str, cells: list[str], count_files: Callable[[list[str]], int]) -> bool:
