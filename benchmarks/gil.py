@@ -41,11 +41,14 @@ def load_on_request(root: Path, line: Connection) -> None:
             for _ in sequence:
                 pass
             sequence.update(every_row)
+            sequence.on_epoch_end()
         for index, _ in enumerate(sequence):
             if index == _WARM_UP_BATCHES:
                 line.send("under way")
             if line.poll():
                 break
+        else:
+            raise RuntimeError("The epoch ended while the thread was watched. Pass fewer --seconds.")
         line.recv()
         sequence.close()
 
