@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import cv2
@@ -36,7 +37,7 @@ def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> 
             return np.dstack([_keep_lines(band, size) for band in np.dsplit(pixels, channels)])
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
-    smooth = resize_bilinear
+    smooth: Callable[[np.ndarray, Size], np.ndarray] = resize_bilinear
     if method == "area" or (method in ("auto", "fast") and whole_factors):
         smooth = _area
     if bands or channels < 4:
