@@ -60,11 +60,16 @@ class Points(ColumnField):
         return ValuesTable(table)
 
     def _parse(self, row: int, cell: Any) -> np.ndarray:
+        if isinstance(cell, str):
+            raise ManifestError(
+                f"Row {row}, column {self.column!r}: {cell!r:.60} is text, as from a CSV file, and no list of points. "
+                f"Parse it with df[{self.column!r}].map(json.loads), or keep the manifest as Parquet."
+            )
         try:
             points = np.array(list(cell), np.float32)  # Parquet gives a vector of vectors.
         except (TypeError, ValueError):
             points = None
-        if points is not None and points.size == 0 and not isinstance(cell, str):
+        if points is not None and points.size == 0:
             return points.reshape(0, 2)
         if points is None or points.shape[1:] != (2,):
             raise ManifestError(

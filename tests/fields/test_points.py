@@ -45,6 +45,7 @@ def test_a_point_beside_the_picture_is_nan(df):
         (RAGGED, {"max_count": 1}, "Row 0.*max_count=2"),
         ([[], [1, 2], []], {"max_count": 2}, "Row 1.*no list of points"),
         ([[], [], [[1, 2, 3]]], {"max_count": 2}, "Row 2.*no list of points"),
+        (["[[1, 2]]"] * 3, {}, "Row 0.*is text.*json.loads"),
         ([[], None, []], {"max_count": 2}, "Row 1.*no list of points"),
     ],
 )
