@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -23,6 +25,10 @@ from .reading import Reader
 
 _OVERSHOOT = 0.1  # A good model misses black and white by a little, and clipping that loses nothing.
 _KEEPS_ALL = "End the pattern in .tif or .npy."
+_LARGE_BYTES = 16 << 20
+_MOST_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
+
+_Prediction = tuple[int, Any, list[Output]]
 
 
 def save_predictions(predictor: Predictor, pattern: storage.PathLike) -> pd.DataFrame:
@@ -31,16 +37,31 @@ def save_predictions(predictor: Predictor, pattern: storage.PathLike) -> pd.Data
     paths = file_names(df, pattern)
     formats = [format_of(path) for path in paths]
     converter = _Converter(predictor.reader)
+    room_for_large = threading.Semaphore(_MOST_LARGE_AT_ONCE)
 
-    def save(prediction: tuple[int, Any, list[Output]]) -> None:
+    def as_room_allows(predictions: Iterable[_Prediction]) -> Iterator[_Prediction]:
+        for prediction in predictions:
+            if _is_large(prediction[2]):
+                room_for_large.acquire()
+            yield prediction
+
+    def save(prediction: _Prediction) -> None:
         row, _, outputs = prediction
-        pixels = converter.pixels(_only_picture(outputs), formats[row], paths[row])
-        storage.write_bytes(paths[row], formats[row].encode(pixels), durable=False)
+        try:
+            pixels = converter.pixels(_only_picture(outputs), formats[row], paths[row])
+            storage.write_bytes(paths[row], formats[row].encode(pixels), durable=False)
+        finally:
+            if _is_large(outputs):
+                room_for_large.release()
 
     with closing(predictor.outputs()) as predictions:
-        for _ in map_in_order(save, predictions):
+        for _ in map_in_order(save, as_room_allows(predictions)):
             pass
     return df.iloc[rows].assign(Prediction=[paths[row] for row in rows])
+
+
+def _is_large(outputs: list[Output]) -> bool:
+    return sum(output.values.nbytes for output in outputs) > _LARGE_BYTES
 
 
 def _only_picture(outputs: list[Output]) -> Output:
