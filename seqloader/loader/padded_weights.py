@@ -5,8 +5,10 @@ Pictures are padded before they are cached or packed, where their role is not kn
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..errors import warn
-from ..fields import Layout
+from ..fields import Image, Layout
 from ..images.prepare.placement import placement
 from ..sources import Source
 from ..sources.decoding import Column
@@ -27,6 +29,20 @@ def padded_weights(source: Source, layout: Layout) -> list[str]:
                 "much as its background, and not 0. Pack them again."
             )
     return names
+
+
+def warn_of_weighty_padding(source: Source, layout: Layout, native: bool) -> None:
+    """Padding is a stored 0, which a field's scaling may turn into another weight."""
+    for field in source.fields:
+        if not isinstance(field, Image) or layout.roles[field.name] != "weight":
+            continue
+        settings = source.settings[field.name]
+        is_padded = native or (settings.size is not None and settings.fit == "pad")
+        if is_padded and np.any(np.subtract(field.value_range[0], field.mean or 0)):
+            warn(
+                f"The padding of the weights {field} weighs as much as black, which is not 0. "
+                'Use a value_range that starts at 0 and no mean=, or store the weights as floats and read "bands".'
+            )
 
 
 def clear_padding(column: Column) -> None:

@@ -20,6 +20,7 @@ from ..transforms import Sample
 from ..transforms.sample import Run
 from .conflicts import refuse_conflicts
 from .gather import Gatherer, Pictures
+from .padded_weights import warn_of_weighty_padding
 from .patches import Patches, cut_patch
 from .randomness import Purpose, SampleKeys
 from .recipe import Recipe
@@ -49,6 +50,8 @@ class Pipeline:
 
     def __init__(self, source: Source, layout: Layout, recipe: Recipe, earlier: Pipeline | None = None) -> None:
         refuse_conflicts(source, layout, recipe)
+        if earlier is None:
+            warn_of_weighty_padding(source, layout, native=bool(recipe.pad_to_multiple))
         self.gatherer: Gatherer = Gatherer(source, layout, recipe, earlier.gatherer if earlier else None)
         self.source, self.layout, self.recipe = self.gatherer.source, layout, recipe
         self.substitutes = Substitutes(source.df, recipe.on_bad_row)

@@ -148,3 +148,10 @@ def test_a_class_of_one_part_cannot_come():
         assert plain(df, sl.Episodes("Class", 2, 1, 1, group="Name")).indexes.max() < 8
     with pytest.raises(sl.ConfigError, match="different groups"):
         plain(df, sl.Episodes("Class", 3, 1, 1, group="Name"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bad_weight_among_views_is_refused_at_once_with_its_row(seed):
+    df = table(Name=list("aaabbbccc"), Weight=[1] * 7 + [-1, 1])
+    with pytest.raises(sl.ManifestError, match="Row 7"):
+        plain(df, sl.Weighted("Weight"), views=sl.Views(2, once=True), seed=seed)
