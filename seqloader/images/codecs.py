@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
+from . import kernels
 from .cells import decode_cell
 from .decode.decoded import Decoded, damaged
 from .settings import PixelSettings, Size
@@ -144,8 +145,15 @@ class Raw(PixelCodec):
     def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
         if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
             raise ValueError("its pixels do not fill its shape")
-        # NumPy copies without the GIL, which a memoryview would hold.
-        np.concatenate([np.frombuffer(data, np.uint8) for data in pictures], out=out.reshape(-1).view(np.uint8))
+        rows = [np.frombuffer(data, np.uint8) for data in pictures]
+        places = out.reshape(len(rows), -1).view(np.uint8)
+        if kernels.loops is None or len(rows) == 1:
+            np.stack(rows, out=places)
+            return out.nbytes
+        step = kernels.loops.ROWS_IN_A_COPY
+        rows += rows[:1] * (-len(rows) % step)  # The loop takes a tuple of one length.
+        for start in range(0, len(places), step):
+            kernels.loops.copy_rows(tuple(rows[start : start + step]), places[start : start + step])
         return out.nbytes
 
 

@@ -29,7 +29,7 @@ from .shared_pictures import SharedPictures
 from .views import ViewChain
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
-_RUN_BYTES = 6 << 20
+_RUN_BYTES = 12 << 20
 _LONGEST_RUN = 64
 
 

@@ -19,8 +19,7 @@ from ..images.released import may_have_been_misread
 from ..manifest import picture_cells, require_columns, require_rows
 from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
 from .cells import call_read, cell_label, is_plain
-
-_MOST_REMEMBERED_STAMPS = 250_000  # for each field; one takes about 400 bytes
+from .file_stamps import FileStamps
 
 
 class ManifestSource(Source):
@@ -43,7 +42,7 @@ class ManifestSource(Source):
         self._size, self._fit = size, fit
         self._stamp_prefixes = {name: f"{settings} " for name, settings in self.settings.items()}
         self._digests: dict[int, str] = {}  # of cells of bytes, which cannot change, by their id
-        self._file_stamps: dict[str, dict[int, Stamp]] = {field.name: {} for field in self.fields}  # by row
+        self._file_stamps = {field.name: FileStamps() for field in self.fields}
 
     def _cells_of(self, field: ColumnField) -> Sequence[Any]:
         if field.read is None:
@@ -80,16 +79,13 @@ class ManifestSource(Source):
         return stamps
 
     def _picture_stamps(self, field: ColumnField, rows: Sequence[int]) -> list[Stamp]:
-        """A cache asks for every row of every epoch, so a local file that is unchanged costs one `stat` alone."""
-        cells, remembered, stamps = self._cells[field.name], self._file_stamps[field.name], []
-        for row in rows:
-            stamp = remembered.get(row)
-            if stamp is None or not _is_current(stamp):
-                cell = cells[row]
-                stamp = self._stamp(field, row, cell)
-                if len(remembered) < _MOST_REMEMBERED_STAMPS and _is_local_file(cell):
-                    remembered[row] = stamp
-            stamps.append(stamp)
+        file_stamps = self._file_stamps[field.name]
+        stamps: list[Any] = file_stamps.current(rows)
+        for number, row in enumerate(rows):
+            if stamps[number] is None:
+                cell = self._cells[field.name][row]
+                stamps[number] = self._stamp(field, row, cell)
+                file_stamps.remember(row, cell, stamps[number])
         return stamps
 
     def _stamp(self, field: ColumnField, row: int, cell: Any) -> Stamp:
@@ -138,22 +134,7 @@ class ManifestSource(Source):
         return map(identity_of_paths, self.labels().values())
 
     def __getstate__(self) -> dict[str, Any]:
-        no_stamps: dict[str, Any] = {name: {} for name in self._file_stamps}
-        return {**vars(self), "_digests": {}, "_file_stamps": no_stamps}  # A copy's cells have other ids.
-
-
-def _is_local_file(cell: Any) -> bool:
-    return isinstance(cell, str) and not storage.is_url(cell) and not storage.in_archive(cell)
-
-
-def _is_current(stamp: Stamp) -> bool:
-    """Whether `storage.info` would say the same of a local file again."""
-    (_, path), version = stamp
-    try:
-        status = os.stat(path)
-    except OSError:
-        return False
-    return version == (status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+        return {**vars(self), "_digests": {}}  # A copy's cells have other ids.
 
 
 def _key(field: ColumnField, cell: Any) -> object:

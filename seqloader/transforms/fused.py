@@ -19,7 +19,7 @@ from .base import BuiltInTransform, Parameters
 from .mixing import Mixing, mix
 from .resample import EXACT, warp
 from .sample import Run, Sample, picture_under, spatial_arrays
-from .stacks import Pictures
+from .stacks import Pictures, stack_like
 
 Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
 
@@ -60,9 +60,11 @@ class _Deferred:
 
     def result(self, out: np.ndarray | None = None) -> Pictures:
         if self._matrices is not None:
-            self._pictures = warp(self._pictures, self._matrices, self._rule, None if self._mixing else out)
+            self._pictures = warp(self._pictures, self._matrices, self._rule, out)
+        elif self._mixing:  # It works in place, and these pictures may be the user's own.
+            self._pictures = np.stack(self._pictures, out=stack_like(self._pictures, out))
         if self._mixing:
-            self._pictures = mix(self._pictures, self._mixing, out)
+            mix(np.asarray(self._pictures), self._mixing)
         self._matrices, self._rule, self._mixing = None, EXACT, None
         return self._pictures
 

@@ -1,8 +1,11 @@
-"""Loops that NumPy would take several passes over memory for."""
+"""Loops for which NumPy would take several passes over memory, or the GIL many times."""
 
 from __future__ import annotations
 
 import numpy as np
+from numba import types
+
+_memcpy = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
 def scale(levels: np.ndarray, divisor: np.float32, offset: np.float32, out: np.ndarray) -> None:
@@ -43,3 +46,9 @@ def halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
         for x in range(len(halved) // 3):
             for channel in range(3):
                 halved[3 * x + channel] = means[6 * x + channel]
+
+
+def copy_rows(rows: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    """Fill `out` from the first of `rows`."""
+    for y in range(len(out)):
+        _memcpy(out[y].ctypes.data, rows[y].ctypes.data, out.shape[1])

@@ -1,7 +1,7 @@
 """An affine warp of gray or RGB pictures in uint8, with bilinear interpolation.
 
 Each row is done in short passes, because the compiler can vectorise all but the one that gathers the neighbours.
-To make that one cheap, the picture is first copied into words from which one load gives two or four of them.
+To make that one cheap, the picture is first copied into a frame, where one load gives two or four of them.
 """
 
 from __future__ import annotations
@@ -55,12 +55,6 @@ def _content(picture: np.ndarray, blank: np.ndarray, channels: int) -> tuple[int
 
 
 @_compile
-def _widen_rgb(row: np.ndarray, words: np.ndarray) -> None:
-    for i in range(len(words)):
-        words[i] = uint32(row[3 * i]) | (uint32(row[3 * i + 1]) << uint32(8)) | (uint32(row[3 * i + 2]) << uint32(16))
-
-
-@_compile
 def _widen_gray(levels: np.ndarray, below: np.ndarray, words: np.ndarray) -> None:
     """Each word gets a pixel and its neighbours to the right, below, and both."""
     for i in range(len(words)):
@@ -69,32 +63,16 @@ def _widen_gray(levels: np.ndarray, below: np.ndarray, words: np.ndarray) -> Non
 
 
 @_compile
-def _fill_frame(framed: np.ndarray, fill: int, height: int, stride: int) -> None:
-    for x in range(stride):
-        framed[x] = framed[(height + 1) * stride + x] = framed[(height + 2) * stride + x] = fill
-    for y in range(1, height + 1):
-        framed[y * stride] = framed[(y + 1) * stride - 2] = framed[(y + 1) * stride - 1] = fill
-
-
-@_compile
-def _frame_rgb(content: np.ndarray, left: int, width: int, fill: np.ndarray, words: np.ndarray) -> None:
-    stride = width + _FRAME
-    _widen_rgb(fill, words[:1])
-    _fill_frame(words, words[0], len(content), stride)
+def _frame(content: np.ndarray, left: int, width: int, blank: np.ndarray, channels: int, framed: np.ndarray) -> None:
+    """Copy `width` pixels of each row, from `left` on, into a frame of the fill's colour."""
+    stride = (width + _FRAME) * channels
+    for y in (0, len(content) + 1, len(content) + 2):
+        _copy(blank, framed[y * stride : (y + 1) * stride])
     for y in range(len(content)):
-        start = (y + 1) * stride + 1
-        _widen_rgb(content[y, 3 * left :], words[start : start + width])
-
-
-@_compile
-def _frame_gray(content: np.ndarray, left: int, width: int, fill: np.ndarray, words: np.ndarray) -> None:
-    stride = width + _FRAME
-    levels = np.empty((len(content) + _FRAME) * stride, np.uint8)
-    _fill_frame(levels, fill[0], len(content), stride)
-    for y in range(len(content)):
-        start = (y + 1) * stride + 1
-        _copy(content[y, left:], levels[start : start + width])
-    _widen_gray(levels, levels[stride:], words[: len(levels) - stride - 1])
+        row = framed[(y + 1) * stride : (y + 2) * stride]
+        _copy(content[y, left * channels :], row[channels : -2 * channels])
+        for i in range(channels):
+            row[i] = row[-2 * channels + i] = row[-channels + i] = blank[i]
 
 
 @_compile
@@ -141,12 +119,13 @@ def _blend(a: float32, b: float32, c: float32, d: float32, right: float32, down:
 
 @_compile
 def _blend_rgb(upper: np.ndarray, lower: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+    """Each two words hold six levels: a pixel and its neighbour to the right."""
     for i in range(len(out) // 3):
         a, b, c, d = upper[2 * i], upper[2 * i + 1], lower[2 * i], lower[2 * i + 1]
         right, down = shares[0, i], shares[1, i]
-        red = _blend(_level(a, 0), _level(b, 0), _level(c, 0), _level(d, 0), right, down)
-        green = _blend(_level(a, 8), _level(b, 8), _level(c, 8), _level(d, 8), right, down)
-        blue = _blend(_level(a, 16), _level(b, 16), _level(c, 16), _level(d, 16), right, down)
+        red = _blend(_level(a, 0), _level(a, 24), _level(c, 0), _level(c, 24), right, down)
+        green = _blend(_level(a, 8), _level(b, 0), _level(c, 8), _level(d, 0), right, down)
+        blue = _blend(_level(a, 16), _level(b, 8), _level(c, 16), _level(d, 8), right, down)
         out[3 * i], out[3 * i + 1], out[3 * i + 2] = red, green, blue
 
 
@@ -166,22 +145,24 @@ def warp_bilinear(pictures: np.ndarray, inverses: np.ndarray, fill: np.ndarray, 
     """
     channels = len(fill)
     count, full_height, full_width = len(pictures), pictures.shape[1], pictures.shape[2] // channels
-    blank = np.empty(pictures.shape[2], np.uint8)
+    blank = np.empty((full_width + _FRAME) * channels, np.uint8)
     for i in range(len(blank)):
         blank[i] = fill[i % channels]
-    memory = np.empty((full_height + _FRAME) * (full_width + _FRAME) // 2 + 1, np.uint64)
-    words = memory.view(np.uint32)
-    pairs = as_strided(memory, (len(words) - 1,), (4,))  # They overlap: each word with the next.
+    most_pixels = (full_height + _FRAME) * (full_width + _FRAME)
+    memory = np.empty(most_pixels * channels // 8 + 2, np.uint64)
+    framed = memory.view(np.uint8)
+    rgb_pairs = as_strided(memory, (most_pixels,), (3,))  # They overlap: each pixel with the next.
+    words = np.empty(most_pixels, np.uint32)
     indexes, shares = np.empty(full_width, np.int32), np.empty((2, full_width), np.float32)
     upper, lower = np.empty(full_width, np.uint64), np.empty(full_width, np.uint64)
     upper_words, lower_words = upper.view(np.uint32), lower.view(np.uint32)
 
     for n in range(count):
         top, left, height, width = _content(pictures[n], blank, channels)
-        if channels == 3:
-            _frame_rgb(pictures[n, top : top + height], left, width, fill, words)
-        else:
-            _frame_gray(pictures[n, top : top + height], left, width, fill, words)
+        stride = width + _FRAME
+        _frame(pictures[n, top : top + height], left, width, blank, channels, framed)
+        if channels == 1:
+            _widen_gray(framed, framed[stride:], words[: (height + _FRAME - 1) * stride - 1])
         dx, dy = inverses[n, 0, 0], inverses[n, 1, 0]
         for y in range(full_height):
             x0 = inverses[n, 0, 1] * y + inverses[n, 0, 2] - left + 1
@@ -195,8 +176,8 @@ def warp_bilinear(pictures: np.ndarray, inverses: np.ndarray, fill: np.ndarray, 
             row, some = out[n, y, first * channels : (first + length) * channels], indexes[:length]
             _locate((x0 + dx * first, y0 + dy * first, dx, dy), height, width, some, shares)
             if channels == 3:
-                _gather(pairs, some, 0, upper)
-                _gather(pairs, some, width + _FRAME, lower)
+                _gather(rgb_pairs, some, 0, upper)
+                _gather(rgb_pairs, some, stride, lower)
                 _blend_rgb(upper_words, lower_words, shares, row)
             else:
                 _gather(words, some, 0, upper_words)

@@ -28,11 +28,17 @@ def compile_loop(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function` for arguments of these Numba types, and for no others."""
     # Files of its own, because processes that start together can mix up the variants that share them.
     named = FunctionType(function.__code__, function.__globals__)
-    named.__qualname__ += f"_{arguments[0].dtype}_{get_host_cpu_name()}"
+    named.__qualname__ += f"_{_element_type(arguments[0])}_{get_host_cpu_name()}"
     try:
         return _compile_or_load(named, arguments)
     except (OSError, RuntimeError):  # There is nowhere to keep it.
         return numba.njit([arguments], **_OPTIONS)(named)
+
+
+def _element_type(container: Any) -> Any:
+    while hasattr(container, "dtype"):
+        container = container.dtype
+    return container
 
 
 def _compile_or_load(function: FunctionType, arguments: tuple[Any, ...]) -> Any:

@@ -28,33 +28,31 @@ def _rounded(level: float32) -> int32:
 
 
 @_compile
-def _mix_rgb(levels: np.ndarray, mixing: np.ndarray, offset: float32, out: np.ndarray) -> None:
+def _mix_rgb(levels: np.ndarray, mixing: np.ndarray, offset: float32) -> None:
     rr, rg, rb = mixing[0, 0], mixing[0, 1], mixing[0, 2]
     gr, gg, gb = mixing[1, 0], mixing[1, 1], mixing[1, 2]
     br, bg, bb = mixing[2, 0], mixing[2, 1], mixing[2, 2]
     for i in range(len(levels) // 3):
         red, green, blue = float32(levels[3 * i]), float32(levels[3 * i + 1]), float32(levels[3 * i + 2])
-        out[3 * i] = _rounded(offset + rr * red + rg * green + rb * blue)
-        out[3 * i + 1] = _rounded(offset + gr * red + gg * green + gb * blue)
-        out[3 * i + 2] = _rounded(offset + br * red + bg * green + bb * blue)
+        levels[3 * i] = _rounded(offset + rr * red + rg * green + rb * blue)
+        levels[3 * i + 1] = _rounded(offset + gr * red + gg * green + gb * blue)
+        levels[3 * i + 2] = _rounded(offset + br * red + bg * green + bb * blue)
 
 
 @_compile
-def _mix_gray(levels: np.ndarray, gain: float32, offset: float32, out: np.ndarray) -> None:
+def _mix_gray(levels: np.ndarray, gain: float32, offset: float32) -> None:
     for i in range(len(levels)):
-        out[i] = _rounded(offset + gain * float32(levels[i]))
+        levels[i] = _rounded(offset + gain * float32(levels[i]))
 
 
-def mix_colors(
-    pictures: np.ndarray, mixings: np.ndarray, mean_gains: np.ndarray, luma: np.ndarray, out: np.ndarray
-) -> None:
+def mix_colors(pictures: np.ndarray, mixings: np.ndarray, mean_gains: np.ndarray, luma: np.ndarray) -> None:
     """Each pixel of picture `n` becomes `mixings[n] @ pixel`, plus `mean_gains[n]` times the picture's mean gray.
 
-    `pictures` and `out` are (count, height, the bytes of a row), and `luma` has a weight for each channel.
+    `pictures` are (count, height, the bytes of a row), and change in place. `luma` has a weight for each channel.
     """
     for n in range(len(pictures)):
         offset = float32(mean_gains[n] * _mean_gray(pictures[n], luma))
         if len(luma) == 3:
-            _mix_rgb(pictures[n].reshape(-1), mixings[n], offset, out[n].reshape(-1))
+            _mix_rgb(pictures[n].reshape(-1), mixings[n], offset)
         else:
-            _mix_gray(pictures[n].reshape(-1), mixings[n, 0, 0], offset, out[n].reshape(-1))
+            _mix_gray(pictures[n].reshape(-1), mixings[n, 0, 0], offset)

@@ -39,6 +39,12 @@ scale_columns = compile_loop(
     array_type(np.float32, 2, readonly=False),
 )
 halve_rgb = compile_loop(arithmetic.halve_rgb, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False))
+ROWS_IN_A_COPY = 32
+copy_rows = compile_loop(
+    arithmetic.copy_rows,
+    types.UniTuple(array_type(np.uint8, 1), ROWS_IN_A_COPY),
+    array_type(np.uint8, 2, readonly=False),
+)
 blend_rows = {
     np.dtype(np.uint8): _blender(np.uint8, np.float32),
     np.dtype(np.uint16): _blender(np.uint16, np.float64),

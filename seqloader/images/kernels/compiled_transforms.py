@@ -14,10 +14,5 @@ _INVERSES, _FILL = array_type(np.float64, 3), array_type(np.uint8, 1)
 warp_bilinear = compile_loop(bilinear_warp.warp_bilinear, _PICTURES, _INVERSES, _FILL, _OUT)
 warp_nearest = compile_loop(nearest_warp.warp_nearest, _PICTURES, _INVERSES, _FILL, types.boolean, _OUT)
 mix_colors = compile_loop(
-    color_mixing.mix_colors,
-    _PICTURES,
-    array_type(np.float32, 3),
-    array_type(np.float64, 1),
-    array_type(np.float32, 1),
-    _OUT,
+    color_mixing.mix_colors, _OUT, array_type(np.float32, 3), array_type(np.float64, 1), array_type(np.float32, 1)
 )

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
-_BLOCK_BYTES = 3 * 64
+_BLOCK_BYTES = 3 * 32
 
 
 @numba.njit

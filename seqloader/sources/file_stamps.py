@@ -1,0 +1,69 @@
+"""Telling quickly which local files are unchanged, which a cache asks for every row of every epoch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from .. import storage
+from ..images import kernels
+from .base import Stamp
+
+_MOST_REMEMBERED = 250_000  # for each field; one takes about 600 bytes
+_NO_FILE = [-1, -1, -1]
+
+
+class _Seen(NamedTuple):
+    path: bytes
+    status: list[int]  # the size, and the times of modification and of change
+    stamp: Stamp | None
+
+
+_UNSEEN = _Seen(b"", [], None)
+
+
+class FileStamps:
+    """The stamps that the rows of one field last had."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, _Seen] = {}
+
+    def current(self, rows: Sequence[int]) -> list[Stamp | None]:
+        """None for a row that is new, or whose file has changed."""
+        seen = [self._seen.get(row, _UNSEEN) for row in rows]
+        statuses = _fastest_stat()([last.path for last in seen])
+        return [last.stamp if last.status == status else None for last, status in zip(seen, statuses, strict=True)]
+
+    def remember(self, row: int, cell: Any, stamp: Stamp) -> None:
+        is_local_file = isinstance(cell, str) and not storage.is_url(cell) and not storage.in_archive(cell)
+        if is_local_file and (row in self._seen or len(self._seen) < _MOST_REMEMBERED):
+            info: Any = stamp[1]
+            self._seen[row] = _Seen(os.fsencode(cell), [info.size, *info.version], stamp)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
+@cache
+def _fastest_stat() -> Callable[[Sequence[bytes]], list[list[int]]]:
+    if kernels.loops:
+        with suppress(ImportError):
+            from .stat_loop import stat_files
+
+            return stat_files
+    return _stat_one_by_one
+
+
+def _stat_one_by_one(paths: Sequence[bytes]) -> list[list[int]]:
+    statuses = []
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            statuses.append(_NO_FILE)
+        else:
+            statuses.append([status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    return statuses
