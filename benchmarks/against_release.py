@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .harness import Arena, machine, print_table
-from .photos import LARGE_PHOTOS, make_large_photos
+from .photos import LARGE_PHOTOS, SMOOTH_PHOTOS, make_large_photos
 from .runner import FIT, LOOP, Contestant
 from .workloads import BATCH_SIZE, Job, find_workloads
 
@@ -64,6 +64,7 @@ HEADLINE = [
     (None, FILES, "augmented"),
     (None, FILES, "plain"),
     (None, RAW_CACHE, "plain"),
+    (SMOOTH_PHOTOS, FAST_FILES, "plain"),
     (LARGE_PHOTOS, FAST_FILES, "plain"),
     ("chair", JPEG_SHARDS, "plain"),
 ]
@@ -93,7 +94,8 @@ def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Jo
         every_kind = itertools.product(workloads, SOURCES, ("plain", "augmented"), ("loop", "fit"))
         rows = list(dict.fromkeys([*every_kind, *rows]))
     if "chair" in workloads:
-        workloads[LARGE_PHOTOS] = make_large_photos(workloads["chair"], scratch)
+        for name in (LARGE_PHOTOS, SMOOTH_PHOTOS):
+            workloads[name] = make_large_photos(workloads["chair"], scratch, name)
     for name, source, work, way in rows:
         if name in workloads:
             job = Job(workloads[name], _SIZE, scratch, source.dtype, augment=work == "augmented")
@@ -103,7 +105,7 @@ def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Jo
 def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rounds: int) -> list[str]:
     """The cells of one row. Each side packs and reads shards of its own."""
     rows = rows_in_a_turn(source, job)
-    if job.workload.name == LARGE_PHOTOS:  # A turn takes seconds, so fewer are as steady.
+    if job.workload.name in (LARGE_PHOTOS, SMOOTH_PHOTOS):  # A turn takes seconds, so fewer are as steady.
         rounds = max(1, rounds // 2)
     baseline = source
     if source.baseline is not None:
@@ -129,7 +131,7 @@ def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rou
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help='run the rows whose title has all of these words, as in "lz4 fit"')
-    parser.add_argument("--headline", action="store_true", help="run only the seven rows that matter most")
+    parser.add_argument("--headline", action="store_true", help="run only the rows that matter most")
     parser.add_argument("--rounds", type=int, default=5, help="how many turns each side takes in a row")
     arguments = parser.parse_args()
     print(machine())

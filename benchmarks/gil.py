@@ -21,8 +21,7 @@ from .runner import import_seqloader_from
 from .workloads import Job, find_workloads
 
 _LOOKS_A_SECOND = 250
-_ROWS = 64_000  # so many that no epoch ends, and the thread always has work
-_WARM_UP_BATCHES = 4
+_ROWS = 6400  # so many that the pause between two epochs does not count
 
 
 def load_on_request(root: Path, line: Connection) -> None:
@@ -35,20 +34,14 @@ def load_on_request(root: Path, line: Connection) -> None:
         line.send("ready")
         source, job = line.recv()
         sequence = getattr(ours, source.loader)(job)
-        if source.caches:  # Fill it, with each pair once.
-            every_row = sequence.df
-            sequence.update(every_row.iloc[: len(job.workload.inputs)])
+        if source.caches:
             for _ in sequence:
                 pass
-            sequence.update(every_row)
+        line.send("under way")
+        while not line.poll():
             sequence.on_epoch_end()
-        for index, _ in enumerate(sequence):
-            if index == _WARM_UP_BATCHES:
-                line.send("under way")
-            if line.poll():
-                break
-        else:
-            raise RuntimeError("The epoch ended while the thread was watched. Pass fewer --seconds.")
+            for _ in sequence:
+                pass
         line.recv()
         sequence.close()
 
@@ -69,7 +62,7 @@ def share_with_gil(pid: int, seconds: int, profile: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=4, help="how long to watch each loader")
+    parser.add_argument("--seconds", type=int, default=8, help="how long to watch each loader")
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as folder:

@@ -9,26 +9,27 @@ import numpy as np
 
 from .workloads import Workload
 
-LARGE_PHOTOS = "large_photos"
+LARGE_PHOTOS, SMOOTH_PHOTOS = "large_photos", "smooth_photos"
 
 _WIDTH, _HEIGHT = 3456, 2304
 _EVERY = 5
-_GRAIN_LEVELS = 6
-_QUALITY = 92
+# The levels of grain and the JPEG quality, which give files of 2.5 MB and of 1 MB. The time to decode depends on it.
+_GRAIN_AND_QUALITY = {LARGE_PHOTOS: (6, 92), SMOOTH_PHOTOS: (3, 85)}
 
 
-def make_large_photos(small: Workload, scratch: Path) -> Workload:
+def make_large_photos(small: Workload, scratch: Path, name: str = LARGE_PHOTOS) -> Workload:
     """Some of the photos at 8 megapixels. Their masks stay small, so that the time goes to JPEG.
 
-    An enlarged photo is smooth, so it makes a small file that decodes too quickly. Grain gives it a camera's 2 to 3 MB.
+    An enlarged photo has no fine detail, so it makes a file that decodes too quickly. Grain stands in for that detail.
     """
-    folder = scratch / LARGE_PHOTOS
+    grain_levels, quality = _GRAIN_AND_QUALITY[name]
+    folder = scratch / name
     folder.mkdir()
-    grain = np.random.default_rng(0).standard_normal((_HEIGHT, _WIDTH), np.float32) * _GRAIN_LEVELS
+    grain = np.random.default_rng(0).standard_normal((_HEIGHT, _WIDTH), np.float32) * grain_levels
     grain = cv2.merge([grain.round().astype(np.int16)] * 3)
     paths = []
     for path in small.inputs[::_EVERY]:
         enlarged = cv2.resize(cv2.imread(path), (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC)
         paths.append(str(folder / Path(path).name))
-        cv2.imwrite(paths[-1], cv2.add(enlarged, grain, dtype=cv2.CV_8U), [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])
-    return Workload(LARGE_PHOTOS, tuple(paths), small.targets[::_EVERY], masks=True)
+        cv2.imwrite(paths[-1], cv2.add(enlarged, grain, dtype=cv2.CV_8U), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return Workload(name, tuple(paths), small.targets[::_EVERY], masks=True)

@@ -8,8 +8,12 @@ import numpy as np
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 _BLOCK_BYTES = 3 * 32
 
+# Without Numba's runtime, a slice costs no atomic count of references, which would be a quarter of the time.
+# Such a function cannot allocate.
+_compile = numba.njit(_nrt=False)
 
-@numba.njit
+
+@_compile
 def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.int64:
     """Paeth's predictor, in a form that the compiler turns into conditional moves."""
     low, high, threshold = min(left, above), max(left, above), 3 * corner - left - above
@@ -20,7 +24,7 @@ def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.
     return corner
 
 
-@numba.njit
+@_compile
 def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
     for first in range(step):
         left = 0
@@ -29,13 +33,13 @@ def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
             row[i] = left
 
 
-@numba.njit
+@_compile
 def _undo_up(line: np.ndarray, row: np.ndarray, above: np.ndarray) -> None:
     for i in range(len(row)):
         row[i] = line[i] + above[i]
 
 
-@numba.njit
+@_compile
 def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
     for i in range(step):
         row[i] = line[i] + (above[i] >> 1)
@@ -43,7 +47,7 @@ def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: in
         row[i] = line[i] + ((above[i] + row[i - np.uintp(step)]) >> 1)
 
 
-@numba.njit
+@_compile
 def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
     for first in range(step):
         left = corner = np.int64(0)
@@ -57,7 +61,7 @@ def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int)
 # Each byte waits for its left neighbour, so three channels at a time are up to twice as fast.
 
 
-@numba.njit
+@_compile
 def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
     red = green = blue = 0
     for pixel in range(len(row) // 3):
@@ -66,7 +70,7 @@ def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
         row[i], row[i + 1], row[i + 2] = red, green, blue
 
 
-@numba.njit
+@_compile
 def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: np.ndarray) -> None:
     red = green = blue = np.int64(0)
     corner = red, green, blue
@@ -87,12 +91,12 @@ def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: 
             corner = upper
 
 
-@numba.njit
+@_compile
 def _rgb(row: np.ndarray, i: int) -> tuple[np.int64, np.int64, np.int64]:
     return np.int64(row[i]), np.int64(row[i + 1]), np.int64(row[i + 2])
 
 
-@numba.njit
+@_compile
 def _is_zero(line: np.ndarray) -> bool:
     bits = np.uint8(0)
     for i in range(len(line)):  # With no early exit, it compiles to a few wide instructions.
@@ -102,7 +106,11 @@ def _is_zero(line: np.ndarray) -> bool:
 
 def unfilter(lines: np.ndarray, rows: np.ndarray, step: int) -> bool:
     """Each line is a filter's number and one row's bytes, `step` to a pixel. False for an unknown filter."""
-    above = np.zeros(rows.shape[1], np.uint8)
+    return _undo_filters(lines, rows, step, np.zeros(rows.shape[1], np.uint8))
+
+
+@_compile
+def _undo_filters(lines: np.ndarray, rows: np.ndarray, step: int, above: np.ndarray) -> bool:
     for y in range(len(rows)):
         kind, line, row = lines[y, 0], lines[y, 1:], rows[y]
         if kind == _NONE:
