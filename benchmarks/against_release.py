@@ -21,7 +21,7 @@ from .workloads import BATCH_SIZE, Job, find_workloads
 _RELEASE_COMMIT = "0c5f4b1"
 REPOSITORY = Path(__file__).resolve().parents[1]
 _SIZE = 256
-_TURN_SECONDS = 0.25
+_TURN_SECONDS = 0.6
 _FEWEST_ROWS = 12 * BATCH_SIZE  # or starting and draining the threads would be much of a turn
 
 

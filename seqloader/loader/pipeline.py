@@ -17,6 +17,7 @@ from ..images.settings import Size
 from ..sources import Source
 from ..sources.decoding import Lap, no_timing
 from ..transforms import Sample
+from ..transforms.chain import works_in_place
 from ..transforms.sample import Run
 from .conflicts import refuse_conflicts
 from .gather import Gatherer, Pictures
@@ -59,6 +60,7 @@ class Pipeline:
         self.run_length = 1
         self.first_epoch: int | None = None  # in which these rows came into use; the loader sets it
         self._specs_rows: Mapping[str, Sequence[int]] = {}
+        self._decodes_into_batch = works_in_place(recipe.transforms)
         self._chain = ViewChain(recipe.transforms, layout, recipe.views, self.gatherer.view_of)
 
     def with_rows(self, df: pd.DataFrame) -> Pipeline:
@@ -98,7 +100,7 @@ class Pipeline:
         if self.recipe.patches:
             samples = self._read_patches(rows, keys, self.recipe.patches, shared)
         else:
-            samples = self._read_whole(rows, keys, {} if self.recipe.transforms else into, lap)
+            samples = self._read_whole(rows, keys, into if self._decodes_into_batch else {}, lap)
         values = self._chain.apply(samples.values, rows, keys, into)
         lap("transform")
         return Samples(values, samples.rows, samples.original_sizes)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,13 +54,21 @@ class _Seed(ISpawnableSeedSequence):
         return np.random.SeedSequence(self._seed, spawn_key=self._key, n_children_spawned=first).spawn(n_children)
 
 
+@lru_cache(64)
+def _shared_start(seed: int, key: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """The pool of `SeedSequence(seed, spawn_key=key)`, and how many words went into it."""
+    pool = np.asarray(np.random.SeedSequence(seed, spawn_key=key).pool)
+    return pool, max(_word_count(seed), _POOL_WORDS) + sum(map(_word_count, key))
+
+
 def seed_sequences(seed: int, before: tuple[int, ...], positions: Sequence[int], after: tuple[int, ...]) -> list[Any]:
     """`SeedSequence(seed, spawn_key=(*before, position, *after))` for each position. The last two fit 32 bits."""
-    pool = np.asarray(np.random.SeedSequence(seed, spawn_key=before).pool)
-    words_taken = max(_word_count(seed), _POOL_WORDS) + sum(map(_word_count, before))
+    pool, words_taken = _shared_start(seed, before)
     for number, words in enumerate([positions, *([word] for word in after)]):
         constants = _constants(_MIXING_START, _MIXING_FACTOR, _POOL_WORDS * (words_taken + number), _POOL_WORDS)
         pool = _OLD_FACTOR * pool - _NEW_FACTOR * _hashed(np.array(words, np.uint32)[:, None], constants)
         pool ^= pool >> 16
-    states = _hashed(np.hstack([pool, pool]), _OUTPUT_CONSTANTS).astype("<u4").view("<u8").astype(np.uint64)
+    states = (
+        _hashed(np.concatenate([pool, pool], axis=1), _OUTPUT_CONSTANTS).astype("<u4").view("<u8").astype(np.uint64)
+    )
     return [_Seed(seed, (*before, position, *after), state) for position, state in zip(positions, states, strict=True)]

@@ -64,7 +64,7 @@ class Chain:
         spans = list(_spans_of_alike_samples(run, len(rows)))
         results = []
         for span in spans:
-            fused = FusedRun({name: values[span] for name, values in run.items()}, self._fields, self._roles)
+            fused = FusedRun(run if len(spans) == 1 else _part(run, span), self._fields, self._roles)
             try:
                 for transform in step:
                     transform.describe_change(fused, [transform.draw(fused.first, rng) for rng in rngs[span]])
@@ -128,8 +128,17 @@ class Chain:
                 )
 
 
+def works_in_place(transforms: Sequence[Transform]) -> bool:
+    """Whether a run may lie in the very arrays that the transforms write it to, which spares the processor's cache."""
+    return all(map(_is_fused, transforms))
+
+
 def _is_fused(transform: Transform) -> bool:
     return isinstance(transform, FusedTransform) and is_built_in(transform)
+
+
+def _part(run: Run, span: slice) -> Run:
+    return {name: values[span] for name, values in run.items()}
 
 
 def _spans_of_alike_samples(run: Run, count: int) -> Iterator[slice]:

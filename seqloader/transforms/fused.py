@@ -19,17 +19,17 @@ from .base import BuiltInTransform, Parameters
 from .mixing import Mixing, mix
 from .resample import EXACT, warp
 from .sample import Run, Sample, picture_under, spatial_arrays
-from .stacks import Pictures, stack_like
+from .stacks import Pictures, copied
 
 Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
 
 
 def about_centre(linear: np.ndarray, height: int, width: int) -> np.ndarray:
     """3×3 matrices for a stack of 2×2 ones, which keep the centre of a picture in its place."""
-    centre = np.array([(width - 1) / 2, (height - 1) / 2])
+    x, y = (width - 1) / 2, (height - 1) / 2
     matrices = np.zeros((len(linear), 3, 3))
     matrices[:, :2, :2] = linear
-    matrices[:, :2, 2] = centre - linear @ centre
+    matrices[:, :2, 2] = (x, y) - linear[..., 0] * x - linear[..., 1] * y
     matrices[:, 2, 2] = 1
     return matrices
 
@@ -62,7 +62,7 @@ class _Deferred:
         if self._matrices is not None:
             self._pictures = warp(self._pictures, self._matrices, self._rule, out)
         elif self._mixing:  # It works in place, and these pictures may be the user's own.
-            self._pictures = np.stack(self._pictures, out=stack_like(self._pictures, out))
+            self._pictures = copied(self._pictures, out)
         if self._mixing:
             mix(np.asarray(self._pictures), self._mixing)
         self._matrices, self._rule, self._mixing = None, EXACT, None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..fields import WarpRule
 from ..images import kernels
-from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
+from .stacks import Pictures, as_rows_of_bytes, copied, stack_like
 
 # OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
 _ALIKE_TYPES = frozenset(np.dtype(name) for name in ("uint8", "uint16", "float32"))
@@ -24,12 +24,12 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
     first, fill = pictures[0], None
     channels = first[0, 0].size
     if rule.fill is not None:
-        fill = np.resize(rule.fill, channels)
+        fill = np.full(channels, rule.fill)
         if first.dtype.kind == "u" and not 0 <= fill[0] < 256**first.itemsize:
             pictures = np.asarray(pictures, np.int32)
     out, loops = stack_like(pictures, out), kernels.transform_loops()
     if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
-        _warp_compiled(loops, pictures, _inverses(matrices), fill, rule.nearest, out)
+        _warp_compiled(loops, pictures, matrices, fill, rule.nearest, out)
         return out
     resample = _nearest if rule.nearest else _interpolated
     for picture, matrix, place in zip(pictures, matrices, out, strict=True):
@@ -37,25 +37,19 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
     return out
 
 
-def _inverses(matrices: np.ndarray) -> np.ndarray:
-    """As 2×3 matrices. `np.linalg.inv` takes longer, and gives up the GIL."""
-    (xx, xy, right), (yx, yy, down) = matrices[:, :2].transpose(1, 2, 0)
-    inverses = np.array([[yy, -xy, xy * down - yy * right], [-yx, xx, yx * right - xx * down]]) / (xx * yy - xy * yx)
-    return np.ascontiguousarray(inverses.transpose(2, 0, 1))
-
-
 def _warp_compiled(
-    loops: Any, pictures: Pictures, inverses: np.ndarray, fill: np.ndarray | None, nearest: bool, out: np.ndarray
+    loops: Any, pictures: Pictures, matrices: np.ndarray, fill: np.ndarray | None, nearest: bool, out: np.ndarray
 ) -> None:
     pixel = np.zeros(out[0, 0, 0].size, out.dtype)
     if fill is not None:
         pixel[:] = fill
-    fill_bytes, rows = pixel.view(np.uint8), as_rows_of_bytes(out)
-    for span, some in parts(pictures):
-        if nearest:
-            loops.warp_nearest(some, inverses[span], fill_bytes, fill is None, rows[span])
-        else:
-            loops.warp_bilinear(some, inverses[span], fill_bytes, rows[span])
+    if isinstance(pictures, list):  # Copying frees the GIL, and a call for each picture would hold it.
+        pictures = copied(pictures, out)
+    old, new = as_rows_of_bytes(pictures), as_rows_of_bytes(out)
+    if nearest:
+        loops.warp_nearest(old, matrices, pixel.view(np.uint8), fill is None, new)
+    else:
+        loops.warp_bilinear(old, matrices, pixel.view(np.uint8), new)
 
 
 def _nearest(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
@@ -72,7 +66,7 @@ def _nearest_places(pixels: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray,
     across, down = np.arange(width, dtype=np.float32), np.arange(height)[:, None]
     x, y = (
         np.rint(np.float32(by_row * down + shift) + np.float32(by_column) * across).astype(np.intp)
-        for by_column, by_row, shift in _inverses(matrix[None])[0]
+        for by_column, by_row, shift in np.linalg.inv(matrix)[:2]
     )
     rows, columns = y.clip(0, height - 1), x.clip(0, width - 1)
     return rows, columns, (rows != y) | (columns != x)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy import float32, int32, uint32, uintp
 from numpy.lib.stride_tricks import as_strided
 
+from .affine import inverse_of
+
 _FRAME = 3  # One pixel of fill goes before a picture and two after it, so that every neighbour exists.
 _VECTOR = 16  # Rows are done in multiples of this many pixels, as a loop's last few would be done one by one.
 
@@ -138,10 +140,10 @@ def _blend_gray(words: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         )
 
 
-def warp_bilinear(pictures: np.ndarray, inverses: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
+def warp_bilinear(pictures: np.ndarray, matrices: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
     """`pictures` and `out` are (count, height, the bytes of a row), and `fill` is one pixel.
 
-    `inverses[n]` is a matrix from a new pixel's (x, y, 1) to its place in picture `n`.
+    `matrices[n]` takes a pixel of picture `n` from its old (x, y, 1) to its new. `out` may be `pictures` itself.
     """
     channels = len(fill)
     count, full_height, full_width = len(pictures), pictures.shape[1], pictures.shape[2] // channels
@@ -163,10 +165,11 @@ def warp_bilinear(pictures: np.ndarray, inverses: np.ndarray, fill: np.ndarray, 
         _frame(pictures[n, top : top + height], left, width, blank, channels, framed)
         if channels == 1:
             _widen_gray(framed, framed[stride:], words[: (height + _FRAME - 1) * stride - 1])
-        dx, dy = inverses[n, 0, 0], inverses[n, 1, 0]
+        inverse = inverse_of(matrices[n])
+        dx, dy = inverse[0, 0], inverse[1, 0]
         for y in range(full_height):
-            x0 = inverses[n, 0, 1] * y + inverses[n, 0, 2] - left + 1
-            y0 = inverses[n, 1, 1] * y + inverses[n, 1, 2] - top + 1
+            x0 = inverse[0, 1] * y + inverse[0, 2] - left + 1
+            y0 = inverse[1, 1] * y + inverse[1, 2] - top + 1
             first, last = _narrowed(0, full_width, x0, dx, width + 1)
             first, last = _narrowed(first, last, y0, dy, height + 1)
             length = min((last - first + _VECTOR - 1) // _VECTOR * _VECTOR, full_width)

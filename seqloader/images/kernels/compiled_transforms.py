@@ -9,10 +9,10 @@ from . import bilinear_warp, color_mixing, nearest_warp
 from .caching import array_type, compile_loop
 
 _PICTURES, _OUT = array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)
-_INVERSES, _FILL = array_type(np.float64, 3), array_type(np.uint8, 1)
+_MATRICES, _FILL = array_type(np.float64, 3), array_type(np.uint8, 1)
 
-warp_bilinear = compile_loop(bilinear_warp.warp_bilinear, _PICTURES, _INVERSES, _FILL, _OUT)
-warp_nearest = compile_loop(nearest_warp.warp_nearest, _PICTURES, _INVERSES, _FILL, types.boolean, _OUT)
+warp_bilinear = compile_loop(bilinear_warp.warp_bilinear, _PICTURES, _MATRICES, _FILL, _OUT)
+warp_nearest = compile_loop(nearest_warp.warp_nearest, _PICTURES, _MATRICES, _FILL, types.boolean, _OUT)
 mix_colors = compile_loop(
     color_mixing.mix_colors, _OUT, array_type(np.float32, 3), array_type(np.float64, 1), array_type(np.float32, 1)
 )

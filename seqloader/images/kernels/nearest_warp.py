@@ -6,6 +6,8 @@ import numba
 import numpy as np
 from numpy import float32, int32, uintp
 
+from .affine import inverse_of
+
 _compile = numba.njit(error_model="numpy")
 
 
@@ -55,25 +57,28 @@ def _mirror_rgb(row: np.ndarray, out: np.ndarray) -> None:
 
 
 def warp_nearest(
-    pictures: np.ndarray, inverses: np.ndarray, fill: np.ndarray, repeat_edge: bool, out: np.ndarray
+    pictures: np.ndarray, matrices: np.ndarray, fill: np.ndarray, repeat_edge: bool, out: np.ndarray
 ) -> None:
     """The arguments are those of `warp_bilinear`, with the bytes of one pixel as `fill`."""
     size = len(fill)
     height, width = pictures.shape[1], pictures.shape[2] // size
     indexes = np.empty(width, np.int32)
+    picture = np.empty(pictures.shape[1:], np.uint8)
+    data = picture.reshape(-1)
     for n in range(len(pictures)):
-        data = pictures[n].reshape(-1)
-        dx, dy = inverses[n, 0, 0], inverses[n, 1, 0]
+        _copy(pictures[n].reshape(-1), data)
+        inverse = inverse_of(matrices[n])
+        dx, dy = inverse[0, 0], inverse[1, 0]
         for y in range(height):
-            x0, y0 = inverses[n, 0, 1] * y + inverses[n, 0, 2], inverses[n, 1, 1] * y + inverses[n, 1, 2]
+            x0, y0 = inverse[0, 1] * y + inverse[0, 2], inverse[1, 1] * y + inverse[1, 2]
             is_whole_row = dy == 0 and y0 == np.rint(y0) and 0 <= y0 < height
             is_mirrored = is_whole_row and dx == -1 and x0 == width - 1
             if is_whole_row and dx == 1 and x0 == 0:
-                _copy(pictures[n, int(y0)], out[n, y])
+                _copy(picture[int(y0)], out[n, y])
             elif is_mirrored and size == 1:
-                _mirror(pictures[n, int(y0)], out[n, y])
+                _mirror(picture[int(y0)], out[n, y])
             elif is_mirrored and size == 3:
-                _mirror_rgb(pictures[n, int(y0)], out[n, y])
+                _mirror_rgb(picture[int(y0)], out[n, y])
             else:
                 _locate((x0, y0, dx, dy), height, width, repeat_edge, indexes)
                 if size == 1:
