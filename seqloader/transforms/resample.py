@@ -9,7 +9,7 @@ import numpy as np
 
 from ..fields import WarpRule
 from ..images import kernels
-from .stacks import Pictures, as_rows_of_bytes, copied, stack_like
+from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
 
 # OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
 _ALIKE_TYPES = frozenset(np.dtype(name) for name in ("uint8", "uint16", "float32"))
@@ -43,13 +43,12 @@ def _warp_compiled(
     pixel = np.zeros(out[0, 0, 0].size, out.dtype)
     if fill is not None:
         pixel[:] = fill
-    if isinstance(pictures, list):  # Copying frees the GIL, and a call for each picture would hold it.
-        pictures = copied(pictures, out)
-    old, new = as_rows_of_bytes(pictures), as_rows_of_bytes(out)
-    if nearest:
-        loops.warp_nearest(old, matrices, pixel.view(np.uint8), fill is None, new)
-    else:
-        loops.warp_bilinear(old, matrices, pixel.view(np.uint8), new)
+    fill_bytes, rows = pixel.view(np.uint8), as_rows_of_bytes(out)
+    for span, some in parts(pictures):
+        if nearest:
+            loops.warp_nearest(some, matrices[span], fill_bytes, fill is None, rows[span])
+        else:
+            loops.warp_bilinear(some, matrices[span], fill_bytes, rows[span])
 
 
 def _nearest(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 Pictures = np.ndarray | list[np.ndarray]  # of one shape and dtype: a stack, or a list
@@ -25,3 +27,12 @@ def copied(pictures: Pictures, out: np.ndarray | None) -> np.ndarray:
 
 def as_rows_of_bytes(stack: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(stack).reshape(*stack.shape[:2], -1).view(np.uint8)
+
+
+def parts(pictures: Pictures) -> Iterator[tuple[slice, np.ndarray]]:
+    """A stack whole, and a list one by one, which is faster than stacking it: each as its span and its bytes."""
+    if isinstance(pictures, np.ndarray):
+        yield slice(None), as_rows_of_bytes(pictures)
+    else:
+        for number, picture in enumerate(pictures):
+            yield slice(number, number + 1), as_rows_of_bytes(picture[None])

@@ -6,6 +6,7 @@ import zlib
 import cv2
 import imagecodecs
 import numpy as np
+import pandas as pd
 import pytest
 from painted import painted_manifest, save
 from PIL import Image
@@ -111,15 +112,26 @@ def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_l
 
 @pytest.mark.usefixtures("either_pixel_path")
 @pytest.mark.parametrize("fit", ["stretch", "crop"])
-def test_halving_gives_opencvs_pixels(tmp_path, fit):
+@pytest.mark.parametrize("mode", ["rgb", "grayscale"])
+def test_halving_gives_opencvs_pixels(fit, mode):
     rng = np.random.default_rng(0)
     for height, width in [(1, 1), (1, 2), (3, 5), (7, 64), (20, 131)]:
         pixels = rng.integers(0, 256, (2 * height, 2 * width, 3), np.uint8)
-        expected = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+        if mode == "grayscale":
+            pixels = pixels[..., :1].copy()
+        expected = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).reshape(height, width, -1)
         if fit == "crop":
             pixels = np.pad(pixels, [(0, 0), (3, 3), (0, 0)])
-        halved = sl.load_image(save(tmp_path / "a.png", pixels), size=(height, width), fit=fit, dtype="uint8")
+        halved = sl.load_image(pixels, mode, size=(height, width), fit=fit, dtype="uint8")
         np.testing.assert_array_equal(halved, expected, strict=True)
+
+
+@pytest.mark.parametrize("width", [1, 15, 17, 255, 256, 257, 271, 1001])
+def test_floats_are_right_wherever_a_picture_starts_in_its_batch(width):
+    pictures = np.random.default_rng(width).integers(0, 256, (17, 1, width, 1), np.uint8)
+    field = sl.Image("Picture", "grayscale")
+    sequence = sl.DataSequence(pd.DataFrame({"Picture": list(pictures)}), 17, "val", inputs=field, targets=field)
+    np.testing.assert_array_equal(sequence[0][0], pictures / np.float32(255), strict=True)
 
 
 @pytest.mark.usefixtures("either_pixel_path")

@@ -57,6 +57,21 @@ def test_a_changed_file_is_noticed_even_with_its_old_size_and_time(tmp_path, cac
     assert epoch_numbers(sequence) == [0, 2, 2]
 
 
+def test_a_cached_file_that_is_deleted_is_missing(tmp_path, cache):
+    df = painted_manifest(tmp_path, 3)
+    sequence = sl.DataSequence(df, mode="val", cache=cache)
+    assert epoch_numbers(sequence) == epoch_numbers(sequence) == [0, 1, 2]
+    os.remove(df.Model[1])
+    with pytest.raises(sl.SampleError, match="does not exist"):
+        epoch_numbers(sequence)
+
+
+@pytest.mark.parametrize("batch_size", [1, 31, 32, 33, 48])
+def test_a_raw_cache_fills_batches_of_any_length(df, batch_size):
+    sequence = sl.DataSequence(df, batch_size, "val", cache="memory", cache_codec="raw", threads=1)
+    assert epoch_numbers(sequence) == epoch_numbers(sequence) == list(range(48))
+
+
 def test_a_folder_serves_later_sequences_and_tells_settings_apart(tmp_path, opened):
     df = random_manifest(tmp_path, 4)
     for keywords in ({"size": 6}, {"size": 5}, {"size": 5, "inputs": sl.Image("Model", resize="nearest")}):

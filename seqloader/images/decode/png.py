@@ -130,7 +130,8 @@ def _layout(header: bytes) -> _Layout:
 def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
     height, row_bytes, step, depth, needed, ordinary = _layout(header)
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
-    inflated = np.empty(height * (row_bytes + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    memory = np.empty((height + 1) * (row_bytes + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    inflated = memory[row_bytes:]
     try:
         length = len(deflate_decode(stream, out=inflated.data))
     except RuntimeError:
@@ -138,7 +139,8 @@ def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
     if length < needed:
         raise damaged("it holds too few pixels")
     if ordinary and kernels.loops:
-        rows = np.empty((height, row_bytes), np.uint8)
+        # Each row overwrites the line before its own, which is still in the processor's cache.
+        rows = memory[: height * row_bytes].reshape(height, row_bytes)
         if kernels.loops.unfilter(inflated[:needed].reshape(height, -1), rows, step):
             if depth == 16:
                 return rows.view(">u2").astype(np.uint16)

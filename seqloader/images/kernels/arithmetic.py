@@ -8,11 +8,6 @@ from numba import types
 _memcpy = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
-def scale(levels: np.ndarray, divisor: np.float32, offset: np.float32, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = np.float32(levels[i]) / divisor + offset
-
-
 def scale_columns(levels: np.ndarray, divisors: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     for y in range(len(out)):
         row, scaled = levels[y], out[y]
@@ -46,6 +41,14 @@ def halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
         for x in range(len(halved) // 3):
             for channel in range(3):
                 halved[3 * x + channel] = means[6 * x + channel]
+
+
+def halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
+    """As `halve_rgb`. OpenCV would wake its own threads for this, which takes longer than the work."""
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            upper = rows[2 * y, 2 * x] + rows[2 * y, 2 * x + 1]
+            out[y, x] = (upper + rows[2 * y + 1, 2 * x] + rows[2 * y + 1, 2 * x + 1] + 2) >> 2
 
 
 def copy_rows(rows: tuple[np.ndarray, ...], out: np.ndarray) -> None:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba import types
 
-from . import arithmetic, png_filters
+from . import arithmetic, png_filters, streaming
 from .caching import array_type, compile_loop
 
 if numba.config.DISABLE_JIT:
@@ -29,7 +29,7 @@ unfilter = compile_loop(
     png_filters.unfilter, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False), types.intp
 )
 scale = compile_loop(
-    arithmetic.scale, array_type(np.uint8, 1), types.float32, types.float32, array_type(np.float32, 1, readonly=False)
+    streaming.scale, array_type(np.uint8, 1), types.float32, types.float32, array_type(np.float32, 1, readonly=False)
 )
 scale_columns = compile_loop(
     arithmetic.scale_columns,
@@ -38,7 +38,10 @@ scale_columns = compile_loop(
     array_type(np.float32, 1),
     array_type(np.float32, 2, readonly=False),
 )
-halve_rgb = compile_loop(arithmetic.halve_rgb, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False))
+halve = {  # by the number of channels
+    1: compile_loop(arithmetic.halve_gray, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False)),
+    3: compile_loop(arithmetic.halve_rgb, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False)),
+}
 ROWS_IN_A_COPY = 32
 copy_rows = compile_loop(
     arithmetic.copy_rows,

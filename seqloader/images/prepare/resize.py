@@ -57,9 +57,10 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
     height, width, channels = pixels.shape
-    if kernels.loops and pixels.dtype == np.uint8 and pixels.shape == (2 * size[0], 2 * size[1], 3):
-        halved = np.empty((*size, 3), np.uint8)
-        kernels.loops.halve_rgb(np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
+    is_halved = pixels.dtype == np.uint8 and (height, width) == (2 * size[0], 2 * size[1])
+    if is_halved and kernels.loops and channels in kernels.loops.halve:
+        halved = np.empty((*size, channels), np.uint8)
+        kernels.loops.halve[channels](np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
         return halved
     if channels > _MOST_OPENCV_CHANNELS:
         starts = range(0, channels, _MOST_OPENCV_CHANNELS)
