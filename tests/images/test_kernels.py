@@ -129,9 +129,9 @@ def test_halving_gives_opencvs_pixels(fit, mode):
 @pytest.mark.parametrize("width", [1, 15, 17, 255, 256, 257, 271, 1001])
 def test_floats_are_right_wherever_a_picture_starts_in_its_batch(width):
     pictures = np.random.default_rng(width).integers(0, 256, (17, 1, width, 1), np.uint8)
-    field = sl.Image("Picture", "grayscale")
-    sequence = sl.DataSequence(pd.DataFrame({"Picture": list(pictures)}), 17, "val", inputs=field, targets=field)
-    np.testing.assert_array_equal(sequence[0][0], pictures / np.float32(255), strict=True)
+    df = pd.DataFrame({"Model": list(pictures), "Wireframe": list(pictures)})
+    sequence = sl.DataSequence(df, 17, "val")
+    np.testing.assert_array_equal(sequence[0][1], pictures / np.float32(255), strict=True)
 
 
 @pytest.mark.usefixtures("either_pixel_path")
