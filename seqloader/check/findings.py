@@ -15,8 +15,9 @@ KINDS = {
     "blank": "Every pixel is the same",
     "not_finite": "Some values are NaN or infinite",
     "duplicate": "An earlier row has the same picture",
-    "leak": "The same part or picture is in an earlier split",
-    "mismatch": "The drawing does not belong to its render",
+    "conflict": "Another row has the same picture with a different target",
+    "leak": "The same part, picture or an altered copy of it is in an earlier split",
+    "mismatch": "The two pictures do not belong together",
 }
 
 
@@ -25,14 +26,15 @@ class Problem(NamedTuple):
     column: int
     kind: str
     message: str
-    other_row: int | None = None  # the row that a duplicate or leak repeats
-    render_column: int | None = None  # what a mismatched drawing was laid on
+    other_row: int | None = None  # what a duplicate, conflict or leak repeats; the input that a mismatched target fits
+    partner_column: int | None = None  # the input of a mismatched or conflicting target, which is in `column`
 
 
 @dataclass
 class Findings:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    copies: list[Problem] = field(default_factory=list)  # altered copies within a split, which are no problems
 
 
 def counted(count: int, noun: str) -> str:

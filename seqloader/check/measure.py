@@ -12,6 +12,7 @@ from ..errors import SampleError
 from .findings import Problem
 from .geometry import Edges, Strokes, find_ink, find_strokes, thickness
 from .pictures import Picture, open_picture
+from .signatures import SIGNATURE_DTYPE, signature
 from .table import Chunk
 
 FILE_DTYPE = np.dtype(
@@ -24,6 +25,7 @@ FILE_DTYPE = np.dtype(
         ("entropy", np.float32),  # of its gray levels: high for photos, low for masks
         ("digest", np.uint64),
         ("thickness", np.float32),  # of what is drawn, as a share of what still counts as a line
+        ("signature", SIGNATURE_DTYPE),
     ]
 )
 PAIR_DTYPE = np.dtype(
@@ -88,7 +90,7 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     strokes = None
     if line_width and relative <= _MAX_DRAWING_THICKNESS:
         strokes = find_strokes(ink, line_width)
-    return (not picture.blank, picture.blank, *facts, relative), strokes
+    return (not picture.blank, picture.blank, *facts, relative, signature(picture)), strokes
 
 
 def _entropy(pixels: np.ndarray) -> float:

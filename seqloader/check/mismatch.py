@@ -67,7 +67,7 @@ def find_mismatches(
         misplaced = _misplaced(files, render, drawing, tested)
         misfits = _misfits(table, pairs[render, drawing], tested, usual, threshold)
         for row, message in (dict(misfits) | dict(misplaced)).items():
-            findings.problems.append(Problem(row, drawing, "mismatch", message, render_column=render))
+            findings.problems.append(Problem(row, drawing, "mismatch", message, partner_column=render))
     return drawings
 
 

@@ -107,8 +107,8 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
     row, column = problem.row, problem.column
     if problem.other_row is not None:
         cells = [(row, column), (problem.other_row, column)]
-    elif problem.render_column is not None:
-        cells = [(row, problem.render_column), (row, column)]
+    elif problem.partner_column is not None:
+        cells = [(row, problem.partner_column), (row, column)]
     else:
         others = [other for other in range(len(table.columns)) if other != column]
         cells = [(row, shown) for shown in sorted([column, *others[: _MAX_COLUMNS_ON_A_CARD - 1]])]
@@ -126,7 +126,7 @@ def _figures(table: Table, problem: Problem, drawings: list[int]) -> list[str]:
             name = table.name_row(cell_row)
         source = thumbnail(picture, drawing=cell_column in drawings)
         figures.append(_figure(source, f"{name}, {picture.height}×{picture.width}", cell == (row, column)))
-    if problem.render_column is not None and len(pictures) == 2:
+    if problem.partner_column is not None and len(pictures) == 2:
         figures.append(_figure(overlay(*pictures.values()), "Orange: off the edges", blamed=False))
     return figures
 

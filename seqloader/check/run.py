@@ -8,18 +8,16 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..errors import listed, without_credentials
 from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from .columns import PictureColumns
-from .findings import Findings, Problem, counted
+from .findings import Findings, Problem
 from .measure import FILE_DTYPE, PAIR_DTYPE, Measurements, measure
 from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
-from .sizes import MIN_ROWS_BY_DESIGN, find_odd_sizes
-from .table import Manifests, Table
-
-_NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
+from .sizes import find_odd_sizes
+from .table import Manifests, Table, rows_by_chunk
+from .values import find_blanks, find_not_finite
 
 
 def check_manifest(
@@ -43,7 +41,7 @@ def check_manifest(
     Raises:
         StorageError: a disk or server failed. A bad file is no error, but a problem in the report.
     """
-    table = Table(df, columns)
+    table = Table(df, columns, executor, progress)
     if group is ...:
         group_by = part_columns(table.first)
         if column_like(table.splits[table.names[0]], "Name") is None and not all(map(table.has_column, group_by)):
@@ -53,41 +51,22 @@ def check_manifest(
     else:
         group_by = column_list(group)
     parts = table.codes(group_by)
-    files, pairs, failures = _measure_all(table, parts, executor, progress)
+    files, pairs, failures = _measure_all(table, parts)
 
     findings = Findings(failures)
-    for row, column in np.argwhere(files["blank"]).tolist():
-        message = "Every pixel is the same. Export it again, or drop the row."
-        findings.problems.append(Problem(row, column, "blank", message))
-    _find_not_finite(table, files, findings)
+    find_blanks(table, files, findings)
+    find_not_finite(table, files, findings)
     find_odd_sizes(table, files, findings)
     drawings = find_mismatches(table, files, pairs, findings)
     find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
     return Report(table, findings, drawings)
 
 
-def _find_not_finite(table: Table, files: np.ndarray, findings: Findings) -> None:
-    """Gaps in most pictures of a column are the set's design, as in depth maps, and get a note."""
-    for column, name in enumerate(table.columns):
-        counts = files["not_finite"][:, column]
-        rows = np.flatnonzero(counts).tolist()
-        if len(rows) >= MIN_ROWS_BY_DESIGN and 2 * len(rows) > len(table):
-            examples = listed(table.path(row, column) or table.name_row(row) for row in rows)
-            findings.notes.append(
-                f"Column {name!r} has NaN or infinity in {len(rows):,} of {len(table):,} pictures: "
-                f"{without_credentials(examples)}. {_NOT_FINITE_REMEDY}"
-            )
-            continue
-        for row in rows:
-            message = f"It has NaN or infinity in {counted(counts[row], 'value')}. {_NOT_FINITE_REMEDY}"
-            findings.problems.append(Problem(row, column, "not_finite", message))
-
-
-def _measure_all(table: Table, parts: np.ndarray, executor: Executor | None, progress: bool) -> Measurements:
+def _measure_all(table: Table, parts: np.ndarray) -> Measurements:
     files = np.zeros((len(table), len(table.columns)), FILE_DTYPE)
     pairs: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(table), PAIR_DTYPE))
     failures: list[Problem] = []
-    for rows, measured in table.map_chunks(measure, parts, executor, "Checking", progress):
+    for rows, measured in table.map_chunks(measure, rows_by_chunk(parts), "Checking"):
         files[rows] = measured.files
         for columns, values in measured.pairs.items():
             pairs[columns][rows] = values

@@ -29,7 +29,7 @@ from ..markup import escaped, html_notes, html_table, json_records, printable
 from .columns import PictureColumn, PictureColumns
 from .findings import counted
 from .pictures import colors_or_bands
-from .table import Chunk, Table
+from .table import Chunk, Table, rows_by_chunk
 
 _JSON_VERSION = 1
 _MAX_LINES = 40
@@ -104,14 +104,14 @@ def manifest_stats(
         progress: whether to show a progress bar.
     """
     require_rows(df)
-    table = Table(df, columns)
+    table = Table(df, columns, executor, progress)
     df = with_index_columns(df)
     if by is ...:
         by = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
     counts = _counts(table.first, column_list(by))
 
     totals: dict[int, _Totals] = defaultdict(_Totals)
-    for _, of_chunk in table.map_chunks(_total, np.arange(len(table)), executor, "Measuring", progress):
+    for _, of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
         for column, part in enumerate(of_chunk):
             totals[column].add(part)
 

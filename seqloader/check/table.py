@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import pairwise
@@ -35,7 +35,12 @@ class Chunk(NamedTuple):
 class Table:
     """Rows are numbered through all splits, and picture columns by their position in `columns`."""
 
-    def __init__(self, manifests: Manifests, columns: PictureColumns) -> None:
+    def __init__(
+        self, manifests: Manifests, columns: PictureColumns, executor: Executor | None, progress: bool
+    ) -> None:
+        if executor is not None and not hasattr(executor, "submit"):
+            raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
+        self._executor, self._progress = executor, progress
         given = _by_name(manifests)
         self.readers: list[PictureColumn] = []
         for name, df in given.items():
@@ -63,6 +68,9 @@ class Table:
             if not reader.calls_read:
                 refuse_encoded_text(cells, reader.name)
             self._cells.append(cells.array)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_executor": None}  # A report holds its table, and can be pickled.
 
     def __len__(self) -> int:
         return len(self.split_of_row)
@@ -125,21 +133,15 @@ class Table:
         return kept[0]
 
     def map_chunks(
-        self,
-        task: Callable[[Chunk], R],
-        parts: np.ndarray,
-        executor: Executor | None,
-        description: str,
-        progress: bool,
+        self, task: Callable[[Chunk], R], chunks: Iterable[np.ndarray], description: str
     ) -> Iterator[tuple[np.ndarray, R]]:
-        """Run `task` over all rows, with the rows of a part in one chunk where they fit."""
-        if executor is not None and not hasattr(executor, "submit"):
-            raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
-        if executor is None:
-            expect_rows(len(self))
-        chunk_rows = list(_rows_by_chunk(parts))
-        results: Any = map_in_order(task, map(self._chunk, chunk_rows), executor)
-        with closing(results), progress_bar(description, len(self), "rows", progress) as bar:
+        """Run `task` on the executor for each array of rows. It gives the rows with their result, in order."""
+        chunk_rows = list(chunks)
+        total = sum(map(len, chunk_rows))
+        if self._executor is None:
+            expect_rows(total)
+        results: Any = map_in_order(task, map(self._chunk, chunk_rows), self._executor)
+        with closing(results), progress_bar(description, total, "rows", self._progress) as bar:
             for rows, result in zip(chunk_rows, results, strict=True):
                 bar.update(len(rows))
                 yield rows, result
@@ -168,13 +170,14 @@ def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
     return dict(enumerate(manifests))
 
 
-def _rows_by_chunk(parts: np.ndarray) -> Iterator[np.ndarray]:
+def rows_by_chunk(parts: np.ndarray, length: int = _CHUNK_ROWS) -> Iterator[np.ndarray]:
+    """All rows, at most `length` at a time, with the rows of a part together where they fit."""
     order = np.argsort(parts, kind="stable")
     part_ends = np.append(np.flatnonzero(np.diff(parts[order])) + 1, len(order))
     start = 0
     while start < len(order):
-        fitting = np.searchsorted(part_ends, start + _CHUNK_ROWS, "right")
-        end = start + _CHUNK_ROWS
+        fitting = np.searchsorted(part_ends, start + length, "right")
+        end = start + length
         if fitting and part_ends[fitting - 1] > start:  # Only a part that is longer than a chunk is cut.
             end = part_ends[fitting - 1]
         yield order[start:end]
