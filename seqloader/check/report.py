@@ -33,7 +33,8 @@ class Report:
         self._table, self._drawing_columns = table, drawing_columns
         self._found = sorted(findings.problems, key=lambda problem: (problem.row, problem.column))
         self._bad = np.zeros(len(table), bool)
-        self._bad[[problem.row for problem in self._found]] = True
+        self._bad[[problem.row for problem in self._found if problem.kind != "conflict"]] = True
+        self._conflict_rows = len({problem.row for problem in self._found if not self._bad[problem.row]})
         self.notes: list[str] = findings.notes
         self.problems: pd.DataFrame = self._as_frame()
 
@@ -43,7 +44,10 @@ class Report:
         return not self._found
 
     def clean(self) -> Any:
-        """The manifest or splits without the rows that have a problem, in the container that was given."""
+        """The manifest or splits without the bad rows, in the container that was given.
+
+        A row whose only problem is a `conflict` stays, since only a person can tell which target is right.
+        """
         return self._table.select(~self._bad)
 
     def save(self, path: storage.PathLike) -> None:
@@ -64,6 +68,7 @@ class Report:
             "ok": self.ok,
             "rows": len(self._table),
             "bad_rows": int(self._bad.sum()),
+            "conflict_rows": self._conflict_rows,
             "counts": self._counts(),
             "notes": list(self.notes),
             "problems": json_records(self.problems),
@@ -94,7 +99,10 @@ class Report:
         rows = counted(len(self._table), "row")
         if self.ok:
             return f"No problems in {rows}."
-        return f"{counted(len(self._found), 'problem')} in {self._bad.sum():,} of {rows}."
+        headline = f"{counted(len(self._found), 'problem')} in {self._bad.sum() + self._conflict_rows:,} of {rows}."
+        if self._conflict_rows:
+            headline += f" Cleaning keeps the {counted(self._conflict_rows, 'row')} with only a conflict to settle."
+        return headline
 
     def _counts(self) -> dict[str, int]:
         counts = Counter(problem.kind for problem in self._found)

@@ -144,10 +144,22 @@ def check(arguments: Namespace) -> int:
     if arguments.html:
         report.save(arguments.html)
     if arguments.clean:
-        sl.save_manifest(report.clean(), arguments.clean)
+        _save_clean(report, arguments.clean, quiet=arguments.json)
     if report.ok:
         return 0
     return 1
+
+
+def _save_clean(report: sl.Report, path: str, quiet: bool) -> None:
+    df = report.clean()
+    sl.save_manifest(df, path)
+    if quiet:
+        return
+    summary = report.to_dict()
+    line = f"Wrote {path}: {len(df):,} of {summary['rows']:,} rows"
+    if summary["conflict_rows"]:
+        line += f", {summary['conflict_rows']:,} of them with a conflict to settle"
+    say(f"{line}.")
 
 
 def stats(arguments: Namespace) -> None:
