@@ -11,7 +11,7 @@ KINDS = {
     "unreadable": "The file is damaged, or is not a picture",
     "truncated": "The file is empty or cut off",
     "too_large": "The file is past the limit on bytes or pixels",
-    "size": "The size differs from its partner's or from the rest",
+    "size": "The size does not agree with its partner's",
     "blank": "Every pixel is the same",
     "not_finite": "Some values are NaN or infinite",
     "duplicate": "An earlier row has the same picture",

@@ -28,6 +28,7 @@ _BANDS = PixelSettings(BANDS, background="0")
 @dataclass(frozen=True)
 class Picture:
     pixels: np.ndarray  # uint8 RGB, shrunk if very large
+    shown: np.ndarray  # the same as a viewer shows it, with transparency always on white
     height: int
     width: int
     digest: int  # equal for equal pixels, whatever the file format
@@ -54,9 +55,10 @@ def holds_bands(cells: pd.Series) -> bool:
 
 def open_picture(column: PictureColumn, cell: Any) -> Picture:
     decoded = column.decode(cell)
-    pixels, bands = colors_or_bands(decoded, column.bands)
+    on_white, bands = colors_or_bands(decoded, column.bands)
+    pixels = on_white
     if not bands:
-        pixels = _with_contrast(decoded, pixels)
+        pixels = _with_contrast(decoded, on_white)
     not_finite = 0
     if decoded.pixels.dtype.kind == "f":
         not_finite = int(np.count_nonzero(~np.isfinite(decoded.pixels)))
@@ -64,8 +66,12 @@ def open_picture(column: PictureColumn, cell: Any) -> Picture:
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
     digest.update(pixels.data)
     blank = np.array_equal(pixels[0, 1:], pixels[0, :-1]) and np.array_equal(pixels[1:], pixels[:-1])
+    shown = contrasting = _for_viewing(pixels)
+    if pixels is not on_white:
+        shown = _for_viewing(on_white)
     return Picture(
-        pixels=shrunk(_as_rgb_bytes(pixels), _LONGEST_SIDE),
+        pixels=contrasting,
+        shown=shown,
         height=height,
         width=width,
         digest=int.from_bytes(digest.digest()[:8]),
@@ -73,6 +79,11 @@ def open_picture(column: PictureColumn, cell: Any) -> Picture:
         lossy=decoded.lossy,
         not_finite=not_finite,
     )
+
+
+def open_shown(column: PictureColumn, cell: Any) -> np.ndarray:
+    """`Picture.shown` alone, which is quicker."""
+    return _for_viewing(colors_or_bands(column.decode(cell), column.bands)[0])
 
 
 def shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
@@ -104,6 +115,10 @@ def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
     if spread_on_black > 2 * spread_on_white:
         return on_black
     return on_white
+
+
+def _for_viewing(pixels: np.ndarray) -> np.ndarray:
+    return shrunk(_as_rgb_bytes(pixels), _LONGEST_SIDE)
 
 
 def _as_rgb_bytes(pixels: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ import pandas as pd
 from .. import storage
 from ..manifest import column_like
 from .findings import Findings, Problem, counted
+from .signatures import look_the_same
+from .subject import subject_column
 from .table import Table
 
 
@@ -21,7 +23,7 @@ def find_repeats(
     guess_parts: bool,
 ) -> None:
     """With `guess_parts`, equal pictures under one file name count as views of one part."""
-    column = _subject_column(files, drawings)
+    column = subject_column(files, drawings)
     faulty = np.zeros(len(table), bool)
     faulty[[problem.row for problem in findings.problems]] = True
     # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
@@ -40,42 +42,52 @@ def find_repeats(
 
     rows = pictured[~leaked[pictured]]
     rows = rows[pd.Series(digests[rows]).duplicated(keep=False).to_numpy()]
-    _find_duplicates(table, files, column, rows, parts, findings, guess_parts)
+    if guess_parts:
+        parts = _parts_by_file_name(table, column, parts)
+    _find_duplicates(table, files, column, drawings, rows, parts, findings)
 
 
 def _find_duplicates(
     table: Table,
     files: np.ndarray,
     column: int,
+    drawings: list[int],
     rows: np.ndarray,
     parts: np.ndarray,
     findings: Findings,
-    guess_parts: bool,
 ) -> None:
     """A symmetric part looks the same from several angles, so equal pictures of one part are no fault."""
     angle_column = column_like(table.first, "Angle")
     angles = None
     if angle_column and table.has_column(angle_column):
         angles = table.codes([angle_column])
-    owners: dict[int, tuple[int, object]] = {}
-    views: dict[tuple[object, ...], int] = {}
+    first_with_picture: dict[int, int] = {}
+    first_with_pair: dict[bytes, int] = {}
+    first_with_view: dict[tuple[object, ...], int] = {}
     look_alikes = 0
     for row in rows.tolist():
-        path = table.path(row, column)
-        part = parts[row]
-        if guess_parts and path:
-            part = storage.basename(path)
-        original, owner = owners.setdefault(files["digest"][row, column], (row, part))
-        if part == owner:
-            pixels = files["digest"][row].tobytes()
-            view: list[object] = [path or (row,)]
-            if angles is not None:
-                view.append(angles[row])
-            earlier = {views.setdefault((name, pixels), row) for name in view} - {row}
-            if original != row and not earlier:
-                look_alikes += 1
-            original = min(earlier, default=row)
-        if original != row:
+        digest = files["digest"][row, column]
+        original = first_with_picture.setdefault(digest, row)
+        original_pair = first_with_pair.setdefault(files["digest"][row].tobytes(), row)
+        if original_pair != row:
+            original = original_pair
+        views: list[object] = [table.path(row, column) or (row,)]
+        if angles is not None:
+            views.append(angles[row])
+        same_view = min(first_with_view.setdefault((digest, parts[row], view), row) for view in views)
+        if original == row:
+            continue
+        another_view = parts[row] == parts[original] and same_view == row
+        target = _differing_target(files, row, original, drawings, another_view)
+        if target is not None:
+            message = (
+                f"Its picture in {table.columns[column]!r} is also in {table.name_row(original)}, "
+                f"with a different {table.columns[target]!r}. Decide which is right."
+            )
+            findings.problems.append(Problem(row, target, "conflict", message, original, column))
+        elif another_view:
+            look_alikes += 1
+        else:
             message = f"It is the same picture as in {table.name_row(original)}. Keep one of them."
             findings.problems.append(Problem(row, column, "duplicate", message, original))
     if look_alikes:
@@ -85,17 +97,29 @@ def _find_duplicates(
         )
 
 
-def _subject_column(files: np.ndarray, drawings: list[int]) -> int:
-    """The column of renders or photos. Masks and drawings, which hold less, may repeat with good reason."""
+def _differing_target(files: np.ndarray, row: int, other: int, drawings: list[int], another_view: bool) -> int | None:
+    """The first column in which both rows have a picture, and not the same one."""
+    for column, (own, theirs) in enumerate(zip(files[row], files[other], strict=True)):
+        if not own["height"] or not theirs["height"] or own["digest"] == theirs["digest"]:
+            continue
+        # A turned mesh gives the same render, but its lines fall on slightly different pixels.
+        if column in drawings and another_view:
+            continue
+        if (column in drawings or another_view) and look_the_same(own["signature"], theirs["signature"]):
+            continue
+        return column
+    return None
 
-    def rank(column: int) -> tuple[bool, float]:
-        entropies = files["entropy"][files["usable"][:, column], column]
-        entropy = 0.0
-        if len(entropies):
-            entropy = float(np.median(entropies))
-        return column not in drawings, entropy
 
-    return max(range(files.shape[1]), key=rank)
+def _parts_by_file_name(table: Table, column: int, parts: np.ndarray) -> np.ndarray:
+    names: dict[object, int] = {}
+    guessed = np.empty_like(parts)
+    for row in range(len(table)):
+        name: object = parts[row]
+        if path := table.path(row, column):
+            name = storage.basename(path)
+        guessed[row] = names.setdefault(name, len(names))
+    return guessed
 
 
 def _firsts(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Pictures whose size differs from their partner's or from the rest of their column."""
+"""Pictures whose size does not agree with their partner's."""
 
 from __future__ import annotations
 
@@ -8,47 +8,73 @@ from .findings import Findings, Problem
 from .table import Table
 
 MIN_ROWS_BY_DESIGN = 3
-_HEIGHT_STEP = 2**32
+_USUAL_FACTOR_SHARE = 0.2
 
 
 def find_odd_sizes(table: Table, files: np.ndarray, findings: Findings) -> None:
-    """What most rows do is the set's design: it gets a note, and only the exceptions are problems."""
-    # Height and width in one number, so that sizes can be compared and counted as plain arrays.
-    sizes = files["height"].astype(np.int64) * _HEIGHT_STEP + files["width"]
-    read = sizes > 0
-    odd = np.zeros_like(read)
+    """Sizes may vary from row to row. Only a pair that breaks the set's own rule for partners is a problem."""
+    sizes = np.stack([files["height"], files["width"]], axis=-1)  # by row, column and axis
+    read = files["height"] > 0
+    rows_of_that_size = np.zeros(read.shape, int)
+    for column in range(len(table.columns)):
+        rows = np.flatnonzero(read[:, column])
+        _, inverse, counts = np.unique(sizes[rows, column], axis=0, return_inverse=True, return_counts=True)
+        rows_of_that_size[rows, column] = counts[inverse.ravel()]
 
-    def report(rows: np.ndarray, column: int, others: np.ndarray, whose: str) -> None:
-        odd[:, column] |= rows
-        for row in np.flatnonzero(rows).tolist():
-            message = (
-                f"It is {_text(sizes[row, column])} pixels (height×width), but {whose} {_text(others[row])}. "
-                "Export it again at that size."
+    odd = np.zeros_like(read)
+    for column in range(1, len(table.columns)):
+        rows = np.flatnonzero(read[:, 0] & read[:, column])
+        first, second = sizes[rows, 0], sizes[rows, column]
+        disagreeing = _disagreeing(first, second)
+        differing = np.count_nonzero((first != second).any(axis=1) & ~disagreeing)
+        if differing:
+            findings.notes.append(
+                f"Columns {table.columns[0]!r} and {table.columns[column]!r} differ in size in {differing:,} of "
+                f"{len(rows):,} rows. Pass size= when loading if they should be equal."
             )
-            findings.problems.append(Problem(row, column, "size", message))
+        for row in rows[disagreeing].tolist():
+            blamed, partner = column, 0
+            if rows_of_that_size[row, column] >= max(MIN_ROWS_BY_DESIGN, rows_of_that_size[row, 0] + 1):
+                blamed, partner = 0, column
+            if odd[row, blamed]:
+                continue
+            odd[row, blamed] = True
+            message = (
+                f"It is {_text(sizes[row, blamed])} pixels (height×width), but its partner in "
+                f"{table.columns[partner]!r} is {_text(sizes[row, partner])}. Export it again to match."
+            )
+            findings.problems.append(Problem(row, blamed, "size", message))
 
     for column, name in enumerate(table.columns):
-        distinct, counts = np.unique(sizes[read[:, column], column], return_counts=True)
-        if len(distinct) < 2:
-            continue
-        if 2 * counts.max() > counts.sum():
-            usual = np.full(len(table), distinct[counts.argmax()])
-            report(read[:, column] & (sizes[:, column] != usual), column, usual, "most in its column are")
-        else:
-            findings.notes.append(f"Column {name!r} has {len(distinct):,} sizes. Pass size= when loading.")
-
-    for column, name in enumerate(table.columns[1:], 1):
-        comparable = read[:, 0] & read[:, column] & ~odd[:, 0] & ~odd[:, column]
-        differing = comparable & (sizes[:, 0] != sizes[:, column])
-        if differing.sum() >= MIN_ROWS_BY_DESIGN and 2 * differing.sum() > comparable.sum():
-            findings.notes.append(
-                f"Columns {table.columns[0]!r} and {name!r} differ in size in {differing.sum():,} of "
-                f"{comparable.sum():,} rows. Pass size= when loading if they should be equal."
-            )
-        else:
-            report(differing, column, sizes[:, 0], f"its partner in {table.columns[0]!r} is")
+        distinct = len(np.unique(sizes[read[:, column] & ~odd[:, column], column], axis=0))
+        if distinct > 1:
+            findings.notes.append(f"Column {name!r} has {distinct:,} sizes. Pass size= when loading.")
 
 
-def _text(size: int) -> str:
-    height, width = divmod(size, _HEIGHT_STEP)
-    return f"{height}×{width}"
+def _disagreeing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The pairs of sizes that are related by none of the usual factors, if the set has such a rule at all."""
+    equal = (first == second).all(axis=1)
+    needed = max(MIN_ROWS_BY_DESIGN, _USUAL_FACTOR_SHARE * len(first))
+    if np.count_nonzero(~equal) < MIN_ROWS_BY_DESIGN:
+        return np.asarray(~equal)
+    agreeing = np.zeros(len(first), bool)
+    if equal.sum() >= needed:
+        agreeing |= equal
+    factors = second.max(axis=1) / first.max(axis=1)
+    # A factor that a fifth of the rows share is at one of these quantiles.
+    for factor in np.unique(np.quantile(factors, np.linspace(0.05, 0.95, 10), method="nearest")):
+        rounding = 1.5 * max(1, factor)
+        scaled = (np.abs(first * factor - second) <= rounding).all(axis=1) & ~equal
+        if scaled.sum() >= needed:
+            agreeing |= scaled
+    if 2 * agreeing.sum() <= len(first):
+        return np.zeros_like(agreeing)
+    # A column that was brought to one size has no factor to the other, though most rows may seem to have one.
+    one_size = any((sizes == sizes[0]).all() for sizes in (first, second))
+    if one_size and not equal.any() and np.count_nonzero(~agreeing) >= max(MIN_ROWS_BY_DESIGN, len(first) / 20):
+        return np.zeros_like(agreeing)
+    return ~agreeing
+
+
+def _text(size: np.ndarray) -> str:
+    return f"{size[0]}×{size[1]}"
