@@ -32,10 +32,11 @@ class Report:
     def __init__(self, table: Table, findings: Findings, drawing_columns: list[int]) -> None:
         self._table, self._drawing_columns = table, drawing_columns
         self._found = sorted(findings.problems, key=lambda problem: (problem.row, problem.column))
+        self._copies = sorted(findings.copies, key=lambda copy: copy.row)
         self._bad = np.zeros(len(table), bool)
         self._bad[[problem.row for problem in self._found if problem.kind != "conflict"]] = True
         self._conflict_rows = len({problem.row for problem in self._found if not self._bad[problem.row]})
-        self.notes: list[str] = findings.notes
+        self.notes: list[str] = [*table.notes, *findings.notes]
         self.problems: pd.DataFrame = self._as_frame()
 
     @property
@@ -57,7 +58,13 @@ class Report:
             path: the file or URL to write.
         """
         page = render_page(
-            self._table, self._found, self._drawing_columns, self._headline(), self.notes, self._as_frame()
+            self._table,
+            self._found,
+            self._copies,
+            self._drawing_columns,
+            self._headline(),
+            self.notes,
+            self._as_frame(),
         )
         storage.write_bytes(storage.absolute(path), page.encode())
 
@@ -101,7 +108,9 @@ class Report:
             return f"No problems in {rows}."
         headline = f"{counted(len(self._found), 'problem')} in {self._bad.sum() + self._conflict_rows:,} of {rows}."
         if self._conflict_rows:
-            headline += f" Cleaning keeps the {counted(self._conflict_rows, 'row')} with only a conflict to settle."
+            headline += (
+                f" Cleaning keeps {counted(self._conflict_rows, 'row')} with only a conflict, for you to settle."
+            )
         return headline
 
     def _counts(self) -> dict[str, int]:

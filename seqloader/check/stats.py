@@ -22,17 +22,18 @@ from ..manifest import (
     group_codes,
     numbers_then_text,
     require_columns,
-    require_rows,
     with_index_columns,
 )
 from ..markup import escaped, html_notes, html_table, json_records, printable
 from .columns import PictureColumn, PictureColumns
 from .findings import counted
+from .ids import IdCounts, count_ids
 from .pictures import colors_or_bands
-from .table import Chunk, Table, rows_by_chunk
+from .table import Chunk, Manifest, Table, rows_by_chunk
 
 _JSON_VERSION = 1
 _MAX_LINES = 40
+_ID_COLUMNS = ["column", "id", "pixels", "share", "files"]
 _COLORS = ("red", "green", "blue")
 
 
@@ -46,6 +47,7 @@ class Stats:
         sizes: `column`, `height`, `width`, and the number of `files` of that size.
         channels: `column`, `channel`, `mean` and `std`.
         notes: what was left out.
+        ids: for the columns of masks: `column`, `id`, its `pixels`, their `share`, and the `files` that have it.
     """
 
     rows: int
@@ -53,10 +55,11 @@ class Stats:
     sizes: pd.DataFrame
     channels: pd.DataFrame
     notes: list[str]
+    ids: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_ID_COLUMNS))
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, in values that `json.dumps` takes."""
-        tables = {name: json_records(getattr(self, name)) for name in ("counts", "sizes", "channels")}
+        tables = {name: json_records(getattr(self, name)) for name in ("counts", "sizes", "channels", "ids")}
         return {"version": _JSON_VERSION, "rows": self.rows, **tables, "notes": list(self.notes)}
 
     def __repr__(self) -> str:
@@ -79,35 +82,35 @@ class Stats:
         # One short table for each column reads better than a line for every class at every angle.
         *by, total = self.counts.columns
         tables = {f"Rows by {name}": _summed(self.counts[[name]], self.counts[total]) for name in by}
-        tables |= {"Sizes": self.sizes, "Channels": self.channels.round(4)}
+        tables |= {"Sizes": self.sizes, "Channels": self.channels.round(4), "Ids": self.ids.round(6)}
         return {title: table for title, table in tables.items() if len(table)}
 
 
 def manifest_stats(
-    df: pd.DataFrame,
+    df: Manifest,
     *,
     columns: PictureColumns = None,
     by: Columns | EllipsisType = ...,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Stats:
-    """Count the rows, and read every picture for its size and the mean and deviation of its channels.
+    """Count the rows, and read every picture for its size, the mean and deviation of its channels, and a mask's ids.
 
     The channel figures are over all pixels, on the scale that `Image` gives by default. Files that cannot be read
     are left out, with a warning. NaN and infinity are left out too, with a note.
 
     Args:
-        df: the manifest.
-        columns: the picture columns, as for `check_manifest`.
+        df: the manifest, or a folder that `write_shards` wrote.
+        columns: the picture columns, as for `check_manifest`. Ids are counted for a `Mask`, by its `ids=` or
+            `threshold=`, and for other columns that evidently hold masks.
         by: the columns to count rows by. By default they are `Class` and `Angle`, as far as those exist.
         executor: runs the work, with the same result. By default there is a thread for each core.
         progress: whether to show a progress bar.
     """
-    require_rows(df)
-    table = Table(df, columns, executor, progress)
-    df = with_index_columns(df)
+    table = Table({0: df}, columns, executor, progress)
+    described = with_index_columns(table.splits[0])
     if by is ...:
-        by = [found for name in ("Class", "Angle") if (found := column_like(df, name))]
+        by = [found for name in ("Class", "Angle") if (found := column_like(described, name))]
     counts = _counts(table.first, column_list(by))
 
     totals: dict[int, _Totals] = defaultdict(_Totals)
@@ -115,8 +118,8 @@ def manifest_stats(
         for column, part in enumerate(of_chunk):
             totals[column].add(part)
 
-    sizes, channels, notes = [], [], []
-    for name, total in zip(table.columns, totals.values(), strict=True):
+    sizes, channels, ids, notes = [], [], [], list(table.notes)
+    for name, reader, total in zip(table.columns, table.readers, totals.values(), strict=True):
         sizes += [(name, *size, files) for size, files in total.sizes.most_common()]
         channels += [(name, *channel) for channel in total.channels()]
         if total.unread:
@@ -127,12 +130,21 @@ def manifest_stats(
             warn(notes[-1])
         if total.not_finite:
             notes.append(f"Left out NaN and infinity in {counted(total.not_finite, 'picture')} of column {name!r}.")
+        if total.ids.are_of_masks(reader):
+            ids += [(name, *row) for row in total.ids.rows()]
+            if total.ids.refused:
+                notes.append(
+                    f"Left out the ids of {counted(total.ids.refused, 'picture')} of column {name!r}. "
+                    f"The first {total.ids.reason}."
+                )
+                warn(notes[-1])
     return Stats(
-        len(df),
+        len(table),
         counts,
         pd.DataFrame(sizes, columns=["column", "height", "width", "files"]),
         pd.DataFrame(channels, columns=["column", "channel", "mean", "std"]),
         notes,
+        pd.DataFrame(ids, columns=_ID_COLUMNS),
     )
 
 
@@ -143,6 +155,7 @@ class _Totals:
     colored: bool = False
     unread: int = 0
     not_finite: int = 0
+    ids: IdCounts = field(default_factory=IdCounts)
 
     def add(self, other: _Totals) -> None:
         self.sizes.update(other.sizes)
@@ -151,6 +164,7 @@ class _Totals:
         self.colored |= other.colored
         self.unread += other.unread
         self.not_finite += other.not_finite
+        self.ids.add(other.ids)
 
     def channels(self) -> list[tuple[str, float, float]]:
         channels = []
@@ -184,6 +198,7 @@ def _of_picture(column: PictureColumn, cell: Any) -> _Totals:
     height, width, depth = pixels.shape
     moments = _moments(pixels)
     totals = _Totals(Counter([(height, width)]), not_finite=int(moments[:, 0].sum() < pixels.size))
+    totals.ids = count_ids(column, cell, decoded)
     if bands:
         totals.moments = {f"band {band}": moments[band] for band in range(depth)}
     else:

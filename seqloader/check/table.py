@@ -12,16 +12,19 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
+from .. import storage
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, without_credentials
 from ..images.kernels import expect_rows
 from ..manifest import group_codes, has_image_suffix, require_columns, require_rows, with_layout_columns
 from ..manifest.cells import as_picture
 from ..manifest.paths import refuse_encoded_text
-from .columns import PictureColumn, PictureColumns, chosen_columns
+from .columns import PictureColumn, PictureColumns, chosen_columns, is_among, packed_columns, passed_over
+from .packed import PackedColumn, PackedSet, holds_shards
 
 R = TypeVar("R")
-Manifests: TypeAlias = pd.DataFrame | Mapping[Any, pd.DataFrame] | Sequence[pd.DataFrame]
+Manifest: TypeAlias = pd.DataFrame | storage.PathLike | PackedSet  # A path names a folder of shards.
+Manifests: TypeAlias = Manifest | Mapping[Any, Manifest] | Sequence[Manifest]
 
 _CHUNK_ROWS = 24
 
@@ -41,15 +44,16 @@ class Table:
         if executor is not None and not hasattr(executor, "submit"):
             raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
         self._executor, self._progress = executor, progress
-        given = _by_name(manifests)
         self.readers: list[PictureColumn] = []
-        for name, df in given.items():
+        self.notes: list[str] = []
+        self._packed: list[list[PackedColumn] | None] = []  # by split
+        named = _by_name(manifests)
+        given = {}
+        for name, manifest in named.items():
             try:
-                require_rows(df)
-                self.readers = self.readers or chosen_columns(df, columns)
-                require_columns(df, [reader.name for reader in self.readers])
+                given[name] = self._add_split(manifest, columns)
             except ManifestError as error:
-                if len(given) == 1:
+                if len(named) == 1:
                     raise
                 raise ManifestError(f"Split {name!r}: {error}") from None
         self.columns = _labels(self.readers)
@@ -63,11 +67,29 @@ class Table:
         self.starts = np.cumsum([0, *lengths])
         self._folder = os.getcwd()
         self._cells = []
+        in_files = np.array([packed is None for packed in self._packed])[self.split_of_row]
         for reader in self.readers:
             cells = self.cells(reader.name)
-            if not reader.calls_read:
-                refuse_encoded_text(cells, reader.name)
+            if not reader.calls_read and in_files.any():
+                refuse_encoded_text(cells[in_files], reader.name)
             self._cells.append(cells.array)
+
+    def _add_split(self, manifest: Manifest, columns: PictureColumns) -> pd.DataFrame:
+        """The first split decides which columns are read."""
+        if isinstance(manifest, str | os.PathLike) and holds_shards(manifest):
+            manifest = PackedSet(manifest)
+        if isinstance(manifest, PackedSet):
+            self.readers = self.readers or packed_columns(manifest, columns)
+            self._packed.append([_packed_column(manifest, reader, columns) for reader in self.readers])
+            return manifest.df
+        require_rows(manifest)
+        if not self.readers:
+            self.readers = chosen_columns(manifest, columns)
+            if columns is None:
+                self.notes = passed_over(manifest, [reader.name for reader in self.readers])
+        require_columns(manifest, [reader.name for reader in self.readers])
+        self._packed.append(None)
+        return manifest
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_executor": None}  # A report holds its table, and can be pickled.
@@ -96,13 +118,20 @@ class Table:
 
     def cell(self, row: int, column: int) -> Any:
         """An absolute path, a picture, or None. For a field with `read=`, it is the cell as a sequence passes it."""
+        split = self.split_of_row[row]
+        if packed := self._packed[split]:
+            return packed[column].cell(int(row - self.starts[split]))
         if self.readers[column].calls_read:
             return self._cells[column][row : row + 1].tolist()[0]
         return as_picture(self._cells[column][row], self._folder)
 
     def path(self, row: int, column: int) -> str | None:
-        cell = self.cell(row, column)
-        if isinstance(cell, str) and (has_image_suffix(cell) or not self.readers[column].calls_read):
+        """The picture's file. In shards, it is the file that was packed."""
+        if self._packed[self.split_of_row[row]]:
+            cell, any_text_is_a_path = self._cells[column][row], False
+        else:
+            cell, any_text_is_a_path = self.cell(row, column), not self.readers[column].calls_read
+        if isinstance(cell, str) and (any_text_is_a_path or has_image_suffix(cell)):
             return cell
         return None
 
@@ -151,6 +180,15 @@ class Table:
         return Chunk(rows, self.readers, [[self.cell(row, column) for column in columns] for row in rows.tolist()])
 
 
+def _packed_column(shards: PackedSet, reader: PictureColumn, columns: PictureColumns) -> PackedColumn:
+    """A field that the user gave must fit the shards. Otherwise each split is read as it was packed."""
+    if reader.field is not None and is_among(reader.field, columns):
+        return shards.column(reader.field)
+    fields = shards.fields_named(reader.name)
+    namesakes = [field for field in fields if reader.field is not None and field.name == reader.field.name]
+    return shards.column((namesakes or fields)[0])
+
+
 def _labels(readers: list[PictureColumn]) -> list[str]:
     """The columns' names, and the fields' own where two of them read one column."""
     names = [reader.name for reader in readers]
@@ -160,7 +198,7 @@ def _labels(readers: list[PictureColumn]) -> list[str]:
     return names
 
 
-def _by_name(manifests: Manifests) -> dict[Hashable, pd.DataFrame]:
+def _by_name(manifests: Manifests) -> dict[Hashable, Manifest]:
     if not isinstance(manifests, Mapping | list | tuple):
         return {0: manifests}
     if not manifests:

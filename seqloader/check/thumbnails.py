@@ -1,53 +1,160 @@
-"""Small pictures for the report's page, as data URLs."""
+"""Small pictures for the report's page, in which any kind of picture can be seen."""
 
 from __future__ import annotations
 
 import base64
 import io
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from ..errors import listed
+from ..images import BANDS, Decoded, PixelSettings, prepare
+from ..images.color import white_level
 from ..images.prepare.resize import resize
-from .geometry import Edges, find_ink, find_strokes, thickness
-from .pictures import Picture, resized, shrunk
+from .columns import PictureColumn
+from .pictures import Picture, colors_or_bands, open_picture, resized
 
 _SIDE = 256
-_ON_EDGE = (30, 64, 175)
-_OFF_EDGE = (234, 88, 12)
+_FEW_VALUES = 32
+_SAMPLED_VALUES = 100_000
+_DARK = 1 / 8  # of white. A picture that stays below it looks black.
+_FLAT_SHARE = 0.8  # of a mask's pixels equal their neighbour
+_ID_COLORS = np.array(
+    [
+        (255, 120, 170),
+        (0, 170, 255),
+        (255, 140, 0),
+        (0, 200, 110),
+        (235, 50, 50),
+        (170, 110, 255),
+        (0, 225, 225),
+        (190, 150, 100),
+        (255, 60, 220),
+        (160, 220, 60),
+    ],
+    np.uint8,
+)
+_WHITE_ID_COLOR = (255, 225, 0)  # for 255, which often stands beside small ids
 
 
-def thumbnail(picture: Picture, *, drawing: bool) -> str:
-    small = shrunk(picture.pixels, _SIDE)
-    if drawing:
-        small = resize(picture.pixels, (small.shape[0], small.shape[1]), "lines")
-    elif 0 < small.max() < 32:  # a mask of small ids would look black
-        small = small * (255 // small.max())
-    return _data_url(small)
+@dataclass(frozen=True)
+class Thumbnail:
+    pixels: np.ndarray  # uint8 RGB, with a longer side of `_SIDE`
+    height: int  # of the picture itself
+    width: int
+    remark: str = ""  # how it differs from what a viewer shows
+    regions: np.ndarray | None = None  # of a mask: each pixel's id or colour, and 0 for the background
+    drawing: Picture | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
 
 
-def overlay(render: Picture, drawing: Picture) -> str:
-    """The strokes over a pale copy of the render: blue where they lie on its edges, and orange elsewhere."""
-    ink = find_ink(drawing.pixels)
-    scale = _SIDE / max(ink.shape)
-    size = tuple(max(1, round(side * scale)) for side in ink.shape)
-    gray = cv2.cvtColor(resized(render.pixels, size), cv2.COLOR_RGB2GRAY)
-    canvas = np.dstack([gray // 2 + 128] * 3)
-    if ink.any():
-        strokes = find_strokes(ink, min(thickness(ink), 8), max_points=None)
-        threshold = 0  # Shrinking makes a thin stroke faint, and enlarging blurs it.
-        if scale > 1:
-            threshold = 127
-        on_edge = Edges(render, ink.shape).under(strokes)
-        for chosen, color in ((on_edge, _ON_EDGE), (~on_edge, _OFF_EDGE)):
-            marks = np.zeros(ink.shape, np.uint8)
-            marks[strokes.down[chosen], strokes.across[chosen]] = 255
-            canvas[resized(marks, size) > threshold] = color
-    return _data_url(canvas)
+def as_viewed(column: PictureColumn, cell: Any) -> Thumbnail:
+    """As a viewer shows it, with transparency on white, unless a viewer would show nothing."""
+    pixels, _ = colors_or_bands(column.decode(cell), column.bands)
+    return _of_levels(pixels, stretch=False)
 
 
-def _data_url(pixels: np.ndarray) -> str:
+def as_drawing(column: PictureColumn, cell: Any) -> Thumbnail:
+    picture = open_picture(column, cell)
+    size = _fitted(picture.pixels)
+    small = resized(picture.pixels, size)
+    if size[0] < len(picture.pixels):
+        small = resize(picture.pixels, size, "lines")
+    return Thumbnail(small, picture.height, picture.width, drawing=picture)
+
+
+def as_one_of_a_pair(column: PictureColumn, cell: Any) -> Thumbnail:
+    """A mask with a colour for each id, and deep pictures spread from black to white."""
+    decoded = column.decode(cell)
+    pixels, bands = colors_or_bands(decoded, column.bands)
+    if not bands and decoded.pixels.shape[2] in (2, 4) and (pixels == pixels[0, 0]).all():
+        pixels = prepare(decoded, PixelSettings(BANDS, background="0"))[..., -1:]  # white on transparent
+    return _of_mask(decoded, pixels) or _of_levels(pixels, stretch=pixels.dtype != np.uint8 and is_gray(pixels))
+
+
+def is_gray(pixels: np.ndarray) -> bool:
+    return bool(np.array_equal(pixels[..., 0], pixels[..., -1], equal_nan=pixels.dtype.kind == "f"))
+
+
+def nearest(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(size, values.shape, strict=False)
+    )
+    return values[np.ix_(rows, columns)]
+
+
+def data_url(pixels: np.ndarray) -> str:
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=85, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _fitted(pixels: np.ndarray) -> tuple[int, int]:
+    height, width = pixels.shape[:2]
+    scale = _SIDE / max(height, width)
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def _of_mask(decoded: Decoded, pixels: np.ndarray) -> Thumbnail | None:
+    """None unless the picture has a few values, in flat regions."""
+    height, width, depth = pixels.shape
+    size = _fitted(pixels)
+    small = nearest(pixels, size)
+    painted = depth > 1 and not is_gray(small)
+    if decoded.palette is not None and decoded.orientation == 1:
+        values, painted = nearest(decoded.pixels[..., 0], size), False
+    elif painted and depth == 3 and small.dtype == np.uint8:
+        values = small @ np.array([1 << 16, 1 << 8, 1])
+    elif painted:
+        return None
+    else:
+        values = small[..., 0]
+    present = np.unique(values)
+    if len(present) > _FEW_VALUES or not np.array_equal(present, np.rint(present)) or np.isinf(present).any():
+        return None
+    if (values[1:] == values[:-1]).sum() < _FLAT_SHARE * values[1:].size:
+        return None
+    if painted:
+        return Thumbnail(small, height, width, regions=values)
+    ids = values.astype(np.int64)
+    colors = _ID_COLORS[ids % len(_ID_COLORS)]
+    colors[ids == 255] = _WHITE_ID_COLOR
+    colors[ids == 0] = 0
+    remark = f"ids {listed(present.astype(np.int64).tolist(), 6)}"
+    return Thumbnail(colors, height, width, remark, regions=ids)
+
+
+def _usual_range(values: np.ndarray) -> tuple[float, float]:
+    """Without a few outliers, such as the holes of a depth map, unless they are all that there is to see."""
+    low, high = np.quantile(values[:: 1 + len(values) // _SAMPLED_VALUES], [0.005, 0.995], method="nearest").tolist()
+    if low == high:
+        return float(values.min()), float(values.max())
+    return low, high
+
+
+def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
+    height, width, depth = pixels.shape
+    remarks = []
+    if depth != 3:
+        if depth > 1:
+            remarks.append(f"mean of {depth} bands")
+        levels = np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
+    else:
+        levels = pixels.astype(np.float32)
+    finite = np.isfinite(levels)
+    low, high = 0.0, float(white_level(pixels.dtype))
+    if finite.any():
+        least, most = _usual_range(levels[finite])
+        if least < most and (stretch or least < -0.01 or most > 1.01 * high or most < _DARK * high):
+            low, high = least, most
+            remarks.append(f"{low:,.5g} to {high:,.5g} spread from black to white")
+    levels[~finite] = low
+    small = (resized(levels, _fitted(levels)) - low) / (high - low)
+    return Thumbnail(cv2.convertScaleAbs(small.clip(0, 1), alpha=255), height, width, ", ".join(remarks))

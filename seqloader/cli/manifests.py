@@ -9,7 +9,17 @@ from typing import Any
 
 import seqloader as sl
 
-from .options import add_command, add_fields, add_manifest, add_scheduler, executor_of, fields_of, open_manifest, say
+from .options import (
+    add_command,
+    add_fields,
+    add_manifest,
+    add_scheduler,
+    executor_of,
+    fields_of,
+    open_manifest,
+    open_manifest_or_shards,
+    say,
+)
 
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
@@ -45,7 +55,7 @@ def add_commands(commands: Any) -> None:
     _add_relative(parser)
 
     parser = add_command(commands, check)
-    add_manifest(parser, nargs="+")
+    add_manifest(parser, nargs="+", shards=True)
     add_fields(parser)
     parser.add_argument("--html", metavar="FILE", help="save a page with a picture of each problem")
     parser.add_argument("--clean", metavar="FILE", help="save the manifest without its bad rows")
@@ -53,7 +63,7 @@ def add_commands(commands: Any) -> None:
     add_scheduler(parser)
 
     parser = add_command(commands, stats)
-    add_manifest(parser)
+    add_manifest(parser, shards=True)
     add_fields(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     add_scheduler(parser)
@@ -130,7 +140,7 @@ def _save(df: Any, path: str, relative: bool) -> None:
 
 def check(arguments: Namespace) -> int:
     """Find bad files and wrong pairs; given several splits, also leaks. Exits with 1 if there are any."""
-    splits = {path: open_manifest(arguments, path) for path in arguments.manifest}
+    splits = {path: open_manifest_or_shards(arguments, path) for path in arguments.manifest}
     if arguments.clean and len(splits) > 1:
         raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
     manifests: Any = splits
@@ -163,8 +173,8 @@ def _save_clean(report: sl.Report, path: str, quiet: bool) -> None:
 
 
 def stats(arguments: Namespace) -> None:
-    """Count rows by class and angle, and measure image sizes and channels."""
-    df = open_manifest(arguments)
+    """Count rows by class and angle, measure image sizes and channels, and count the ids of masks."""
+    df = open_manifest_or_shards(arguments)
     with executor_of(arguments) as executor:
         figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
     _print(figures, arguments.json)

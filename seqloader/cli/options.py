@@ -34,8 +34,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_manifest(parser: ArgumentParser, nargs: str | None = None) -> None:
+def add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: bool = False) -> None:
     what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in the default layout"
+    if shards:
+        what += ", or a folder of shards"
     parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
     parser.add_argument(
         "--root",
@@ -47,10 +49,24 @@ def add_manifest(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
 
 
-def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
-    from .. import storage
+def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> Any:
+    from ..check.packed import PackedSet, holds_shards
 
     path = path or arguments.manifest
+    if not holds_shards(path):
+        return open_manifest(arguments, path)
+    if arguments.root:
+        raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
+    return PackedSet(path)
+
+
+def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
+    from .. import storage
+    from ..check.packed import holds_shards
+
+    path = path or arguments.manifest
+    if holds_shards(path):
+        raise sl.ConfigError(f"{path} holds shards, which only check, stats, show and inspect take. Name a manifest.")
     location = storage.absolute(path)
     if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
         if arguments.root:
@@ -119,19 +135,45 @@ def size_of(arguments: Namespace) -> Any:
 
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
-    from ..check.columns import picture_columns
+    from ..check.columns import passed_over, picture_columns
+    from ..check.packed import PackedSet
 
+    if isinstance(df, PackedSet):
+        return _packed_fields(arguments, df)
+    texts = arguments.field
+    if not texts:
+        detected = picture_columns(df)
+        for sentence in passed_over(df, detected):
+            warn(sentence)
+        texts = map(str, detected)
     fields: list[Any] = []
-    for text in arguments.field or map(str, picture_columns(df)):
-        column, kind = text, ""
-        if ":" in text and text not in df.columns:
-            column, _, kind = text.rpartition(":")
+    for text in texts:
+        column, kind = _column_and_kind(text, df)
         fields.append(_field(column, kind or _default_kind(df, column), getattr(arguments, "resize", "auto")))
     if not fields:
         raise sl.ManifestError(
             f"No column holds image paths or pictures among {list(df.columns)}. Name one with --field."
         )
     return fields
+
+
+def _packed_fields(arguments: Namespace, shards: Any) -> list[Any]:
+    """The pictures as they were packed, unless --field asks for another kind."""
+    fields: list[Any] = []
+    for text in arguments.field or ():
+        column, kind = _column_and_kind(text, shards.df)
+        stored = shards.fields_named(column)
+        if kind:
+            stored = [field for field in stored if getattr(field, "color_mode", "mask") == kind]
+        fields += stored or [_field(column, kind, "auto")]
+    return fields or list(shards.fields)
+
+
+def _column_and_kind(text: str, df: Any) -> tuple[str, str]:
+    if ":" not in text or text in df.columns:
+        return text, ""
+    column, _, kind = text.rpartition(":")
+    return column, kind
 
 
 def _default_kind(df: Any, column: str) -> str:

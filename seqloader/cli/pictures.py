@@ -16,7 +16,7 @@ from .options import add_command, positive, say
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, show)
-    options.add_manifest(parser)
+    options.add_manifest(parser, shards=True)
     parser.add_argument("-o", "--output", default="batch.png", metavar="FILE", help="default batch.png")
     options.add_pictures(parser)
     parser.add_argument("--count", type=positive, default=8, help="samples to draw; default 8")
@@ -39,10 +39,13 @@ def add_commands(commands: Any) -> None:
 
 def show(arguments: Namespace) -> None:
     """Save a picture of a batch as a model gets it."""
+    from ..check.packed import PackedSet
     from ..preview import save_batch
 
-    df = options.open_manifest(arguments)
+    df = options.open_manifest_or_shards(arguments)
     fields, size = options.fields_of(arguments, df), options.size_of(arguments)
+    if isinstance(df, PackedSet):
+        df, fields = df.df, [df.reading(field) for field in fields]
     save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
     say(f"Wrote {arguments.output}.")
 

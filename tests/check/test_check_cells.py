@@ -148,3 +148,20 @@ def test_the_commands_take_pictures_in_cells(field, capsys):
         capsys.readouterr()
         assert main(f"{line} {field}".split()) == 0
     assert len(json.loads(capsys.readouterr().out)["channels"]) == (5 if field else 3)
+
+
+def test_the_commands_name_arrays_that_they_pass_over(capsys):
+    warnings.simplefilter("always", sl.SeqloaderWarning)
+    rng = np.random.default_rng(0)
+    for row, pixels in enumerate(PIXELS):
+        Image.fromarray(pixels).save(f"{row}.png")
+        np.save(f"{row}.npy", rng.random((40, 64, 5), np.float32))
+    df = pd.DataFrame({"Photo": [f"{row}.png" for row in range(5)], "Scene": [f"{row}.npy" for row in range(5)]})
+    sl.save_manifest(df, "m.csv")
+    remedy = "--field Photo --field Scene"
+    for line in ("check m.csv", "stats m.csv", "show m.csv", "pack m.csv -o shards"):
+        assert main(line.split()) == 0
+        assert "".join(capsys.readouterr()).count(remedy) == 1
+        assert main(f"{line} {remedy}".split()) == 0
+        assert "--field" not in "".join(capsys.readouterr())
+    assert sl.manifest_stats("shards").sizes.values.tolist()[1] == ["Scene", 40, 64, 5]

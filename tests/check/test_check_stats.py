@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from painted import painted_manifest, save
+from PIL import Image
 
 import seqloader as sl
 
@@ -60,3 +61,64 @@ def test_class_names_stay_text_in_jupyter(tmp_path):
 def test_an_unknown_column_is_named(tmp_path):
     with pytest.raises(sl.ManifestError, match=r"'Kind'.*'Class'"):
         sl.manifest_stats(painted_manifest(tmp_path, 2), by="Kind")
+
+
+def banded_masks(levels):
+    """Three masks of 10×10 pixels. The second level has 10, 20 and 30 pixels, and only the first mask has the third."""
+    masks = np.zeros((3, 10, 10), np.uint8)
+    for row, mask in enumerate(masks):
+        mask[: row + 1] = 1
+    masks[0, -1, :5] = 2
+    return np.asarray(levels, np.uint8)[masks]
+
+
+def with_palette(indices):
+    image = Image.fromarray(indices)
+    image.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
+    return image
+
+
+COLORS = [(0, 0, 0), (255, 0, 0), (0, 0, 255)]
+
+
+@pytest.mark.parametrize(
+    ("masks", "field", "ids"),
+    [
+        (banded_masks([0, 128, 255]), "Truth", [0, 128, 255]),
+        (banded_masks([(0, 0, 0), (1, 1, 1), (2, 2, 2)]), "Truth", [0, 1, 2]),
+        (list(map(with_palette, banded_masks([0, 3, 7]))), "Truth", [0, 3, 7]),
+        (banded_masks(COLORS), sl.Mask("Truth", ids=dict(zip(COLORS, (-1, 4, 300), strict=True))), [-1, 4, 300]),
+    ],
+)
+def test_ids_are_those_that_a_mask_field_gives(tmp_path, masks, field, ids):
+    df = pd.DataFrame({"Truth": [save(tmp_path / f"{row}.png", mask) for row, mask in enumerate(masks)]})
+    stats = sl.manifest_stats(df, columns=field)
+    expected = [
+        {"column": "Truth", "id": id_, "pixels": pixels, "share": pixels / 300, "files": files}
+        for id_, pixels, files in zip(ids, (235, 60, 5), (3, 3, 1), strict=True)
+    ]
+    assert json.loads(json.dumps(stats.to_dict()))["ids"] == stats.ids.to_dict("records") == expected
+    assert "235" in str(stats) and "235" in stats._repr_html_()
+
+
+def test_a_threshold_applies_and_a_mask_that_gives_no_ids_is_named():
+    df = pd.DataFrame({"Truth": list(banded_masks([0, 128, 255]))})
+    assert sl.manifest_stats(df, columns=sl.Mask("Truth", threshold=200)).ids["pixels"].tolist() == [295, 5]
+    with pytest.warns(sl.SeqloaderWarning, match="ids of 1 picture of column 'Truth'. The first holds 255"):
+        stats = sl.manifest_stats(df, columns=sl.Mask("Truth", ids={0: 0, 128: 1}))
+    assert stats.ids["pixels"].tolist() == [150, 50]
+
+
+def test_photos_and_drawings_have_no_ids():
+    gray = np.random.default_rng(0).integers(0, 256, (3, 10, 10), np.uint8)
+    columns = {
+        "Gray": list(gray),
+        "Gif": list(map(with_palette, gray)),
+        "Painted": list(banded_masks(COLORS)),
+        "Depth": list(gray / 7),
+        "Wireframe": list(banded_masks([255, 0, 0])),
+    }
+    df = pd.DataFrame({name: np.fromiter(cells, object) for name, cells in columns.items()})
+    stats = sl.manifest_stats(df, columns=list(columns))
+    assert stats.ids.empty and list(stats.ids.columns) == ["column", "id", "pixels", "share", "files"]
+    assert "Ids" not in str(stats) and not stats.notes
