@@ -174,6 +174,13 @@ class WarnOnce:
             warn(message)
 
 
+def describe_error(error: Exception) -> str:
+    """An error from a user's function, for a message. Ours say all in their text, and others need their type."""
+    if isinstance(error, SeqloaderError):
+        return str(error)
+    return repr(error)
+
+
 def listed(items: Iterable[object], most: int = 12) -> str:
     """The first `most` of `items`, as text for a message."""
     first = list(islice(items, most + 1))

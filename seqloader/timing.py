@@ -71,7 +71,7 @@ def time_loading(
 ) -> Timing:
     all_rows = len(df)
     df = df.sample(most_rows, random_state=0) if len(df) > most_rows else df
-    layout = Layout(fields[0], tuple(fields[1:]) or None, None)
+    layout = Layout.first_as_input(fields)
     files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
     decoder = png_decoder()
@@ -79,7 +79,7 @@ def time_loading(
     photos, pixel_bytes = _photos_and_pixel_bytes(files)
 
     def rate_of(source: Source, fields: Sequence[Picture] = fields) -> float:
-        return _rate(Loader(source, Layout(fields[0], tuple(fields[1:]) or None, None), options))
+        return _rate(Loader(source, Layout.first_as_input(fields), options))
 
     with tempfile.TemporaryDirectory() as folder:
         pack = partial(write_shards, df[list(files.cells())], folder, size=size, fields=tuple(fields))
@@ -170,8 +170,8 @@ def _file_bytes_per_row(source: ManifestSource) -> float:
 
 def _rate(loader: Loader) -> float:
     def run_epoch() -> None:
-        for index in loader.indices():
-            loader.load(index)
+        for read in loader.loop():
+            loader.load(read)
         loader.next_epoch()
 
     run_epoch()

@@ -19,7 +19,7 @@ from ..images.prepare.resize import resize
 from ..images.settings import Size
 from ..reprs import function_name
 
-Read = Callable[[Any], Any]
+ReadFunction = Callable[[Any], Any]
 View = int | str  # the number of one view, or ALL_VIEWS
 ALL_VIEWS = "all"
 
@@ -35,7 +35,7 @@ class WarpRule(NamedTuple):
     """How a value is resampled when a transform moves it."""
 
     nearest: bool  # or else interpolated
-    fill: list[float] | None  # for uncovered places, one level or one for each channel; None if there is none
+    fill: list[float] | None  # for uncovered pixels, one level or one for each channel; None if there is none
 
 
 class Table(ABC):
@@ -126,17 +126,22 @@ class Field:
 class ColumnField(Field):
     """A field that reads one manifest column or TFRecord key."""
 
-    def __init__(self, column: Any, name: str | None, read: Read | None = None, view: View | None = None) -> None:
+    def __init__(
+        self, column: Any, name: str | None, read: ReadFunction | None = None, view: View | None = None
+    ) -> None:
         if read is not None and not callable(read):
             raise ConfigError(f"read takes a function from a cell to an array, but got {read!r}.")
         if not isinstance(column, str | int) and not (self.kind == "values" and isinstance(column, list)):
             raise ConfigError(f"{type(self).__name__} takes the name of a column, but got {column!r}.")
         self.column: Any = column
         self.read, self.view = read, parse_view(view)
-        self.name = self._default_name() if name is None else name
+        if name is None:
+            name = self._default_name()
+        self.name = name
 
     @property
     def columns(self) -> list[Any]:
+        """The names of the columns that this field reads, as a list."""
         if isinstance(self.column, list):
             return self.column
         return [self.column]
@@ -158,7 +163,9 @@ def parse_view(view: Any) -> View | None:
 
 
 def parse_shape(argument: str, shape: Any) -> tuple[int, ...]:
-    sides = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    sides = shape
+    if not isinstance(shape, tuple | list):
+        sides = [shape]
     if not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise ConfigError(f"{argument} must be a positive whole number or a tuple of them, but is {shape!r}.")
     return tuple(int(side) for side in sides)

@@ -31,15 +31,18 @@ class LabelTable(Table):
 
 
 class Label(ColumnField):
-    """Class ids as `(batch,)`, or one-hot as `(batch, classes)`.
+    """A field that reads one class for each row, and gives int64 ids as `(batch,)`.
 
     Args:
-        column: integers are used as stored. Text needs `classes` or a Categorical column, so that ids agree
-            between splits.
-        classes: the classes in the order of their ids; for integers, it may be their count.
-        one_hot: give float32 one-hot vectors in place of int64 ids.
-        name: its key in a transform's sample; by default the column's name.
-        view: with `views=`, the number of the view to take it from, or "all" for an axis of views. By default 0.
+        column: This column holds the classes. Integers are used as they are stored. Text needs `classes` or a
+            Categorical column, so that the ids agree between splits.
+        classes: This lists the classes in the order of their ids, as `class_names` gives them. For a column of
+            integer ids, it may be the number of classes.
+        one_hot: If true, the field gives float32 one-hot vectors as `(batch, classes)`.
+        name: This is the field's key in a transform's sample. It is the column's name by default, and no two fields
+            may share one.
+        view: In a sequence with `views=`, a number picks the view that the value comes from, which is view 0 by
+            default. "all" adds an axis of all views after the batch axis.
     """
 
     kind = "label"
@@ -75,7 +78,10 @@ class Label(ColumnField):
             count = len(classes)
         if self.one_hot or self.classes:
             self._refuse((ids < 0) | (ids >= count), cells, f"is not from 0 to {count - 1}. Set classes=")
-        return LabelTable(ids.astype(np.int64), classes, count if self.one_hot else None)
+        one_hot_width = None
+        if self.one_hot:
+            one_hot_width = count
+        return LabelTable(ids.astype(np.int64), classes, one_hot_width)
 
     def _is_list(self, cell: Any) -> bool:
         if isinstance(cell, tuple):  # It may be the name of a class.

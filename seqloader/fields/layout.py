@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import ConfigError, WarnOnce
@@ -48,6 +48,12 @@ class Layout:
         self.fields = by_unique_name([field for _, field in placed])
         self.roles = {field.name: role for role, field in placed}
         self.warn_once = WarnOnce()
+
+    @classmethod
+    def first_as_input(cls, fields: Sequence[Field]) -> Layout:
+        """The layout in which the first field is the input, and any others are the targets."""
+        first, *others = fields
+        return cls(first, tuple(others) or None, None)
 
     def check_weights(self, specs: Mapping[str, Spec]) -> None:
         """Warn of a weight for each row on a picture, which Keras would spread along the picture's last axes."""

@@ -14,13 +14,15 @@ from .base import Field, Table, View, parse_shape, parse_view
 
 
 class Noise(Field):
-    """Random float32 values, new for every sample of every epoch.
+    """A field of random float32 values, as `(batch, *shape)`.
+
+    Every sample gets its own. They are new in each epoch of training, and fixed in the other modes.
 
     Args:
-        shape: of one sample's values.
-        distribution: "normal", or "uniform" in [0, 1).
-        name: its key in a transform's sample. Fields with different names get independent values.
-        view: with `views=`, "all" gives each view values of its own.
+        shape: The values of one sample have this shape. One number gives a vector of that length.
+        distribution: "normal" has mean 0 and standard deviation 1, and "uniform" is from 0 up to 1.
+        name: This is the field's key in a transform's sample. Fields with different names get independent values.
+        view: In a sequence with `views=`, "all" adds an axis of views, and gives each view values of its own.
     """
 
     kind = "noise"

@@ -17,16 +17,20 @@ from .values import ValuesTable
 
 
 class Points(ColumnField):
-    """Key points as float32 `(batch, points, 2)`, which follow every resize, pad, patch and built-in transform.
+    """A field that reads key points, and gives them as float32 `(batch, points, 2)`.
 
-    Unused places, and points that have left the picture, are NaN.
+    The points follow every resize, pad, patch and built-in transform. Unused entries, and points that have left the
+    picture, are NaN.
 
     Args:
-        column: its cells are `(N, 2)` lists of x and y, in the pixels of the sample's first picture, upright.
-            (0, 0) is the centre of the top left pixel.
-        max_count: the most points of a row; more are an error. Without it, all rows must have one count.
-        name: its key in a transform's sample; by default the column's name.
-        view: with `views=`, the one view to take. By default there is an axis of all views.
+        column: Each cell of this column is an `(N, 2)` list of x and y, in the pixels of the sample's first picture,
+            upright. (0, 0) is the centre of the top left pixel.
+        max_count: Every row is padded to this many points, and a row with more is an error. Without it, all rows must
+            have the same number.
+        name: This is the field's key in a transform's sample. It is the column's name by default, and no two fields
+            may share one.
+        view: In a sequence with `views=`, a number picks that one view. By default, as with "all", the array has an
+            axis of all views after the batch axis.
     """
 
     kind = "points"
@@ -37,7 +41,9 @@ class Points(ColumnField):
         self, column: str, *, max_count: int | None = None, name: str | None = None, view: View | None = None
     ) -> None:
         super().__init__(column, name, view=view)
-        self.max_count = None if max_count is None else require_count("max_count", max_count)
+        self.max_count = None
+        if max_count is not None:
+            self.max_count = require_count("max_count", max_count)
 
     def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
         require_columns(df, self.columns)
@@ -51,7 +57,9 @@ class Points(ColumnField):
         table = np.full((len(cells), count, 2), np.nan, np.float32)
         for row, points in enumerate(cells):
             if len(points) > count or (self.max_count is None and len(points) < count):
-                limit = f"the first row has {count}" if self.max_count is None else f"max_count is {count}"
+                limit = f"max_count is {count}"
+                if self.max_count is None:
+                    limit = f"the first row has {count}"
                 raise ManifestError(
                     f"Row {row}, column {self.column!r}: the cell has {len(points)} points, but {limit}. "
                     f"Pass max_count={max(count, *map(len, cells))}."

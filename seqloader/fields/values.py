@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import ConfigError, ManifestError, SampleError, warn
 from ..manifest import require_columns
-from .base import ColumnField, Read, Table, View, parse_number_type, parse_shape, refuse_big_endian
+from .base import ColumnField, ReadFunction, Table, View, parse_number_type, parse_shape, refuse_big_endian
 
 _SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
 
@@ -28,16 +28,19 @@ class ValuesTable(Table):
 
 
 class Values(ColumnField):
-    """The numbers or arrays that a column holds.
+    """A field that gives the numbers or arrays in a column, stacked along the batch axis.
 
     Args:
-        column: a column's name, or a list of them, which gives `(batch, columns)`.
-        dtype: by default the stored type. Values that an integer type cannot hold are an error.
-        shape: reshapes each row's values.
-        raw_dtype: the type of the numbers in a TFRecord feature of bare bytes.
-        name: its key in a transform's sample; by default the column's name.
-        read: a function from any cell to a number or an array, called when its row is loaded.
-        view: with `views=`, the number of the view to take it from, or "all" for an axis of views. By default 0.
+        column: This column holds a number or an array in each row. A list of columns gives `(batch, columns)`.
+        dtype: The values are converted to this number type, and keep their stored one by default. A value that an
+            integer type cannot hold is an error.
+        shape: Each row's values are reshaped to this.
+        raw_dtype: This is the type of the numbers in a TFRecord feature that holds them as bare bytes.
+        name: This is the field's key in a transform's sample. It is the column's name by default, and no two fields
+            may share one.
+        read: This function turns any cell into a number or an array. It is called when the row is loaded.
+        view: In a sequence with `views=`, a number picks the view that the value comes from, which is view 0 by
+            default. "all" adds an axis of all views after the batch axis.
     """
 
     kind = "values"
@@ -50,7 +53,7 @@ class Values(ColumnField):
         shape: int | tuple[int, ...] | None = None,
         raw_dtype: Any = None,
         name: str | None = None,
-        read: Read | None = None,
+        read: ReadFunction | None = None,
         view: View | None = None,
     ) -> None:
         if isinstance(column, tuple | pd.Index):
@@ -60,10 +63,14 @@ class Values(ColumnField):
             raise ConfigError("read= gets one cell, but Values got a list of columns. Join them into one column.")
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
-        self.dtype = None if dtype is None else parse_number_type(dtype)
-        refuse_big_endian(raw_dtype)
-        self.raw_dtype = None if raw_dtype is None else parse_number_type(raw_dtype)
-        self.shape = None if shape is None else parse_shape("shape", shape)
+        self.dtype = self.raw_dtype = self.shape = None
+        if dtype is not None:
+            self.dtype = parse_number_type(dtype)
+        if raw_dtype is not None:
+            refuse_big_endian(raw_dtype)
+            self.raw_dtype = parse_number_type(raw_dtype)
+        if shape is not None:
+            self.shape = parse_shape("shape", shape)
 
     def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
         require_columns(df, self.columns)

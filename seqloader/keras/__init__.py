@@ -1,1 +1,1 @@
-"""The Sequence classes, their callback, and tf.data."""
+"""The Sequence classes, who is reading them, and their callback."""

@@ -15,7 +15,7 @@ from . import legacy
 from .caller import Caller, find_caller, is_keras, module_of
 
 if TYPE_CHECKING:
-    from .base import BaseSequence
+    from .serving import ServingSequence
 
 
 class ThreadState(threading.local):
@@ -33,7 +33,7 @@ def route_getitem(getitem: Callable[[Any, int], Any]) -> Callable[[Any, int], An
     """Lets the reader choose the batch, so that a subclass gets the index of the batch that is trained."""
 
     @wraps(getitem)
-    def routed(self: BaseSequence, index: int) -> Any:
+    def routed(self: ServingSequence, index: int) -> Any:
         if type(self).__getitem__ is not routed or self._reading.get().read is not None:
             return getitem(self, index)
         caller, index = find_caller(), operator.index(index)
@@ -57,7 +57,7 @@ def route_len(length: Callable[[Any], int]) -> Callable[[Any], int]:
     """Legacy Keras and PyTorch ask `len` where Keras 3 asks `num_batches`."""
 
     @wraps(length)
-    def routed(self: BaseSequence) -> int:
+    def routed(self: ServingSequence) -> int:
         frame = sys._getframe(1)
         module = module_of(frame)
         if module == legacy.ADAPTER_MODULE:
@@ -73,7 +73,7 @@ def route_epoch_end(on_epoch_end: Callable[[Any], None]) -> Callable[[Any], None
     """Ends the epoch also when a subclass only reshuffles. Its order stays, but noise and updates move on."""
 
     @wraps(on_epoch_end)
-    def routed(self: BaseSequence, *arguments: Any, **keywords: Any) -> None:
+    def routed(self: ServingSequence, *arguments: Any, **keywords: Any) -> None:
         thread, loader = self._reading.get(), self._loader
         if thread.ending is not None:
             return on_epoch_end(self, *arguments, **keywords)
@@ -98,7 +98,7 @@ def route_epoch_end(on_epoch_end: Callable[[Any], None]) -> Callable[[Any], None
     return routed
 
 
-def _end_keeping_order(sequence: BaseSequence) -> None:
+def _end_keeping_order(sequence: ServingSequence) -> None:
     loader = sequence._loader
     before = loader.epoch
     sequence._end_epoch()

@@ -11,7 +11,8 @@ import keras
 from ..errors import ConfigError
 from ..loader import Epoch, Loader
 from ..loader.cursor import Read, Share
-from ..loader.training import UNRECOGNISED, DirectTraining, Measure, Schedule, Training
+from ..loader.schedule import Schedule
+from ..loader.training import UNRECOGNISED, DirectTraining, Measure, Training
 from ..loader.wrapped_training import WrappedTraining
 from .caller import Caller, dataset_of, find_method
 

@@ -13,7 +13,8 @@ from ..concurrency import PerProcess
 from ..errors import ConfigError
 from ..loader import Epoch, Loader
 from ..loader.cursor import Share
-from ..loader.training import Schedule, Training
+from ..loader.schedule import Schedule
+from ..loader.training import Training
 from ..samplers import InOrder
 from .callback import StepCounter
 from .caller import Caller, before_step, dataset_of, find_method, is_legacy
@@ -91,7 +92,11 @@ class Router:
             self._go_on_from_last_fit()
         loader.leave_spent_epoch()
         loader.apply_update()
-        fit = DirectFit(loader, call) if dataset is sequence else WrappedFit(loader, call, dataset)
+        fit: Fit
+        if dataset is sequence:
+            fit = DirectFit(loader, call)
+        else:
+            fit = WrappedFit(loader, call, dataset)
         self.training = fit.training
         return fit
 

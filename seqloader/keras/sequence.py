@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
 from ..images import kernels
 from ..images.settings import is_native
 from ..loader import Loader, Patches, Views, parse_options
-from ..loader.recipe import BatchTransform
+from ..loader.batch_transform import BatchTransform
 from ..samplers import Sampler
 from ..sources import ManifestSource, Source, cached, open_records
 from ..storage import PathLike
@@ -23,32 +24,51 @@ kernels.load()  # With the other slow imports, and not in a loader thread or bef
 
 
 class DataSequence(BaseSequence):
-    """Batches from the image files that a manifest names.
+    """A Keras Sequence of batches from the pictures that a manifest names or holds.
+
+    Pass it to `fit`, `evaluate` or `predict`, loop over it, or index it. A batch depends only on the data, the
+    settings, the seed, the epoch and its index.
 
     Args:
-        df: the manifest, with one row for each sample.
-        batch_size: the samples in a batch.
-        mode: "train" shuffles; "val", "validation", "test" and "predict" give the same batches every epoch.
-        size: `(height, width)` of every picture that has no size of its own. "native" resizes nothing, and pads
-            each batch at the bottom and right to its largest picture.
-        fit: how pictures of other proportions get that size: "stretch" (the default), "pad" or "crop".
-        inputs, targets, weights: each a field, or a tuple or dict of fields.
-        sampler: plans each epoch's rows; a function `(df, epoch, rng) -> row positions`.
-        transform: changes each sample; a function `(sample, rng) -> sample`, or a list of them.
-        cache: "memory" or a folder, which holds at most `cache_limit` bytes.
-        cache_codec: how the cache holds pixels: "lz4" (the default), or "raw", which is faster and takes more room.
-        seed: by default drawn from NumPy's global state.
-        shard: `(rank, world_size)`.
-        drop_remainder: leave out the short last batch.
-        on_error: "replace" swaps a bad training sample for another, until more than `max_bad_rows` are bad.
-        threads: by default one for each core, and 32 for object storage.
-        workers, use_multiprocessing, max_queue_size: Keras's keywords. They set the threads and the number
-            of batches loaded ahead; no process is ever started.
-        pad_to_multiple: at native size, the padded sides are rounded up to a multiple of this.
-        patches: a `Patches`, which cuts several samples from each picture.
-        views: a `Views`, which makes each sample of several rows.
-        batch_transform: a function `(batch, rng) -> batch` that gets the finished `(inputs, targets)` in the
-            loader's threads, and may return any structure.
+        df: The manifest is a DataFrame with one row for each sample. The sequence keeps a copy of it.
+        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        mode: "train" gives a new order, new noise and new transforms in each epoch. "val", "validation", "test" and
+            "predict" give the same batches in every epoch, by default in manifest order.
+        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
+            number for both. By default nothing is resized, so the pictures of a field must come out at one size.
+            "native" resizes nothing either, but pads each batch at the bottom and right to its largest picture.
+        fit: This says how a picture of other proportions gets that size. "stretch", the default, distorts it, "pad"
+            adds a border around it, and "crop" keeps its middle.
+        inputs: The first part of a batch comes from this field, such as `Image("Photo")`, or from this tuple or dict
+            of fields.
+        targets: The second part comes from this field, or tuple or dict of fields. With None, a batch is `(inputs,)`.
+        weights: This field, or tuple or dict of fields, adds a third part, which Keras takes as sample weights.
+        sampler: This plans the rows of each epoch. It is a sampler such as `Balanced("Class")`, or any function `(df,
+            epoch, rng) -> row positions`. The default is `Shuffle()` in train mode, and `InOrder()` otherwise.
+        transform: This changes each sample after resizing, in any mode. It is a transform such as `RandomFlip()`, any
+            function `(sample, rng) -> sample`, or a list of those.
+        cache: With "memory" or a local folder, each picture is decoded and resized once, and then kept there.
+        cache_limit: The cache holds at most this many bytes, by default 4 GiB in memory and 50 GiB in a folder. What
+            does not fit is read again in each epoch.
+        cache_codec: The cache holds pixels as "lz4", the default, or as "raw", which is faster and takes more room.
+        seed: This fixes the order, the noise and the transforms. By default it is drawn from NumPy's global state.
+        shard: With `(rank, world_size)`, the sequence gives only that process's share of each epoch. In train mode,
+            every rank needs the same `seed`.
+        drop_remainder: If true, a last batch that is short is left out.
+        on_error: With "raise", a bad file raises a `SampleError`. With "replace", another row takes its place in
+            training, and `replaced` lists it.
+        max_bad_rows: "replace" raises an error once more than this many rows are bad. The default is 5% of the rows
+            or 10, whichever is more, but at most a third of the rows.
+        threads: This many threads load the batches. By default there is one for each core, and at least 32 for URLs.
+        workers: This is Keras's name for `threads`. It counts if it is above 1 and `threads` is not given.
+        use_multiprocessing: This keyword of Keras is accepted and ignored, because no process is ever started.
+        max_queue_size: At most this many batches are loaded ahead. The default is 3, or more if the threads need more
+            to stay busy.
+        pad_to_multiple: With `size="native"`, the height and width of a batch are rounded up to a multiple of this.
+        patches: A `Patches` cuts several samples from each picture.
+        views: A `Views` makes each sample of several rows.
+        batch_transform: This function `(batch, rng) -> batch` gets each finished batch in the loader's threads, and
+            may return any structure, shape or dtype.
     """
 
     @explain_arguments
@@ -113,10 +133,22 @@ class DataSequence(BaseSequence):
 
 
 class TFRecordSequence(DataSequence):
-    """Batches from TFRecord files: the folder that `write_shards` wrote, a pattern, a file, or a list of those.
+    """A Keras Sequence of batches from TFRecord files, with random access to every record.
 
-    It takes every keyword of `DataSequence`. `size` and `fit` default to the stored ones. For other people's
-    files, name their keys in the fields.
+    It reads the shards that `write_shards` wrote, and other people's files if the fields name their keys.
+
+    Args:
+        path_or_glob: This is the folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
+            those. Each may be a URL.
+        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        mode: "train" gives a new order, new noise and new transforms in each epoch. "val", "validation", "test" and
+            "predict" give the same batches in every epoch, by default in manifest order.
+        **keywords: These are the keywords of `DataSequence`, which follow.
+        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
+            number for both. It is the stored size by default, and shards of resized pictures allow no other. "native"
+            resizes nothing, but pads each batch at the bottom and right to its largest picture.
+        fit: This says how a picture of other proportions gets that size: "stretch", "pad" or "crop". By default it is
+            as in the shards, or else "stretch".
     """
 
     @explain_arguments
@@ -125,3 +157,14 @@ class TFRecordSequence(DataSequence):
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
         return open_records(data, fields, size, fit)
+
+
+def _explain_shared_keywords() -> None:
+    """Add the entries from `inputs` on to the docstring of `TFRecordSequence`, so that `help()` shows them."""
+    own, shared = inspect.getdoc(TFRecordSequence), DataSequence.__doc__
+    if own and shared:  # `python -OO` drops docstrings.
+        shared = inspect.cleandoc(shared)
+        TFRecordSequence.__doc__ = own + shared[shared.index("\n    inputs: ") :]
+
+
+_explain_shared_keywords()

@@ -32,7 +32,7 @@ class Share(NamedTuple):
 
 @dataclass(eq=False)
 class Cursor:
-    """One reader's place in an epoch: it has had the batches before `position`, and ends at `stop`."""
+    """One reader's position in an epoch: it has had the batches before `position`, and ends at `stop`."""
 
     epoch: Epoch
     position: int

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SampleError, SeqloaderError
+from ..errors import SampleError
 from ..fields import Spec
 from ..images.settings import Size
-from ..reprs import function_name
 from ..sources.decoding import Lap, no_timing
+from .batch_transform import transform_batch
 from .buffers import BufferPool
-from .padding import batch_sizes, padded
 from .pipeline import Pipeline, Samples
 from .plan import BatchPlan
 from .randomness import Purpose, SampleKeys
@@ -39,17 +38,17 @@ class Workspace(NamedTuple):
 class Batch:
     """One batch. After `start`, threads may `fill` separate slots of it at once, and the last one finishes it."""
 
-    def __init__(self, pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> None:
-        self.order = order
+    def __init__(self, pipeline: Pipeline, plan: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> None:
+        self.plan = plan
         self.arrays: dict[str, np.ndarray] = {}
         self.result: Any = None  # in the user's structure, after any `batch_transform`
-        self.rows = list(order.rows)  # with replacements
+        self.rows = list(plan.rows)  # with replacements
         self.replacements: list[Replacement] = []
         self.unwanted = False
         self.unpadded_sizes: dict[str, list[Size]] = {}  # of the fields that come at native size
         self._original_sizes: dict[int, Mapping[str, Sequence[Size | None]]] = {}  # by the first slot of a run
         self._pipeline, self._workspace, self._lap = pipeline, workspace, lap
-        self._unfilled = len(order.rows)
+        self._unfilled = len(plan.rows)
         self._lock = threading.Lock()
 
     def start(self) -> range:
@@ -102,13 +101,13 @@ class Batch:
                 errors.append(error.at(row=row))
             else:
                 self.rows[slot] = row
-                self.replacements.extend([Replacement.of(error, self.order.epoch, row) for error in errors])
+                self.replacements.extend([Replacement.of(error, self.plan.epoch, row) for error in errors])
                 return
         errors[0].remedy = errors[0].remedy.rstrip(".") + self._pipeline.recipe.on_bad_row.hint
         raise errors[0].at()
 
     def _load(self, rows: list[int], slots: range) -> None:
-        into = self._places(slots)
+        into = self._arrays_of(slots)
         self._store(self._read(rows, slots, into), slots, into)
 
     def _load_first(self, rows: list[int], slots: range) -> None:
@@ -116,7 +115,7 @@ class Batch:
         samples = self._read(rows, slots, {})
         self._pipeline.learn_specs(samples)
         self._allocate(self._pipeline.specs)
-        self._store(samples, slots, self._places(slots))
+        self._store(samples, slots, self._arrays_of(slots))
 
     def _read(self, rows: list[int], slots: range, into: dict[str, np.ndarray]) -> Samples:
         samples = self._pipeline.read(rows, self._keys(slots), into, self._workspace.pictures, self._lap)
@@ -132,86 +131,22 @@ class Batch:
             shape = (len(self.rows), *self._pipeline.view_axis(name), *spec.shape)
             self.arrays[name] = self._workspace.buffers.empty(name, shape, spec.dtype)
 
-    def _places(self, slots: range) -> dict[str, np.ndarray]:
+    def _arrays_of(self, slots: range) -> dict[str, np.ndarray]:
         """The arrays of these slots, with the views of a sample in a row."""
-        places = {}
+        arrays = {}
         for name, array in self.arrays.items():
-            places[name] = array[slots.start : slots.stop]
+            arrays[name] = array[slots.start : slots.stop]
             for count in self._pipeline.view_axis(name):
-                places[name] = places[name].reshape(len(slots) * count, *array.shape[2:])
-        return places
+                arrays[name] = arrays[name].reshape(len(slots) * count, *array.shape[2:])
+        return arrays
 
     def _keys(self, slots: range) -> SampleKeys:
-        return SampleKeys(self.order.seed, self.order.epoch, self.order.positions[slots.start : slots.stop])
+        return SampleKeys(self.plan.seed, self.plan.epoch, self.plan.positions[slots.start : slots.stop])
 
     def _finish(self) -> None:
         batch, function = self._pipeline.layout.assemble(self.arrays), self._pipeline.recipe.batch_transform
-        if function is None or not self.order.finished:
+        if function is None or not self.plan.finished:
             self.result = batch
             return
         (rng,) = self._keys(range(1)).generators(Purpose.BATCH)
-        name = function_name(function)
-        try:
-            self.result = function(batch, rng)
-        except Exception as error:
-            detail = str(error).rstrip(".") if isinstance(error, SeqloaderError) else repr(error)
-            raise SampleError(f"the batch_transform {name} failed: {detail}", kind="transform") from error
-        if self.result is None:
-            raise SampleError(f"the batch_transform {name} returned None", "Return the batch.", kind="transform")
-
-
-class PaddedBatch(Batch):
-    """A batch at native size. Its shapes are known only once all samples are there, so it holds them until then."""
-
-    def __init__(self, pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> None:
-        super().__init__(pipeline, order, workspace, lap)
-        self._held: dict[int, Samples] = {}  # by their first slot
-
-    def _allocate(self, specs: dict[str, Spec]) -> None:
-        pass
-
-    def _store(self, samples: Samples, slots: range, into: dict[str, np.ndarray]) -> None:
-        self._held[slots.start] = samples
-
-    def _finish(self) -> None:
-        pipeline, layout = self._pipeline, self._pipeline.layout
-        runs = [self._held.pop(start) for start in sorted(self._held)]
-        values = {name: [np.asarray(value) for run in runs for value in run.values[name]] for name in layout.fields}
-        rows = {name: [row for run in runs for row in run.rows[name]] for name in layout.fields}
-        del runs
-        sizes = {name: [value.shape[:2] for value in values[name]] for name in values if self._varies(name, values)}
-        self.unpadded_sizes = sizes
-        for name, size in batch_sizes(sizes, pipeline.recipe.pad_to_multiple or 1, self.order.parity).items():
-            for number, value in enumerate(values[name]):
-                values[name][number] = padded(value, size, layout.fields[name], layout.roles[name])
-        super()._allocate({name: field.batch_spec(values[name][0]) for name, field in layout.fields.items()})
-        pipeline.write(Samples(values, rows, {}), self._places(range(len(self.rows))))
-        super()._finish()
-
-    def _varies(self, name: str, values: dict[str, list[np.ndarray]]) -> bool:
-        """A picture with a size of its own keeps it."""
-        layout, settings = self._pipeline.layout, self._pipeline.source.settings.get(name)
-        if settings is not None:
-            return settings.size is None
-        return layout.fields[name].is_spatial(values[name][0], layout.roles[name])
-
-
-def new_batch(pipeline: Pipeline, order: BatchPlan, workspace: Workspace, lap: Lap = no_timing) -> Batch:
-    if pipeline.recipe.pad_to_multiple or pipeline.recipe.single_samples:
-        return PaddedBatch(pipeline, order, workspace, lap)
-    return Batch(pipeline, order, workspace, lap)
-
-
-def find_specs(pipeline: Pipeline, order: BatchPlan) -> dict[str, Spec]:
-    """The shape and dtype of one value of every field, from the batch's first sample unless they are known."""
-    if not pipeline.specs:
-        first = BatchPlan(order.seed, order.epoch, order.rows[:1], order.positions[:1])
-        new_batch(pipeline, first, Workspace.new()).start()
-    return pipeline.specs
-
-
-def batch_bytes(pipeline: Pipeline, order: BatchPlan) -> int:
-    """At native size it is an estimate, from the first sample."""
-    specs = pipeline.specs.items()
-    sizes = [math.prod((*pipeline.view_axis(name), *spec.shape)) * spec.dtype.itemsize for name, spec in specs]
-    return len(order.rows) * sum(sizes)
+        self.result = transform_batch(function, batch, rng)

@@ -40,12 +40,14 @@ class Gatherer:
             view: source.only([field for field in source.fields if self.view_of[field.name] == view])
             for view in dict.fromkeys(self.view_of.values())
         }
-        self._decoder: Decoder = earlier._decoder if earlier else Decoder(layout.roles)
-        self._warn_once: WarnOnce = earlier._warn_once if earlier else WarnOnce()
+        self._decoder: Decoder = Decoder(layout.roles)
+        self._warn_once: WarnOnce = WarnOnce()
+        earlier_tables = {}
+        if earlier:  # After an update, no warning comes again, and classes keep their ids.
+            self._decoder, self._warn_once, earlier_tables = earlier._decoder, earlier._warn_once, earlier.tables
         self.groups = None
         if recipe.views:
             self.groups = Groups(source.df, recipe.views, recipe.training, self._warn_once)
-        earlier_tables = earlier.tables if earlier else {}
         self.tables: dict[str, Table] = {
             name: field.read_table(source.df, earlier_tables.get(name))
             for name, field in layout.fields.items()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -125,7 +125,9 @@ class Loader:
 
     def update(self, df: pd.DataFrame) -> None:
         pipeline = self.newest_pipeline.with_rows(df)
-        first_epoch = self.number + 1 if self.progress.started else self.number
+        first_epoch = self.number
+        if self.progress.started:
+            first_epoch += 1
         self._plan(first_epoch, pipeline)  # Rows that cannot be planned fail now, and change nothing.
         pipeline.first_epoch = None  # That was a trial: a `fit` may have planned that epoch already.
         self.newest_pipeline = pipeline
@@ -153,29 +155,18 @@ class Loader:
 
     # Batches
 
-    def load(
-        self,
-        index: int,
-        upcoming: Sequence[int] | None = None,
-        *,
-        epoch: Epoch | None = None,
-        reader: Hashable = None,
-        finished: bool = True,
-        parity: int | None = None,
-    ) -> Batch:
-        """A batch of `epoch`, by default of the current one. The other arguments are those of a `Read`."""
-        epoch = epoch or self.epoch
-        plan = epoch.plan
-        index = checked_index(index, len(plan))
+    def load(self, read: Read) -> Batch:
+        epoch, plan = read.epoch, read.epoch.plan
+        index, upcoming = checked_index(read.index, len(plan)), read.upcoming
         if upcoming is None:
             upcoming = self._following(index, len(plan))
         ahead = [plan.batch(later) for later in upcoming[: self.look_ahead] if later < len(plan)]
-        order = plan.batch(index)
-        if not finished or parity is not None:
-            order = replace(order, finished=finished, parity=parity)
-        batch = self._prefetcher.get().load(epoch.pipeline, order, ahead, reader=reader)
+        batch_plan = plan.batch(index)
+        if not read.finished or read.parity is not None:
+            batch_plan = replace(batch_plan, finished=read.finished, parity=read.parity)
+        batch = self._prefetcher.get().load(epoch.pipeline, batch_plan, ahead, reader=read.reader)
         self.bad_rows.record(sorted(batch.replacements), len(epoch.pipeline.source.df))
-        self._last_loaded = (epoch.pipeline, batch.order), batch.rows
+        self._last_loaded = (epoch.pipeline, batch.plan), batch.rows
         return batch
 
     def _following(self, index: int, length: int) -> Sequence[int]:
@@ -194,7 +185,7 @@ class Loader:
         if key != (epoch.pipeline, batch_plan):
             rows = list(batch_plan.rows)
             if self.options.recipe.on_bad_row.replace and self.planner.training:
-                rows = self.load(index, (), epoch=epoch, reader="look").rows
+                rows = self.load(Read(epoch, index, (), "look")).rows
         return epoch.pipeline.source.df.iloc[rows]
 
     def loop(self) -> Generator[Read, None, None]:
@@ -226,10 +217,6 @@ class Loader:
                 "This pass had the same order, noise and transforms as the one before. "
                 "Call seq.on_epoch_end() after each epoch of your loop.",
             )
-
-    def indices(self) -> Iterator[int]:
-        """The batch numbers of `loop`."""
-        return (read.index for read in self.loop())
 
     def discard_look_ahead(self, reader: Hashable) -> None:
         self._prefetcher.get().discard(reader=reader)

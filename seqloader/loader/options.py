@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, require_choice, require_count
-from ..samplers import ClassRuns, Episodes, InOrder, Sampler, Shuffle
+from ..samplers import InOrder, Sampler, Shuffle, keeps_rows_together
 from ..transforms import parse_transforms
+from .batch_transform import BatchTransform
 from .patches import Patches
 from .plan import Planner
-from .recipe import BatchTransform, Recipe
+from .recipe import Recipe
 from .replace import BadRowPolicy
 from .views import Views
 
@@ -58,8 +59,10 @@ def parse_options(
     rank, world_size = _parse_shard(shard)
     if seed is None and world_size > 1 and (training or not isinstance(sampler, InOrder | None)):
         raise ConfigError("shard= needs a seed, or ranks would plan different epochs. Pass the same seed= on all.")
-    if sampler is None:
-        sampler = Shuffle() if training else InOrder()
+    if sampler is None and training:
+        sampler = Shuffle()
+    elif sampler is None:
+        sampler = InOrder()
     if batch_transform is not None and not _takes_arguments(batch_transform, 2):
         raise ConfigError(
             f"batch_transform takes a function (batch, rng) that returns the batch, but got {batch_transform!r}."
@@ -68,6 +71,9 @@ def parse_options(
     seed_was_given = seed is not None
     if seed is None:
         seed = int(np.random.randint(2**31))
+    per_image = 1
+    if patches:
+        per_image = patches.per_image
     planner = Planner(
         sampler,
         require_count("batch_size", batch_size),
@@ -76,7 +82,7 @@ def parse_options(
         rank,
         world_size,
         bool(drop_remainder),
-        patches.per_image if patches else 1,
+        per_image,
     )
     recipe = Recipe(
         training,
@@ -105,7 +111,7 @@ def _check_patches_and_views(patches: Any, views: Any, sampler: Sampler) -> None
         raise ConfigError(f"views takes sl.Views(count), but got {views!r}.")
     if patches and views:
         raise ConfigError("patches= and views= cannot be combined. For one window of all views, use RandomCrop.")
-    if patches and isinstance(sampler, ClassRuns | Episodes):
+    if patches and keeps_rows_together(sampler):
         raise ConfigError(
             f"patches= mixes pictures, which would break the order of {sampler}. For one window a row, use RandomCrop."
         )

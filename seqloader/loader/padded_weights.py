@@ -5,10 +5,8 @@ Pictures are padded before they are cached or packed, where their role is not kn
 
 from __future__ import annotations
 
-import numpy as np
-
 from ..errors import warn
-from ..fields import Image, Layout
+from ..fields import Layout, pictures_among
 from ..images.prepare.placement import placement
 from ..sources import Source
 from ..sources.decoding import Column
@@ -33,12 +31,12 @@ def padded_weights(source: Source, layout: Layout) -> list[str]:
 
 def warn_of_weighty_padding(source: Source, layout: Layout, native: bool) -> None:
     """Padding is a stored 0, which a field's scaling may turn into another weight."""
-    for field in source.fields:
-        if not isinstance(field, Image) or layout.roles[field.name] != "weight":
+    for field in pictures_among(source.fields):
+        if layout.roles[field.name] != "weight":
             continue
         settings = source.settings[field.name]
         is_padded = native or (settings.size is not None and settings.fit == "pad")
-        if is_padded and np.any(np.subtract(field.value_range[0], field.mean or 0)):
+        if is_padded and not field.scales_zero_to_zero():
             warn(
                 f"The padding of the weights {field} weighs as much as black, which is not 0. "
                 'Use a value_range that starts at 0 and no mean=, or store the weights as floats and read "bands".'

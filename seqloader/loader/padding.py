@@ -18,7 +18,9 @@ def padded(value: np.ndarray, size: Size, field: Field, role: str) -> np.ndarray
     height, width = value.shape[:2]
     if (height, width) == size:
         return value
-    fill = [0] if role == "weight" else field.warp_rule(value, role).fill
+    fill: list[float] | None = [0]
+    if role != "weight":
+        fill = field.warp_rule(value, role).fill
     if fill is None:
         cause = f"the mask {field.name!r} must be padded, but has no id for the padding"
         raise SampleError(cause, NEEDS_IGNORE_ID, kind="size")

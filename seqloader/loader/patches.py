@@ -19,14 +19,16 @@ _LEAST_MIXED_PICTURES = 4
 
 @dataclass(frozen=True)
 class Patches:
-    """Makes several samples of each row, as windows that are cut after `size` and before the transforms.
+    """Makes several samples of each row, as windows of its pictures. Pass it as `patches=`.
 
-    They are new in every epoch of training, and otherwise fixed. A picture is decoded once for all of its patches.
+    The windows are cut after resizing and before the transforms. They are new in every epoch of training, and fixed
+    in the other modes. When batches are read in order, a picture is decoded once for all of its patches.
 
     Args:
-        size: `(height, width)` of a window, or one number. Where pictures differ in size by whole factors, it is the
-            smallest one's window. A smaller picture is padded at the bottom and right.
-        per_image: the samples that an epoch has of each row.
+        size: A window has this `(height, width)`, or this one number for both. Where the pictures of a sample differ
+            in size by whole factors, it is the smallest one's window. A picture that is smaller than the window is
+            padded at the bottom and right.
+        per_image: An epoch has this many samples for each row that the sampler plans.
     """
 
     size: tuple[int, int]

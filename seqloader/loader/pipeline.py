@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -16,18 +15,17 @@ from ..fields import ALL_VIEWS, Field, Layout, Spec
 from ..images.settings import Size
 from ..sources import Source
 from ..sources.decoding import Lap, no_timing
-from ..transforms import Sample
 from ..transforms.chain import works_in_place
 from ..transforms.sample import Run
 from .conflicts import refuse_conflicts
-from .gather import Gatherer, Pictures
+from .gather import Gatherer
 from .padded_weights import warn_of_weighty_padding
-from .patches import Patches, cut_patch
-from .randomness import Purpose, SampleKeys
+from .patch_reader import PatchReader
+from .randomness import SampleKeys
 from .recipe import Recipe
 from .replace import Substitutes
 from .shared_pictures import SharedPictures
-from .views import ViewChain
+from .view_chain import ViewChain
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
 _RUN_BYTES = 12 << 20
@@ -51,9 +49,12 @@ class Pipeline:
 
     def __init__(self, source: Source, layout: Layout, recipe: Recipe, earlier: Pipeline | None = None) -> None:
         refuse_conflicts(source, layout, recipe)
+        self.gatherer: Gatherer
         if earlier is None:
             warn_of_weighty_padding(source, layout, native=bool(recipe.pad_to_multiple))
-        self.gatherer: Gatherer = Gatherer(source, layout, recipe, earlier.gatherer if earlier else None)
+            self.gatherer = Gatherer(source, layout, recipe)
+        else:
+            self.gatherer = Gatherer(source, layout, recipe, earlier.gatherer)
         self.source, self.layout, self.recipe = self.gatherer.source, layout, recipe
         self.substitutes = Substitutes(source.df, recipe.on_bad_row)
         self.specs: dict[str, Spec] = {}  # of one view
@@ -62,6 +63,9 @@ class Pipeline:
         self._specs_rows: Mapping[str, Sequence[int]] = {}
         self._decodes_into_batch = works_in_place(recipe.transforms)
         self._chain = ViewChain(recipe.transforms, layout, recipe.views, self.gatherer.view_of)
+        self._patch_reader = None
+        if recipe.patches:
+            self._patch_reader = PatchReader(self.gatherer, layout, recipe.patches, recipe.training)
 
     def with_rows(self, df: pd.DataFrame) -> Pipeline:
         return Pipeline(self.source.with_rows(df), self.layout, self.recipe, self)
@@ -82,6 +86,13 @@ class Pipeline:
             return (self.recipe.views.count,)
         return ()
 
+    def has_native_size(self, name: str, value: np.ndarray) -> bool:
+        """Whether the field, of which this is one value, lies on the pictures and has no size to be brought to."""
+        settings = self.source.settings.get(name)
+        if settings is not None:
+            return settings.size is None
+        return self.layout.fields[name].is_spatial(value, self.layout.roles[name])
+
     def row_keys(self, keys: SampleKeys) -> SampleKeys:
         """The keys that all patches of a row share."""
         if self.recipe.patches is None:
@@ -97,10 +108,14 @@ class Pipeline:
         lap: Lap = no_timing,
     ) -> Samples:
         """The samples after their transforms. `into` are the arrays that they will be written to, if those exist."""
-        if self.recipe.patches:
-            samples = self._read_patches(rows, keys, self.recipe.patches, shared)
+        if self._patch_reader:
+            run = self._patch_reader.read(rows, keys, shared)
+            self._learn_run_length(sum(values[0].nbytes for values in run.values()))
+            samples = Samples(run, dict.fromkeys(run, rows), {})
+        elif self._decodes_into_batch:
+            samples = self._read_whole(rows, keys, into, lap)
         else:
-            samples = self._read_whole(rows, keys, into if self._decodes_into_batch else {}, lap)
+            samples = self._read_whole(rows, keys, {}, lap)
         values = self._chain.apply(samples.values, rows, keys, into)
         lap("transform")
         return Samples(values, samples.rows, samples.original_sizes)
@@ -114,36 +129,6 @@ class Pipeline:
             {name: column.original_sizes for name, column in pictures.columns.items()},
         )
 
-    def _read_patches(self, rows: Sequence[int], keys: SampleKeys, patches: Patches, shared: SharedPictures) -> Samples:
-        numbers_by_picture = defaultdict(list)
-        for number, (row, position) in enumerate(zip(rows, self.row_keys(keys).positions, strict=True)):
-            numbers_by_picture[row, position, keys.epoch, self].append(number)
-
-        def decode(picture: tuple[int, int, int, Pipeline]) -> Pictures:
-            return self.gatherer.decode([picture[0]], keys, {})
-
-        run: Run = {name: [None] * len(rows) for name in self.layout.fields}
-        uses = {picture: len(numbers) for picture, numbers in numbers_by_picture.items()}
-        for picture, decoded in shared.each(uses, decode, patches.per_image):
-            for number in numbers_by_picture[picture]:
-                key = keys._replace(positions=keys.positions[number : number + 1])
-                for name, value in self._cut(decoded, rows[number], key, patches).items():
-                    run[name][number] = value
-        self._learn_run_length(sum(values[0].nbytes for values in run.values()))
-        return Samples(run, dict.fromkeys(run, rows), {})
-
-    def _cut(self, pictures: Pictures, row: int, key: SampleKeys, patches: Patches) -> Sample:
-        run = self.gatherer.complete(pictures, key)
-        sample = Sample({name: np.asarray(run[name][0]) for name in run}, self.layout.fields, self.layout.roles)
-        if not self.recipe.training:  # Scores of separate runs can then be compared, whatever their seeds.
-            key = key._replace(seed=0)
-        (rng,) = key.generators(Purpose.PATCH)
-        try:
-            cut_patch(sample, patches, rng)
-        except SampleError as error:
-            raise error.at(row=row) from None
-        return sample
-
     def _learn_run_length(self, sample_bytes: int) -> None:
         self.run_length = min(max(_RUN_BYTES // (sample_bytes + 1), 1), _LONGEST_RUN)
 
@@ -155,7 +140,7 @@ class Pipeline:
             self.layout.check_weights(self.specs)
 
     def write(self, samples: Samples, into: Mapping[str, np.ndarray]) -> None:
-        """`into` has a place for each value. It may be written again, as when a row turns out to be bad."""
+        """`into` has a slot for each value. It may be written again, as when a row turns out to be bad."""
         for name, field in self.layout.fields.items():
             values, rows, out = samples.values[name], samples.rows[name], into[name]
             expected = Spec(out.shape[1:], out.dtype)

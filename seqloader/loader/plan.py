@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, warn
-from ..samplers import Sampler, Weighted, runs_across_epochs, unit_length
+from ..samplers import Sampler, row_weights, runs_across_epochs, unit_length
 from .patches import interleaved
 from .randomness import Purpose, generator
 from .views import Groups
@@ -95,8 +95,7 @@ class Planner:
         if not self.training:
             epoch = 0
         if groups and groups.views.once:
-            if isinstance(self.sampler, Weighted):
-                self.sampler.weights(df)  # A bad weight is refused now, and not in the epoch that draws its row.
+            row_weights(self.sampler, df)  # A bad weight is refused now, and not in the epoch that draws its row.
             rows = groups.one_row_of_each(generator(self.seed, Purpose.ONE_VIEW, epoch))
             order = rows[self._sample(df.iloc[rows], epoch, first_epoch)]
         else:

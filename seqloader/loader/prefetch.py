@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from .fill import Batch, Workspace, batch_bytes, new_batch
+from .batches import batch_bytes, new_batch
+from .fill import Batch, Workspace
 from .heap import reserve_working_memory
 from .pipeline import Pipeline
 from .plan import BatchPlan
@@ -41,15 +42,15 @@ class Prefetcher:
         self._ahead: dict[Hashable, _Jobs] = {}  # by reader
 
     def load(
-        self, pipeline: Pipeline, order: BatchPlan, upcoming: Sequence[BatchPlan], reader: Hashable = None
+        self, pipeline: Pipeline, plan: BatchPlan, upcoming: Sequence[BatchPlan], reader: Hashable = None
     ) -> Batch:
         """`upcoming` are the batches that this reader will probably ask for next."""
         with self._lock:
             ahead = self._ahead.pop(reader, {})
-            job = ahead.pop((pipeline, order), None)
+            job = ahead.pop((pipeline, plan), None)
             for key in ahead.keys() - {(pipeline, later) for later in upcoming}:
                 ahead.pop(key).abandon()
-            job = job or self._submit(pipeline, order, self._threads)
+            job = job or self._submit(pipeline, plan, self._threads)
             self._look_ahead(ahead, pipeline, upcoming)
             if ahead:
                 self._ahead[reader] = ahead
@@ -71,14 +72,14 @@ class Prefetcher:
         upcoming = upcoming[: max(affordable, 1)]
         # Whole batches are the cheapest unit of work, as long as there are enough to go round.
         parts = math.ceil(self._threads / len(upcoming))
-        for order in upcoming:
-            if (pipeline, order) not in ahead:
-                ahead[pipeline, order] = self._submit(pipeline, order, parts)
+        for plan in upcoming:
+            if (pipeline, plan) not in ahead:
+                ahead[pipeline, plan] = self._submit(pipeline, plan, parts)
 
-    def _submit(self, pipeline: Pipeline, order: BatchPlan, parts: int) -> _Job:
-        batch = new_batch(pipeline, order, self._workspace)
+    def _submit(self, pipeline: Pipeline, plan: BatchPlan, parts: int) -> _Job:
+        batch = new_batch(pipeline, plan, self._workspace)
         slots = batch.start()
-        step = math.ceil(len(order.rows) / parts)
+        step = math.ceil(len(plan.rows) / parts)
         spans = [slots[start : start + step] for start in range(0, len(slots), step)] or [slots]
         return _Job(batch, [self._pool.submit(batch.fill, span) for span in spans])
 

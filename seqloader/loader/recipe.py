@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from ..transforms import Transform
+from .batch_transform import BatchTransform
 from .patches import Patches
 from .replace import RAISE, BadRowPolicy
 from .views import Views
-
-BatchTransform = Callable[[Any, np.random.Generator], Any]
 
 
 @dataclass(frozen=True)

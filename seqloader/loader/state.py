@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
 from ..reprs import describe
-from ..samplers import Weighted, runs_across_epochs
+from ..samplers import row_weights, runs_across_epochs
 from .epoch import Epoch
 from .loader import Loader
 from .pipeline import Pipeline
@@ -92,7 +92,9 @@ def _parse(state: Mapping[str, Any]) -> _State:
                 require_count("first_epoch", state.get("first_epoch", 0), 0),
             )
     except (LookupError, TypeError, ValueError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        cause = str(error).rstrip(".")
+        if isinstance(error, KeyError):
+            cause = f"it lacks {error}"
         raise ConfigError(f"This is not a state from state_dict(): {cause}. Pass that dict unchanged.") from None
     raise ConfigError(
         f"The state has format version {version}, but this release reads {_FORMAT_VERSION}. Upgrade seqloader."
@@ -142,7 +144,8 @@ def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
         **loader.layout.describe(),
         **{name: describe(value) for name in _NEWER_SETTINGS if (value := getattr(recipe, name)) is not None},
     }
-    if isinstance(planner.sampler, Weighted):  # A small change may leave this epoch's order as it was.
-        weights = planner.sampler.weights(pipeline.source.df).astype("<f8")
-        settings["the checksum of the sampler's weights"] = hashlib.sha256(weights.tobytes()).hexdigest()[:16]
+    weights = row_weights(planner.sampler, pipeline.source.df)
+    if weights is not None:  # A small change may leave this epoch's order as it was.
+        checksum = hashlib.sha256(weights.astype("<f8").tobytes()).hexdigest()[:16]
+        settings["the checksum of the sampler's weights"] = checksum
     return settings

@@ -1,21 +1,19 @@
 """The cursor of one `fit`, which follows what is trained rather than what is read.
 
-A round is what Keras calls an epoch. With `steps_per_epoch`, one epoch of the data spans several rounds. A pass is
-one run of Keras's iterator, whose length is fixed when it starts.
+`schedule.py` says what rounds and passes are.
 """
 
 from __future__ import annotations
 
-import math
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from ..concurrency import PerProcess
-from .cursor import Cursor, Read, Share
+from .cursor import Cursor, Read
 from .epoch import Epoch
 from .loader import Loader
+from .schedule import Schedule
 
 Measure = Callable[[Epoch], int]  # The length of an epoch, which a subclass may define.
 
@@ -23,27 +21,6 @@ UNRECOGNISED = (
     "Keras is reading this sequence in a way that seqloader does not recognise, so rows may be repeated or skipped. "
     "Pass no workers= to fit, upgrade seqloader, or train on seq.to_tf_dataset()."
 )
-PASS_THE_CALLBACK = "Pass callbacks=[seq.callback()] to fit"
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How a `fit` divides its work."""
-
-    steps_per_epoch: int | None = None
-    steps_per_execution: int = 1
-    share: Share = Share()  # noqa: RUF009
-    pass_per_round: bool = False  # Legacy Keras starts a new pass for every round.
-
-    @property
-    def round_steps(self) -> int | None:
-        """The batches of a full round, or None if a round is a whole pass."""
-        if self.steps_per_epoch is None or self.pass_per_round:
-            return self.steps_per_epoch
-        return self.whole_executions(self.steps_per_epoch)
-
-    def whole_executions(self, steps: int) -> int:
-        return math.ceil(steps / self.steps_per_execution) * self.steps_per_execution
 
 
 class Training:
@@ -221,7 +198,7 @@ class DirectTraining(Training):
         loader, cursor = self.loader, self._cursor
         if cursor is None or self.overridden:
             return
-        epoch, position = self._place(cursor, 0)
+        epoch, position = self._position_after(cursor, 0)
         if epoch.number > loader.number:
             loader.enter(epoch)
             loader.progress.started, loader.progress.trained = True, position > 0
@@ -230,7 +207,7 @@ class DirectTraining(Training):
             if loader.number == epoch.number:  # Else another `fit` has gone further.
                 loader.finish_epoch()
 
-    def _place(self, cursor: Cursor, steps: int) -> tuple[Epoch, int]:
+    def _position_after(self, cursor: Cursor, steps: int) -> tuple[Epoch, int]:
         """Where training stands once that many more steps are done."""
         if steps < len(self._untrained):
             return self._untrained[steps]
@@ -241,12 +218,15 @@ class DirectTraining(Training):
             cursor = self._cursor
             if cursor is None or self.overridden:
                 return None
-            epoch, position = self._place(cursor, self._running_steps if with_running_step else 0)
+            steps = 0
+            if with_running_step:
+                steps = self._running_steps
+            epoch, position = self._position_after(cursor, steps)
             if epoch is cursor.epoch and not self.schedule.share.of(position, cursor.stop):
                 return self.loader.plan_epoch(epoch.number + 1), 0  # Keras cannot train an epoch with no batch left.
             if self._permuted:
                 self._warn_of_restart('Train on a sequence with mode="train"')
                 return epoch, 0
             if self._in_round and not self.counted and self._untrained:
-                self._warn_of_restart(PASS_THE_CALLBACK)
+                self._warn_of_restart("Pass callbacks=[seq.callback()] to fit")
             return epoch, position

@@ -1,10 +1,10 @@
-"""Several rows as one sample: which rows they are, and how their transforms are drawn."""
+"""Several rows as one sample: which rows they are, and which of them each field takes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,24 +13,25 @@ from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
 from ..reprs import hide_at_default
-from ..transforms import Chain, Transform
-from ..transforms.sample import Run
 from .randomness import Purpose, SampleKeys
 
 
 @hide_at_default("group", "once")
 @dataclass(frozen=True)
 class Views:
-    """Makes each sample of several rows of one group, such as the views of a part.
+    """Makes each sample of several rows of one group, such as the views of a part. Pass it as `views=`.
 
     The sampler plans view 0. The others are drawn anew in training, and are otherwise the group's following rows.
-    Pictures and points get an axis of views unless their field's `view=` picks one.
+    Pictures and points get an axis of views, unless their field's `view=` picks one. The views of a sample share one
+    draw of the transforms.
 
     Args:
-        count: the number of views in a sample. A group with fewer rows repeats some.
-        group: the columns whose equal values make a group; by default those of a part, as in `split_manifest`.
-            `()` makes all rows one group, and gives each view its own draw of the transforms.
-        once: plan one sample for each group, and not one for each row.
+        count: A sample has this many views. A group with fewer rows repeats some, with one warning.
+        group: Rows that agree in this column, or in these columns, form a group. By default they are the columns of a
+            part, as in `split_manifest`. `()` makes all rows one group, for unpaired training, and gives each view
+            its own draw of the transforms.
+        once: If true, the sampler plans over one row of each group: a random one in training, and otherwise the
+            first.
     """
 
     count: int
@@ -107,7 +108,10 @@ def _codes(df: pd.DataFrame, views: Views) -> np.ndarray:
     if views.group == ():
         return np.zeros(len(df), int)
     df = with_layout_columns(df)
-    columns = part_columns(df) if views.group is ... else list(views.group)
+    if views.group is ...:
+        columns = part_columns(df)
+    else:
+        columns = list(views.group)
     if not columns:
         raise ConfigError(
             "Views cannot tell which rows show one part: the manifest has no Name column, and its paths are not in "
@@ -115,57 +119,3 @@ def _codes(df: pd.DataFrame, views: Views) -> np.ndarray:
         )
     require_columns(df, columns)
     return group_codes(df[columns])
-
-
-class _Call(NamedTuple):
-    """The transforms of one view."""
-
-    chain: Chain
-    given: list[str]  # the fields in its samples
-    kept: list[str]  # those whose results count
-    key: tuple[int, ...]  # calls with one key get the same draws
-
-
-class ViewChain:
-    """Runs the transforms once for each view, so that a transform sees one picture of each field."""
-
-    def __init__(
-        self, transforms: Sequence[Transform], layout: Layout, views: Views | None, view_of: Mapping[str, View]
-    ) -> None:
-        self._count = views.count if views else 1
-        self._with_axis = [name for name, view in view_of.items() if view == ALL_VIEWS]
-        self._calls: list[_Call] = []
-        if not transforms:
-            return
-        if views and views.group == ():  # Unrelated pictures, each with its own draw.
-            for view in range(self._count):
-                if names := [name for name in view_of if view_of[name] in (view, ALL_VIEWS)]:
-                    self._calls.append(_Call(Chain(transforms, layout.only(names)), names, names, (view,)))
-            return
-        chain, names = Chain(transforms, layout), list(view_of)
-        self._calls.append(_Call(chain, names, names, ()))
-        if self._with_axis:
-            self._calls += [_Call(chain, names, self._with_axis, ())] * (self._count - 1)
-
-    def apply(self, run: Run, rows: Sequence[int], keys: SampleKeys, into: Mapping[str, np.ndarray]) -> Run:
-        """A field with an axis of views has the values of all views of a sample in a row, here and in the result."""
-        if not self._calls:
-            return run
-        changed: Run = {name: [None] * len(values) for name, values in run.items()}
-        for view, call in enumerate(self._calls):
-            given = {name: self._values(run, name, view) for name in call.given}
-            places = {name: into[name] for name in call.kept if name in into and name not in self._with_axis}
-            result = call.chain.apply(given, rows, keys.generators(Purpose.TRANSFORM, *call.key), places)
-            for name in call.kept:
-                if name in self._with_axis:
-                    changed[name][view :: self._count] = result[name]
-                else:
-                    changed[name] = result[name]
-        return changed
-
-    def _values(self, run: Run, name: str, view: int) -> Any:
-        if name in self._with_axis:
-            return run[name][view :: self._count]
-        if self._with_axis:  # Later calls get it too, and a user's function may change it in place.
-            return [np.array(value) for value in run[name]]
-        return run[name]

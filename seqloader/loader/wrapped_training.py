@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from .epoch import Epoch
 from .loader import Loader
-from .training import Schedule, Training
+from .schedule import Schedule
+from .training import Training
 
 
 class WrappedTraining(Training):

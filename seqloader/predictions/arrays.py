@@ -41,9 +41,14 @@ def as_array(tensor: Any) -> np.ndarray:
     return np.asarray(tensor)
 
 
+def predict_function(model: Any) -> Any:
+    """What to call with a batch of inputs: a Keras model's method, or the user's function itself."""
+    return getattr(model, "predict_on_batch", model)
+
+
 def call_model(model: Any, inputs: Any, count: int) -> Any:
     """The outputs for a batch of `count` samples, as arrays."""
-    outputs = map_leaves(as_array, getattr(model, "predict_on_batch", model)(inputs))
+    outputs = map_leaves(as_array, predict_function(model)(inputs))
     shapes = [output.shape for output in leaves(outputs)]
     if not shapes or any(shape[:1] != (count,) for shape in shapes):
         raise ConfigError(

@@ -15,7 +15,7 @@ from ..fields import Field, Picture
 from ..images.prepare.resize import resize
 from ..images.settings import Size
 from ..loader import Loader
-from .arrays import as_pictures, call_model, holds_ids, leaves, with_leaves
+from .arrays import as_pictures, call_model, holds_ids, leaves, predict_function, with_leaves
 from .reading import Inputs, Place, Reader
 from .tiles import Tiler
 
@@ -32,7 +32,7 @@ class Predictor:
     """It refuses what cannot work when it is made, and reads nothing until it is asked for predictions."""
 
     def __init__(self, loader: Loader, model: Any, tile: Any, overlap: int) -> None:
-        if not callable(getattr(model, "predict_on_batch", model)):
+        if not callable(predict_function(model)):
             raise ConfigError(f"model takes a Keras model or a function of a batch, but got {model!r:.80}.")
         self._model, self._layout = model, loader.layout
         self.reader = Reader(loader, tiled=tile is not None)

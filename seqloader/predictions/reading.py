@@ -12,6 +12,7 @@ from ..errors import ConfigError
 from ..images.prepare.placement import Window, placement
 from ..images.settings import Size
 from ..loader import Loader
+from ..loader.batch_transform import parts_of
 from ..loader.fill import Batch
 from ..loader.pipeline import Pipeline
 from ..loader.plan import BatchPlan
@@ -95,9 +96,7 @@ class Reader:
         for number, start in enumerate(starts):
             upcoming = [plan(later) for later in starts[number + 1 : number + 1 + look_ahead]]
             batch = prefetcher.load(self._pipeline, plan(start), upcoming)
-            arrays = batch.result
-            if isinstance(arrays, tuple | list):
-                arrays = arrays[0]
+            arrays = parts_of(batch.result)[0]
             yield Inputs(batch.rows, map_leaves(as_array, arrays), self._places(batch))
 
     def _places(self, batch: Batch) -> list[Place]:

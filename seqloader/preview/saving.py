@@ -14,6 +14,7 @@ from .. import storage
 from ..errors import ConfigError
 from ..fields import Layout, Picture
 from ..loader import Loader, parse_options
+from ..loader.cursor import Read
 from ..sources import ManifestSource
 from .picture import draw_batch
 
@@ -27,9 +28,10 @@ def save_batch(
     file_format = Image.registered_extensions().get(os.path.splitext(path)[1].lower())
     if file_format not in ("PNG", "JPEG", "WEBP"):
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
-    layout = Layout(fields[0], tuple(fields[1:]) or None, None)
+    layout = Layout.first_as_input(fields)
     loader = Loader(ManifestSource(df, fields, size, "stretch"), layout, parse_options(count, "train", seed=seed))
-    picture = draw_batch(loader, 0, loader.load(0, upcoming=()).result, None, overlay, count)
+    batch = loader.load(Read(loader.epoch, 0, upcoming=()))
+    picture = draw_batch(loader, 0, batch.result, None, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
         raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")
     with storage.atomic_write(storage.absolute(path)) as file:

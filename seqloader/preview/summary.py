@@ -8,10 +8,10 @@ import pandas as pd
 from ..errors import SeqloaderError
 from ..fields import Spec
 from ..loader import Loader
-from ..loader.fill import find_specs
+from ..loader.batches import find_specs
 from ..loader.pipeline import Pipeline
-from ..loader.state import describe
 from ..markup import NO_FORMULAS, escaped, html_table
+from ..reprs import describe
 
 
 def summary_text(name: str, loader: Loader) -> str:
@@ -47,11 +47,12 @@ def _headline(loader: Loader) -> str:
 
 def _fields(loader: Loader) -> list[tuple[str, str, str]]:
     epoch, layout = loader.epoch, loader.layout
-    unknown = "no batch"
-    try:
-        specs = find_specs(epoch.pipeline, epoch.plan.batch(0)) if len(epoch.plan) else {}
-    except SeqloaderError as error:
-        specs, unknown = {}, f"unknown ({error})"
+    specs, unknown = {}, "no batch"
+    if len(epoch.plan):
+        try:
+            specs = find_specs(epoch.pipeline, epoch.plan.batch(0))
+        except SeqloaderError as error:
+            unknown = f"unknown ({error})"
     size = min(loader.planner.batch_size, len(epoch.plan.rows))
     known = {name: f"{(size, *_shape(epoch.pipeline, name, spec))} {spec.dtype}" for name, spec in specs.items()}
     return [(layout.roles[name], repr(field), known.get(name, unknown)) for name, field in layout.fields.items()]
@@ -59,13 +60,6 @@ def _fields(loader: Loader) -> list[tuple[str, str, str]]:
 
 def _shape(pipeline: Pipeline, name: str, spec: Spec) -> tuple[int | None, ...]:
     """That of one sample. Sides that differ from batch to batch are None."""
-    layout, settings = pipeline.layout, pipeline.source.settings.get(name)
-    if not pipeline.recipe.pad_to_multiple:
-        varies = False
-    elif settings is not None:
-        varies = settings.size is None
-    else:
-        varies = layout.fields[name].is_spatial(np.empty(*spec), layout.roles[name])
-    if varies:
+    if pipeline.recipe.pad_to_multiple and pipeline.has_native_size(name, np.empty(*spec)):
         return (*pipeline.view_axis(name), None, None, *spec.shape[2:])
     return (*pipeline.view_axis(name), *spec.shape)

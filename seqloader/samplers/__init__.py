@@ -24,6 +24,8 @@ __all__ = [
     "Shuffle",
     "Weighted",
     "class_codes",
+    "keeps_rows_together",
+    "row_weights",
     "runs_across_epochs",
     "substitute_classes",
     "unit_length",
@@ -44,6 +46,18 @@ def substitute_classes(sampler: Sampler | None, df: pd.DataFrame) -> np.ndarray:
 def runs_across_epochs(sampler: Sampler) -> TypeGuard[Shuffle]:
     """Whether an epoch's rows depend on the epoch in which the manifest came into use."""
     return isinstance(sampler, Shuffle) and sampler.rows is not None
+
+
+def row_weights(sampler: Sampler, df: pd.DataFrame) -> np.ndarray | None:
+    """The weight of each row, if the sampler draws by weights. A bad weight is an error."""
+    if isinstance(sampler, Weighted):
+        return sampler.weights(df)
+    return None
+
+
+def keeps_rows_together(sampler: Sampler) -> bool:
+    """Whether neighbouring rows of its order belong together, so that nothing may reorder them."""
+    return isinstance(sampler, ClassRuns | Episodes)
 
 
 def unit_length(sampler: Sampler) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import SampleError, SeqloaderError, StorageError
+from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField
 from ..images.cells import decode_cell
 
@@ -26,8 +26,7 @@ def call_read(field: ColumnField, cell: Any) -> Any:
     except Exception as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
             raise StorageError(f"The storage failed in read=: {error}. Check the disk or server.") from error
-        detail = error if isinstance(error, SeqloaderError) else repr(error)
-        raise SampleError(f"failed in read=: {detail}", "Mend the function or the cell.") from error
+        raise SampleError(f"failed in read=: {describe_error(error)}", "Mend the function or the cell.") from error
     return field.accept_read(result)
 
 

@@ -18,7 +18,7 @@ from ..fields.noise import NoiseTable
 from ..fields.values import ValuesTable
 from ..images.settings import is_native
 from ..loader import parse_options
-from ..loader.fill import find_specs
+from ..loader.batches import find_specs
 from ..loader.pipeline import Pipeline
 from ..loader.plan import BatchPlan
 from ..loader.recipe import Recipe

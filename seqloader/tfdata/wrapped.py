@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,10 @@ from ..errors import ConfigError, warn
 from ..loader import Loader
 
 
-def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
+def wrap_sequence(
+    sequence: Any, loader: Loader, loop: Callable[[], Iterator[Any]], look: Callable[..., Any]
+) -> tf.data.Dataset:
+    """`loop()` is one pass over the sequence, and `look(index, parity=)` is a batch that moves nothing."""
     last_read = None
     length = None
     if not loader.resumed:
@@ -32,9 +35,9 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
                 f"This epoch has {remaining} batches, but the dataset was made with {length}. "
                 "Call to_tf_dataset() again, or pass the sequence itself to fit."
             )
-        yield from sequence._loop()
+        yield from loop()
 
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=_signature(sequence, loader))
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=_signature(look, loader))
     if length is not None:
         return dataset.apply(tf.data.experimental.assert_cardinality(length))
     warn(
@@ -44,18 +47,19 @@ def wrap_sequence(sequence: Any, loader: Loader) -> tf.data.Dataset:
     return dataset
 
 
-def _signature(sequence: Any, loader: Loader) -> Any:
+def _signature(look: Callable[..., Any], loader: Loader) -> Any:
     """The sides that may vary are None. At native size, two paddings of one batch show which they are."""
     recipe = loader.options.recipe
-    first = second = sequence._look(0, parity=0)
+    first = second = look(0, parity=0)
     if recipe.pad_to_multiple:
-        second = sequence._look(0, parity=1)
+        second = look(0, parity=1)
 
     def spec(array: Any, other: Any) -> tf.TensorSpec:
         array = tf.convert_to_tensor(array)
-        sides = [
-            side if side == other_side else None for side, other_side in zip(array.shape, np.shape(other), strict=True)
-        ]
+        sides = list(array.shape)
+        for axis, (side, other_side) in enumerate(zip(array.shape, np.shape(other), strict=True)):
+            if side != other_side:
+                sides[axis] = None
         if sides and not loader.planner.drop_remainder:
             sides[0] = None
         return tf.TensorSpec(sides, array.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SampleError, SeqloaderError
+from ..errors import SampleError, describe_error
 from ..fields import Layout
 from ..images import kernels
 from .base import Transform, is_built_in
@@ -154,8 +154,7 @@ def _spans_of_alike_samples(run: Run, count: int) -> Iterator[slice]:
 
 
 def _failure(transform: Transform, row: int, error: Exception) -> SampleError:
-    detail = error if isinstance(error, SeqloaderError) else repr(error)
-    return _blame(transform, row, f"failed: {detail}".rstrip("."), "")
+    return _blame(transform, row, f"failed: {describe_error(error)}".rstrip("."), "")
 
 
 def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:
