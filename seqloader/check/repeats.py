@@ -7,6 +7,7 @@ import pandas as pd
 
 from .. import storage
 from ..manifest import column_like
+from .copies import find_copies
 from .findings import Findings, Problem, counted
 from .signatures import look_the_same
 from .subject import subject_column
@@ -23,7 +24,7 @@ def find_repeats(
     guess_parts: bool,
 ) -> None:
     """With `guess_parts`, equal pictures under one file name count as views of one part."""
-    column = subject_column(files, drawings)
+    column = subject_column(table.columns, files, drawings)
     faulty = np.zeros(len(table), bool)
     faulty[[problem.row for problem in findings.problems]] = True
     # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
@@ -39,6 +40,9 @@ def find_repeats(
         for row, first in zip(rows[crossing].tolist(), firsts[crossing].tolist(), strict=True):
             message = f"The same {what} is in {table.name_row(first)}. Keep it on one side."
             findings.problems.append(Problem(row, column, "leak", message, first))
+
+    rows = pictured[~leaked[pictured]]
+    leaked[find_copies(table, files[:, column], column, rows, parts, findings)] = True
 
     rows = pictured[~leaked[pictured]]
     rows = rows[pd.Series(digests[rows]).duplicated(keep=False).to_numpy()]

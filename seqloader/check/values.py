@@ -12,11 +12,10 @@ from ..fields import Mask
 from ..manifest import column_like
 from .findings import Findings, Problem, counted
 from .sizes import MIN_ROWS_BY_DESIGN
-from .subject import subject_column, usual_entropy
+from .subject import MAX_MASK_ENTROPY, subject_column, usual_entropy
 from .table import Table
 
 _MASK_WORD = re.compile(r"mask|label|annotation|segmentation", re.IGNORECASE)
-_MAX_MASK_ENTROPY = 4.0  # in bits: sixteen ids that share a picture evenly
 _COMMON_COUNTS_AND_SHARES = ((MIN_ROWS_BY_DESIGN, 0.05), (10, 0.01))
 _NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
 
@@ -46,13 +45,13 @@ def _holds_masks(table: Table, files: np.ndarray, column: int) -> bool:
     usable = files["usable"][:, column]
     if not usable.any():
         return named_so or (column > 0 and not files["signature"]["levels"][:, column].any())
-    if usual_entropy(files, column) > _MAX_MASK_ENTROPY:
+    if usual_entropy(files, column) > MAX_MASK_ENTROPY:
         return False
     if named_so:
         return True
     corners = files["signature"]["levels"][:, column, 0, 0]
     lines_on_paper = np.median(files["thickness"][usable, column]) <= 1 and np.median(corners[usable]) > 127
-    return column != subject_column(files, []) and not lines_on_paper
+    return column != subject_column(table.columns, files, []) and not lines_on_paper
 
 
 def _where_common(table: Table, files: np.ndarray, column: int) -> np.ndarray:
