@@ -39,8 +39,10 @@ class Describer:
         between, within = _covariance(plain - self._mean, 1e-3), _covariance(changes, 0.05)
         directions = scipy.linalg.eigh(between, within)[1][:, -_LENGTH:]
         self._projection = directions.astype(np.float32)
-        # The squared distance past which a picture is hardly a copy.
-        self.reach = 3 * float(np.quantile(np.square(changes @ self._projection).sum(axis=1), 0.99))
+        altered = np.quantile(np.square(changes @ self._projection).sum(axis=1), 0.99)
+        unrelated = 2 * (plain @ self._projection).var(axis=0).sum()
+        # The squared distance past which a picture is hardly a copy. Real changes can exceed the trial ones.
+        self.reach = float(max(4 * altered, unrelated / 10))
 
     def describe(self, rows: np.ndarray, crop: np.ndarray) -> np.ndarray:
         """The descriptors of the pictures with `crop` cut off, or added where it is negative."""
@@ -61,7 +63,7 @@ def _patterns(levels: np.ndarray, crop: np.ndarray) -> np.ndarray:
 
 
 def _altered(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    gain = np.exp(random.normal(0.05, 0.15, (len(levels), 1, 1)))
+    gain = np.exp(random.normal(0.05, 0.2, (len(levels), 1, 1)))
     gamma = np.exp(random.normal(0, 0.1, (len(levels), 1, 1)))
     return np.asarray(np.clip(255 * gain * (levels / 255) ** gamma + random.normal(0, 1, levels.shape), 0, 255))
 
