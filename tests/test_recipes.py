@@ -17,6 +17,10 @@ def test_each_section_is_one_recipe_that_asserts_its_result():
     assert all("\nassert " in code for code in RECIPES.values())
 
 
+def test_the_list_at_the_top_names_every_recipe():
+    assert re.findall(r"^- \[(.*)\]\(#", PAGE, re.MULTILINE) == list(RECIPES)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
 @pytest.mark.parametrize("title", RECIPES)
