@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +46,7 @@ class Card:
         others = [other for other in range(len(self._table.columns)) if other != column]
         figures = []
         for shown in sorted([column, *others[: _MAX_COLUMNS - 1]]):
-            figures.append(self._figure(row, shown, self._open(row, shown, in_pair=False)))
+            figures.append(self._figure(row, shown, self._open(row, shown, as_viewed)))
         return _grid(figures)
 
     def _copies(self, original: int) -> str:
@@ -60,7 +62,8 @@ class Card:
 
     def _mismatch(self, partner: int) -> str:
         row, column, other_row = self._problem.row, self._problem.column, self._problem.other_row
-        picture, target = self._open(row, partner), self._open(row, column)
+        target = self._open(row, column)
+        picture = self._open_input(row, partner, target)
         html = _grid(
             [
                 self._figure(row, partner, picture),
@@ -70,7 +73,7 @@ class Card:
         )
         if other_row is None:
             return html
-        likely = self._open(other_row, partner)
+        likely = self._open_input(other_row, partner, target)
         html += f"<h4>Likely partner: {escaped(self._table.name_row(other_row))}</h4>"
         html += f"<code>{escaped(self._path(other_row, partner))}</code>"
         return html + _grid(
@@ -83,11 +86,12 @@ class Card:
 
     def _conflict(self, partner: int, other_row: int) -> str:
         row, column = self._problem.row, self._problem.column
-        picture, target, other = self._open(row, partner), self._open(row, column), self._open(other_row, column)
+        target, other = self._open(row, column), self._open(other_row, column)
+        picture = self._open_input(row, partner, target)
         figures = [
             self._figure(row, partner, picture),
             self._figure(row, column, target),
-            self._figure(other_row, column, other, f"{self._name(other_row)}: "),
+            self._figure(other_row, column, other, "The other "),
         ]
         if picture and target and other:
             figures += [
@@ -100,12 +104,14 @@ class Card:
             path = f"and {path}"
         return f"<code>{escaped(path)}</code>{_grid(figures)}"
 
-    def _open(self, row: int, column: int, in_pair: bool = True) -> Thumbnail | None:
-        show = as_viewed
+    def _open_input(self, row: int, column: int, target: Thumbnail | None) -> Thumbnail | None:
+        """Beside a mask or a drawing, a picture with a few flat tones is a render and no second mask."""
+        may_be_mask = target is not None and target.regions is None and target.drawing is None
+        return self._open(row, column, partial(as_one_of_a_pair, may_be_mask=may_be_mask))
+
+    def _open(self, row: int, column: int, show: Callable[..., Thumbnail] = as_one_of_a_pair) -> Thumbnail | None:
         if column in self._drawing_columns:
             show = as_drawing
-        elif in_pair:
-            show = as_one_of_a_pair
         with suppress(SampleError):
             return show(self._table.readers[column], self._table.cell(row, column))
         return None

@@ -17,6 +17,7 @@ from .packed import PackedPicture
 _FEW_IDS = 32
 _MOST_IDS = 256  # in one picture of a column that was not given as a Mask
 _FLAT_SHARE = 0.8  # of pixels that equal their neighbour: more in a mask, and less in a photo with a palette
+_BORDER_SHARE_OF_LINES = 0.4  # of their pixels; a region has far fewer
 _MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
 _DRAWING_WORD = re.compile(r"wireframe|sketch|drawing", re.IGNORECASE)
 _STORED_IDS = PixelSettings(MASK)
@@ -49,11 +50,16 @@ class IdCounts:
         if not self.counted or self.refused > self.counted / 10:
             return False
         named = bool(_MASK_WORD.search(str(column.name)))
-        if _DRAWING_WORD.search(str(column.name)) and not named:
+        if not named and (_DRAWING_WORD.search(str(column.name)) or self._are_lines_on_white()):
             return False
         if len(self.pixels) <= _FEW_IDS:
             return named or self.varied > 0
         return (named or self.with_palette == self.counted) and self.flat > _FLAT_SHARE * self.counted
+
+    def _are_lines_on_white(self) -> bool:
+        ink = 1 - self.pixels[255] / self.pixels.total()
+        borders = 1 - self.flat / self.counted
+        return ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
 
     def rows(self) -> list[tuple[int, int, float, int]]:
         """Each id with its pixels, their share of all, and the files that have it."""

@@ -76,7 +76,12 @@ class Table:
 
     def _add_split(self, manifest: Manifest, columns: PictureColumns) -> pd.DataFrame:
         """The first split decides which columns are read."""
-        if isinstance(manifest, str | os.PathLike) and holds_shards(manifest):
+        if isinstance(manifest, str | os.PathLike):
+            if not holds_shards(manifest):
+                raise ManifestError(
+                    f"Expected a manifest as a pandas DataFrame, or a folder that write_shards wrote, but got "
+                    f"{os.fspath(manifest)!r}. Make one with build_manifest(folder) or load_manifest(file)."
+                )
             manifest = PackedSet(manifest)
         if isinstance(manifest, PackedSet):
             self.readers = self.readers or packed_columns(manifest, columns)

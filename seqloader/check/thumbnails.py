@@ -20,6 +20,7 @@ from .pictures import Picture, colors_or_bands, open_picture, resized
 
 _SIDE = 256
 _FEW_VALUES = 32
+_LARGEST_ID = 2**31 - 1
 _SAMPLED_VALUES = 100_000
 _DARK = 1 / 8  # of white. A picture that stays below it looks black.
 _FLAT_SHARE = 0.8  # of a mask's pixels equal their neighbour
@@ -70,13 +71,15 @@ def as_drawing(column: PictureColumn, cell: Any) -> Thumbnail:
     return Thumbnail(small, picture.height, picture.width, drawing=picture)
 
 
-def as_one_of_a_pair(column: PictureColumn, cell: Any) -> Thumbnail:
+def as_one_of_a_pair(column: PictureColumn, cell: Any, may_be_mask: bool = True) -> Thumbnail:
     """A mask with a colour for each id, and deep pictures spread from black to white."""
     decoded = column.decode(cell)
     pixels, bands = colors_or_bands(decoded, column.bands)
     if not bands and decoded.pixels.shape[2] in (2, 4) and (pixels == pixels[0, 0]).all():
         pixels = prepare(decoded, PixelSettings(BANDS, background="0"))[..., -1:]  # white on transparent
-    return _of_mask(decoded, pixels) or _of_levels(pixels, stretch=pixels.dtype != np.uint8 and is_gray(pixels))
+    if may_be_mask and (mask := _of_mask(decoded, pixels)):
+        return mask
+    return _of_levels(pixels, stretch=pixels.dtype != np.uint8 and is_gray(pixels))
 
 
 def is_gray(pixels: np.ndarray) -> bool:
@@ -117,7 +120,11 @@ def _of_mask(decoded: Decoded, pixels: np.ndarray) -> Thumbnail | None:
     else:
         values = small[..., 0]
     present = np.unique(values)
-    if len(present) > _FEW_VALUES or not np.array_equal(present, np.rint(present)) or np.isinf(present).any():
+    if (
+        len(present) > _FEW_VALUES
+        or not np.array_equal(present, np.rint(present))
+        or np.abs(present).max() > _LARGEST_ID
+    ):
         return None
     if (values[1:] == values[:-1]).sum() < _FLAT_SHARE * values[1:].size:
         return None

@@ -6,7 +6,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import seqloader as sl
@@ -49,24 +49,29 @@ def add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: bo
     parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
 
 
+def open_manifest(arguments: Namespace) -> Any:
+    from ..check.packed import PackedSet
+
+    opened = open_manifest_or_shards(arguments)
+    if isinstance(opened, PackedSet):
+        raise sl.ConfigError(
+            f"{arguments.manifest} holds shards, which only check, stats, show and inspect take. Name a manifest."
+        )
+    return opened
+
+
 def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> Any:
+    from .. import storage
     from ..check.packed import PackedSet, holds_shards
 
     path = path or arguments.manifest
-    if not holds_shards(path):
-        return open_manifest(arguments, path)
-    if arguments.root:
-        raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
-    return PackedSet(path)
-
-
-def open_manifest(arguments: Namespace, path: str | None = None) -> Any:
-    from .. import storage
-    from ..check.packed import holds_shards
-
-    path = path or arguments.manifest
     if holds_shards(path):
-        raise sl.ConfigError(f"{path} holds shards, which only check, stats, show and inspect take. Name a manifest.")
+        if arguments.root:
+            raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
+        if not storage.is_url(path):
+            with suppress(sl.ManifestError):  # Pairs that were packed into their own folder still come first.
+                return sl.build_manifest(path)
+        return PackedSet(path)
     location = storage.absolute(path)
     if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
         if arguments.root:

@@ -124,6 +124,13 @@ def test_the_commands_find_and_show_what_they_did_in_the_files(tmp_path, capsys)
     assert json.loads(capsys.readouterr().out)["counts"][0]["rows"] == 2
 
 
+def test_a_folder_of_pairs_that_also_holds_shards_is_read_as_pairs(tmp_path, capsys):
+    df = sl.build_manifest(draw_parts(tmp_path / "cad", classes=1, parts=2, angles=2, size=32))
+    sl.write_shards(df[:1], "cad")
+    assert main(["stats", "cad", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 4
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -116,6 +116,7 @@ def test_photos_and_drawings_have_no_ids():
         "Gif": list(map(with_palette, gray)),
         "Painted": list(banded_masks(COLORS)),
         "Depth": list(gray / 7),
+        "Lines": [np.uint8(255 - 255 * np.eye(10))] * 3,
         "Wireframe": list(banded_masks([255, 0, 0])),
     }
     df = pd.DataFrame({name: np.fromiter(cells, object) for name, cells in columns.items()})
