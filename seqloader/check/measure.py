@@ -11,6 +11,9 @@ import numpy as np
 from ..errors import SampleError
 from .findings import Problem
 from .geometry import Edges, Strokes, find_ink, find_strokes, thickness
+from .pairs.maps import SIDE, miniature
+from .pairs.pairing import Pairing, Scored
+from .pairs.strokes import compare_strokes
 from .pictures import Picture, open_picture
 from .signatures import SIGNATURE_DTYPE, signature
 from .table import Chunk
@@ -28,31 +31,21 @@ FILE_DTYPE = np.dtype(
         ("signature", SIGNATURE_DTYPE),
     ]
 )
-PAIR_DTYPE = np.dtype(
-    [
-        ("measured", bool),
-        ("fit", np.float32),
-        ("right", np.int16),
-        ("down", np.int16),
-        ("gain", np.float32),
-        ("moved_fit", np.float32),
-        ("chance", np.float32),
-        ("rival_row", np.int32),  # the other row whose render this drawing fits best
-        ("rival_fit", np.float32),
-        ("rival_drawing_fit", np.float32),  # the best fit of another row's drawing on this render
-    ]
-)
 _MAX_DRAWING_THICKNESS = 3.0  # a thickness past which a picture is no drawing, even a crowded one
 
 
 class Measurements(NamedTuple):
     files: np.ndarray  # FILE_DTYPE, by row and column
-    pairs: dict[tuple[int, int], np.ndarray]  # PAIR_DTYPE by row, for each (render column, drawing column)
+    strokes: dict[tuple[int, int], np.ndarray]  # STROKE_DTYPE by row, for each (render column, drawing column)
+    scored: dict[int, Scored]  # for each target column
+    miniatures: np.ndarray  # by row and column; empty once the pairs are scored
     failures: list[Problem]
 
 
-def measure(chunk: Chunk) -> Measurements:
+def measure(chunk: Chunk, pairing: Pairing | None = None) -> Measurements:
+    """With a pairing, the pairs are scored. Without one, the miniatures are kept, from which one can be learned."""
     files = np.zeros((len(chunk.rows), len(chunk.columns)), FILE_DTYPE)
+    miniatures = np.zeros((*files.shape, 3, SIDE, SIDE), np.uint8)
     failures = []
     candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
     for position, cells in enumerate(chunk.cells):
@@ -71,6 +64,8 @@ def measure(chunk: Chunk) -> Measurements:
             files[position, column], found = _describe(picture)
             if not picture.blank:
                 pictures[column] = picture
+                if pairing is None or pairing.predictors:
+                    miniatures[position, column] = miniature(picture)
             if found:
                 strokes[column] = found
         # Which column holds the drawings is decided later, from the whole set.
@@ -78,8 +73,10 @@ def measure(chunk: Chunk) -> Measurements:
             if drawing in strokes:
                 edges = Edges(pictures[render], strokes[drawing].size)
                 candidates.setdefault((render, drawing), {})[position] = edges, strokes[drawing]
-    pairs = {columns: _compare(chunk.rows, found) for columns, found in candidates.items()}
-    return Measurements(files, pairs, failures)
+    fits = {columns: compare_strokes(chunk.rows, found) for columns, found in candidates.items()}
+    if pairing is None:
+        return Measurements(files, fits, {}, miniatures, failures)
+    return Measurements(files, fits, pairing.score(miniatures, files["usable"]), miniatures[:0].copy(), failures)
 
 
 def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
@@ -97,21 +94,3 @@ def _entropy(pixels: np.ndarray) -> float:
     counts = cv2.calcHist([cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)], [0], None, [256], [0, 256])
     shares = counts[counts > 0] / counts.sum()
     return float(-(shares * np.log2(shares)).sum())
-
-
-def _compare(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
-    """Lay every drawing on its own render, and on those of the other rows."""
-    positions = list(candidates)
-    fits = np.zeros((len(positions), len(positions)))  # by render, then by drawing
-    for render, (edges, _) in enumerate(candidates.values()):
-        for drawing, (_, strokes) in enumerate(candidates.values()):
-            if edges.size == strokes.size:
-                fits[render, drawing] = edges.fit(strokes)
-    own = fits.diagonal().copy()
-    np.fill_diagonal(fits, 0)
-    pairs = np.zeros(len(rows), PAIR_DTYPE)
-    for index, (position, (edges, strokes)) in enumerate(candidates.items()):
-        rival = fits[:, index].argmax()
-        rivals = rows[positions[rival]], fits[rival, index], fits[index].max()
-        pairs[position] = True, own[index], *edges.align(strokes), *rivals
-    return pairs

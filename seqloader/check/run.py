@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from concurrent.futures import Executor
 from types import EllipsisType
 
-import numpy as np
-
 from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from .columns import PictureColumns
-from .findings import Findings, Problem
-from .measure import FILE_DTYPE, PAIR_DTYPE, Measurements, measure
+from .findings import Findings
 from .mismatch import find_mismatches
 from .repeats import find_repeats
 from .report import Report
 from .sizes import find_odd_sizes
-from .table import Manifests, Table, rows_by_chunk
+from .survey import survey
+from .table import Manifests, Table
 from .values import find_blanks, find_not_finite
 
 
@@ -51,24 +48,13 @@ def check_manifest(
     else:
         group_by = column_list(group)
     parts = table.codes(group_by)
-    files, pairs, failures = _measure_all(table, parts)
+    measured, input_column = survey(table, parts)
+    files = measured.files
 
-    findings = Findings(failures)
+    findings = Findings(measured.failures)
     find_blanks(table, files, findings)
     find_not_finite(table, files, findings)
     find_odd_sizes(table, files, findings)
-    drawings = find_mismatches(table, files, pairs, findings)
+    drawings = find_mismatches(table, measured, input_column, findings)
     find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
     return Report(table, findings, drawings)
-
-
-def _measure_all(table: Table, parts: np.ndarray) -> Measurements:
-    files = np.zeros((len(table), len(table.columns)), FILE_DTYPE)
-    pairs: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(table), PAIR_DTYPE))
-    failures: list[Problem] = []
-    for rows, measured in table.map_chunks(measure, rows_by_chunk(parts), "Checking"):
-        files[rows] = measured.files
-        for columns, values in measured.pairs.items():
-            pairs[columns][rows] = values
-        failures += measured.failures
-    return Measurements(files, dict(pairs), failures)

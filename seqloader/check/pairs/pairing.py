@@ -1,0 +1,88 @@
+"""Which column holds the inputs, and what the set shows that the targets of each other column look like."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .maps import input_features
+from .predictor import Predictor, train
+from .scores import SCORE_DTYPE, score
+
+MIN_PAIRS = 8
+_LONGEST_SKETCH = 12_288
+_SHORTEST_SKETCH = 384
+_BYTES_FOR_SKETCHES = 200e6
+_CLEARLY_RICHER = 1.5
+_TARGET_NAME = re.compile(
+    r"mask|label|seg|annot|target|truth|(?<![a-z])gt(?![a-z])|depth|normals?$|clean|sketch|wireframe", re.IGNORECASE
+)
+
+
+class Scored(NamedTuple):
+    scores: np.ndarray  # SCORE_DTYPE by row
+    sketches: np.ndarray  # by row: of what its input leads one to expect, and of its target
+
+    def fill(self, rows: np.ndarray, part: Scored) -> None:
+        self.scores[rows], self.sketches[rows] = part
+
+
+@dataclass(frozen=True)
+class Pairing:
+    input_column: int = 0
+    predictors: dict[int, Predictor] = field(default_factory=dict)  # by target column
+    sketch_length: int = 0
+
+    def unscored(self, rows: int) -> dict[int, Scored]:
+        return {
+            column: Scored(np.zeros(rows, SCORE_DTYPE), np.zeros((rows, 2, self.sketch_length), np.int8))
+            for column in self.predictors
+        }
+
+    def score(self, miniatures: np.ndarray, usable: np.ndarray) -> dict[int, Scored]:
+        """Both arrays are by row and column."""
+        scored = self.unscored(len(miniatures))
+        for row in np.flatnonzero(usable[:, self.input_column]):
+            targets = [column for column in self.predictors if usable[row, column]]
+            if not targets:
+                continue
+            features = input_features(miniatures[row, self.input_column])
+            for column in targets:
+                scores, sketches = scored[column]
+                predictor, target = self.predictors[column], miniatures[row, column]
+                scores[row], sketches[row] = score(predictor, features, target, self.sketch_length)
+        return scored
+
+
+def learn_pairing(names: list[str], miniatures: np.ndarray, usable: np.ndarray, total_rows: int) -> Pairing:
+    """From a sample of the set, by row and column."""
+    source = _input_column(names, miniatures, usable)
+    predictors = {}
+    for column in range(len(names)):
+        rows = np.flatnonzero(usable[:, source] & usable[:, column])
+        if column != source and len(rows) >= MIN_PAIRS:
+            predictors[column] = train(*([miniatures[row, side] for row in rows] for side in (source, column)))
+    length = _LONGEST_SKETCH
+    while length > _SHORTEST_SKETCH and 2 * length * total_rows * len(predictors) > _BYTES_FOR_SKETCHES:
+        length //= 2
+    return Pairing(source, predictors, length)
+
+
+def _input_column(names: list[str], miniatures: np.ndarray, usable: np.ndarray) -> int:
+    """The first column that is not named as a target, unless a later one has clearly richer pictures."""
+    columns = [column for column in range(len(names)) if usable[:, column].sum() >= MIN_PAIRS] or [0]
+    candidates = [column for column in columns if not _TARGET_NAME.search(str(names[column]))] or columns
+    richness = [_richness(miniatures[usable[:, column], column]) for column in candidates]
+    return candidates[int(np.argmax(_CLEARLY_RICHER * np.array(richness) >= max(richness)))]
+
+
+def _richness(miniatures: np.ndarray) -> float:
+    """The share of pixels with some texture: high for photos, and low for masks, drawings and smooth depth."""
+    if len(miniatures) == 0:
+        return 0
+    shares = [np.mean(np.abs(cv2.Laplacian(small[1], cv2.CV_16S)) > 3) for small in miniatures]
+    return float(np.median(shares))
