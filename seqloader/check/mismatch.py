@@ -48,11 +48,11 @@ def _test_columns(
         if not strokes or not (strokes.exact or len(rows) < MIN_PAIRS):
             findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
             return
-        note, problems = strokes.note, strokes.problems
+        note, problems = strokes.note, strokes.misfits | strokes.misplaced
     else:
         # Strokes see finer detail, but blame right pairs where drawings are loose. The other test names more faults.
         if strokes and strokes.exact:
-            note, problems = strokes.note, strokes.problems | problems
+            note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
         problems = unexplained | problems
     findings.notes.append(f"Tested {counted(len(rows), 'pair')} for mismatches, {names}: {note}.")
     findings.problems.extend(problems.values())

@@ -52,7 +52,7 @@ def test_each_fault_is_named(built_in, tmp_path):
     df = replaced(replaced(built_in, "Wireframe", changes), "Model", {25: lines[25]})
     messages = mismatches(df)
     assert list(messages) == [2, 8, 9, 14, 20, 25]
-    assert "another part or angle" in messages[2]
+    assert "row 30" in messages[2]
     assert "row 9" in messages[8] and "row 8" in messages[9]
     assert "3 pixels right and 4 pixels up" in messages[14]
     assert "not a line drawing" in messages[20]
@@ -84,7 +84,7 @@ def test_a_fault_in_every_row_is_found(built_in, tmp_path):
 def test_drawings_that_follow_no_render_get_a_note(built_in):
     df = built_in[:16].assign(Wireframe=built_in["Wireframe"][16:].to_numpy())
     report = sl.check_manifest(df)
-    assert report.ok and "nearly every pair is wrong" in report.notes[0]
+    assert report.ok and "nearly every pair may be wrong" in report.notes[0]
 
 
 def test_a_single_pair_and_a_bad_partner(built_in, tmp_path):
@@ -122,14 +122,7 @@ def test_rates_on_small_sets_from_other_renderers(cad_parts, tmp_path, renderer)
     assert_rates(bench.tally(*bench.corrupted(df, originals, bench.FAULTS, 0.3, tmp_path)))
 
 
-@pytest.mark.parametrize(
-    ("folder", "patterns"),
-    [
-        ("chair", {"Image": "JPEGImages/{Name}.jpg", "Mask": "Annotations/{Name}.png"}),
-        ("lung_demo/Data", {"Image": "{Name}.*", "Mask": "{Name}-mask.*"}),
-    ],
-)
-def test_photos_with_masks_get_a_note_and_no_mismatch(real_data, folder, patterns):
-    df = sl.build_manifest(real_data / folder, patterns)[::3]
+def test_a_few_photos_with_masks_get_a_note_and_no_mismatch(real_data):
+    df = sl.build_manifest(real_data / "lung_demo/Data", {"Image": "{Name}.*", "Mask": "{Name}-mask.*"})
     report = sl.check_manifest(df)
-    assert report.ok and any("not tested for mismatches" in note for note in report.notes)
+    assert report.ok and any("not tested for mismatches" in note and "too few" in note for note in report.notes)

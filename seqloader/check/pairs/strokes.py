@@ -47,7 +47,8 @@ class StrokeTest(NamedTuple):
     render: int
     exact: bool  # whether the drawings follow their renders as closely as a renderer's do
     note: str
-    problems: dict[int, Problem]  # by row
+    misfits: dict[int, Problem]  # by row
+    misplaced: dict[int, Problem]  # pictures that are in the wrong column
 
 
 def compare_strokes(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
@@ -87,14 +88,16 @@ def judge_strokes(
         deviation = MAD_TO_DEVIATION * float(np.median(np.abs(proven - usual)))
         threshold = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
         note = f"usually {usual:.0%} of the strokes lie on edges, and under {max(threshold, 0):.0%} is a mismatch"
-        problems = {
+        misfits = {
             row: Problem(row, drawing, "mismatch", message, rival, render)
             for row, message, rival in _misfits(table, fits, tested, usual, threshold)
         }
-        for row, message in _misplaced(files, render, drawing, tested):
-            problems[row] = Problem(row, drawing, "mismatch", message, partner_column=render)
+        misplaced = {
+            row: Problem(row, drawing, "mismatch", message, partner_column=render)
+            for row, message in _misplaced(files, render, drawing, tested)
+        }
         exact = usual >= _EXACT_FIT and len(proven) >= _EXACT_PROVEN * tested.sum()
-        tests[drawing] = StrokeTest(render, bool(exact), note, problems)
+        tests[drawing] = StrokeTest(render, bool(exact), note, misfits, misplaced)
     return tests
 
 

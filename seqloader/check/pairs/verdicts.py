@@ -59,7 +59,8 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
     turned &= scores["turned_fit"] - fit > _SMALLEST_LEAD * span
     shifted = _shifted(scores, noise, convincing)
     claimed = _claimed(rivals, noise, margin) & (rivals["claim"] > convincing)
-    weak = _weak((fit - rivals["chance"]) / noise, turned | shifted | claimed) & (fit < chance + _WEAK * span)
+    weak = _weak((fit - rivals["chance"]) / (scores["noise"] + 1e-6), turned | shifted | claimed)
+    weak &= fit < chance + _WEAK * span
 
     # The explanation that fits best names the fault.
     explanations = {
@@ -76,15 +77,17 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
         neighbour_wins &= ~np.isin(faults, (Fault.TURNED, Fault.SHIFTED)) | (rivals[side] > scores["moved_fit"])
         in_run = _runs(rows, neighbour_wins, faults != Fault.NONE)
         faults[in_run], partners[in_run] = Fault.OFF_BY_ONE, rows[in_run] + step
-    inverted = _inverted(scores) & (faults <= Fault.WEAK)
-    faults[inverted] = Fault.INVERTED
+    inverted = _inverted(scores, faults)
+    faults[inverted], partners[inverted] = Fault.INVERTED, -1
     return Verdicts(faults, partners, usual, chance)
 
 
 def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> float:
     """The median fit of targets where they evidently belong, so that wrong pairs do not lower it."""
     fit = scores["fit"]
-    elsewhere = np.max([scores["turned_fit"], rivals["previous"], rivals["next"], rivals["claim"]], axis=0)
+    # An input that claims many targets shows only that those are alike.
+    claim = np.where(np.bincount(rivals["row"])[rivals["row"]] <= 2, rivals["claim"], -1)
+    elsewhere = np.max([scores["turned_fit"], rivals["previous"], rivals["next"], claim], axis=0)
     # The best of many tries is high by luck, so it must lead by far.
     belongs_elsewhere = elsewhere - fit > _REAL_FIT * np.maximum(noise, rivals["spread"])
     best = np.where(belongs_elsewhere, elsewhere, fit)
@@ -143,15 +146,17 @@ def _lowest_usual(values: np.ndarray) -> float:
     return float(median - 3 * MAD_TO_DEVIATION * np.median(np.abs(values - median)))
 
 
-def _inverted(scores: np.ndarray) -> np.ndarray:
-    """A mask that is merely large has the wrong broad sign too, but its edges face the right way."""
+def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
     broad, fine = scores["broad_sign"], scores["fine_sign"]
     usual_broad, usual_fine = np.median(broad), np.median(fine)
     if usual_fine <= 0:
         return np.zeros(len(scores), bool)
-    facing_away = fine < min(-0.5 * usual_fine, _lowest_usual(fine))
-    unlike_the_rest = (broad < min(-0.5 * usual_broad, _lowest_usual(broad))) & (fine < 0.4 * usual_fine)
-    return np.asarray((broad < usual_broad) & facing_away | unlike_the_rest)
+    edges_reversed = fine < min(-0.5 * usual_fine, _lowest_usual(fine))
+    # A mask that is merely large has the wrong broad sign too, but its edges face the right way.
+    areas_reversed = (broad < min(-0.5 * usual_broad, _lowest_usual(broad))) & (fine < 0.4 * usual_fine)
+    inverted = (edges_reversed & (broad < usual_broad) | areas_reversed) & (faults <= Fault.WEAK)
+    # Inverted lines fit again a line's width away, but no small shift reverses whole areas.
+    return np.asarray(inverted | areas_reversed & (edges_reversed | (faults == Fault.SHIFTED)))
 
 
 def _runs(rows: np.ndarray, neighbour_wins: np.ndarray, wrong: np.ndarray) -> np.ndarray:
