@@ -50,7 +50,7 @@ def test_the_page_is_self_contained_and_names_stay_text(report, tmp_path):
     page = Parsed((tmp_path / "new" / "report.html").read_text("utf-8"))
     assert os.listdir(tmp_path / "new") == ["report.html"]
     assert all(link.startswith(("#", "data:image/")) for link in page.links)
-    assert page.tags.count("article") == 3 and page.tags.count("img") == 3 + 1 + 2
+    assert page.tags.count("article") == 3 and page.tags.count("img") == 6 + 1 + 2
     for shown in (page, Parsed(report._repr_html_())):
         assert not {"script", "i", "u", "s"} & set(shown.tags)
         assert all(name in shown.text for name in (NASTY, "<i>lines", "<u>train", "<s>val"))
@@ -102,4 +102,4 @@ def test_the_page_in_chromium(report, tmp_path):
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search(r'data-probe="([^"]*)"', dom)[1]))
     assert NASTY in seen.pop("text")
-    assert seen == {"title": "seqloader check", "images": 6, "drawn": 6, "overflows": False}
+    assert seen == {"title": "seqloader check", "images": 9, "drawn": 9, "overflows": False}
