@@ -43,8 +43,8 @@ class SeqloaderError(Exception):
     """The base of every error that seqloader raises. It can be pickled.
 
     Args:
-        message: What went wrong. It is joined into one line, control codes are spelled out, and the login and query
-            of any URL in it are masked.
+        message: This says what went wrong. It is joined into one line, control codes are spelled out, and the login
+            and query of any URL in it are masked.
     """
 
     def __init__(self, message: str) -> None:
@@ -52,27 +52,38 @@ class SeqloaderError(Exception):
 
 
 class ConfigError(SeqloaderError, ValueError):
-    """An argument is wrong, or does not fit the data.
+    """An argument is wrong, or does not fit the data. It is also a `ValueError`.
 
-    The message says what was passed and what to pass instead. It is also a `ValueError`.
+    Args:
+        message: This says what was passed and what to pass instead, and is joined into one line.
     """
 
 
 class ManifestError(SeqloaderError, ValueError):
-    """A manifest cannot be built, read, saved or used.
+    """A manifest cannot be built, read, saved or used. It is also a `ValueError`.
 
-    The message names the cause and a remedy. It is also a `ValueError`.
+    Args:
+        message: This names the cause and a remedy, and is joined into one line.
     """
 
 
 class StorageError(SeqloaderError, OSError):
-    """The disk, mount or server failed, also after retries.
+    """The disk, mount or server failed, also after retries. It is also an `OSError`.
 
-    The data may be fine, so `on_error="replace"` never replaces a row for it. It is also an `OSError`.
+    The data may be fine, so `on_error="replace"` never replaces a row for it.
+
+    Args:
+        message: This names the cause and a remedy, and is joined into one line.
     """
 
     def at(self, *, row: int, column: str, path: str | None = None) -> StorageError:
-        """A copy of this error that starts with the `row` and `column`. The message has the `path` already."""
+        """Return a copy of this error whose message starts with the row and the column.
+
+        Args:
+            row: This is the position of the row in the manifest, from 0.
+            column: This is the column of the manifest that was being read.
+            path: This is ignored, because the message has the path already.
+        """
         return StorageError(f"Row {row}, column {column!r}: {self}")
 
 
@@ -82,12 +93,12 @@ class SampleError(SeqloaderError):
     Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
 
     Args:
-        cause: What is wrong, in words that follow the path, such as "is empty".
-        remedy: What to do about it, as a sentence.
-        kind: The kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
-        path: The file or shard.
-        row: The row of the manifest.
-        column: The column of the manifest.
+        cause: This says what is wrong, in words that follow the path, such as "is empty".
+        remedy: This sentence says what to do about it.
+        kind: This is the kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
+        path: This names the file or shard.
+        row: This is the position of the row in the manifest, from 0.
+        column: This is the column of the manifest that was being read.
     """
 
     def __init__(
@@ -126,9 +137,9 @@ class SampleError(SeqloaderError):
         """Fill in what the code that raised the error could not know, and return the same error.
 
         Args:
-            path: The file or shard.
-            row: The row of the manifest.
-            column: The column of the manifest.
+            path: This names the file or shard.
+            row: This is the position of the row in the manifest, from 0.
+            column: This is the column of the manifest that was being read.
         """
         if self.path is None:
             self.path = _masked(path)
@@ -143,7 +154,15 @@ class SampleError(SeqloaderError):
 class ShardError(SampleError):
     """A TFRecord file, or its set, is damaged, incomplete or not what it should be.
 
-    It has the arguments and attributes of `SampleError`, and `path` names the shard or its folder.
+    Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
+
+    Args:
+        cause: This says what is wrong, in words that follow the path, such as "is empty".
+        remedy: This sentence says what to do about it.
+        kind: This is the kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
+        path: This names the shard or its folder.
+        row: This is the position of the row in the manifest, from 0.
+        column: This is the column of the manifest that was being read.
     """
 
 

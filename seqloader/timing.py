@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .concurrency import usable_cores
@@ -22,6 +21,7 @@ from .loader import Loader, parse_options
 from .loader.fill import Batch, Workspace
 from .loader.pipeline import Pipeline
 from .loader.plan import BatchPlan
+from .manifest import evenly_spaced_rows
 from .packing import write_shards
 from .sources import ManifestSource, Source, cached, open_records
 from .sources.cache import MEMORY_LIMIT
@@ -70,7 +70,8 @@ def time_loading(
     df: pd.DataFrame, fields: Sequence[Picture], size: Any, transforms: Sequence[Transform], most_rows: int
 ) -> Timing:
     all_rows = len(df)
-    df = df.sample(most_rows, random_state=0) if len(df) > most_rows else df
+    if len(df) > most_rows:
+        df = df.sample(most_rows, random_state=0)
     layout = Layout.first_as_input(fields)
     files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
@@ -105,7 +106,7 @@ def time_loading(
 
 def _photos_and_pixel_bytes(source: ManifestSource) -> tuple[set[str], float]:
     """The fields that resize JPEG photos, and the bytes of a row's pixels, judged by a few rows."""
-    rows = np.unique(np.linspace(0, len(source.df) - 1, _SAMPLED_ROWS).astype(int)).tolist()
+    rows = evenly_spaced_rows(len(source.df), _SAMPLED_ROWS)
     columns = Decoder().decode(source, rows, source.fetch(rows))
     photos = set()
     for name, settings in source.settings.items():

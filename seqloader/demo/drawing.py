@@ -31,16 +31,15 @@ def draw_parts(
     """Draw the built-in parts, and return the full path of their folder.
 
     Each view is an RGB render in `Class/model/Angle N/name.png` and a gray wireframe, dark on white, in
-    `Class/wireframe/Angle N/name.png`, both `size` pixels square. A picture depends on its name, `size` and
-    `seed` alone. Files of the same names are replaced, and others are left.
+    `Class/wireframe/Angle N/name.png`. A picture depends on its path, `size` and `seed` alone.
 
     Args:
-        folder: the folder or URL to draw into.
-        classes: how many of the 8 built-in classes to draw.
-        parts: the number of parts in each class.
-        angles: the number of views of each part.
-        size: the height and width of each picture, from 16 to 2048.
-        seed: picks the parts' dimensions, colours and views.
+        folder: The pictures go into this folder or URL. Files of the same names are replaced, and others are left.
+        classes: This many of the 8 built-in classes are drawn.
+        parts: Each class gets this many parts.
+        angles: Each part is drawn from this many angles.
+        size: Each picture has this height and width, from 16 to 2048.
+        seed: This picks the parts' dimensions, colours and views.
     """
     if require_count("classes", classes) > len(CLASSES):
         raise ConfigError(f"classes is {classes}, but {len(CLASSES)} are built in. Ask for more parts instead.")

@@ -11,12 +11,12 @@ from ..errors import require_count
 
 
 def small_unet(filters: int = 12) -> keras.Model:
-    """An uncompiled model from RGB in [0, 1] to one channel in [0, 1], of the same height and width.
+    """Return an uncompiled U-Net from RGB in [0, 1] to one channel in [0, 1], of the same height and width.
 
     It takes pictures of any size whose sides are multiples of 4.
 
     Args:
-        filters: the number of channels in its first level.
+        filters: The first level has this many channels, and the deeper ones have up to twice as many.
     """
     filters = require_count("filters", filters)
     render = keras.Input((None, None, 3), name="render")

@@ -41,12 +41,13 @@ def run_demo(
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
 
     Args:
-        data: a folder in `build_manifest`'s default layout. Without it, built-in parts are drawn into `output/parts`.
-        output: the folder that gets `predictions.png`, a picture of render, target and prediction, and in
-            `predictions/` a file for each held-out pair.
-        manifests: the folder that gets the manifest, as `demo.pkl` or `demo_FOLDER.pkl`.
-        epochs: the number of epochs to train for.
-        size: the height and width at which pictures are read, a multiple of 4 from 16 to 1024.
+        data: This folder holds pairs in the default layout of `build_manifest`. Without it, built-in parts are drawn
+            into `output/parts`.
+        output: This folder gets `predictions.png`, a picture of render, target and prediction, and in `predictions/`
+            a file for each held-out pair.
+        manifests: This folder gets the manifest, as `demo.pkl` or `demo_FOLDER.pkl`.
+        epochs: The model trains for this many epochs.
+        size: Pictures are read at this height and width, which is a multiple of 4 from 16 to 1024.
     """
     epochs = require_count("epochs", epochs)
     size = require_count("size", size, _SMALLEST_SIZE)

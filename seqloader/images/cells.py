@@ -19,7 +19,9 @@ def decode_cell(cell: Any, settings: PixelSettings | None = None) -> Decoded:
 
     With `settings`, the result may be fit for those alone, as `resize="fast"` decodes no more than it needs.
     """
-    choose_scale = partial(decoding_scale, settings) if settings else None
+    choose_scale = None
+    if settings:
+        choose_scale = partial(decoding_scale, settings)
     if isinstance(cell, str):
         return decode(read_image_file(cell), choose_scale)
     if isinstance(cell, bytes | memoryview):

@@ -101,7 +101,7 @@ class PixelCodec(Codec):
         return Decoded(out[0, ...])
 
     def decode_into(self, out: np.ndarray, pictures: Sequence[Buffer]) -> None:
-        """`out` is a contiguous stack with a place for each picture."""
+        """`out` is a contiguous stack with a slot for each picture."""
         try:
             length = self.decompress(pictures, out)
         except (RuntimeError, ValueError) as error:
@@ -146,14 +146,14 @@ class Raw(PixelCodec):
         if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
             raise ValueError("its pixels do not fill its shape")
         rows = [np.frombuffer(data, np.uint8) for data in pictures]
-        places = out.reshape(len(rows), -1).view(np.uint8)
+        slots = out.reshape(len(rows), -1).view(np.uint8)
         if kernels.loops is None or len(rows) == 1:
-            np.stack(rows, out=places)
+            np.stack(rows, out=slots)
             return out.nbytes
         step = kernels.loops.ROWS_IN_A_COPY
         rows += rows[:1] * (-len(rows) % step)  # The loop takes a tuple of one length.
-        for start in range(0, len(places), step):
-            kernels.loops.copy_rows(tuple(rows[start : start + step]), places[start : start + step])
+        for start in range(0, len(slots), step):
+            kernels.loops.copy_rows(tuple(rows[start : start + step]), slots[start : start + step])
         return out.nbytes
 
 
@@ -168,8 +168,8 @@ class Jpeg(PixelCodec):
         return bytes(imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY, optimize=True))
 
     def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        for data, place in zip(pictures, out, strict=True):
-            imagecodecs.jpeg8_decode(data, out=place)
+        for data, slot in zip(pictures, out, strict=True):
+            imagecodecs.jpeg8_decode(data, out=slot)
         return out.nbytes
 
 

@@ -20,7 +20,7 @@ def load_image(
     path: Any,
     color_mode: str = "rgb",
     *,
-    size: tuple[int, int] | None = None,
+    size: tuple[int, int] | int | None = None,
     dtype: Any = "float32",
     value_range: tuple[float, float] = UNIT_RANGE,
     resize: str = "auto",
@@ -29,22 +29,27 @@ def load_image(
     part: str | None = None,
     exif: bool = True,
 ) -> np.ndarray:
-    """Read one image as `(height, width, channels)`, exactly as an `Image` field with these settings does.
+    """Read one picture as `(height, width, channels)`, exactly as an `Image` field with these settings does.
 
     Args:
-        path: A path or a URL, whose format is told by the content; or encoded bytes, a dict with "bytes" or
-            "path", a Pillow image, or an array `(height, width)` or `(height, width, channels)`.
-        color_mode: "rgb", "grayscale", "rgba", or "bands" for every channel as it is stored.
-        size: `(height, width)` to resize to. None keeps the picture's own size.
-        dtype: "float32", "uint8" or "uint16". Values are scaled by bit depth.
-        value_range: The values of black and white in float32.
-        resize: The filter: "auto", "area", "bilinear", "nearest", or "lines", which keeps thin lines. "fast" is
-            "auto" on a JPEG that was decoded at a reduced scale, still twice `size` or more.
-        fit: What to do when the proportions differ from those of `size`: "stretch", "pad" or "crop".
-        background: The colour behind transparent pixels and in the padding: a name, a gray level or an RGB triple.
-            For "bands" it is any number or NaN, and 0 unless given.
-        part: "left" or "right" reads that half of the picture.
-        exif: Whether to turn the picture upright by its EXIF orientation.
+        path: This is a path or a URL, whose format is told by the content. It may also be encoded bytes, a dict with
+            "bytes" or "path", a Pillow image, or an array `(height, width)` or `(height, width, channels)`.
+        color_mode: "rgb", "grayscale" and "rgba" convert the picture to 3, 1 or 4 channels. "bands" keeps every
+            channel as it is stored.
+        size: The picture is resized to this `(height, width)`, or to this one number for both. By default it keeps
+            its own size.
+        dtype: With "float32", 8- and 16-bit pixels are scaled by their bit depth into `value_range`. "uint8" and
+            "uint16" give integers over the whole range of that type.
+        value_range: Black and white become these two values. Any range but `(0, 1)` needs float32.
+        resize: This names the filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full
+            strength. "auto" uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but
+            decodes a JPEG at a reduced scale that is still twice `size` or more.
+        fit: This says how a picture of other proportions gets that size. "stretch" distorts it, "pad" adds a border
+            around it, and "crop" keeps its middle.
+        background: This colour shows through transparency, and fills padding. It is a colour's name, a gray level or
+            an RGB triple from 0 to 255. For "bands" it is any number or NaN, and 0 unless given.
+        part: "left" or "right" reads only that half of the picture.
+        exif: If true, the picture is turned upright by its EXIF orientation.
     """
     require_choice("color_mode", color_mode, COLOR_MODES)
     background = parse_background(background, color_mode)

@@ -11,7 +11,7 @@ import numpy as np
 
 _ALIGNMENT = 64  # TensorFlow borrows an array that is aligned like this, and copies any other.
 _SMALL_BYTES = 1 << 16
-_MOST_SPARE = 8
+_MAX_SPARE = 8
 _IDLE_SECONDS = 1.0  # Longer than the pause between two epochs, which should not cost fresh memory.
 
 
@@ -28,7 +28,7 @@ class BufferPool:
     def empty(self, purpose: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         self._cancel_release()
         size = math.prod(shape) * dtype.itemsize
-        spare = self._spare.setdefault(purpose, deque(maxlen=_MOST_SPARE))
+        spare = self._spare.setdefault(purpose, deque(maxlen=_MAX_SPARE))
         try:
             memory = spare.pop()
         except IndexError:

@@ -24,7 +24,7 @@ from .pipeline import Pipeline
 from .prefetch import Prefetcher
 from .replace import BadRows
 
-_LEAST_LOOK_AHEAD = 3
+_MIN_LOOK_AHEAD = 3
 
 
 class Loader:
@@ -55,7 +55,7 @@ class Loader:
     def use_threads(self, threads: int) -> None:
         self.threads = threads
         if self.options.look_ahead is None:
-            self.look_ahead = max(_LEAST_LOOK_AHEAD, math.ceil(2 * threads / self.planner.batch_size))
+            self.look_ahead = max(_MIN_LOOK_AHEAD, math.ceil(2 * threads / self.planner.batch_size))
         else:
             self.look_ahead = self.options.look_ahead
         self._prefetcher = PerProcess(partial(Prefetcher, threads, self.planner.batch_size))

@@ -8,13 +8,14 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..errors import SampleError, require_count
+from ..images.prepare.placement import Window
 from ..images.settings import parse_size
 from ..transforms import Sample
-from ..transforms.crop import Window, cut
+from ..transforms.crop import cut
 from ..transforms.sample import spatial_arrays
 from .padding import padded
 
-_LEAST_MIXED_PICTURES = 4
+_MIN_MIXED_PICTURES = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Patches:
 
 def mixed_pictures(per_image: int, batch_size: int) -> int:
     """How many pictures take turns in training. It is the least, and may be nearly twice as many."""
-    return max(_LEAST_MIXED_PICTURES, math.ceil(batch_size / per_image))
+    return max(_MIN_MIXED_PICTURES, math.ceil(batch_size / per_image))
 
 
 def interleaved(positions: np.ndarray, per_image: int, batch_size: int) -> np.ndarray:

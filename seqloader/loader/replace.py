@@ -14,7 +14,7 @@ from .randomness import Purpose, SampleKeys
 
 ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
 
-_MOST_TRIES = 32
+_MAX_TRIES = 32
 
 
 class Replacement(NamedTuple):
@@ -68,7 +68,7 @@ class Substitutes:
         rows = self._class_rows[self._codes[row]]
         (rng,) = key.generators(Purpose.REPLACEMENT)
         others = len(rows) - 1
-        picks = rng.choice(others, min(others, _MOST_TRIES), replace=False)
+        picks = rng.choice(others, min(others, _MAX_TRIES), replace=False)
         picks[picks >= rows.searchsorted(row)] += 1  # Step over the bad row itself.
         yield from rows[picks].tolist()
 

@@ -18,7 +18,7 @@ from .plan import Segment
 
 _FORMAT_VERSION = 1
 _NEWER_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform")  # A state names only those that are set.
-_MOST_RANKS = 1_000_000
+_MAX_RANKS = 1_000_000
 
 
 class _State(NamedTuple):
@@ -108,7 +108,7 @@ def _parse_segment(*values: Any) -> Segment:
         require_count("batch_size", batch_size),
         require_count("step", steps, 0),
     )
-    if segment.world_size > _MOST_RANKS or segment.batch_size > sys.maxsize:
+    if segment.world_size > _MAX_RANKS or segment.batch_size > sys.maxsize:
         raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
     return segment
 

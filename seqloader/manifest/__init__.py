@@ -2,7 +2,7 @@
 
 from .build import build_manifest
 from .cells import as_picture, picture_cells
-from .columns import class_names, column_like, numbers_then_text, require_columns, require_rows
+from .columns import class_names, column_like, evenly_spaced_rows, numbers_then_text, require_columns, require_rows
 from .formats import load_manifest, save_manifest
 from .groups import (
     Columns,
@@ -26,6 +26,7 @@ __all__ = [
     "class_names",
     "column_like",
     "column_list",
+    "evenly_spaced_rows",
     "group_codes",
     "has_image_suffix",
     "load_manifest",

@@ -32,7 +32,7 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
 def as_picture(cell: Any, folder: str) -> Any:
     """An absolute path, bytes, a Pillow image or an array; None for any other cell. Paths start at `folder`."""
     if isinstance(cell, Mapping):
-        cell = cell["bytes"] if cell.get("bytes") else cell.get("path")
+        cell = cell.get("bytes") or cell.get("path")
     if path := as_text(cell):
         return absolute_cell(path, folder)
     if isinstance(cell, bytes | bytearray | memoryview):

@@ -40,14 +40,20 @@ def require_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = ""
         )
 
 
-def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
-    """The distinct values of a column in natural order, for `Label(classes=)`.
+def evenly_spaced_rows(row_count: int, most: int) -> list[int]:
+    """At most that many row positions from the first to the last, by which to judge all rows."""
+    return np.unique(np.linspace(0, row_count - 1, most).astype(int)).tolist()
 
-    Take them from the whole manifest before a split, so that a class has the same id on every side.
+
+def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
+    """Return the distinct values of a column in natural order, for `Label(classes=)`.
+
+    Natural order puts "class2" before "class10", unlike Keras's own utilities, which sort as text. Take the names
+    from the whole manifest before a split, so that a class has the same id on every side.
 
     Args:
-        df: the manifest.
-        column: the column that holds one class for each row. An empty cell is an error.
+        df: This is the manifest whose classes are listed.
+        column: This column holds one class for each row. An empty cell is an error.
     """
     require_rows(df)
     require_columns(df, [column])

@@ -36,17 +36,19 @@ def split_manifest(
     stratify: Columns | EllipsisType = ...,
     seed: int = 0,
 ) -> tuple[pd.DataFrame, ...]:
-    """One DataFrame for each fraction. Every row is in exactly one, in its order and with its index.
+    """Split a manifest so that no part is on two sides, and return one DataFrame for each fraction.
+
+    Every row is in exactly one of them, in its order and with its index.
 
     Args:
-        df: the manifest.
-        fractions: each split's share of the rows, such as `(0.8, 0.2)`. They add up to 1.
-        group: the columns that name a part. Rows that agree in them stay together. By default they are `Class`
-            and `Name`. Without a `Name` column, both are read from paths in the default layout. With `None`,
-            or in other layouts, each row is its own part.
-        stratify: the columns whose classes are spread in proportion, with a warning for a class that misses a
-            split. By default it is `Class`, and `None` turns this off.
-        seed: the same seed gives the same splits.
+        df: This is the manifest to split. It is not changed.
+        fractions: These are the splits' shares of the rows, such as `(0.8, 0.2)`. They add up to 1.
+        group: Rows that agree in these columns are one part, and stay together. By default they are `Class` and
+            `Name`. Without a `Name` column, both are read from paths in the default layout. With None, or in other
+            layouts, each row is its own part.
+        stratify: The classes in these columns are spread in proportion, with a warning for a class that misses a
+            split. By default it is `Class`, and None turns this off.
+        seed: The same seed gives the same splits.
     """
     require_rows(df)
     shares = _shares(fractions)

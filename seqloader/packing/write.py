@@ -18,7 +18,7 @@ from ..sources import ManifestSource
 from ..sources.cells import is_plain
 from ..tfrecord.columns import StoredColumn, describe_column, object_series
 from ..tfrecord.metadata import VALUES, Metadata, StoredPicture
-from .choices import choose
+from .choices import choose_codecs_and_shard_size
 from .shard import ShardTask, WrittenShard, write_shard
 from .staging import Staging, staged
 
@@ -27,7 +27,7 @@ def write_shards(
     df: pd.DataFrame,
     directory: storage.PathLike,
     *,
-    size: tuple[int, int] | None = None,
+    size: tuple[int, int] | int | None = None,
     fields: Structure = (DEFAULT_INPUTS, DEFAULT_TARGETS),
     codec: str | Mapping[str, str] = "auto",
     shard_size: int | None = None,
@@ -35,22 +35,29 @@ def write_shards(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> list[str]:
-    """Pack a manifest into TFRecord shards, replacing an earlier set only once the new one is whole.
+    """Pack a manifest into TFRecord shards, which `TFRecordSequence` and `tfrecord_dataset` read.
 
     Args:
-        df: the manifest.
-        directory: a folder or URL.
-        size, fit: as for `DataSequence`. Without a size, pictures keep their own.
-        fields: the `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`. Every other
-            column travels along anyway.
-        codec: "auto", "zstd", "lz4", "raw", "original" or "jpeg", or a dict of those by field name. Only "jpeg"
-            loses detail: it stores JPEG photos resized, at quality 95, and all else as "zstd".
-        shard_size: rows in a shard. By default about 128 MB, and at most 4,096 rows.
-        executor: runs one task a shard, for example on a Dask cluster. By default all local cores work.
-        progress: False hides the progress bar.
+        df: This is the manifest to pack. Its rows keep their order.
+        directory: The shards go into this folder or URL. An earlier set there is replaced only once the new one is
+            whole.
+        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
+            number for both. By default pictures keep their own size.
+        fields: The pixels of these `Image` and `Mask` fields are stored, as are the results of any `Values` with
+            `read=`. Every column of the manifest travels along anyway.
+        codec: This says how pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress
+            them without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
+            "original" for JPEG photos where that is smaller, and otherwise "zstd". Only "jpeg" loses detail: it
+            stores JPEG photos resized, at quality 95, and all else as "zstd".
+        shard_size: A shard holds this many rows. By default it holds about 128 MB, and at most 4,096 rows.
+        fit: This says how a picture of other proportions gets its size. "stretch" distorts it, "pad" adds a border
+            around it, and "crop" keeps its middle.
+        executor: This `concurrent.futures.Executor`, such as that of a Dask cluster, runs one task for each shard. By
+            default all local cores work.
+        progress: If true, a progress bar appears once the work has taken a second.
 
     Returns:
-        The paths of the shards.
+        The list holds the paths of the shards, in reading order.
     """
     folder = storage.absolute(directory)
     source = ManifestSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
@@ -58,11 +65,13 @@ def write_shards(
         raise ConfigError(f"fields has no Image or Mask, so there is nothing to pack: {fields!r}.")
     rows = _stored_rows(source)
     cells = pd.DataFrame({column: object_series(list(cells)) for column, cells in source.cells().items()})
-    columns = [
-        describe_column(name, f"{name}/path" if name in cells else str(name), rows[name])
-        for name in rows.columns.tolist()
-    ]
-    codecs, default_size = choose(source, codec)
+    columns = []
+    for name in rows.columns.tolist():
+        key = str(name)
+        if name in cells:  # The plain key is for its pixels.
+            key += "/path"
+        columns.append(describe_column(name, key, rows[name]))
+    codecs, default_size = choose_codecs_and_shard_size(source, codec)
     pictures = [
         StoredPicture(
             field.name,
@@ -74,7 +83,9 @@ def write_shards(
         for field, field_codec in zip(source.fields, codecs, strict=True)
     ]
     _refuse_clashing_keys(pictures, columns)
-    shard_size = default_size if shard_size is None else require_count("shard_size", shard_size)
+    if shard_size is None:
+        shard_size = default_size
+    shard_size = require_count("shard_size", shard_size)
     starts = range(0, len(rows), shard_size)
     with staged(folder) as staging:
         shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)

@@ -35,7 +35,9 @@ def _png(pixels: np.ndarray) -> bytes:
 
 def _tiff(pixels: np.ndarray) -> bytes:
     file, channels = io.BytesIO(), pixels.shape[2]
-    options: dict[str, Any] = {"photometric": "rgb" if channels in (3, 4) else "minisblack", "compression": "zlib"}
+    options: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib"}
+    if channels in (3, 4):
+        options["photometric"] = "rgb"
     if channels > 1:
         options["planarconfig"] = "contig"
     tifffile.imwrite(file, _without_single_channel(pixels), **options)

@@ -98,6 +98,8 @@ def _files_in(df: pd.DataFrame, suffixes: set[str]) -> Iterator[tuple[Any, str]]
         if df[column].dtype.kind not in "OUS":
             continue
         for cell in df[column].tolist():
-            text = as_text(cell.get("path") if isinstance(cell, dict) else cell)
+            if isinstance(cell, dict):
+                cell = cell.get("path")
+            text = as_text(cell)
             if text and "\0" not in text and (column in picture_columns or suffix(text) in suffixes):
                 yield column, text

@@ -16,7 +16,7 @@ from ..images.prepare.resize import resize
 from ..images.settings import Size
 from ..loader import Loader
 from .arrays import as_pictures, call_model, holds_ids, leaves, predict_function, with_leaves
-from .reading import Inputs, Place, Reader
+from .reading import InputReader, Inputs, Placement
 from .tiles import Tiler
 
 
@@ -35,7 +35,7 @@ class Predictor:
         if not callable(predict_function(model)):
             raise ConfigError(f"model takes a Keras model or a function of a batch, but got {model!r:.80}.")
         self._model, self._layout = model, loader.layout
-        self.reader = Reader(loader, tiled=tile is not None)
+        self.reader = InputReader(loader, tiled=tile is not None)
         self._tiler = None
         if tile is not None:
             self._tiler = Tiler(tile, overlap, loader.planner.batch_size)
@@ -73,8 +73,8 @@ class Predictor:
             for (output, pictures), target in zip(stacks, targets, strict=True):
                 if pictures is None:
                     values = output[slot]
-                elif inputs.places:
-                    values = _restored(pictures[slot], inputs.places[slot], size, target)
+                elif inputs.placements:
+                    values = _restored(pictures[slot], inputs.placements[slot], size, target)
                 else:
                     values = pictures[slot]
                 if len(inputs.rows) > 1 and isinstance(values, np.ndarray):
@@ -95,25 +95,27 @@ class Predictor:
 
 def _size_for_model(inputs: Inputs) -> Size:
     """That of the first input picture, which a `batch_transform` may have resized."""
-    if not inputs.places:
+    if not inputs.placements:
         return 0, 0
     sizes = [array.shape[1:3] for array in leaves(inputs.arrays) if array.ndim == 4]
-    if not sizes or inputs.places[0].batch_size in sizes:
-        return inputs.places[0].batch_size
+    if not sizes or inputs.placements[0].size_in_batch in sizes:
+        return inputs.placements[0].size_in_batch
     return sizes[0]
 
 
-def _restored(picture: np.ndarray, place: Place, input_size: Size, target: Field | None) -> np.ndarray:
+def _restored(picture: np.ndarray, placement: Placement, input_size: Size, target: Field | None) -> np.ndarray:
     """An output without its padding, at the original size times the model's zoom."""
     spans, sides = [], []
     for axis in (0, 1):
-        start, length = place.window[axis], place.window[axis + 2]
-        scale = picture.shape[axis] / place.batch_size[axis]
+        start, length = placement.window[axis], placement.window[axis + 2]
+        scale = picture.shape[axis] / placement.size_in_batch[axis]
         first = min(round(start * scale), picture.shape[axis] - 1)
         spans.append(slice(first, first + max(round(length * scale), 1)))
-        sides.append(max(round(place.original_size[axis] * picture.shape[axis] / input_size[axis]), 1))
+        sides.append(max(round(placement.original_size[axis] * picture.shape[axis] / input_size[axis]), 1))
     picture, size = picture[tuple(spans)], (sides[0], sides[1])
     if picture.shape[:2] == size:
         return picture
-    method = "nearest" if holds_ids(picture, target) else "auto"
+    method = "auto"
+    if holds_ids(picture, target):
+        method = "nearest"
     return resize(np.ascontiguousarray(picture), size, method, bands=True)

@@ -20,13 +20,13 @@ from ..loader.prefetch import Prefetcher
 from ..loader.recipe import Recipe
 from .arrays import as_array, leaves, map_leaves, with_leaves
 
-_MOST_JOINED_BYTES = 64 << 20
+_MAX_JOINED_BYTES = 64 << 20
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     """Where a row's first picture lies in its batch."""
 
-    batch_size: Size
+    size_in_batch: Size  # with any padding
     window: Window
     original_size: Size
 
@@ -34,19 +34,23 @@ class Place(NamedTuple):
 class Inputs(NamedTuple):
     rows: list[int]
     arrays: Any  # in the structure that the model takes
-    places: list[Place]  # none without a picture among the inputs
+    placements: list[Placement]  # none without a picture among the inputs
 
 
-class Reader:
+class InputReader:
     """Reads a sequence's rows with a pipeline and threads of its own, so that training notices nothing."""
 
     def __init__(self, loader: Loader, tiled: bool) -> None:
         recipe, planner, layout = loader.options.recipe, loader.planner, loader.layout
-        earlier = loader.pipeline if planner.training else loader.newest_pipeline
+        earlier = loader.newest_pipeline
+        if planner.training:  # A waiting update applies only from the next epoch on.
+            earlier = loader.pipeline
         self.source, self._loader = earlier.source, loader
         self.rows = range(planner.rank, len(self.source.df), planner.world_size)
         pictures = [name for name in layout.fields if name in self.source.settings and layout.roles[name] == "input"]
-        self.picture = layout.fields[pictures[0]] if pictures else None
+        self.picture = None
+        if pictures:
+            self.picture = layout.fields[pictures[0]]
         self._refuse_conflicts(recipe, pictures)
 
         if recipe.batch_transform is None:  # Otherwise it gets the whole batch that it was written for.
@@ -56,8 +60,11 @@ class Reader:
         evened_out = recipe.patches or (recipe.transforms and not recipe.pad_to_multiple)
         self._one_by_one = bool(pictures and (tiled or evened_out))
         self._tiled = tiled
+        pad_to_multiple = None
+        if pictures and not tiled:
+            pad_to_multiple = recipe.pad_to_multiple
         whole = Recipe(
-            pad_to_multiple=recipe.pad_to_multiple if pictures and not tiled else None,
+            pad_to_multiple=pad_to_multiple,
             batch_transform=recipe.batch_transform,
             single_samples=self._one_by_one or (bool(recipe.pad_to_multiple) and not pictures),
         )
@@ -97,22 +104,22 @@ class Reader:
             upcoming = [plan(later) for later in starts[number + 1 : number + 1 + look_ahead]]
             batch = prefetcher.load(self._pipeline, plan(start), upcoming)
             arrays = parts_of(batch.result)[0]
-            yield Inputs(batch.rows, map_leaves(as_array, arrays), self._places(batch))
+            yield Inputs(batch.rows, map_leaves(as_array, arrays), self._placements(batch))
 
-    def _places(self, batch: Batch) -> list[Place]:
+    def _placements(self, batch: Batch) -> list[Placement]:
         if self.picture is None:
             return []
         name = self.picture.name
         settings, size = self.source.settings[name], batch.arrays[name].shape[1:3]
-        places = []
+        placements = []
         for slot, original_size in enumerate(batch.original_sizes(name)):
             window = Window(0, 0, *size)
             if name in batch.unpadded_sizes:
                 window = Window(0, 0, *batch.unpadded_sizes[name][slot])
             elif settings.size and settings.fit == "pad" and original_size:
                 window = placement(original_size, size)
-            places.append(Place(size, window, original_size or (window.height, window.width)))
-        return places
+            placements.append(Placement(size, window, original_size or (window.height, window.width)))
+        return placements
 
 
 def _joined(samples: Iterable[Inputs], batch_size: int) -> Iterator[Inputs]:
@@ -124,7 +131,7 @@ def _joined(samples: Iterable[Inputs], batch_size: int) -> Iterator[Inputs]:
             held = []
         held.append(sample)
         held_bytes = len(held) * sum(array.nbytes for array in leaves(sample.arrays))
-        if len(held) == batch_size or held_bytes >= _MOST_JOINED_BYTES:
+        if len(held) == batch_size or held_bytes >= _MAX_JOINED_BYTES:
             yield _concatenated(held)
             held = []
     if held:
@@ -140,4 +147,4 @@ def _concatenated(samples: list[Inputs]) -> Inputs:
         return samples[0]
     columns = zip(*(leaves(sample.arrays) for sample in samples), strict=True)
     arrays = with_leaves(samples[0].arrays, [np.concatenate(column) for column in columns])
-    return Inputs([sample.rows[0] for sample in samples], arrays, [sample.places[0] for sample in samples])
+    return Inputs([sample.rows[0] for sample in samples], arrays, [sample.placements[0] for sample in samples])

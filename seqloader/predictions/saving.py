@@ -21,12 +21,12 @@ from .arrays import holds_ids
 from .formats import NPY, Format, format_of
 from .names import file_names, suffix
 from .predictor import Output, Predictor
-from .reading import Reader
+from .reading import InputReader
 
 _OVERSHOOT = 0.1  # A good model misses black and white by a little, and clipping that loses nothing.
 _KEEPS_ALL = "End the pattern in .tif or .npy."
 _LARGE_BYTES = 16 << 20
-_MOST_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
+_MAX_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
 
 _Prediction = tuple[int, Any, list[Output]]
 
@@ -37,7 +37,7 @@ def save_predictions(predictor: Predictor, pattern: storage.PathLike) -> pd.Data
     paths = file_names(df, pattern)
     formats = [format_of(path) for path in paths]
     converter = _Converter(predictor.reader)
-    room_for_large = threading.Semaphore(_MOST_LARGE_AT_ONCE)
+    room_for_large = threading.Semaphore(_MAX_LARGE_AT_ONCE)
 
     def as_room_allows(predictions: Iterable[_Prediction]) -> Iterator[_Prediction]:
         for prediction in predictions:
@@ -80,7 +80,7 @@ def _only_picture(outputs: list[Output]) -> Output:
 class _Converter:
     """Turns outputs into the values of a file, and tells where the format would spoil them."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: InputReader) -> None:
         self._reader = reader
         self._stored_dtypes: dict[str, np.dtype] = {}
         self._warn_once = WarnOnce()
@@ -141,7 +141,9 @@ class _Converter:
     def _stored_dtype(self, field: Image) -> np.dtype:
         """That of the field's first picture, or a guess if it is missing or only a user's function could tell."""
         if field.name not in self._stored_dtypes:
-            dtype = np.dtype(np.float32 if field.color_mode == BANDS else np.uint8)
+            dtype: np.dtype = np.dtype(np.uint8)
+            if field.color_mode == BANDS:
+                dtype = np.dtype(np.float32)
             if field.read is None:
                 source = self._reader.source.only([field])
                 with suppress(SeqloaderError):

@@ -19,7 +19,9 @@ from .arrays import as_pictures, call_model, holds_ids, leaves, with_leaves
 
 class Tiler:
     def __init__(self, tile: Any, overlap: int, batch_size: int) -> None:
-        sides = tile if isinstance(tile, tuple | list) and len(tile) == 2 else (tile, tile)
+        sides = tile
+        if not isinstance(tile, tuple | list) or len(tile) != 2:
+            sides = tile, tile
         self.tile = require_count("tile", sides[0]), require_count("tile", sides[1])
         self._overlap = require_count("overlap", overlap, 0)
         if self._overlap >= min(self.tile):
@@ -96,7 +98,9 @@ class _Blend:
     def __init__(self, example: np.ndarray, tile: Size, size: Size, ids: bool) -> None:
         self._zoom = Fraction(example.shape[0], tile[0]), Fraction(example.shape[1], tile[1])
         self._ids, self._dtype = ids, example.dtype
-        dtype = example.dtype if ids else np.result_type(example.dtype, np.float32)
+        dtype = example.dtype
+        if not ids:
+            dtype = np.result_type(dtype, np.float32)
         self._canvas = np.zeros((*self._zoomed(size), example.shape[2]), dtype)
         self._weights = np.zeros((*self._zoomed(size), 1), np.float32)
         ramps = [np.minimum(np.arange(side) + 1, side - np.arange(side)) for side in example.shape[:2]]

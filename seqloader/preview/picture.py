@@ -34,7 +34,7 @@ def draw_batch(
     names = _names(loader, rows)
     captions = [[*name, *_captions(numbers, slot)] for slot, name in enumerate(names)]
 
-    heights = [_tile_size(_base(strip, pictures).array if overlay else strip.array)[1] for strip in pictures]
+    heights = [_tile_size(strip, pictures, overlay)[1] for strip in pictures]
     tops = np.cumsum([_GAP, *(height + _GAP for height in heights)]).tolist()
     size = _MARGIN + len(rows) * (_TILE + _GAP), tops[-1] + _LINE * len(captions[0]) + _GAP
     sheet = Image.new("RGB", size, _PAPER)
@@ -47,7 +47,9 @@ def draw_batch(
         pen.text((x, y), text, _INK, font)
 
     for strip, top, height in zip(pictures, tops, heights, strict=False):
-        role = "prediction" if strip.predicted else loader.layout.roles.get(strip.title, "")
+        role = loader.layout.roles.get(strip.title, "")
+        if strip.predicted:
+            role = "prediction"
         heading = [role, strip.title]
         if strip.view is not None:
             heading.append(f"view {strip.view}")
@@ -71,9 +73,13 @@ def _font(text: str) -> Any:
     return ImageFont.load_default(_FONT_SIZE)
 
 
-def _tile_size(batch: np.ndarray) -> tuple[int, int]:
-    scale = _TILE / max(batch.shape[1:3])
-    return max(1, round(batch.shape[2] * scale)), max(1, round(batch.shape[1] * scale))
+def _tile_size(strip: Strip, pictures: list[Strip], overlay: bool) -> tuple[int, int]:
+    """The width and height. An overlay has those of the picture that it lies on."""
+    if overlay:
+        strip = _base(strip, pictures)
+    height, width = strip.array.shape[1:3]
+    scale = _TILE / max(height, width)
+    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
 def _base(strip: Strip, pictures: list[Strip]) -> Strip:
@@ -83,15 +89,16 @@ def _base(strip: Strip, pictures: list[Strip]) -> Strip:
 
 def _tile(strip: Strip, slot: int, size: tuple[int, int]) -> Image.Image:
     picture = Image.fromarray(tiles.to_rgb(strip.array[slot], strip.field, strip.predicted))
-    method = Image.Resampling.NEAREST if size[0] >= 3 * picture.width else Image.Resampling.BICUBIC
-    return picture.resize(size, method)
+    if size[0] >= 3 * picture.width:
+        return picture.resize(size, Image.Resampling.NEAREST)
+    return picture.resize(size, Image.Resampling.BICUBIC)
 
 
 def _column(pictures: list[Strip], points: list[Strip], slot: int, overlay: bool) -> list[Image.Image]:
     column = []
     for strip in pictures:
         base = _base(strip, pictures)
-        tile = _tile(strip, slot, _tile_size(base.array if overlay else strip.array))
+        tile = _tile(strip, slot, _tile_size(strip, pictures, overlay))
         if overlay and strip is not base:
             below = np.asarray(_tile(base, slot, tile.size))
             tile = Image.fromarray(tiles.overlaid(below, np.asarray(tile), strip.field))
@@ -116,7 +123,9 @@ def _captions(numbers: list[Strip], slot: int) -> list[str]:
     """A line for each field and prediction, with all its views."""
     texts = defaultdict(list)
     for strip in numbers:
-        title = f"predicted {strip.title}" if strip.predicted else strip.title
+        title = strip.title
+        if strip.predicted:
+            title = f"predicted {title}"
         texts[title].append(_number_text(strip, slot))
     return [f"{title}: {' | '.join(views)}" for title, views in texts.items()]
 

@@ -86,8 +86,8 @@ def overlaid(below: np.ndarray, above: np.ndarray, field: Field | None) -> np.nd
 def mark_points(tile: PIL.Image.Image, points: np.ndarray, size: tuple[int, ...], predicted: bool) -> None:
     """Green dots, or magenta rings for a prediction. `points` are in the pixels of a picture of `size`."""
     pen = PIL.ImageDraw.Draw(tile)
-    places = (points + 0.5) * np.divide(tile.size, size[::-1]) - 0.5
-    for x, y in np.rint(places[((places >= -1) & (places <= tile.size)).all(axis=1)]).tolist():
+    positions = (points + 0.5) * np.divide(tile.size, size[::-1]) - 0.5
+    for x, y in np.rint(positions[((positions >= -1) & (positions <= tile.size)).all(axis=1)]).tolist():
         if predicted:
             pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=_PREDICTED_POINT, width=2)
         else:

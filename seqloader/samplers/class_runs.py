@@ -13,13 +13,13 @@ from .classes import ByClass
 
 @dataclass(frozen=True)
 class ClassRuns(ByClass):
-    """`length` rows of one class in a row, then a run of a random class, until every row has come.
+    """A sampler that gives runs of consecutive rows of one class, with the runs in random order.
 
     Args:
-        column: the column that holds each row's class.
-        length: the rows of a run.
-        remainder: for a class that does not divide by `length`. "repeat" fills its last run with repeats, and
-            "drop" leaves a few rows out, other ones each epoch. Either way there is one warning.
+        column: This column of the manifest holds each row's class.
+        length: A run has this many rows.
+        remainder: This says what happens to a class whose rows do not divide by `length`. "repeat" fills its last run
+            with repeats, and "drop" leaves a few rows out, other ones in each epoch. Either way there is one warning.
     """
 
     length: int
@@ -31,6 +31,13 @@ class ClassRuns(ByClass):
         require_choice("remainder", self.remainder, ("repeat", "drop"))
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the positions of the rows of one epoch, in their order.
+
+        Args:
+            df: This is the manifest whose row positions are returned.
+            epoch: This is the number of the epoch, from 0.
+            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
+        """
         classes = self._shuffled_classes(df, rng)
         if self.remainder == "repeat":
             rounding, effect = self.length - 1, "are repeated"

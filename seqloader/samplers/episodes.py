@@ -21,22 +21,23 @@ _UNBALANCED_RATIO = 1.5
 @hide_at_default("uniform", "group")
 @dataclass(frozen=True)
 class Episodes(ByClass):
-    """N-way K-shot episodes of `ways * (shots + queries)` rows: all support rows, class by class, then the
-    queries in the same class order.
+    """A sampler of N-way K-shot episodes, for few-shot learning.
 
-    One warning tells of classes that are too small, of rows left over, and of classes that come far more often
-    than others.
+    An episode has `ways * (shots + queries)` rows: all support rows, class by class, and then the queries in the same
+    class order. Use that number as the batch size to get one episode a batch. One warning tells of classes that are
+    too small, of rows that are left over, and of classes that come far more often than others.
 
     Args:
-        column: the column that holds each row's class.
-        ways: the classes of an episode.
-        shots: the support rows of each class.
-        queries: the query rows of each class.
-        episodes: how many an epoch has, reusing rows as needed. By default as many as fit without reuse.
-        uniform: give every class the same chance in each episode, as few-shot papers do, so that small classes
+        column: This column of the manifest holds each row's class.
+        ways: An episode has this many classes.
+        shots: Each of those classes gives this many support rows.
+        queries: Each of those classes also gives this many query rows.
+        episodes: An epoch has this many episodes, and reuses rows as needed. By default it has as many as the rows
+            fill once.
+        uniform: If true, every class has the same chance in each episode, as in few-shot papers, so small classes
             reuse rows. By default a class comes in proportion to its rows.
-        group: the column, or columns, whose equal values make a part. No part is then in both the support and
-            the queries of an episode.
+        group: Rows that agree in this column, or in these columns, are one part. No part is then in both the support
+            and the queries of an episode.
     """
 
     ways: int
@@ -57,6 +58,13 @@ class Episodes(ByClass):
         object.__setattr__(self, "group", tuple(column_list(self.group)) or None)
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the positions of the rows of one epoch, in their order.
+
+        Args:
+            df: This is the manifest whose row positions are returned.
+            epoch: This is the number of the epoch, from 0.
+            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
+        """
         classes = self._shuffled_classes(df, rng)
         needed = self.shots + self.queries
         grouped = self._grouped(df)
@@ -82,7 +90,9 @@ class Episodes(ByClass):
             notes.append(f"The classes {listed(small)} have fewer than {enough} and never come.")
         left_over = sum(len(rows) for rows in usable) - episodes.size
         if left_over and self.episodes is None and not self.uniform:
-            how_many = "Some" if grouped else left_over  # With groups it varies, yet there is only one warning.
+            how_many = str(left_over)
+            if grouped:  # The number then varies, yet there is only one warning.
+                how_many = "Some"
             notes.append(f"{how_many} rows fill no episode and are left out, other ones each epoch.")
         turns = [len(rows) // needed for rows in usable]
         unbalanced = max(turns) >= _UNBALANCED_RATIO * min(turns) and max(turns) > min(turns) + 1
@@ -124,7 +134,9 @@ class Episodes(ByClass):
     def _proportional_episodes(
         self, classes: list[np.ndarray], grouped: GroupedEpisodes | None, rng: np.random.Generator
     ) -> np.ndarray:
-        draw = grouped.disjoint if grouped else self._disjoint_episodes
+        draw = self._disjoint_episodes
+        if grouped:
+            draw = grouped.disjoint
         episodes = list(draw(classes, rng))
         while len(episodes) < (self.episodes or 0):
             episodes.extend(draw([rng.permutation(rows) for rows in classes], rng))

@@ -17,10 +17,10 @@ _PASS_KEY = 0x70617373  # Apart from the keys of the loader's own generators.
 @hide_at_default("rows")
 @dataclass(frozen=True)
 class Shuffle:
-    """Every row once, in a new order each epoch.
+    """A sampler that gives every row once, in a new order in each epoch. It is the default in train mode.
 
     Args:
-        rows: the length of an epoch, if that is not one pass over the manifest. Every row then comes once a pass,
+        rows: An epoch has this many rows, in place of one pass over the manifest. Every row then comes once a pass,
             and passes run on across epochs. An `update` starts a new pass.
     """
 
@@ -31,7 +31,14 @@ class Shuffle:
             object.__setattr__(self, "rows", require_count("rows", self.rows))
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator, first_epoch: int = 0) -> np.ndarray:
-        """The first pass begins with `first_epoch`."""
+        """Return the positions of the rows of one epoch, in their order.
+
+        Args:
+            df: This is the manifest whose row positions are returned.
+            epoch: This is the number of the epoch, from 0.
+            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
+            first_epoch: With `rows`, the first pass begins in this epoch.
+        """
         if self.rows is None:
             return rng.permutation(len(df))
         if epoch < first_epoch:
@@ -48,7 +55,14 @@ class Shuffle:
 
 @dataclass(frozen=True)
 class InOrder:
-    """Every row once, in manifest order."""
+    """A sampler that gives every row once, in manifest order. It is the default outside train mode."""
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the positions of the rows of one epoch, in their order.
+
+        Args:
+            df: This is the manifest whose row positions are returned.
+            epoch: This is the number of the epoch, from 0.
+            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
+        """
         return np.arange(len(df))

@@ -18,13 +18,15 @@ from .classes import class_codes
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws rows with replacement, each in proportion to its weight.
+    """A sampler that draws rows with replacement, each in proportion to its weight.
 
     Args:
-        column: it holds each row's weight, a number from 0 up. With `shares`, it holds each row's kind.
-        shares: the share of the draws for each value of the column, as in `{"real": 0.7, "synthetic": 0.3}`.
-            They count in proportion to their sum, and the rows of one value are equally likely.
-        rows: the draws of an epoch; by default as many as the manifest has rows.
+        column: This column holds each row's weight, a number from 0 up. With `shares`, it holds each row's kind
+            instead.
+        shares: This dict gives each value of the column its share of the draws, as in `{"real": 0.7, "synthetic":
+            0.3}`. Shares count in proportion to their sum, and the rows of one value are equally likely. Every value
+            needs a share, which may be 0.
+        rows: An epoch has this many draws. By default it has as many as the manifest has rows.
     """
 
     column: str
@@ -41,12 +43,23 @@ class Weighted:
             object.__setattr__(self, "rows", require_count("rows", self.rows))
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the positions of the rows of one epoch, in their order.
+
+        Args:
+            df: This is the manifest whose row positions are returned.
+            epoch: This is the number of the epoch, from 0.
+            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
+        """
         weights = self.weights(df)
         weights = weights / weights.max()  # Their sum must not overflow.
         return rng.choice(len(df), self.rows or len(df), p=weights / weights.sum())
 
     def weights(self, df: pd.DataFrame) -> np.ndarray:
-        """The weight of each row of `df`."""
+        """Return the weight of each row, in proportion to which it is drawn.
+
+        Args:
+            df: This is the manifest, which must have the column.
+        """
         if self.shares is None:
             return _column_weights(df, self.column)
         codes, values = class_codes(df, self.column)

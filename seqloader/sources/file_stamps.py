@@ -12,7 +12,7 @@ from .. import storage
 from ..images import kernels
 from .base import Stamp
 
-_MOST_REMEMBERED = 250_000  # for each field; one takes about 600 bytes
+_MAX_REMEMBERED = 250_000  # for each field; one takes about 600 bytes
 _NO_FILE = [-1, -1, -1]
 
 
@@ -39,7 +39,7 @@ class FileStamps:
 
     def remember(self, row: int, cell: Any, stamp: Stamp) -> None:
         is_local_file = isinstance(cell, str) and not storage.is_url(cell) and not storage.in_archive(cell)
-        if is_local_file and (row in self._seen or len(self._seen) < _MOST_REMEMBERED):
+        if is_local_file and (row in self._seen or len(self._seen) < _MAX_REMEMBERED):
             info: Any = stamp[1]
             self._seen[row] = _Seen(os.fsencode(cell), [info.size, *info.version], stamp)
 

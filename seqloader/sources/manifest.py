@@ -54,7 +54,10 @@ class ManifestSource(Source):
         fetched = []
         for field in self.fields:
             settings, cells = self.settings.get(field.name), self._cells[field.name]
-            encoding = Encoding(ARRAY) if settings is None else Encoding(ORIGINAL, settings)
+            if settings is None:
+                encoding = Encoding(ARRAY)
+            else:
+                encoding = Encoding(ORIGINAL, settings)
             values = []
             for row in rows:
                 cell = cells[row]

@@ -34,7 +34,10 @@ def match_picture(
     conflicts = []
     for picture in sorted(candidates, key=lambda picture: picture.key != field.name):
         stored = picture.settings
-        asked = field.pixel_settings(stored.size if size is None else size, fit or stored.fit)
+        if size is None:
+            asked = field.pixel_settings(stored.size, fit or stored.fit)
+        else:
+            asked = field.pixel_settings(size, fit or stored.fit)
         differences = _differences(stored, asked)
         if picture.codec == ORIGINAL or not differences:
             return picture, asked

@@ -5,20 +5,20 @@ from __future__ import annotations
 import sys
 import weakref
 
-_MOST_FOR_A_READER = 64
-_MOST_FOR_THE_PROCESS = 256
+_MAX_FOR_A_READER = 64
+_MAX_FOR_THE_PROCESS = 256
 
 
 def descriptor_budget() -> int:
     """How many files may stay open: a quarter of the process's limit, which leaves the rest to the program."""
     if sys.platform == "win32":
-        return _MOST_FOR_THE_PROCESS
+        return _MAX_FOR_THE_PROCESS
     import resource
 
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY:
-        return _MOST_FOR_THE_PROCESS
-    return min(limit // 4, _MOST_FOR_THE_PROCESS)
+        return _MAX_FOR_THE_PROCESS
+    return min(limit // 4, _MAX_FOR_THE_PROCESS)
 
 
 class OpenFile:
@@ -72,7 +72,7 @@ class OpenFiles:
         _open_files.pop((self._owner, path), None)
         opened = OpenFile(path)
         _open_files[self._owner, path] = opened
-        _evict(_keys_of(self._owner), keep=_MOST_FOR_A_READER)
+        _evict(_keys_of(self._owner), keep=_MAX_FOR_A_READER)
         _evict(list(_open_files), keep=descriptor_budget())
         return opened
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_BYTES = 512 << 10
+_MAX_BYTES = 512 << 10
 
 
 def _find_preadv2() -> Any:
@@ -30,7 +30,7 @@ def _find_preadv2() -> Any:
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        memory = np.empty(_MOST_BYTES, np.uint8)
+        memory = np.empty(_MAX_BYTES, np.uint8)
         self.view = memory.data
         # Takes a length, and gives the `struct iovec` for that much of the memory.
         self.iovec = partial(struct.Struct("PN").pack, memory.ctypes.data)
@@ -48,7 +48,7 @@ def read_if_cached(descriptor: int, start: int, length: int) -> bytes | None:
         start: The offset of the first byte.
         length: How many bytes to read.
     """
-    if _preadv2 is None or not 0 < length <= _MOST_BYTES:
+    if _preadv2 is None or not 0 < length <= _MAX_BYTES:
         return None
     if _preadv2(descriptor, _scratch.iovec(length), 1, start, os.RWF_NOWAIT) != length:
         return None

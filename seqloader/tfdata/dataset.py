@@ -58,7 +58,7 @@ def tfrecord_dataset(
     batch_size: int = 32,
     mode: str = "train",
     *,
-    size: tuple[int, int] | None = None,
+    size: tuple[int, int] | int | None = None,
     inputs: Structure = DEFAULT_INPUTS,
     targets: Structure | None = DEFAULT_TARGETS,
     weights: Structure | None = None,
@@ -67,14 +67,27 @@ def tfrecord_dataset(
     drop_remainder: bool = False,
     shuffle_buffer: int = 4096,
 ) -> tf.data.Dataset:
-    """One epoch of batches a pass, with known cardinality and no Python in the pipeline.
+    """Read TFRecord files as a `tf.data.Dataset` of batches, with TensorFlow's own operations and no Python.
 
-    Unlike a sequence, train mode shuffles only the order of the shards and then within a buffer.
+    Each pass is one epoch, of known cardinality. For samplers, transforms, caches and whatever else needs Python, use
+    `TFRecordSequence(...).to_tf_dataset()`.
 
     Args:
-        path_or_glob, batch_size, mode, size, inputs, targets, weights, seed, shard, drop_remainder: as for
-            `TFRecordSequence`.
-        shuffle_buffer: the number of records that train mode shuffles among.
+        path_or_glob: This is the folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
+            those. They must be local, or at a `gs://` URL.
+        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        mode: "train" shuffles the order of the shards, and then the records within a buffer, which mixes less than a
+            sequence does. "val", "validation", "test" and "predict" keep the stored order.
+        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
+            number for both. It is the stored size by default, and shards of resized pictures allow no other.
+        inputs: The first part of a batch comes from this field, or from this tuple or dict of fields.
+        targets: The second part comes from this field, or tuple or dict of fields. With None, a batch is `(inputs,)`.
+        weights: This field, or tuple or dict of fields, adds a third part, which Keras takes as sample weights.
+        seed: This fixes the shuffling and the noise. By default it is drawn from NumPy's global state.
+        shard: With `(rank, world_size)`, the dataset gives only that process's share of the records. In train mode,
+            every rank needs the same `seed`, and all get equally many records.
+        drop_remainder: If true, a last batch that is short is left out.
+        shuffle_buffer: Train mode shuffles among this many records at a time.
     """
     layout = Layout(inputs, targets, weights)
     if is_native(size):
@@ -113,7 +126,10 @@ def tfrecord_dataset(
     dataset = dataset.batch(batch_size, drop_remainder)
     seeds = tf.data.Dataset.random(planner.seed + (rank << 32), rerandomize_each_iteration=planner.training)
     dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)
-    batches = rows // batch_size if drop_remainder else math.ceil(rows / batch_size)
+    if drop_remainder:
+        batches = rows // batch_size
+    else:
+        batches = math.ceil(rows / batch_size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(batches)).prefetch(tf.data.AUTOTUNE)
     options = tf.data.Options()
     if world_size > 1:  # Never shard twice.
@@ -152,7 +168,7 @@ def _graph_table(table: Table, all_tables: Mapping[str, Table]) -> Callable[[tf.
             return lambda numbers, seed: tf.gather(constant, numbers)
         case NoiseTable(shape, distribution):
             stream = [other for other in all_tables.values() if isinstance(other, NoiseTable)].index(table)
-            draw = tf.random.stateless_normal if distribution == "normal" else tf.random.stateless_uniform
+            draw = {"normal": tf.random.stateless_normal, "uniform": tf.random.stateless_uniform}[distribution]
             return lambda numbers, seed: draw([tf.shape(numbers)[0], *shape], [seed, stream])
     raise ConfigError("TensorFlow's own operations cannot give one of these fields. Use seq.to_tf_dataset().")
 

@@ -76,9 +76,8 @@ def _is_misread_bmp(data: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     """TensorFlow takes the stored bytes for gray, BGR or BGRA, whatever the header says about them."""
     bits, compression = _number(data, 28, tf.uint16), _number(data, 30, tf.int32)
     palette = tf.strings.substr(data, _BMP_HEADER_BYTES + _number(data, _BMP_HEADER_BYTES, tf.int32), 1024)
-    colors = tf.reshape(tf.io.decode_raw(palette, tf.uint8, fixed_length=1024), (256, 4))[
-        :, :3
-    ]  # The fourth is unused.
+    entries = tf.reshape(tf.io.decode_raw(palette, tf.uint8, fixed_length=1024), (256, 4))
+    colors = entries[:, :3]  # The fourth byte is unused.
     is_gray = (bits == 8) & (tf.reduce_all(tf.cast(colors, tf.int32) == _GRAY_LEVELS) | reads_stored_ids(settings))
     has_alpha = (compression == 3) & (tf.strings.substr(data, 54, len(_BGRA_MASKS)) == _BGRA_MASKS)
     has_unused_alpha = (bits == 32) & (settings.color_mode == MASK)
@@ -111,7 +110,7 @@ def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     has_palette = is_png & (header[1] == 3)
     data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
     values = tf.cast(decode(data, dtype == tf.uint16, as_ids=False), tf.int32)
-    # Decoders segment few bits over the whole range, which would change the ids.
+    # Decoders stretch few bits over the whole range, which would change the ids.
     depth = tf.where(is_png & ~has_palette, header[0], 8)
     return values // (dtype.max // (2**depth - 1))
 

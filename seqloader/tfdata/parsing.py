@@ -12,6 +12,7 @@ from ..errors import ConfigError
 from ..fields import Image, Mask, Picture, Spec, Values
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import JPEG, ORIGINAL
+from ..manifest import evenly_spaced_rows
 from ..sources import RecordSource
 from ..sources.foreign import ForeignSource
 from ..sources.foreign import features as foreign
@@ -22,10 +23,10 @@ from ..tfrecord.metadata import StoredPicture
 from . import image_files
 from . import pixels as ops
 
-Reader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
+FeatureReader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
 
 _LIST_TYPES = {FLOAT: tf.float32, INT64: tf.int64}
-_LOOKED_AT_RECORDS = 16
+_SAMPLED_RECORDS = 16
 
 
 class RecordParser:
@@ -37,7 +38,7 @@ class RecordParser:
             if isinstance(field, Mask) and field.one_hot:
                 self._shapes[field.name] = (*specs[field.name].shape[:2], 1)
         self._features: dict[str, Any] = {}
-        readers: dict[str, Callable[[Any], Reader]] = {
+        readers: dict[str, Callable[[Any], FeatureReader]] = {
             "image": self._picture,
             "mask": self._picture,
             "values": self._values,
@@ -46,7 +47,9 @@ class RecordParser:
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
-        parsed = tf.io.parse_single_example(data, self._features) if self._features else {}
+        parsed = {}
+        if self._features:
+            parsed = tf.io.parse_single_example(data, self._features)
         return {name: tf.ensure_shape(read(parsed), self._shapes[name]) for name, read in self._readers.items()}
 
     def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -68,7 +71,7 @@ class RecordParser:
             return self._source.stored[field.name]
         return None
 
-    def _key(self, key: str) -> Reader:
+    def _key(self, key: str) -> FeatureReader:
         kind = self._first[key].kind
         if kind == BYTES:
             self._features[key] = tf.io.FixedLenFeature([], tf.string)
@@ -76,7 +79,7 @@ class RecordParser:
             self._features[key] = tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
         return lambda parsed: parsed[key]
 
-    def _numbers(self, key: str, raw_dtype: str | None) -> Reader:
+    def _numbers(self, key: str, raw_dtype: str | None) -> FeatureReader:
         read, tensor = self._key(key), _tensor_in(self._first[key])
         if tensor is not None:
             return lambda parsed: tf.ensure_shape(tf.io.parse_tensor(read(parsed), tensor.dtype), [None] * tensor.ndim)
@@ -84,15 +87,16 @@ class RecordParser:
             return lambda parsed: tf.io.decode_raw(read(parsed), raw_dtype)
         return read
 
-    def _values(self, field: Values) -> Reader:
+    def _values(self, field: Values) -> FeatureReader:
         reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
         return lambda parsed: tf.reshape([tf.cast(read(parsed), spec.dtype) for read in reads], spec.shape)
 
-    def _picture(self, field: Picture) -> Reader:
+    def _picture(self, field: Picture) -> FeatureReader:
         settings: PixelSettings | None = self._source.settings[field.name]
         assert settings
-        stored = self._stored(field)
-        key = stored.key if stored else field.column
+        stored, key = self._stored(field), field.column
+        if stored:
+            key = stored.key
         if stored and stored.codec != ORIGINAL:
             read, settings = self._packed(field, stored), remaining_settings(stored, settings)
         elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
@@ -107,7 +111,7 @@ class RecordParser:
             raise _needs_python(field, 'fit=, ids= or resize="lines"')
         return lambda parsed: ops.prepare(read(parsed), settings)
 
-    def _packed(self, field: Picture, stored: StoredPicture) -> Reader:
+    def _packed(self, field: Picture, stored: StoredPicture) -> FeatureReader:
         if stored.dtype is None:
             raise _needs_python(field, "mixed bit depths")
         if stored.codec not in ("zstd", "raw", JPEG):
@@ -133,13 +137,13 @@ class RecordParser:
             return read_photo_or_lossless
         return read_lossless
 
-    def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> Reader:
+    def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> FeatureReader:
         records, read = self._source.records, self._key(key)
         as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._stored(field)
         if stored and stored.exif_turns and settings.exif:
             raise _needs_python(field, "an EXIF orientation")
         deep = stored is not None and stored.dtype != "uint8"
-        for record in np.unique(np.linspace(0, len(records) - 1, _LOOKED_AT_RECORDS).astype(int)).tolist():
+        for record in evenly_spaced_rows(len(records), _SAMPLED_RECORDS):
             data = foreign.only_value(parse_example(records.read(record)), key).values[0]
             decoded = decode(data)
             if image_format(data) not in ("PNG", "JPEG", "BMP", "WebP"):
@@ -153,7 +157,7 @@ class RecordParser:
             image_files.require_readable(read(parsed), deep, settings), deep, as_ids
         )
 
-    def _bare(self, field: Picture, settings: PixelSettings) -> Reader:
+    def _bare(self, field: Picture, settings: PixelSettings) -> FeatureReader:
         assert isinstance(self._source, ForeignSource)
         reader = self._source.readers[field.name]
         first, shape = reader.bare_pixels(self._first)
@@ -190,7 +194,9 @@ class RecordParser:
 
 
 def _tensor_in(feature: Feature) -> np.ndarray | None:
-    return parse_tensor(feature.values[0]) if feature.kind == BYTES else None
+    if feature.kind != BYTES:
+        return None
+    return parse_tensor(feature.values[0])
 
 
 def _needs_python(field: Picture, what: str) -> ConfigError:

@@ -27,10 +27,10 @@ _FEATURE = "feature:"
 _ARROW_TYPES = {BYTES: pa.large_binary(), FLOAT: pa.float32(), INT64: pa.int64()}
 
 # Larger features of other writers stay in their records, and out of the DataFrame.
-_MOST_NUMBERS = 32
-_MOST_BYTES = 512
+_MAX_NUMBERS = 32
+_MAX_BYTES = 512
 # Each feature costs a cell for every record, so only so many are kept of those that few records have.
-_MOST_RARE_KEYS = 128
+_MAX_RARE_KEYS = 128
 _RARE_SHARE = 1 / 16
 
 
@@ -86,20 +86,20 @@ class IndexBuilder:
     def _keeps(self, key: str, feature: Feature) -> bool:
         if self._kept_keys is not None:
             return key in self._kept_keys
-        if len(feature.values) > _MOST_NUMBERS:
+        if len(feature.values) > _MAX_NUMBERS:
             return False
         if feature.kind != BYTES:
             return True
         texts = list(feature.values)
-        return sum(map(len, texts)) <= _MOST_BYTES and not any(map(image_format, texts))
+        return sum(map(len, texts)) <= _MAX_BYTES and not any(map(image_format, texts))
 
     def _fewest_records(self) -> int:
         """How many records must have a feature for it to be kept."""
         counts = sorted(map(len, self._values.values()), reverse=True)
         rare = [count for count in counts if count < _RARE_SHARE * len(self._lengths)]
-        if self._kept_keys is not None or len(rare) <= _MOST_RARE_KEYS:
+        if self._kept_keys is not None or len(rare) <= _MAX_RARE_KEYS:
             return 0
-        return rare[_MOST_RARE_KEYS] + 1
+        return rare[_MAX_RARE_KEYS] + 1
 
     def finish(self) -> ShardIndex:
         """The index of the records added so far."""

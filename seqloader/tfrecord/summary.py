@@ -9,6 +9,7 @@ from typing import Any
 from ..concurrency import progress_bar
 from ..errors import ShardError
 from ..images import image_format
+from ..images.codecs import ORIGINAL
 from . import framing
 from .discover import Location, find_shards
 from .example import BYTES, Feature, features_of, parse_message, parse_tensor
@@ -42,7 +43,7 @@ def summarize(location: Location) -> dict[str, Any]:
     pictures = []
     if metadata is not None:
         pictures = metadata.pictures
-    codecs = {picture.key: picture.codec for picture in pictures if picture.codec != "original"}
+    codecs = {picture.key: picture.codec for picture in pictures if picture.codec != ORIGINAL}
     keys: dict[str, _KeySummary] = defaultdict(_KeySummary)
     sizes = [shard_info(shard.path).size for shard in shards]
     records = 0

@@ -34,6 +34,12 @@ class BuiltInTransform(ABC, Generic[Parameters]):
         """Replace the sample's arrays with changed ones."""
 
     def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
+        """Return a changed copy of the sample. A sequence calls this for you, as can a transform of your own.
+
+        Args:
+            sample: This is a `Sample`, or a plain dict of arrays, all of which then count as inputs.
+            rng: All randomness comes from this generator.
+        """
         sample = as_sample(sample)
         self.apply(sample, self.draw(sample, rng))
         return sample
@@ -61,7 +67,9 @@ def parse_range(argument: str, value: Any, example: str) -> tuple[float, float]:
 def parse_transforms(transform: Any) -> tuple[Transform, ...]:
     if transform is None:
         return ()
-    transforms = tuple(transform) if isinstance(transform, list | tuple) else (transform,)
+    transforms = (transform,)
+    if isinstance(transform, list | tuple):
+        transforms = tuple(transform)
     for item in transforms:
         if not callable(item) or isinstance(item, type):
             raise ConfigError(

@@ -45,10 +45,12 @@ class Chain:
             self._warn_of_unmoved({name: np.asarray(run[name][0]) for name in self._fields})
         notes: list[dict[str, Any]] = [{} for _ in rows]  # what a user's function adds to a sample for a later one
         for step in self._steps:
-            if _is_fused(step[0]):
-                run = self._apply_fused(step, run, rows, rngs, into if step is self._steps[-1] else {})
-            else:
+            if not _is_fused(step[0]):
                 run = self._apply_each(step, run, rows, rngs, notes)
+            elif step is self._steps[-1]:
+                run = self._apply_fused(step, run, rows, rngs, into)
+            else:
+                run = self._apply_fused(step, run, rows, rngs, {})
         if self._first_with_functions:
             self._check_dtypes(before, run, rows)
         return run
@@ -62,18 +64,22 @@ class Chain:
         into: Mapping[str, np.ndarray],
     ) -> Run:
         spans = list(_spans_of_alike_samples(run, len(rows)))
-        results = []
-        for span in spans:
-            fused = FusedRun(run if len(spans) == 1 else _part(run, span), self._fields, self._roles)
-            try:
-                for transform in step:
-                    transform.describe_change(fused, [transform.draw(fused.first, rng) for rng in rngs[span]])
-                results.append(fused.finish(into if len(spans) == 1 else {}))
-            except Exception as error:
-                raise _failure(transform, rows[span.start], error) from error
-        if len(results) == 1:
-            return results[0]
+        if len(spans) == 1:
+            return self._fuse(step, run, rows[0], rngs, into)
+        results = [self._fuse(step, _part(run, span), rows[span.start], rngs[span], {}) for span in spans]
         return {name: [value for result in results for value in result[name]] for name in run}
+
+    def _fuse(
+        self, step: list[Any], run: Run, first_row: int, rngs: list[np.random.Generator], into: Mapping[str, np.ndarray]
+    ) -> Run:
+        """For samples that agree in their shapes and dtypes."""
+        fused = FusedRun(run, self._fields, self._roles)
+        try:
+            for transform in step:
+                transform.describe_change(fused, [transform.draw(fused.first, rng) for rng in rngs])
+            return fused.finish(into)
+        except Exception as error:
+            raise _failure(transform, first_row, error) from error
 
     def _apply_each(
         self,
@@ -103,7 +109,9 @@ class Chain:
         except Exception as error:
             raise _failure(transform, row, error) from error
         if not isinstance(result, Mapping) or not self._fields.keys() <= result.keys():
-            gave = list(result) if isinstance(result, Mapping) else type(result).__name__
+            gave = type(result).__name__
+            if isinstance(result, Mapping):
+                gave = str(list(result))
             raise _blame(transform, row, f"returned {gave}", f"Return the sample, with all of {list(self._fields)}.")
         return result
 

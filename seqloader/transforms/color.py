@@ -22,11 +22,16 @@ _AROUND_GRAY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 
 @dataclass(frozen=True)
 class ColorJitter(FusedTransform[np.ndarray]):
-    """Changes the colours of input images, and never targets, masks or alpha.
+    """Changes the colours of input images at random, and never those of targets, masks, "bands" or alpha.
+
+    Each argument is a number from 0 to 1, and 0 leaves that property as it is.
 
     Args:
-        brightness, contrast, saturation: each is scaled by a random factor within 1 ± this amount.
-        hue: the largest shift, as a share of the colour circle.
+        brightness: The brightness is scaled by a random factor from `1 - brightness` to `1 + brightness`.
+        contrast: The distance from the picture's mean gray is scaled by a factor from `1 - contrast` to `1 +
+            contrast`.
+        saturation: The saturation is scaled by a random factor from `1 - saturation` to `1 + saturation`.
+        hue: The hue is shifted either way by at most this share of the colour circle.
     """
 
     brightness: float = 0.2

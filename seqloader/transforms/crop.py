@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import ConfigError
 from ..fields.points import window_matrix
+from ..images.prepare.placement import Window
 from ..images.settings import Size, parse_size
 from .base import BuiltInTransform, parse_range
 from .sample import Sample, move_points, spatial_arrays
@@ -18,18 +19,12 @@ from .sample import Sample, move_points, spatial_arrays
 _TRIES = 10
 
 
-class Window(NamedTuple):
-    """In the pixels of the sample's smallest picture."""
-
-    top: int
-    left: int
-    height: int
-    width: int
-
-
 @dataclass(frozen=True)
 class Crop(BuiltInTransform[Window]):
-    """A transform that leaves the sample's smallest picture at `size`, and larger ones at whole multiples of it."""
+    """A transform that leaves the sample's smallest picture at `size`, and larger ones at whole multiples of it.
+
+    It draws a window in the pixels of that smallest picture.
+    """
 
     moves_pixels = True
 
@@ -57,11 +52,11 @@ def smallest_size(crop: Crop, sizes: Mapping[str, Size]) -> Size:
 
 @dataclass(frozen=True)
 class RandomCrop(Crop):
-    """Cuts a window at a random place.
+    """Cuts the same window from every picture of a sample, at a random position.
 
     Args:
-        size: `(height, width)` of the window. Where pictures differ in size by whole factors, as in
-            super-resolution, it is the smallest one's window.
+        size: The window has this `(height, width)`, or this one number for both, and must fit into the pictures.
+            Where those differ in size by whole factors, as in super-resolution, it is the smallest one's window.
     """
 
     def draw(self, sample: Sample, rng: np.random.Generator) -> Window:
@@ -72,10 +67,13 @@ class RandomCrop(Crop):
 
 @dataclass(frozen=True)
 class CenterCrop(Crop):
-    """Cuts the window in the middle. An odd pixel that is left over goes from the bottom or the right.
+    """Cuts the window in the middle of every picture of a sample.
+
+    An odd pixel that is left over goes from the bottom or the right.
 
     Args:
-        size: as for `RandomCrop`.
+        size: The window has this `(height, width)`, or this one number for both, and must fit into the pictures.
+            Where those differ in size by whole factors, as in super-resolution, it is the smallest one's window.
     """
 
     def draw(self, sample: Sample, rng: np.random.Generator) -> Window:
@@ -85,13 +83,15 @@ class CenterCrop(Crop):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(Crop):
-    """Cuts a window of random area and proportions, and resizes it: images antialiased, masks by nearest.
+    """Cuts a window of random area and proportions from every picture of a sample, and resizes it.
+
+    Images are resized by their field's `resize`, which antialiases by default, and masks by nearest.
 
     Args:
-        size: `(height, width)` of the result. Where pictures differ in size by whole factors, as in
-            super-resolution, it is the smallest one's.
-        scale: the range of the window's share of the picture's area.
-        ratio: the range of its width divided by its height.
+        size: The result has this `(height, width)`, or this one number for both. Where the pictures differ in size by
+            whole factors, as in super-resolution, the smallest one gets it.
+        scale: The window's share of the picture's area is drawn from this `(lowest, highest)`.
+        ratio: The window's width divided by its height is drawn from this `(lowest, highest)`.
     """
 
     scale: tuple[float, float] = (0.08, 1.0)
@@ -145,7 +145,10 @@ def _window_sides(area: float, ratio: float) -> Size:
 
 
 def cut(sample: Sample, window: Window) -> None:
-    """Replace the sample's pictures, which differ in size by whole factors at most, by views of the window."""
+    """Replace the sample's pictures by views of a window, which is in the pixels of the smallest one.
+
+    The pictures differ in size by whole factors at most.
+    """
     smallest = min(_sizes(sample).values(), default=(window.height, window.width))
 
     def window_in(height: int, width: int) -> Window:

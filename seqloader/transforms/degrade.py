@@ -21,7 +21,8 @@ class RandomBlur(BuiltInTransform[float]):
     """Gives input images a Gaussian blur, and never targets, masks, "bands" or alpha.
 
     Args:
-        sigma: the range of its standard deviation, in pixels.
+        sigma: The standard deviation of the blur, in pixels, is drawn from this `(lowest, highest)`. One number fixes
+            it.
     """
 
     sigma: tuple[float, float] = (0.1, 2.0)
@@ -37,19 +38,20 @@ class RandomBlur(BuiltInTransform[float]):
             change_colors(sample, partial(_blurred, sigma=parameters))
 
 
-class Grain(NamedTuple):
+class NoiseParameters(NamedTuple):
     std: float
     seed: int  # of the noise itself, which is too large to draw ahead
 
 
 @dataclass(frozen=True)
-class RandomNoise(BuiltInTransform[Grain]):
+class RandomNoise(BuiltInTransform[NoiseParameters]):
     """Adds Gaussian noise to input images, and never to targets, masks, "bands" or alpha.
 
     8- and 16-bit pixels stay between black and white. Float pixels are not clipped.
 
     Args:
-        std: the range of its standard deviation, as a share of white.
+        std: The standard deviation of the noise, as a share of white, is drawn from this `(lowest, highest)`. One
+            number fixes it.
     """
 
     std: tuple[float, float] = (0.0, 0.05)
@@ -59,10 +61,10 @@ class RandomNoise(BuiltInTransform[Grain]):
         if self.std[1] > 1:
             raise ConfigError(f"{self} takes shares of white, from 0 to 1. Divide 8-bit levels by 255.")
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> Grain:
-        return Grain(rng.uniform(*self.std), int(rng.integers(1 << 63)))
+    def draw(self, sample: Sample, rng: np.random.Generator) -> NoiseParameters:
+        return NoiseParameters(rng.uniform(*self.std), int(rng.integers(1 << 63)))
 
-    def apply(self, sample: Sample, parameters: Grain) -> None:
+    def apply(self, sample: Sample, parameters: NoiseParameters) -> None:
         if parameters.std > 0:
             change_colors(sample, partial(_noisy, std=parameters.std, rng=np.random.default_rng(parameters.seed)))
 

@@ -16,11 +16,11 @@ _QUARTER_TURNS = np.array([np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for 
 
 @dataclass(frozen=True)
 class RandomFlip(FusedTransform[tuple[bool, bool]]):
-    """Mirrors samples at random.
+    """Mirrors samples at random, with all of their pictures and points alike.
 
     Args:
-        horizontal: mirror half of them left to right.
-        vertical: mirror half of them top to bottom.
+        horizontal: If true, each sample is mirrored left to right with a chance of one half.
+        vertical: If true, each sample is mirrored top to bottom with a chance of one half.
     """
 
     moves_pixels = True
@@ -42,7 +42,7 @@ class RandomFlip(FusedTransform[tuple[bool, bool]]):
 
 @dataclass(frozen=True)
 class RandomRotate90(FusedTransform[int]):
-    """Turns by 0, 90, 180 or 270 degrees; only by 0 or 180 unless the pictures are square."""
+    """Turns each sample by 0, 90, 180 or 270 degrees at random, or only by 0 or 180 if a picture is not square."""
 
     moves_pixels = True
 

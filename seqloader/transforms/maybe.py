@@ -20,8 +20,8 @@ class Maybe:
     """Runs a transform for a share of the samples, and leaves the others as they are.
 
     Args:
-        probability: that share, from 0 to 1.
-        transform: any transform, or a list of them, of which all or none run.
+        probability: Each sample is transformed with this chance, from 0 to 1.
+        transform: This is any transform, or a list of them, of which either all or none run.
     """
 
     probability: float
@@ -39,6 +39,12 @@ class Maybe:
             raise ConfigError("Maybe needs a transform or a list of them, as in Maybe(0.3, RandomBlur()).")
 
     def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
+        """Return a changed copy of the sample. A sequence calls this for you, as can a transform of your own.
+
+        Args:
+            sample: This is a `Sample`, or a plain dict of arrays, all of which then count as inputs.
+            rng: All randomness comes from this generator.
+        """
         sample = as_sample(sample)
         for transform in self._chosen(rng):
             sample = Sample(transform(sample, rng), sample.fields, sample.roles)

@@ -14,7 +14,7 @@ from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
 # OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
 _ALIKE_TYPES = frozenset(np.dtype(name) for name in ("uint8", "uint16", "float32"))
 _ALIKE_CHANNELS = (1, 3, 4)
-_MOST_CHANNELS = 4
+_MAX_CHANNELS = 4
 
 EXACT = WarpRule(nearest=True, fill=None)  # for flips and quarter turns
 
@@ -31,9 +31,11 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
     if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
         _warp_compiled(loops, pictures, matrices, fill, rule.nearest, out)
         return out
-    resample = _nearest if rule.nearest else _interpolated
-    for picture, matrix, place in zip(pictures, matrices, out, strict=True):
-        place[...] = resample(picture.reshape(*picture.shape[:2], -1), matrix, fill).reshape(picture.shape)
+    resample = _interpolated
+    if rule.nearest:
+        resample = _nearest
+    for picture, matrix, slot in zip(pictures, matrices, out, strict=True):
+        slot[...] = resample(picture.reshape(*picture.shape[:2], -1), matrix, fill).reshape(picture.shape)
     return out
 
 
@@ -52,14 +54,14 @@ def _warp_compiled(
 
 
 def _nearest(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
-    rows, columns, outside = _nearest_places(pixels, matrix)
+    rows, columns, outside = _nearest_pixels(pixels, matrix)
     warped = pixels[rows, columns]
     if fill is not None:
         warped[outside] = fill
     return warped
 
 
-def _nearest_places(pixels: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _nearest_pixels(pixels: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each new pixel, the row and column of the nearest old one, and whether it lies outside the picture."""
     height, width = pixels.shape[:2]
     across, down = np.arange(width, dtype=np.float32), np.arange(height)[:, None]
@@ -79,14 +81,14 @@ def _interpolated(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | Non
         return warped.astype(pixels.dtype)
     if fill is not None and not np.isfinite(fill).all():  # Blending with NaN would eat into the picture.
         warped = _interpolated(pixels, matrix, None)
-        warped[_nearest_places(pixels, matrix)[2]] = fill
+        warped[_nearest_pixels(pixels, matrix)[2]] = fill
         return warped
     channels = pixels.shape[2]
     if channels in _ALIKE_CHANNELS:
         return _opencv_warp(pixels, matrix, fill)
     warped = np.empty(pixels.shape, pixels.dtype)
-    for start in range(0, channels, _MOST_CHANNELS):
-        group = np.arange(start, start + _MOST_CHANNELS).clip(max=channels - 1)  # The last channel fills a short group.
+    for start in range(0, channels, _MAX_CHANNELS):
+        group = np.arange(start, start + _MAX_CHANNELS).clip(max=channels - 1)  # The last channel fills a short group.
         group_fill = None
         if fill is not None:
             group_fill = fill[group]

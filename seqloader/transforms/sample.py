@@ -16,12 +16,16 @@ Run = dict[str, Any]  # by field name, the values of some samples: a stack or a 
 
 
 class Sample(dict[str, Any]):
-    """The arrays of one row by field name, with pixels in their stored dtype and masks as int32.
+    """What a transform gets and returns: a dict of one sample's arrays, by field name.
+
+    Images are `(height, width, channels)` in their stored dtype, which a transform must keep. Masks are int32.
+    `fields` and `roles` are also attributes.
 
     Args:
-        arrays: the dict's own content.
-        fields: each field by name. Its `kind` is "image", "mask", "label", "values", "points" or "noise".
-        roles: "input", "target" or "weight", by name.
+        arrays: These arrays, by field name, are the content of the dict.
+        fields: This gives the field of each name. Its `kind` is "image", "mask", "label", "values", "points" or
+            "noise".
+        roles: This gives the role of each name, which is "input", "target" or "weight".
     """
 
     def __init__(self, arrays: Mapping[str, Any], fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
@@ -29,7 +33,7 @@ class Sample(dict[str, Any]):
         self.fields, self.roles = fields, roles
 
     def copy(self) -> Sample:
-        """A new sample with the same arrays."""
+        """Return a new sample that shares the arrays of this one."""
         return Sample(self, self.fields, self.roles)
 
 

@@ -15,15 +15,16 @@ from .sample import Sample
 
 @dataclass(frozen=True)
 class RandomAffine(FusedTransform[np.ndarray]):
-    """Turns, shifts, zooms and shears about the centre.
+    """Turns, shifts, zooms and shears each sample at random, about the centre of its pictures.
 
-    Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0.
+    Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0. A mask without an
+    `ignore_id` repeats its edge, with a warning.
 
     Args:
-        degrees: the largest turn either way.
-        translate: the largest shift, as a share of the size.
-        scale: the range of the zoom.
-        shear: the largest shear either way, in degrees.
+        degrees: The sample is turned either way by at most this angle.
+        translate: It is shifted either way by at most this share of its width and of its height.
+        scale: Its zoom is drawn from this `(lowest, highest)`, in which numbers above 1 enlarge.
+        shear: It is sheared either way by at most this angle in degrees, which must be below 90.
     """
 
     moves_pixels = True
@@ -38,11 +39,10 @@ class RandomAffine(FusedTransform[np.ndarray]):
     def __post_init__(self) -> None:
         try:
             smallest, largest = self.scale
-            fine = self.degrees >= 0 and 0 <= self.translate <= 1 and 0 <= self.shear < 90
-            fine = fine and 0 < smallest <= largest
+            valid = self.degrees >= 0 and 0 <= self.translate <= 1 and 0 <= self.shear < 90 and 0 < smallest <= largest
         except (TypeError, ValueError):
-            fine = False
-        if not fine:
+            valid = False
+        if not valid:
             raise ConfigError(
                 f"{self} needs degrees from 0, translate from 0 to 1, shear from 0 to 89, and a positive "
                 "range for scale, as in RandomAffine(15, translate=0.1, scale=(0.9, 1.1))."

@@ -24,8 +24,8 @@ _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GRAY: 1, _RGB: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _LONGEST_SIDE = 1_000_000  # libpng's limit
-_MOST_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
-_MOST_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
+_MAX_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
+_MAX_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
 # The first column and row of each pass of an interlaced file, and its steps across and down.
 _PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _LONGEST_SMALL_CHUNK = 1024
@@ -130,7 +130,7 @@ def _layout(header: bytes) -> _Layout:
 def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
     height, row_bytes, step, depth, needed, ordinary = _layout(header)
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
-    memory = np.empty((height + 1) * (row_bytes + _MOST_FILTER_BYTES_IN_A_ROW) + _MOST_SURPLUS_BYTES, np.uint8)
+    memory = np.empty((height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES, np.uint8)
     inflated = memory[row_bytes:]
     try:
         length = len(deflate_decode(stream, out=inflated.data))

@@ -14,7 +14,7 @@ from ..settings import Size
 
 
 class Span(NamedTuple):
-    """A stretch of one side, in pixels from the outer edge of the first."""
+    """An interval of one side, in pixels from the outer edge of the first."""
 
     start: float
     length: float

@@ -17,7 +17,7 @@ from .placement import Window, placement
 from .resize import resize
 
 _SCALES = (8, 4, 2)
-_LEAST_OVERSAMPLING = 2
+_MIN_OVERSAMPLING = 2
 # The EXIF orientations that bring a file's last pixels to the top, and to the left.
 _REVERSED_DOWN = (3, 4, 7, 8)
 _REVERSED_ACROSS = (2, 3, 6, 7)
@@ -31,7 +31,7 @@ def decoding_scale(settings: PixelSettings, stored_size: Size, orientation: int)
     if settings.part and upright[1] % 2:  # It has no halves, which `prepare` reports.
         return 1
     window, size = _window_and_size(upright, settings)
-    most = min(window.height / size[0], window.width / size[1]) / _LEAST_OVERSAMPLING
+    most = min(window.height / size[0], window.width / size[1]) / _MIN_OVERSAMPLING
     return next((scale for scale in _SCALES if scale <= most), 1)
 
 
@@ -39,7 +39,9 @@ def resize_reduced(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings
     """The part of `decoded` that `settings` ask for, at its size before padding. `pixels` are upright and whole."""
     height, width = _upright(decoded.stored_size, decoded.orientation, settings)
     window, size = _window_and_size((height, width), settings)
-    orientation = decoded.orientation if settings.exif else 1
+    orientation = 1
+    if settings.exif:
+        orientation = decoded.orientation
     rows, down = _locate(window.top, window.height, height, decoded.scale, orientation in _REVERSED_DOWN)
     columns, across = _locate(window.left, window.width, width, decoded.scale, orientation in _REVERSED_ACROSS)
     if settings.part:  # A reduced pixel on the seam shows some of both halves.
@@ -73,8 +75,10 @@ def _window_and_size(upright: Size, settings: PixelSettings) -> tuple[Window, Si
 
 
 def _locate(start: int, length: int, side: int, scale: int, is_reversed: bool) -> tuple[slice, Span]:
-    """The reduced pixels whose centres lie in a stretch of one side, and where the stretch lies on them."""
-    overhang = -side % scale if is_reversed else 0
+    """The reduced pixels whose centres lie in a span of one side, and where the span lies on them."""
+    overhang = 0
+    if is_reversed:
+        overhang = -side % scale
     begin, end = (start + overhang) / scale, (start + length + overhang) / scale
     first, last = round(begin), round(end)
     if start == 0:

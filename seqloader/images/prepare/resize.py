@@ -15,7 +15,7 @@ from ..settings import Size
 from .bilinear import resize_bilinear
 from .placement import placement
 
-_MOST_OPENCV_CHANNELS = 4
+_MAX_OPENCV_CHANNELS = 4
 
 
 def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> np.ndarray:
@@ -62,9 +62,9 @@ def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
         halved = np.empty((*size, channels), np.uint8)
         kernels.loops.halve[channels](np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
         return halved
-    if channels > _MOST_OPENCV_CHANNELS:
-        starts = range(0, channels, _MOST_OPENCV_CHANNELS)
-        return np.dstack([_area(pixels[..., start : start + _MOST_OPENCV_CHANNELS], size) for start in starts])
+    if channels > _MAX_OPENCV_CHANNELS:
+        starts = range(0, channels, _MAX_OPENCV_CHANNELS)
+        return np.dstack([_area(pixels[..., start : start + _MAX_OPENCV_CHANNELS], size) for start in starts])
     if (size[0] - height) * (size[1] - width) < 0:  # OpenCV averages only when neither side grows.
         shrunk = _area(pixels.astype(np.float32), (min(height, size[0]), min(width, size[1])))
         return from_float(_area(shrunk, size), pixels.dtype)

@@ -32,19 +32,22 @@ def build_manifest(
     seed: int | None = None,
     strict: bool = False,
 ) -> pd.DataFrame:
-    """Pair the files under `root`, a folder or URL, on the `{placeholders}` of their columns' patterns.
+    """Pair the files in a folder into a manifest, which is a DataFrame with one row for each sample.
+
+    Files are partners when the `{placeholders}` of their columns' patterns have the same values.
 
     Args:
-        root: the folder to search, with all of its subfolders, or a zip or tar file. Patterns may start below
-            an archive's one top folder.
-        patterns: a path pattern for each column, relative to `root`. By default `Model` is
+        root: This folder or URL is searched with all of its subfolders. It may also be a local zip or tar file, in
+            which patterns may start below one top folder.
+        patterns: This dict gives each column a path pattern, relative to `root`. By default `Model` is
             `{Class}/model/{Angle}/{Name}.*` and `Wireframe` is `{Class}/wireframe/{Angle}/{Name}.*`.
-        shuffle: whether whole rows come in random order, rather than in natural order.
-        seed: fixes that order. `None` draws from NumPy's global state.
-        strict: whether a file without a partner is an error. Otherwise such files are left out, with one warning.
+        shuffle: If true, whole rows come in random order. Otherwise they are in natural order, with "Angle 2" before
+            "Angle 10".
+        seed: This fixes the random order. By default it is drawn from NumPy's global state.
+        strict: If true, a file without a partner is an error. Otherwise such files are left out, with one warning.
 
     Returns:
-        A column of absolute paths for each pattern, then a text column for each placeholder.
+        The DataFrame has a column of absolute paths for each pattern, and then a text column for each placeholder.
     """
     parsed = parse_patterns(patterns)
     if seed is not None:

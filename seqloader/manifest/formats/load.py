@@ -30,14 +30,15 @@ def load_manifest(
     encoding: str | None = None,
     trust: bool = False,
 ) -> pd.DataFrame:
-    """Read a pickle, Parquet or CSV file, compressed or not, and make its paths absolute.
+    """Read a manifest from a pickle, Parquet or CSV file, compressed or not, and make its paths absolute.
 
     Args:
-        path: the file or URL. Its format is recognised by its content.
-        root: the folder that holds the images, or a dict with a folder for each column. Without one, files that are
-            not where their cells say are looked for around the manifest.
-        encoding: the encoding of a CSV file, where it cannot be told from the file and the images on disk.
-        trust: whether a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
+        path: This is the file or URL to read. Its format is recognised by its content.
+        root: This is the folder that holds the images, or a dict with a folder for each column. Without one, files
+            that are not where their cells say are looked for around the manifest.
+        encoding: This names the encoding of a CSV file, such as "cp1252". It is needed only where neither the file
+            nor the images on disk settle it.
+        trust: If true, a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
     """
     source = storage.absolute(path)
     roots = Roots(storage.dirname(source), root)

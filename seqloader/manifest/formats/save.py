@@ -23,13 +23,13 @@ _SUFFIXES = (".pkl", ".csv", ".parquet")
 
 
 def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = False) -> None:
-    """Write `df` as `.pkl`, `.csv` or `.parquet`, by the suffix of `path`, whole or not at all.
+    """Write a manifest to a file, which appears whole or not at all.
 
     Args:
-        df: the manifest.
-        path: the file or URL to write.
-        relative: whether paths are stored as seen from the file, so that the folder can be moved. Otherwise they
-            are stored absolute.
+        df: This is the manifest to write. It is not changed.
+        path: This is the file or URL to write. Its suffix chooses the format, and is `.pkl`, `.csv` or `.parquet`.
+        relative: If true, paths are stored as seen from the file, so that it can move together with the images.
+            Otherwise they are stored absolute.
     """
     require_rows(df)
     destination = storage.absolute(path)

@@ -91,7 +91,9 @@ class CachedSource(Source):
 
     def _released_entry(self, field: ColumnField, row: int, stamp: Stamp) -> Encoded | None:
         """What release 1.0.0 cached, which lacks the original size, unless that release may have misread it."""
-        entry = None if self._needs_sizes else self._store.get_released(*stamp)
+        if self._needs_sizes:
+            return None
+        entry = self._store.get_released(*stamp)
         if entry is not None and stamp not in self._checked:
             if self._source.may_have_been_misread(field, row):
                 return None

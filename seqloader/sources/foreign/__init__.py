@@ -53,7 +53,9 @@ class ForeignSource(RecordSource):
         field = self._pictures.get(name) or self._values[name]
         if field.read is not None:
             result = call_read(field, as_cell(features, field.column))
-            return Encoded(Encoding(ORIGINAL if name in self._pictures else ARRAY, self.settings.get(name)), result)
+            if name in self._pictures:
+                return Encoded(Encoding(ORIGINAL, self.settings[name]), result)
+            return Encoded(Encoding(ARRAY), result)
         if name in self._pictures:
             return self.readers[name].read(features)
         return Encoded(Encoding(ARRAY), read_values(features, self._values[name]))

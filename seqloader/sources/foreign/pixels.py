@@ -15,7 +15,7 @@ from ...images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
 from ...images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ...tfrecord.example import BYTES, Feature, parse_tensor
 from .features import numbers_in, only_value
-from .shapes import MOST_COLOR_CHANNELS, RawShape, ShapeKeys, from_raw_shape, from_sides
+from .shapes import MAX_COLOR_CHANNELS, RawShape, ShapeKeys, from_raw_shape, from_sides
 
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_\r\n-]{8,}=?=?\s*")
 _SAMPLED_PIXELS = 1024
@@ -77,7 +77,7 @@ class PictureReader:
         else:
             shapes = self._possible_shapes(features, array.size)
             shape = self._fitting_shape(shapes, array.size, "values", array.dtype)
-        if shape.channels > MOST_COLOR_CHANNELS and not self._bands:
+        if shape.channels > MAX_COLOR_CHANNELS and not self._bands:
             cause = f"holds pixels of the shape {shape.stored}, with more channels than a colour has"
             raise SampleError(cause, f'Read it with Image({self.field.column!r}, "bands").')
         pixels = array.reshape(shape.stored)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...errors import SampleError
 from ...tfrecord.example import BYTES, Feature
 
-MOST_COLOR_CHANNELS = 4
+MAX_COLOR_CHANNELS = 4
 
 _SIDES = (("height", "width"), ("rows", "cols"), ("h", "w"))
 _DEPTHS = ("depth", "channels", "num_channels", "c", "bands", "num_bands")
@@ -76,9 +76,9 @@ def _counts(feature: Feature | None) -> list[int]:
 def from_sides(sides: Sequence[int], bands: bool) -> RawShape:
     """The shape that two or three `sides` mean. With `bands`, any of them could be the channels."""
     first, second, third = (*sides, 1)[:3]
-    if third <= MOST_COLOR_CHANNELS:
+    if third <= MAX_COLOR_CHANNELS:
         return RawShape(first, second, third)
-    if not bands and first <= MOST_COLOR_CHANNELS:
+    if not bands and first <= MAX_COLOR_CHANNELS:
         return RawShape(second, third, first, channels_first=True)
     if bands and first != second and (second == third or 2 * first <= min(second, third)):
         raise SampleError(

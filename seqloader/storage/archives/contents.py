@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from typing import NamedTuple
 
-_MOST_LINKS = 40  # As on Linux.
+_MAX_LINKS = 40  # As on Linux.
 _MAC_RESOURCES = "__MACOSX"
 
 UNPACK = "Unpack the archive, and use its folder."
@@ -79,7 +79,7 @@ class Contents:
                 return None
             if path in self._links:
                 links += 1
-                if links > _MOST_LINKS or self._links[path].startswith("/"):
+                if links > _MAX_LINKS or self._links[path].startswith("/"):
                     return None
                 steps, path = self._links[path].split("/") + steps, ""
         return path

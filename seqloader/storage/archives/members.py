@@ -14,7 +14,7 @@ from .contents import COPY_AGAIN, UNPACK, Contents, Member
 from .opening import Version, contents_of, version_of
 
 _SUFFIX = re.compile(r"\.(?i:zip|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2|txz|7z|rar)(?![^/\\])")
-_MOST_INFLATED_FOR_A_RANGE = 16 << 20
+_MAX_INFLATED_FOR_A_RANGE = 16 << 20
 
 could_be_archive = _SUFFIX.search
 
@@ -107,7 +107,7 @@ class Inside(NamedTuple):
             # By the open file's own version: the path may have come to name another archive since it was looked up.
             member = self._readable_member(version_of(os.fstat(descriptor)))
             if member.method:
-                if max(member.size, member.stored_size) > _MOST_INFLATED_FOR_A_RANGE:
+                if max(member.size, member.stored_size) > _MAX_INFLATED_FOR_A_RANGE:
                     raise ManifestError(f"{self._path} is compressed, so its records have no random access. {UNPACK}")
                 return zips.read_member(descriptor, member)[start : start + length]
             offset = member.offset

@@ -22,7 +22,7 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra field.
 _LONGEST_LINK = 4096
-_MOST_LZMA_MEMORY = 1 << 30
+_MAX_LZMA_MEMORY = 1 << 30
 
 
 def read_contents(file: IO[bytes]) -> Contents:
@@ -97,7 +97,7 @@ def _decompress(stored: bytes, member: Member) -> bytes:
         return bz2.BZ2Decompressor().decompress(stored, member.size)
     # An .lzma file is zip's five bytes of properties, then a size (here "unknown"), then the stream.
     as_lzma_file = stored[4:9] + b"\xff" * 8 + stored[9:]
-    return lzma.LZMADecompressor(lzma.FORMAT_ALONE, _MOST_LZMA_MEMORY).decompress(as_lzma_file, member.size)
+    return lzma.LZMADecompressor(lzma.FORMAT_ALONE, _MAX_LZMA_MEMORY).decompress(as_lzma_file, member.size)
 
 
 def _damage(detail: str) -> SampleError:

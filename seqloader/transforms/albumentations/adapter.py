@@ -23,10 +23,12 @@ from .steps import Step
 class Albumentations(BuiltInTransform[int]):
     """Runs an Albumentations pipeline with the sample's own randomness, so a seed gives one result on any threads.
 
-    Geometry moves images, masks, weights and points together. Colour, noise, blur and dropout reach only input images.
+    Geometry moves images, masks, weights and points together. Colour, noise, blur and dropout reach only input
+    images. A step that cannot keep the fields together, or that scales pixels as `Normalize` does, is refused.
 
     Args:
-        compose: an `albumentations.Compose`, or one of that library's transforms. It is copied, and never changed.
+        compose: This is an `albumentations.Compose`, or one of that library's transforms. It is copied, and never
+            changed.
     """
 
     moves_pixels = True
