@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import tempfile
 import time
@@ -14,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from .concurrency import usable_cores
-from .fields import Image, Layout, Picture
+from .fields import Layout, Picture
 from .images import MASK
 from .images.kernels import png_decoder
 from .loader import Loader, parse_options
@@ -94,7 +93,7 @@ def time_loading(
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
         gains = {_RAW: rate_of(cached(files, "memory", None, codec="raw")) / rates['cache="memory"']}
         if photos:
-            fast = [_with_fast_resize(field) if field.name in photos else field for field in fields]
+            fast = [field.with_fast_resize() if field.name in photos else field for field in fields]
             gains[_FAST] = rate_of(ManifestSource(df, fast, size, "stretch"), fast) / rates["files"]
             pack(codec="jpeg")
             gains[_JPEG] = rate_of(open_records(folder, list(fields), size, None)) / rates["shards"]
@@ -114,14 +113,6 @@ def _photos_and_pixel_bytes(source: ManifestSource) -> tuple[set[str], float]:
         if is_lossy and settings.size and settings.color_mode != MASK:
             photos.add(name)
     return photos, sum(pixels.nbytes for column in columns.values() for pixels in column.values) / len(rows)
-
-
-def _with_fast_resize(field: Picture) -> Picture:
-    """Only in place of "auto", as any other filter was chosen for its pixels."""
-    if isinstance(field, Image) and field.resize == "auto":
-        field = copy.copy(field)
-        field.resize = "fast"
-    return field
 
 
 def _recommendations(gains: dict[str, float], raw_bytes: float) -> list[str]:

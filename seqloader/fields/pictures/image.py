@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -124,6 +126,13 @@ class Image(Picture):
         if counts := self._channel_counts() - {channels}:
             cause = f"has {channels} channels, but mean= or std= of {self.name!r} has {counts.pop()} numbers"
             raise SampleError(cause, "Give one number, or one for each channel.")
+
+    def with_fast_resize(self) -> Image:
+        if self.resize != "auto":  # Any other filter was chosen for its pixels.
+            return self
+        field = copy.copy(self)
+        field.resize, field._settings = "fast", replace(self._settings, resize="fast")
+        return field
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         if self.mean is None and self.std is None:
