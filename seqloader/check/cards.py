@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -25,7 +25,8 @@ class Card:
     def __init__(self, table: Table, problem: Problem, drawing_columns: list[int]) -> None:
         self._table, self._problem, self._drawing_columns = table, problem, drawing_columns
 
-    def html(self) -> str:
+    def html(self, other_kinds: Sequence[str] = ()) -> str:
+        """`other_kinds` are those of the row's other problems, one of which may be the cause of this one."""
         problem = self._problem
         row, column, partner, other_row = problem.row, problem.column, problem.partner_column, problem.other_row
         path = f"<code>{escaped(self._path(row, column))}</code>"
@@ -38,8 +39,11 @@ class Card:
         else:
             pictures = self._whole_row()
         title = f"{self._name(row)}, {self._table.columns[column]}"
-        message = without_credentials(problem.message)
-        return f"<article><h3>{escaped(title)}</h3><p>{escaped(message)}</p>{path}{pictures}</article>"
+        text = escaped(without_credentials(problem.message))
+        if other_kinds:
+            links = ", ".join(f'<a href="#{kind}">{kind}</a>' for kind in other_kinds)
+            text += f" <small>This row is also under {links}.</small>"
+        return f"<article><h3>{escaped(title)}</h3><p>{text}</p>{path}{pictures}</article>"
 
     def _whole_row(self) -> str:
         row, column = self._problem.row, self._problem.column
@@ -64,7 +68,8 @@ class Card:
         row, column, other_row = self._problem.row, self._problem.column, self._problem.other_row
         target = self._open(row, column)
         picture = self._open_input(row, partner, target)
-        html = _grid(
+        html = self._second_path("with", row, partner)
+        html += _grid(
             [
                 self._figure(row, partner, picture),
                 self._figure(row, column, target),
@@ -97,12 +102,9 @@ class Card:
             figures += [
                 _overlay_figure("Both targets", difference(target, other)),
                 _overlay_figure("Overlay", self._overlay(row, partner, picture, target)),
-                _overlay_figure("Overlay", self._overlay(row, partner, picture, other)),
+                _overlay_figure("The other overlay", self._overlay(row, partner, picture, other)),
             ]
-        path = self._path(other_row, column)
-        if path:
-            path = f"and {path}"
-        return f"<code>{escaped(path)}</code>{_grid(figures)}"
+        return self._second_path("and", other_row, column) + _grid(figures)
 
     def _open_input(self, row: int, column: int, target: Thumbnail | None) -> Thumbnail | None:
         """Beside a mask or a drawing, a picture with a few flat tones is a render and no second mask."""
@@ -139,6 +141,11 @@ class Card:
     def _name(self, row: int) -> str:
         name = self._table.name_row(row)
         return name[0].upper() + name[1:]
+
+    def _second_path(self, word: str, row: int, column: int) -> str:
+        if path := self._path(row, column):
+            return f"<code>{word} {escaped(path)}</code>"
+        return ""
 
     def _path(self, row: int, column: int) -> str:
         return without_credentials(self._table.path(row, column) or "")

@@ -38,7 +38,7 @@ def strokes_on_edges(render: Picture, drawing: Picture, size: tuple[int, int]) -
             marks = np.zeros(ink.shape, np.uint8)
             marks[strokes.down[chosen], strokes.across[chosen]] = 255
             canvas[resized(marks, size) > threshold] = color
-    return Overlay(canvas, "orange strokes are off the edges")
+    return Overlay(canvas, "orange is off the edges")
 
 
 def overlay(picture: Thumbnail, target: Thumbnail) -> Overlay:

@@ -32,11 +32,12 @@ h1 { margin: 0 0 14px; font-size: 26px } h1.ok { color: var(--good) }
 h1 small { display: block; font-size: 15px; font-weight: 400 }
 h2 { margin: 32px 0 12px; font-size: 19px } h2 small { margin-left: 8px; font-size: 14px; font-weight: 400 }
 small, ul, figcaption, code, header p { color: var(--soft) } ul { padding-left: 20px } p { margin: 4px 0 }
-nav { display: flex; flex-wrap: wrap; gap: 8px }
+small a { color: inherit } nav { display: flex; flex-wrap: wrap; gap: 8px }
 nav a { padding: 4px 14px; border-radius: 16px; color: inherit; text-decoration: none }
 nav b, section:not(.copies) .blamed b { color: var(--bad) }
 nav a, article, table { background: var(--card); border: 1px solid var(--line) }
-.cards { display: grid; gap: 14px; grid-template-columns: repeat(auto-fill, minmax(min(100%, 520px), 1fr)) }
+.cards { display: grid; gap: 14px; align-items: start;
+  grid-template-columns: repeat(auto-fill, minmax(min(100%, 520px), 1fr)) }
 article { padding: 14px 16px; border-radius: 10px; overflow-wrap: anywhere }
 h3 { margin: 0; font-size: 15px } code { display: block; font-size: 12px }
 h4 { margin: 12px 0 0; padding-top: 10px; border-top: 1px solid var(--line); font-size: 14px }
@@ -52,7 +53,8 @@ table { width: 100%; border-collapse: collapse; font-size: 13px }
 th, td { padding: 5px 10px; border-top: 1px solid var(--line); text-align: left; vertical-align: top }
 td:nth-last-child(3), header { overflow-wrap: anywhere } details { overflow-x: auto }
 @media (max-width: 600px) { body { padding: 16px 8px } h1 { font-size: 21px } article { padding: 10px }
-  .pictures { gap: 6px } h2 small { display: block; margin: 0 } }
+  .pictures { gap: 6px } h2 small { display: block; margin: 0 }
+  .mismatch .pictures { grid-template-columns: 1fr 1fr } .mismatch figure:nth-child(3) { grid-column: span 2 } }
 </style></head><body>
 """
 
@@ -80,8 +82,14 @@ def render_page(
     title = f'<h1 class="{verdict}">{escaped(first_sentence + stop)} <small>{escaped(rest)}</small></h1>'
     html = [_HEAD, f"<header><p>seqloader check</p>{title}<nav>{links}</nav>{html_notes(notes)}</header>"]
 
+    rows_by_kind = {kind: {problem.row for problem in problems} for kind, problems in by_kind.items()}
+
+    def card(problem: Problem) -> str:
+        other_kinds = [kind for kind, rows in rows_by_kind.items() if problem.row in rows and kind != problem.kind]
+        return Card(table, problem, drawings).html(other_kinds)
+
     def section(name: str, meaning: str, problems: list[Problem], shown: int) -> str:
-        cards = map_in_order(lambda problem: Card(table, problem, drawings).html(), problems[:shown])
+        cards = map_in_order(card, problems[:shown])
         text = f'<h2 id="{name}">{name} <small>{meaning}</small></h2><div class="cards">{"".join(cards)}</div>'
         if len(problems) > shown:
             text += f"<p>… and {len(problems) - shown:,} more.</p>"

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from PIL import Image
 
 import seqloader as sl
 from seqloader.cli import main
+from seqloader.demo import draw_parts
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
 LEFT = np.zeros((32, 32), bool)
@@ -25,6 +27,11 @@ def pictures_on_the_page(report, folder):
     report.save(folder / "report.html")
     sources = re.findall(r'src="data:image/jpeg;base64,([^"]*)"', (folder / "report.html").read_text("utf-8"))
     return [np.asarray(Image.open(io.BytesIO(base64.b64decode(source))), float) for source in sources]
+
+
+def orange_share(overlay):
+    red_over_blue = overlay[..., 0] - overlay[..., 2]
+    return np.sum(red_over_blue > 100) / np.sum(np.abs(red_over_blue) > 100)
 
 
 TARGETS = {
@@ -62,6 +69,24 @@ def test_copies_are_shown_on_white_with_their_paths(tmp_path):
     assert np.array_equal(copy, original) and copy[AT_RIGHT].min() == 255 and 225 < copy[AT_LEFT].mean() < 245
     cards = (tmp_path / "report.html").read_text("utf-8").partition("<details>")[0]
     assert all(path in cards for path in paths) and cards.count("64×64") == 2
+
+
+def test_altered_copies_within_a_split_have_a_section_of_bounded_length(tmp_path):
+    coarse = np.random.default_rng(0).integers(0, 200, (60, 8, 8, 3), np.uint8)
+    photos = [np.asarray(Image.fromarray(pixels).resize((64, 64))) for pixels in coarse]
+    report = sl.check_manifest(pd.DataFrame({"Photo": photos + [photo + np.uint8(15) for photo in photos[:26]]}))
+    pictures = pictures_on_the_page(report, tmp_path)
+    assert report.ok and len(pictures) == 2 * 24 and "2 more" in (tmp_path / "report.html").read_text("utf-8")
+    assert np.abs(pictures[0] - pictures[1] - 15).mean() < 2
+
+
+def test_a_mismatch_shows_its_target_off_its_input_and_on_the_likely_partner(tmp_path):
+    df = sl.build_manifest(draw_parts(tmp_path / "cad", classes=2, parts=2, angles=4, size=96))
+    shutil.copy(df["Wireframe"][15], df["Wireframe"][0])
+    picture, target, overlay, partner, its_target, its_overlay = pictures_on_the_page(sl.check_manifest(df), tmp_path)
+    assert np.array_equal(target, its_target) and not np.array_equal(picture, partner)
+    assert orange_share(overlay) > 0.5 and orange_share(its_overlay) < 0.3
+    assert all(df["Model"][row] in (tmp_path / "report.html").read_text("utf-8") for row in (0, 15))
 
 
 def test_cleaning_keeps_a_conflict_and_says_so(tmp_path, capsys):
