@@ -103,8 +103,14 @@ def _photo_tiles(data, folder):
     return _files(folder.glob("tile*.png"))[:200]
 
 
+def _distinct(paths):
+    """One file of each picture, since a published repeat is no false alarm."""
+    return _files({hash(opened(path).tobytes()): path for path in sorted(paths)}.values())
+
+
 def _ultrasound(data):
-    return _files((data / "ultrasound/train/images").glob("*.png"))
+    """Without the narrow gray scans, most of which are copies of the others."""
+    return _distinct(path for path in data.glob("ultrasound/train/images/*.png") if opened(path).width > 256)
 
 
 # Each gives a manifest with the column "Picture", from the folder of data and one for new files.
@@ -114,10 +120,10 @@ SETS = {
     "cad_parts, wireframes": lambda data, folder: _cad(data, "Wireframe"),
     "ultrasound": lambda data, folder: _ultrasound(data),
     "ultrasound, 32×32": lambda data, folder: _converted(_ultrasound(data), folder, lambda p: p.resize((32, 32))),
-    "chair": lambda data, folder: _files((data / "chair/JPEGImages").glob("*.jpg")),
+    "chair": lambda data, folder: _distinct(data.glob("chair/JPEGImages/*.jpg")),
     "photo tiles": _photo_tiles,
     "machined parts": lambda data, folder: _machined_parts(folder),
-    "blood_cells": lambda data, folder: _files((data / "blood_cells").glob("*.bmp")),
+    "blood_cells": lambda data, folder: _distinct(data.glob("blood_cells/*.bmp")),
 }
 
 

@@ -22,7 +22,9 @@ _SMALLEST_SIDE = 12
 _LOOKED_UP, _READ_AGAIN = 6, 3  # candidates in earlier splits, for each row
 _MAX_ROUGH_DIFFERENCE = 0.5
 _MAX_LIMIT, _DEFAULT_LIMIT = 0.4, 0.25
-_MIN_SAMPLE, _MAX_SAMPLE = 6, 64
+_SAMPLE_RANGE = 20, 128
+_MIN_SAMPLE = 6
+_LIMIT_SHARE = 0.4
 _AMBIGUOUS_RATIO = 1.4
 _PAIRS_A_CHUNK = 12
 
@@ -81,13 +83,13 @@ def _candidates(
                 across += _likeliest(levels, row, found[near].tolist())
         if len(own) > 1:
             others, distances = _look_up(describer, own, own, 2, parts)
-            near = distances[:, 0] <= describer.reach
+            near = (distances[:, 0] <= describer.reach) & _stands_out(distances)
             for row, other in zip(own[near].tolist(), others[near, 0].tolist(), strict=True):
                 within.add((max(row, other), min(row, other)))
             # The nearest picture may be a copy, but the second nearest seldom is.
             has_second = np.isfinite(distances[:, 1])
             unrelated += zip(own[has_second].tolist(), others[has_second, 1].tolist(), strict=True)
-    sample = np.random.default_rng(0).permutation(len(unrelated))[:_MAX_SAMPLE]
+    sample = np.random.default_rng(0).permutation(len(unrelated))[: np.clip(len(rows) // 5, *_SAMPLE_RANGE)]
     likely = [pair for row, other in sorted(within) for pair in _likeliest(levels, row, [other])]
     return across, likely, [unrelated[index] for index in sample]
 
@@ -106,13 +108,20 @@ def _look_up(
     return among[nearest.indices], nearest.distances
 
 
+def _stands_out(distances: np.ndarray) -> np.ndarray:
+    """Where the nearest picture is clearly nearer than the second, or than second ones are. This saves reading."""
+    nearest, second = distances.T
+    return np.asarray(nearest <= np.maximum(0.7 * second, 0.25 * np.median(second)))
+
+
 def _likeliest(levels: np.ndarray, row: int, others: list[int]) -> list[Pair]:
-    """The candidates that are worth reading again."""
-    ranked = sorted((rough_difference(levels[other], levels[row]), other) for other in others)[:_READ_AGAIN]
-    if not ranked:
+    """The candidates that are worth reading again: the first, and those whose signatures match best."""
+    rough = {other: rough_difference(levels[other], levels[row]) for other in others}
+    if not rough:
         return []
-    bound = min(_MAX_ROUGH_DIFFERENCE, 2 * ranked[0][0] + EVIDENT)
-    return [(row, other) for rough, other in ranked if rough <= bound]
+    bound = 2 * min(rough.values()) + EVIDENT
+    chosen = [others[0], *sorted((other for other in others[1:] if rough[other] <= bound), key=rough.__getitem__)]
+    return [(row, other) for other in chosen[:_READ_AGAIN] if rough[other] <= _MAX_ROUGH_DIFFERENCE]
 
 
 def _differences(table: Table, column: int, pairs: list[Pair], give_up: float, description: str) -> list[float]:
@@ -140,13 +149,13 @@ def _compare_pairs(chunk: Chunk, column: int, give_up: float) -> list[float]:
 
 
 def _limit(unrelated: list[float]) -> float:
-    """The largest difference of a copy: half of that between the set's closest look-alikes."""
+    """The largest difference of a copy: well under that between the set's closest look-alikes."""
     distinct = [min(found, 1.0) for found in unrelated if found > EVIDENT]
     if len(distinct) < _MIN_SAMPLE:
         return _DEFAULT_LIMIT
     closest, usual = np.quantile(distinct, [0.1, 0.5])
     # Where pictures have several copies each, the closest pairs are copies too, and the usual ones are the guide.
-    return float(np.clip(max(closest / 2, usual / 5), EVIDENT, _MAX_LIMIT))
+    return float(np.clip(max(_LIMIT_SHARE * closest, usual / 5), EVIDENT, _MAX_LIMIT))
 
 
 def _originals(pairs: list[Pair], differences: list[float], parts: np.ndarray, limit: float) -> dict[int, int]:
