@@ -55,7 +55,7 @@ class Report:
         """Write one HTML page that needs no other file. The pictures on it are read again.
 
         Args:
-            path: the file or URL to write.
+            path: This is the file or URL to write.
         """
         page = render_page(
             self._table,

@@ -28,12 +28,13 @@ def check_manifest(
     """Read every picture of a manifest, and report all that is wrong.
 
     Args:
-        df: a DataFrame, or several splits as a dict, list or tuple, which are then also checked for leaks.
-        columns: the picture columns, as names or as `Image` and `Mask` fields, whose `read=` and "bands" then
-            apply. By default they are detected.
-        group: the columns that name a part, as in `split_manifest`. Rows that agree in them are its views.
-        executor: runs the work, with the same result. By default there is a thread for each core.
-        progress: whether to show a progress bar.
+        df: This is a DataFrame, or a folder that `write_shards` wrote. Several splits may come as a dict, list or
+            tuple, and are then also checked for leaks.
+        columns: These are the picture columns, as names or as `Image` and `Mask` fields, whose `read=` and "bands"
+            then apply. By default they are detected.
+        group: These columns name a part, as in `split_manifest`. Rows that agree in them are its views.
+        executor: This `Executor` runs the work, with the same result. By default there is a thread for each core.
+        progress: If true, a progress bar is shown.
 
     Raises:
         StorageError: a disk or server failed. A bad file is no error, but a problem in the report.

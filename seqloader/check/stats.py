@@ -100,12 +100,13 @@ def manifest_stats(
     are left out, with a warning. NaN and infinity are left out too, with a note.
 
     Args:
-        df: the manifest, or a folder that `write_shards` wrote.
-        columns: the picture columns, as for `check_manifest`. Ids are counted for a `Mask`, by its `ids=` or
-            `threshold=`, and for other columns that evidently hold masks.
-        by: the columns to count rows by. By default they are `Class` and `Angle`, as far as those exist.
-        executor: runs the work, with the same result. By default there is a thread for each core.
-        progress: whether to show a progress bar.
+        df: This is the manifest, or a folder that `write_shards` wrote.
+        columns: These are the picture columns, as names or as `Image` and `Mask` fields. By default they are detected.
+            Ids are counted for a `Mask`, by its `ids=` or `threshold=`, and for other columns that evidently hold
+            masks.
+        by: Rows are counted by these columns. By default they are `Class` and `Angle`, as far as those exist.
+        executor: This `Executor` runs the work, with the same result. By default there is a thread for each core.
+        progress: If true, a progress bar is shown.
     """
     table = Table({0: df}, columns, executor, progress)
     described = with_index_columns(table.splits[0])
