@@ -32,6 +32,7 @@ FILE_DTYPE = np.dtype(
     ]
 )
 _MAX_DRAWING_THICKNESS = 3.0  # a thickness past which a picture is no drawing, even a crowded one
+_MAX_DRAWING_ENTROPY = 6.0  # bits; plain paper keeps a drawing under it, and photos are above
 
 
 class Measurements(NamedTuple):
@@ -83,9 +84,10 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     ink = find_ink(picture.pixels)
     line_width = thickness(ink)
     relative = line_width / max(4, max(ink.shape) / 64)
-    facts = picture.not_finite, picture.height, picture.width, _entropy(picture.pixels), picture.digest
+    entropy = _entropy(picture.pixels)
+    facts = picture.not_finite, picture.height, picture.width, entropy, picture.digest
     strokes = None
-    if line_width and relative <= _MAX_DRAWING_THICKNESS:
+    if line_width and relative <= _MAX_DRAWING_THICKNESS and entropy <= _MAX_DRAWING_ENTROPY:
         strokes = find_strokes(ink, line_width)
     return (not picture.blank, picture.blank, *facts, relative, signature(picture)), strokes
 

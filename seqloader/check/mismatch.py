@@ -13,6 +13,8 @@ from .pairs.strokes import StrokeTest, judge_strokes
 from .pairs.verdicts import Fault, NoSignalError, judge
 from .table import Table
 
+_MOST_EXAMPLES = 5
+
 
 def find_mismatches(table: Table, measured: Measurements, input_column: int, findings: Findings) -> list[int]:
     """Returns the columns that proved to be line drawings."""
@@ -26,13 +28,8 @@ def find_mismatches(table: Table, measured: Measurements, input_column: int, fin
     stroke_tests = judge_strokes(table, measured.files, measured.strokes, valid)
 
     for column in range(len(table.columns)):
-        strokes = stroke_tests.get(column)
         if column != input_column:
-            if input_column in stroke_tests and stroke_tests[input_column].render == column:
-                continue  # The input is this column's drawing, and the two are tested as such.
-            _test_columns(table, measured, input_column, column, strokes, findings)
-        elif strokes:
-            _test_columns(table, measured, column, strokes.render, strokes, findings)
+            _test_columns(table, measured, input_column, column, stroke_tests.get(column), findings)
     return list(stroke_tests)
 
 
@@ -81,5 +78,11 @@ def _test_any_pair(
             unexplained[row] = problem
         else:
             explained[row] = problem
-    note = f"on a scale up to 1, a target usually fits its input by {verdicts.usual:.2f}"
-    return f"{note}, and another by {max(verdicts.chance, 0):.2f}", explained, unexplained
+    note = (
+        f"on a scale up to 1, a target usually fits its input by {verdicts.usual:.2f}, "
+        f"and another by {max(verdicts.chance, 0):.2f}"
+    )
+    if len(verdicts.doubtful):
+        examples = ", ".join(map(table.name_row, verdicts.doubtful[:_MOST_EXAMPLES].tolist()))
+        note += f". Too little shows in {counted(len(verdicts.doubtful), 'pair')} to judge by, such as {examples}"
+    return note, explained, unexplained

@@ -11,7 +11,7 @@ from ..concurrency import map_in_order
 from .measure import FILE_DTYPE, Measurements, measure
 from .pairs.maps import SIDE
 from .pairs.pairing import Pairing, learn_pairing
-from .pairs.strokes import STROKE_DTYPE
+from .pairs.strokes import STROKE_DTYPE, judge_strokes
 from .table import Table, rows_by_chunk
 
 _SAMPLED_ROWS = 256
@@ -41,7 +41,9 @@ def survey(table: Table, parts: np.ndarray) -> tuple[Measurements, int]:
 
 
 def _learn(table: Table, measured: Measurements, rows: np.ndarray | slice) -> Pairing:
-    return learn_pairing(table.columns, measured.miniatures[rows], measured.files["usable"][rows], len(table))
+    usable = measured.files["usable"]
+    drawings = list(judge_strokes(table, measured.files, measured.strokes, usable))
+    return learn_pairing(table.columns, drawings, measured.miniatures[rows], usable[rows], len(table))
 
 
 def _measure(table: Table, chunks: Iterable[np.ndarray], pairing: Pairing | None, description: str) -> Measurements:

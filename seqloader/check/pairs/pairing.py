@@ -18,6 +18,9 @@ _LONGEST_SKETCH = 12_288
 _SHORTEST_SKETCH = 384
 _BYTES_FOR_SKETCHES = 200e6
 _CLEARLY_RICHER = 1.5
+_PHOTO_RICHNESS = 0.2
+_ALIKE_LEVELS = 16
+_ROWS_COMPARED = 48
 _TARGET_NAME = re.compile(
     r"mask|label|seg|annot|target|truth|(?<![a-z])gt(?![a-z])|depth|normals?$|clean|sketch|wireframe", re.IGNORECASE
 )
@@ -58,9 +61,11 @@ class Pairing:
         return scored
 
 
-def learn_pairing(names: list[str], miniatures: np.ndarray, usable: np.ndarray, total_rows: int) -> Pairing:
+def learn_pairing(
+    names: list[str], drawings: list[int], miniatures: np.ndarray, usable: np.ndarray, total_rows: int
+) -> Pairing:
     """From a sample of the set, by row and column."""
-    source = _input_column(names, miniatures, usable)
+    source = _input_column(names, drawings, miniatures, usable)
     predictors = {}
     for column in range(len(names)):
         rows = np.flatnonzero(usable[:, source] & usable[:, column])
@@ -72,17 +77,30 @@ def learn_pairing(names: list[str], miniatures: np.ndarray, usable: np.ndarray, 
     return Pairing(source, predictors, length)
 
 
-def _input_column(names: list[str], miniatures: np.ndarray, usable: np.ndarray) -> int:
-    """The first column that is not named as a target, unless a later one has clearly richer pictures."""
-    columns = [column for column in range(len(names)) if usable[:, column].sum() >= MIN_PAIRS] or [0]
-    candidates = [column for column in columns if not _TARGET_NAME.search(str(names[column]))] or columns
-    richness = [_richness(miniatures[usable[:, column], column]) for column in candidates]
-    return candidates[int(np.argmax(_CLEARLY_RICHER * np.array(richness) >= max(richness)))]
+def _input_column(names: list[str], drawings: list[int], miniatures: np.ndarray, usable: np.ndarray) -> int:
+    """The first column that is no drawing and not named as a target, unless another has clearly richer pictures."""
+    candidates = list(range(len(names)))
+    unreadable = [column for column in candidates if 2 * usable[:, column].sum() < usable.sum(axis=0).max()]
+    named_as_targets = [column for column in candidates if _TARGET_NAME.search(str(names[column]))]
+    for unsuitable in (drawings, unreadable, named_as_targets):
+        candidates = [column for column in candidates if column not in unsuitable] or candidates
+    chosen = candidates[0]
+    for column in candidates[1:]:
+        both = miniatures[usable[:, chosen] & usable[:, column]][:_ROWS_COMPARED]
+        if len(both) == 0 or _alike(both[:, chosen], both[:, column]):
+            continue
+        if _richness(both[:, column]) > _CLEARLY_RICHER * _richness(both[:, chosen]):
+            chosen = column
+    return chosen
+
+
+def _alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether they are the same pictures but for blur or noise, of which the poorer may well be the input."""
+    differences = np.median(np.abs(first.astype(np.int16) - second), axis=(1, 2, 3))
+    return bool(np.median(differences) < _ALIKE_LEVELS and min(_richness(first), _richness(second)) > _PHOTO_RICHNESS)
 
 
 def _richness(miniatures: np.ndarray) -> float:
     """The share of pixels with some texture: high for photos, and low for masks, drawings and smooth depth."""
-    if len(miniatures) == 0:
-        return 0
     shares = [np.mean(np.abs(cv2.Laplacian(small[1], cv2.CV_16S)) > 3) for small in miniatures]
     return float(np.median(shares))
