@@ -10,10 +10,11 @@ from .pairs.messages import describe
 from .pairs.pairing import MIN_PAIRS
 from .pairs.rivals import find_rivals
 from .pairs.strokes import StrokeTest, judge_strokes
-from .pairs.verdicts import Fault, NoSignalError, judge
+from .pairs.verdicts import Fault, NoSignalError, Verdicts, judge
 from .table import Table
 
 _MOST_EXAMPLES = 5
+_LOOSEST_DRAWINGS = 0.2  # pixels of the miniature; a renderer's lie within a third of that
 
 
 def find_mismatches(table: Table, measured: Measurements, input_column: int, findings: Findings) -> list[int]:
@@ -36,53 +37,49 @@ def find_mismatches(table: Table, measured: Measurements, input_column: int, fin
 def _test_columns(
     table: Table, measured: Measurements, source: int, target: int, strokes: StrokeTest | None, findings: Findings
 ) -> None:
-    usable = measured.files["usable"]
-    rows = np.flatnonzero(usable[:, source] & usable[:, target])
+    files = measured.files
+    rows = np.flatnonzero(files["usable"][:, source] & files["usable"][:, target])
     names = f"{table.columns[target]!r} against {table.columns[source]!r}"
+    note, problems = "", {}
     try:
-        note, problems, unexplained = _test_any_pair(table, measured, source, target, rows)
+        verdicts = _judge(measured, target, rows)
     except NoSignalError as reason:
-        if not strokes or not (strokes.exact or len(rows) < MIN_PAIRS):
+        if strokes is None or not strokes.exact:
             findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
             return
-        note, problems = strokes.note, strokes.misfits | strokes.misplaced
     else:
-        # Strokes see finer detail, but blame right pairs where drawings are loose. The other test names more faults.
-        if strokes and strokes.exact:
-            note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
-        problems = unexplained | problems
+        note = _summary(table, verdicts)
+        for position in np.flatnonzero(verdicts.faults):
+            row, fault = int(rows[position]), Fault(verdicts.faults[position])
+            partner, partner_name = None, ""
+            if verdicts.partners[position] >= 0:
+                partner = int(verdicts.partners[position])
+                partner_name = table.name_row(partner)
+            scores = measured.scored[target].scores[row]
+            message = describe(fault, scores, files[row, target], partner_name, verdicts.usual)
+            problems[row] = Problem(row, target, "mismatch", message, partner, source)
+        if verdicts.looseness > _LOOSEST_DRAWINGS:
+            strokes = None
+    # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
+    if strokes is not None and strokes.exact:
+        note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
     findings.notes.append(f"Tested {counted(len(rows), 'pair')} for mismatches, {names}: {note}.")
     findings.problems.extend(problems.values())
 
 
-def _test_any_pair(
-    table: Table, measured: Measurements, source: int, target: int, rows: np.ndarray
-) -> tuple[str, dict[int, Problem], dict[int, Problem]]:
-    """Words for a note, and by row the problems whose fault is known and those that merely fit badly."""
+def _judge(measured: Measurements, target: int, rows: np.ndarray) -> Verdicts:
     if target not in measured.scored:
         raise NoSignalError(f"too few rows have two pictures that are not blank. It takes {MIN_PAIRS} to learn from")
     scores, sketches = measured.scored[target]
-    files = measured.files[:, target]
-    verdicts = judge(rows, scores[rows], find_rivals(sketches, rows, files["digest"]))
-    explained: dict[int, Problem] = {}
-    unexplained: dict[int, Problem] = {}
-    for position in np.flatnonzero(verdicts.faults):
-        row, fault = int(rows[position]), Fault(verdicts.faults[position])
-        partner, partner_name = None, ""
-        if verdicts.partners[position] >= 0:
-            partner = int(verdicts.partners[position])
-            partner_name = table.name_row(partner)
-        message = describe(fault, scores[row], files[row], partner_name, verdicts.usual)
-        problem = Problem(row, target, "mismatch", message, partner, source)
-        if fault == Fault.WEAK:
-            unexplained[row] = problem
-        else:
-            explained[row] = problem
-    note = (
+    return judge(rows, scores[rows], find_rivals(sketches, rows, measured.files["digest"][:, target]))
+
+
+def _summary(table: Table, verdicts: Verdicts) -> str:
+    summary = (
         f"on a scale up to 1, a target usually fits its input by {verdicts.usual:.2f}, "
         f"and another by {max(verdicts.chance, 0):.2f}"
     )
     if len(verdicts.doubtful):
         examples = ", ".join(map(table.name_row, verdicts.doubtful[:_MOST_EXAMPLES].tolist()))
-        note += f". Too little shows in {counted(len(verdicts.doubtful), 'pair')} to judge by, such as {examples}"
-    return note, explained, unexplained
+        summary += f". Too little shows in {counted(len(verdicts.doubtful), 'pair')} to judge by, such as {examples}"
+    return summary

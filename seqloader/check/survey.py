@@ -42,7 +42,8 @@ def survey(table: Table, parts: np.ndarray) -> tuple[Measurements, int]:
 
 def _learn(table: Table, measured: Measurements, rows: np.ndarray | slice) -> Pairing:
     usable = measured.files["usable"]
-    drawings = list(judge_strokes(table, measured.files, measured.strokes, usable))
+    tests = judge_strokes(table, measured.files, measured.strokes, usable)
+    drawings = [column for column, test in tests.items() if test.exact]
     return learn_pairing(table.columns, drawings, measured.miniatures[rows], usable[rows], len(table))
 
 

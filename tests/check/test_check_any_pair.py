@@ -72,7 +72,7 @@ def test_a_small_input_is_not_taken_for_the_target_of_its_large_picture():
 def test_a_set_that_is_off_by_one_throughout_is_found():
     noisy, clean = made(made_pairs.noisy_and_clean, 14)
     found = mismatches(check({"a": noisy[:-1], "b": clean[1:]}))
-    assert len(found) == 13 and sum("off by one" in message for message in found.values()) == 12
+    assert all(f"row {row + 1}, in a run" in found[row, "b"] for row in range(12))
 
 
 @pytest.mark.parametrize(

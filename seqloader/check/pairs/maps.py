@@ -79,7 +79,7 @@ def _edges(planes: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def input_features(small: np.ndarray) -> np.ndarray:
-    """What surrounds each pixel, of shape (features, SIDE, SIDE). The first three are its edges."""
+    """What surrounds each pixel, of shape (features, SIDE, SIDE). The first three are edges, the last two its place."""
     planes = _planes(small)
     edges = _edges(planes)
     features = edges + [blur(plane, 2) for plane in edges]

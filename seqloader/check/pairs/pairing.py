@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .maps import input_features
+from .maps import dot, input_features, unit
 from .predictor import Predictor, train
 from .scores import SCORE_DTYPE, score
 
@@ -18,8 +18,7 @@ _LONGEST_SKETCH = 12_288
 _SHORTEST_SKETCH = 384
 _BYTES_FOR_SKETCHES = 200e6
 _CLEARLY_RICHER = 1.5
-_PHOTO_RICHNESS = 0.2
-_ALIKE_LEVELS = 16
+_ALIKE = 0.9
 _ROWS_COMPARED = 48
 _TARGET_NAME = re.compile(
     r"mask|label|seg|annot|target|truth|(?<![a-z])gt(?![a-z])|depth|normals?$|clean|sketch|wireframe", re.IGNORECASE
@@ -96,8 +95,9 @@ def _input_column(names: list[str], drawings: list[int], miniatures: np.ndarray,
 
 def _alike(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether they are the same pictures but for blur or noise, of which the poorer may well be the input."""
-    differences = np.median(np.abs(first.astype(np.int16) - second), axis=(1, 2, 3))
-    return bool(np.median(differences) < _ALIKE_LEVELS and min(_richness(first), _richness(second)) > _PHOTO_RICHNESS)
+    grays = [column.mean(axis=1, dtype=np.float32) for column in (first, second)]
+    correlations = [dot(unit(a - a.mean()), unit(b - b.mean())) for a, b in zip(*grays, strict=True)]
+    return bool(np.median(correlations) > _ALIKE)
 
 
 def _richness(miniatures: np.ndarray) -> float:

@@ -11,12 +11,13 @@ from .maps import SIDE, blur, input_features, target_maps
 
 _HIDDEN_UNITS = 64
 _BATCH = 64  # BLAS multiplies this few rows on one thread, and so gives the same result everywhere
-_MOST_PIXELS = 100_000
+_MOST_PIXELS = 160_000
 _MOST_PIXELS_A_PAIR = 1500
-_MOST_STEPS = 3000
-_STEPS_A_PAIR = 30
-_LEARNING_RATE = 5e-3
+_MOST_STEPS = 8000
+_STEPS_A_PAIR = 35
+_LEARNING_RATE = 7e-3
 _RIDGE = 1e-3
+_PAIRS_FOR_PLACES = 48
 _SHARE_OF_USUAL_AGREEMENT = 0.4
 
 
@@ -43,11 +44,14 @@ def train(inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> Predic
     count = min(_MOST_PIXELS_A_PAIR, _MOST_PIXELS // len(inputs)) // (2 * _BATCH) * _BATCH
     samples = [_sample(*pair, count, rng) for pair in zip(inputs, targets, strict=True)]
     features, wanted = (np.stack(part) for part in zip(*samples, strict=True))  # by pair, pixel and plane
+    if len(inputs) < _PAIRS_FOR_PLACES:
+        features[..., -2:] = 0  # Knowing where a pixel is, it would learn a few targets by heart, wrong ones too.
     mean, deviation = features.mean(axis=(0, 1)), features.std(axis=(0, 1)) + np.float32(1e-3)
     features = np.dstack([(features - mean) / deviation, np.ones(features.shape[:2], np.float32)])
     detail, lightness = wanted[..., :-1], wanted[..., -1:]
 
     first = rng.standard_normal((features.shape[2], _HIDDEN_UNITS), np.float32) / features.shape[2] ** 0.5
+    first[~features.any(axis=(0, 1))] = 0  # What never varied here must not count where it does.
     second = np.zeros((_HIDDEN_UNITS, detail.shape[2]), np.float32)
     steps = min(_MOST_STEPS, _STEPS_A_PAIR * len(inputs))
     _descend(first, second, features, detail, steps // 2, rng)

@@ -36,7 +36,7 @@ _CONVINCING_FIT = 0.75  # luck alone does not reach this, even as the best of ma
 _MIN_PROVEN = 0.2  # of the pairs
 _SHARE_OF_USUAL_FIT = 0.78  # edges between faces of one shade are invisible, so true pairs fall this far
 _DEVIATIONS = 3
-_EXACT_FIT = 0.85
+_EXACT_LEAD = 0.4  # of the usual fit over luck, which is high on a photo's many edges
 _EXACT_PROVEN = 0.5
 _FEWEST_POINTS = 50  # a speck fits some edge by luck
 _SMALLEST_RIVAL_LEAD = 0.04
@@ -96,7 +96,8 @@ def judge_strokes(
             row: Problem(row, drawing, "mismatch", message, partner_column=render)
             for row, message in _misplaced(files, render, drawing, tested)
         }
-        exact = usual >= _EXACT_FIT and len(proven) >= _EXACT_PROVEN * tested.sum()
+        chance = np.median(fits["chance"][tested])
+        exact = usual - chance >= _EXACT_LEAD and len(proven) >= _EXACT_PROVEN * tested.sum()
         tests[drawing] = StrokeTest(render, bool(exact), note, misfits, misplaced)
     return tests
 

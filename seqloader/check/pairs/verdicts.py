@@ -26,7 +26,10 @@ _LIKELY_SHIFTS = 2.2, 5.0  # a smaller one may be a loose outline, and a larger 
 
 _USUAL_DISTANCES = 3  # a shift is this many times as far as the median right pair lies off
 _FEW_BORDERLINE = 0.025
+_MOST_OFF = 0.45  # of the pairs of a registered set
+_MOST_FITTING_THERE = 0.3
 _SHORTEST_RUN = 3
+_FEWEST_RIGHT_PAIRS = 5
 
 
 class Fault(IntEnum):
@@ -45,6 +48,7 @@ class Verdicts(NamedTuple):
     doubtful: np.ndarray  # the rows that fit badly, in a set where right pairs may do that too
     usual: float
     chance: float
+    looseness: float  # how far right targets scatter around their usual place, in the miniature's pixels
 
 
 class NoSignalError(Exception):
@@ -95,7 +99,7 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
     worst_first = lucky[np.argsort(-(best_lead / noise)[lucky], kind="stable")]
     weak, doubtful = np.split(worst_first, [_most_weak_pairs(deviations, faults)])
     faults[weak] = Fault.WEAK
-    return Verdicts(faults, partners, np.sort(rows[doubtful]), usual, chance)
+    return Verdicts(faults, partners, np.sort(rows[doubtful]), usual, chance, _looseness(scores[faults == Fault.NONE]))
 
 
 def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> float:
@@ -106,10 +110,12 @@ def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> flo
     # The best of many tries is high by luck, so it must lead by far.
     belongs_elsewhere = elsewhere - scores["fit"] > _REAL_FIT * np.maximum(noise, rivals["spread"])
     best = np.where(belongs_elsewhere, elsewhere, scores["fit"])
+    off = ~belongs_elsewhere & (_distance(scores) > _SMALLEST_SHIFT)
+    fits_there = off & (scores["moved_fit"] > _REAL_FIT * noise)
+    if off.mean() > _MOST_OFF and fits_there.mean() > _MOST_FITTING_THERE:
+        raise NoSignalError("many targets fit better when moved, so the two columns are not registered")
     if np.median((best - rivals["chance"]) / noise) >= _USABLE_SIGNAL:
         return float(np.median(best))
-    if np.mean((scores["moved_fit"] > _REAL_FIT * noise) & (_distance(scores) > _SMALLEST_SHIFT)) > 0.4:
-        raise NoSignalError("many targets fit only when moved, so the two columns are not registered")
     raise NoSignalError(
         "targets fit their own input hardly better than any other. What they mark may be tiny or faint, "
         "the pictures may all be alike, or nearly every pair may be wrong"
@@ -118,6 +124,13 @@ def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> flo
 
 def _distance(scores: np.ndarray) -> np.ndarray:
     return np.asarray(np.hypot(scores["down"], scores["right"]))
+
+
+def _looseness(scores: np.ndarray) -> float:
+    if len(scores) < _FEWEST_RIGHT_PAIRS:
+        return 0
+    down, right = (scores[axis] - np.median(scores[axis]) for axis in ("down", "right"))
+    return float(np.quantile(np.hypot(down, right), 0.4))
 
 
 def _tolerated_distance(distances: np.ndarray) -> float:
