@@ -1,7 +1,10 @@
 """Wrong pairs among masks, depth maps and photos. The sets and the faults come from the benchmark."""
 
 import multiprocessing
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,8 +12,9 @@ import pandas as pd
 import pytest
 
 import seqloader as sl
-from benchmarks import made_pairs
-from benchmarks import wrong_pairs as bench
+
+sys.path.append(str(Path(__file__).parents[2]))  # A bare `pytest` leaves the repository off the path.
+made_pairs, bench = import_module("benchmarks.made_pairs"), import_module("benchmarks.wrong_pairs")
 
 
 def made(maker, rows):
