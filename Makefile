@@ -8,7 +8,7 @@ demo: $(VENV)/.ready
 	$(VENV)/bin/seqloader demo $(if $(DATA),--data "$(DATA)")
 
 test: $(VENV)/.ready
-	$(VENV)/bin/python -m pytest -m "not slow"
+	$(VENV)/bin/python -m pytest -m "not slow" --numprocesses auto --maxprocesses 4
 
 test-all: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest

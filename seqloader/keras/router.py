@@ -132,9 +132,10 @@ class Router:
 
 def _schedule(arguments: dict[str, Any], share: Share, legacy: bool) -> Schedule:
     steps = arguments.get("steps_per_epoch")
-    limit = keras.config.max_steps_per_epoch()
-    if limit and not legacy:
-        steps = min(steps or limit, limit)
+    if not legacy and hasattr(keras.config, "max_steps_per_epoch"):  # Older releases of Keras have no such limit.
+        limit = keras.config.max_steps_per_epoch()
+        if limit:
+            steps = min(steps or limit, limit)
     if steps is not None and steps < 1:
         steps = None
     return Schedule(steps, int(arguments["self"].steps_per_execution or 1), share, pass_per_round=legacy)
