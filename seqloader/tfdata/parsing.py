@@ -27,6 +27,7 @@ FeatureReader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
 
 _LIST_TYPES = {FLOAT: tf.float32, INT64: tf.int64}
 _SAMPLED_RECORDS = 16
+_FIRST_WITH_ZSTD = (2, 20)
 
 
 class RecordParser:
@@ -116,6 +117,11 @@ class RecordParser:
             raise _needs_python(field, "mixed bit depths")
         if stored.codec not in ("zstd", "raw", JPEG):
             raise _needs_python(field, stored.codec.upper())
+        if stored.codec != "raw" and tuple(map(int, tf.__version__.split(".")[:2])) < _FIRST_WITH_ZSTD:
+            raise ConfigError(
+                f"{field.name!r} needs zstd, which TensorFlow has from 2.20 on, and this is {tf.__version__}. "
+                'Use TFRecordSequence(...).to_tf_dataset(), or pack with codec="raw" or "original".'
+            )
         read_data, read_shape = self._key(stored.key), self._key(stored.shape_key)
 
         def read_lossless(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:

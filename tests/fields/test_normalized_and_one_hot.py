@@ -64,7 +64,7 @@ def test_unscale_takes_a_models_outputs():
 @pytest.mark.parametrize("ignore_id", [None, 0])
 def test_the_native_pipeline_gives_the_same(photos, tmp_path, ignore_id):
     image, mask = sl.Image("Model", mean=MEAN, std=STD), sl.Mask("Mask", one_hot=2, ignore_id=ignore_id)
-    sl.write_shards(photos, tmp_path, fields=(image, mask), codec="zstd")
+    sl.write_shards(photos, tmp_path, fields=(image, mask), codec="raw")
     native = flat(list(sl.tfrecord_dataset(tmp_path, 4, "val", inputs=image, targets=mask)))
     exact = flat(list(sl.DataSequence(photos, 4, "val", inputs=image, targets=mask)))
     for array, other in zip(native, exact, strict=True):
@@ -73,7 +73,7 @@ def test_the_native_pipeline_gives_the_same(photos, tmp_path, ignore_id):
 
 def test_the_native_pipeline_refuses_an_id_outside_the_classes(df, tmp_path):
     mask = sl.Mask("Model", one_hot=3)
-    sl.write_shards(df[:4], tmp_path, fields=[mask], codec="zstd")
+    sl.write_shards(df[:4], tmp_path, fields=[mask], codec="raw")
     with pytest.raises(Exception, match="an id outside 0 to 2"):
         list(sl.tfrecord_dataset(tmp_path, 4, "val", inputs=mask, targets=None))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from versions import needs_tensorflows_zstd
 
 import seqloader as sl
 
@@ -40,6 +41,7 @@ def pack(df, folder, field=PHOTO, codec="jpeg"):
 
 @pytest.mark.parametrize("color_mode", ["rgb", "grayscale"])
 @pytest.mark.parametrize("rows", [[0, 1, 2], [0, 2]])
+@needs_tensorflows_zstd
 def test_only_photos_lose_detail_and_tensorflow_reads_the_same(tmp_path, color_mode, rows):
     field, df = sl.Image("Photo", color_mode, dtype="uint8"), MIXED.iloc[rows]
     assert pack(df, tmp_path, field) == 2

@@ -14,6 +14,7 @@ import pytest
 import tensorflow as tf
 from painted import assert_same, contents, epoch_numbers, painted_manifest, random_manifest, save
 from processes import output_of, python, wait_until
+from versions import needs_tensorflows_zstd
 
 import seqloader as sl
 
@@ -69,6 +70,7 @@ def test_a_column_that_cannot_be_stored_is_named(df, tmp_path):
         sl.write_shards(df.assign(Notes=[{"a": 1}] * len(df)), tmp_path)
 
 
+@needs_tensorflows_zstd
 def test_stock_tensorflow_reads_the_shards(shards):
     examples = [tf.train.Example.FromString(data.numpy()) for data in tf.data.TFRecordDataset(list(map(str, shards)))]
     assert [example.features.feature["Id"].int64_list.value[0] for example in examples] == list(range(48))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from painted import assert_same, epoch_numbers, flat, random_manifest, save
 from PIL import Image
 from recording import Recorder
+from versions import needs_tensorflows_zstd
 
 import seqloader as sl
 
@@ -17,11 +18,11 @@ ALL = list(range(48))
 
 @pytest.fixture
 def folder(df, tmp_path):
-    sl.write_shards(df, tmp_path, shard_size=10)
+    sl.write_shards(df, tmp_path, shard_size=10, codec="raw")
     return tmp_path
 
 
-@pytest.mark.parametrize("codec", ["zstd", "raw", "original"])
+@pytest.mark.parametrize("codec", [pytest.param("zstd", marks=needs_tensorflows_zstd), "raw", "original"])
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_the_native_pipeline_gives_the_sequences_batches(tmp_path, codec, dtype):
     df = random_manifest(tmp_path, 10).assign(Third=lambda df: df.Id / 3, Class=list("ab") * 5)
@@ -56,6 +57,13 @@ def test_native_ranks(folder):
 def test_what_tensorflow_cannot_read_is_refused(df, tmp_path):
     sl.write_shards(df, tmp_path, codec="lz4")
     with pytest.raises(sl.ConfigError, match=r"LZ4.*to_tf_dataset"):
+        sl.tfrecord_dataset(tmp_path)
+
+
+def test_zstd_is_refused_where_tensorflow_lacks_it(df, tmp_path, monkeypatch):
+    sl.write_shards(df[:2], tmp_path)
+    monkeypatch.setattr(tf, "__version__", "2.19.1")
+    with pytest.raises(sl.ConfigError, match=r"from 2\.20 on.*to_tf_dataset"):
         sl.tfrecord_dataset(tmp_path)
 
 

@@ -1,5 +1,6 @@
 """Geometry on any number of channels."""
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import seqloader as sl
 
 PLANE = np.random.default_rng(0).integers(1, 100, (8, 8, 1))
 TRANSFORMS = [sl.RandomFlip(vertical=True), sl.RandomRotate90(), sl.RandomAffine(40), sl.RandomCrop(5)]
+LEVELS = 1 if cv2.__version__ >= "5" else 3  # OpenCV 4 rounds positions to 1/32 of a pixel.
 
 
 def moved(array, **options):
@@ -23,7 +25,7 @@ def test_every_channel_moves_like_a_single_one(channels, dtype):
     plane = PLANE.astype(dtype)
     scenes, weights = moved(plane.repeat(channels, axis=2), background=7)
     one_scene, one_weight = moved(plane, background=7)
-    np.testing.assert_allclose(scenes, one_scene.repeat(channels, axis=3), rtol=1e-4, atol=1 / 250)
+    np.testing.assert_allclose(scenes, one_scene.repeat(channels, axis=3), rtol=1e-4, atol=LEVELS / 250)
     np.testing.assert_array_equal(weights, one_weight.repeat(channels, axis=3), strict=True)
 
 

@@ -17,6 +17,7 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
 _COLOR_CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _PALETTE: 1, _CMYK: 4}
 _ASSOCIATED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _OLD_JPEG, _JPEG = 6, 7
+_LEFT_TO_PILLOW = (2, 3, 4, _OLD_JPEG)  # The first three are the fax codecs, which older imagecodecs lack.
 _PHOTOMETRIC_TAG, _ORIENTATION_TAG = 262, 274
 
 
@@ -30,7 +31,7 @@ def decode_tiff(data: bytes) -> Decoded:
             orientation = 1
             if page.tags.valueof(_ORIENTATION_TAG) in range(1, 9):
                 orientation = int(page.tags.valueof(_ORIENTATION_TAG))
-            if page.photometric in _COLOR_CHANNELS and page.compression != _OLD_JPEG:
+            if page.photometric in _COLOR_CHANNELS and page.compression not in _LEFT_TO_PILLOW:
                 decoded = _interpreted(_stored_values(page), page)
             else:
                 decoded = decode_tiff_with_pillow(data, page.index, orientation)

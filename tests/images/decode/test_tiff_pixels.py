@@ -74,7 +74,10 @@ def test_any_layout_gives_what_was_written(tmp_path, seed):
 def test_few_bits_reach_white_and_keep_their_ids(tmp_path, bits, photometric):
     white = 2**bits - 1
     values = np.array([[0, 1, white]] * 2, np.min_scalar_type(white))
-    tifffile.imwrite(tmp_path / "a.tif", values, photometric=photometric, bitspersample=bits)
+    try:
+        tifffile.imwrite(tmp_path / "a.tif", values, photometric=photometric, bitspersample=bits)
+    except NotImplementedError:
+        pytest.skip("this imagecodecs can read such a file, but cannot write one")
     shown = values / white
     if photometric == "miniswhite":
         shown = 1 - shown
