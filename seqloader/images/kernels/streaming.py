@@ -41,7 +41,7 @@ def _fence(typing_context: Any) -> Any:
 
 
 def scale(levels: np.ndarray, divisor: np.float32, offset: np.float32, out: np.ndarray) -> None:
-    address = np.intp(out.ctypes.data)
+    address: Any = np.intp(out.ctypes.data)
     first = min(-address % _LINE_BYTES // out.itemsize, len(out))
     last = len(out) - (len(out) - first) % _BLOCK_FLOATS
     if address % out.itemsize:  # No float of it starts a line.
