@@ -108,7 +108,7 @@ class Planner:
         shares = self._deal(positions, epoch, self.world_size, self.batch_size, resumed=bool(done))
         share, bounds = shares[self.rank]
         if done and not self.drop_remainder and (left_over := len(positions) - sum(len(rows) for rows, _ in shares)):
-            warn(f"{left_over} rows sit out the rest of this epoch, so that {self.world_size} ranks take equal steps.")
+            warn(f"{left_over} rows are left out of this epoch, so that {self.world_size} ranks take equal steps.")
         if len(bounds) == 1 and not done and (self.training or self.world_size == 1):
             raise ConfigError(
                 f"An epoch of {len(order)} rows gives no batch with batch_size={self.batch_size}, "

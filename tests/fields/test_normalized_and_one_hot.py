@@ -20,7 +20,8 @@ def test_mean_std_and_one_hot_on_every_source(make_sequence, photos, either_pixe
     for images, masks in (sequence[0], sequence[0]):
         np.testing.assert_allclose(images, (plain * 2 - 1 - MEAN) / STD, atol=2e-6)
         np.testing.assert_array_equal(masks, np.eye(3, dtype=np.float32)[ids[..., 0]], strict=True)
-    np.testing.assert_allclose(image.unscale(images), plain, atol=1e-6, strict=True)
+    np.testing.assert_allclose(image.unscale(images), plain, atol=1e-6)
+    assert image.unscale(images).dtype == plain.dtype
     np.testing.assert_array_equal(mask.unscale(masks), ids, strict=True)
 
 
@@ -68,7 +69,8 @@ def test_the_native_pipeline_gives_the_same(photos, tmp_path, ignore_id):
     native = flat(list(sl.tfrecord_dataset(tmp_path, 4, "val", inputs=image, targets=mask)))
     exact = flat(list(sl.DataSequence(photos, 4, "val", inputs=image, targets=mask)))
     for array, other in zip(native, exact, strict=True):
-        np.testing.assert_allclose(array, other, atol=1e-6, strict=True)
+        assert (array.shape, array.dtype) == (other.shape, other.dtype)
+        np.testing.assert_allclose(array, other, atol=1e-6)
 
 
 def test_the_native_pipeline_refuses_an_id_outside_the_classes(df, tmp_path):

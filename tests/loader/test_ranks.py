@@ -83,7 +83,7 @@ def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, st
 def test_rows_that_cannot_be_dealt_after_a_resume_are_counted():
     before = ranks(8, 2, 3)[0]
     ids(before, 1)
-    with pytest.warns(sl.SeqloaderWarning, match="2 rows sit out"):
+    with pytest.warns(sl.SeqloaderWarning, match="2 rows are left out"):
         ranks(8, 3, 1)[0].load_state_dict(before.state_dict())
 
 

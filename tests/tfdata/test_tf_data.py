@@ -35,7 +35,8 @@ def test_the_native_pipeline_gives_the_sequences_batches(tmp_path, codec, dtype)
     assert dataset.cardinality() == 3
     assert b"PyFunc" not in dataset._as_serialized_graph().numpy()
     for native, exact in zip(flat(list(dataset)), flat(list(sl.DataSequence(df, 4, "val", **keywords))), strict=True):
-        np.testing.assert_allclose(native, exact, rtol=2e-7, strict=True)
+        assert (native.shape, native.dtype) == (exact.shape, exact.dtype)
+        np.testing.assert_allclose(native, exact, rtol=2e-7)
 
 
 def test_the_native_pipeline_trains_on_every_row_in_a_new_order_with_new_noise(folder):

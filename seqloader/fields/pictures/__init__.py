@@ -6,7 +6,5 @@ from .mask import Mask
 
 __all__ = ["DEFAULT_INPUTS", "DEFAULT_TARGETS", "Image", "Mask", "Picture", "fetched_among", "pictures_among"]
 
-Image.__module__ = Mask.__module__ = __name__  # Pickles name them by it.
-
 DEFAULT_INPUTS = Image("Model")
 DEFAULT_TARGETS = Image("Wireframe", "grayscale")
