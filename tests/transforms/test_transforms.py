@@ -88,7 +88,7 @@ def test_a_mask_turns_like_a_picture_with_or_without_a_function_in_the_list(tmp_
     fields = {"inputs": picture, "targets": sl.Mask("Mask", ignore_id=ignore_id)}
     for more in [], [lambda sample, rng: sample]:
         pictures, masks = sl.DataSequence(df, transform=[sl.RandomAffine(30), *more], seed=0, **fields)[0]
-        assert_same(masks, np.where(pictures == 9, np.int32(ignore_id), pictures))
+        assert_same(masks, np.where(pictures == 9, ignore_id, pictures.astype(np.int32)))
 
 
 def test_jitter_names_a_picture_that_has_no_colours():

@@ -103,7 +103,7 @@ def size_before_padding(pixels: np.ndarray, size: Size) -> Size:
 def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
     """`pixels` in the middle of a canvas of `size`, whose other pixels are `fill`."""
     height, width, channels = pixels.shape
-    canvas = np.empty((*size, channels), np.result_type(pixels, fill))
+    canvas = np.empty((*size, channels), np.result_type(pixels.dtype, fill.dtype))
     canvas[:] = fill
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
     canvas[top : top + height, left : left + width] = pixels
