@@ -161,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", nargs="*", help=f"of {', '.join([*REAL, *MADE])}; by default all")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 0.1, 0.3], help="of wrong rows, one a run")
-    parser.add_argument("--seed", type=int, default=100, help="of the first run")
+    parser.add_argument("--seed", type=int, default=200, help="of the first run")
     arguments = parser.parse_args()
     names, data = arguments.sets or [*REAL, *MADE], os.environ.get("SEQLOADER_TEST_DATA")
     if not data and REAL.keys() & set(names):

@@ -10,6 +10,7 @@ import numpy as np
 from .rivals import MAD_TO_DEVIATION
 
 # In deviations of a fit that is due to luck.
+_NO_FIT = 1.0
 _SLIGHT_LEAD = 2.0
 _LUCKY_FIT = 2.5
 _CLEAR_LEAD = 3.0
@@ -28,6 +29,7 @@ _USUAL_DISTANCES = 3  # a shift is this many times as far as the median right pa
 _FEW_BORDERLINE = 0.025
 _MOST_OFF = 0.45  # of the pairs of a registered set
 _MOST_FITTING_THERE = 0.3
+_PROVEN_FOR_EACH_WEAK = 6
 _SHORTEST_RUN = 3
 _FEWEST_RIGHT_PAIRS = 5
 
@@ -94,12 +96,10 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
     faults[inverted], partners[inverted] = Fault.INVERTED, -1
 
     deviations = (fit - rivals["chance"]) / (scores["noise"] + 1e-6)
-    lucky = np.flatnonzero((faults == Fault.NONE) & (deviations < _LUCKY_FIT) & (fit < poor))
-    best_lead = np.max([scores["turned_fit"], scores["moved_fit"], rivals["claim"]], axis=0) - fit
-    worst_first = lucky[np.argsort(-(best_lead / noise)[lucky], kind="stable")]
-    weak, doubtful = np.split(worst_first, [_most_weak_pairs(deviations, faults)])
+    lucky = (faults == Fault.NONE) & (deviations < _LUCKY_FIT) & (fit < poor)
+    weak = _weak(lucky, deviations, faults, has_better_target=rivals["other_target"] > usual)
     faults[weak] = Fault.WEAK
-    return Verdicts(faults, partners, np.sort(rows[doubtful]), usual, chance, _looseness(scores[faults == Fault.NONE]))
+    return Verdicts(faults, partners, rows[lucky & ~weak], usual, chance, _looseness(scores[faults == Fault.NONE]))
 
 
 def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> float:
@@ -158,16 +158,18 @@ def _claimed(rivals: np.ndarray, own: np.ndarray, noise: np.ndarray, margin: np.
     return np.asarray(both_do_better | (poor & (target_lead > np.maximum(_CLEAR_LEAD * noise, margin))))
 
 
-def _most_weak_pairs(deviations: np.ndarray, faults: np.ndarray) -> int:
-    """How many pairs may be blamed for no more than a bad fit.
+def _weak(lucky: np.ndarray, deviations: np.ndarray, faults: np.ndarray, has_better_target: np.ndarray) -> np.ndarray:
+    """Which of the pairs that fit no better than by luck may be blamed for that alone.
 
-    Where many pairs fit only just better than by luck, some right ones fit no better. A bad fit then counts only
-    in proportion to the faults that are proven.
+    Where many pairs fit only just better, some right ones fit no better. Then only the worst are blamed, and in
+    proportion to the faults that are proven.
     """
     rest = deviations[faults == Fault.NONE]
     if np.count_nonzero((rest > _LUCKY_FIT) & (rest < _USABLE_SIGNAL)) <= _FEW_BORDERLINE * len(rest):
-        return len(faults)
-    return int(np.count_nonzero(faults)) // 6
+        return lucky
+    suspects = np.flatnonzero(lucky & ((deviations < _NO_FIT) | has_better_target))
+    worst_first = suspects[np.argsort(deviations[suspects], kind="stable")]
+    return np.isin(np.arange(len(lucky)), worst_first[: np.count_nonzero(faults) // _PROVEN_FOR_EACH_WEAK])
 
 
 def _lowest_usual(values: np.ndarray) -> float:
@@ -183,7 +185,8 @@ def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
     edges_reversed = fine < min(-0.5 * usual_fine, _lowest_usual(fine))
     # A mask that is merely large has the wrong broad sign too, but its edges face the right way.
     areas_reversed = broad < min(-0.5 * usual_broad, _lowest_usual(broad))
-    areas_reversed &= (fine < 0.4 * usual_fine) | ((broad < -0.9 * usual_broad) & (fine < usual_fine))
+    edges_unclear = fine < np.minimum(0.4 * usual_fine, _LIKELY_FIT * scores["noise"])
+    areas_reversed &= edges_unclear | ((broad < -0.9 * usual_broad) & (fine < usual_fine))
     inverted = (edges_reversed & (broad < usual_broad) | areas_reversed) & (faults == Fault.NONE)
     # Inverted lines fit again a line's width away, but no small shift reverses whole areas.
     return np.asarray(inverted | areas_reversed & (edges_reversed | (faults == Fault.SHIFTED)))
