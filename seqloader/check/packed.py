@@ -17,7 +17,7 @@ from ..fields import Image, Mask, Picture
 from ..images import BANDS, MASK, Decoded, PixelSettings, prepare
 from ..images.codecs import CODECS, JPEG, Encoded
 from ..sources.matching import match_picture, remaining_settings
-from ..sources.spans import _encoding
+from ..sources.spans import stored_encoding
 from ..tfrecord import framing
 from ..tfrecord.discover import Shard, find_shards
 from ..tfrecord.example import parse_message
@@ -75,7 +75,7 @@ class PackedPicture(NamedTuple):
         """The pixels that a `TFRecordSequence` starts from."""
         features = parse_message(self.record.read()).features.feature
         data = features[self.stored.key].bytes_list.value[0]
-        encoding = _encoding(features, self.stored, data, self.remaining)
+        encoding = stored_encoding(features, self.stored, data, self.remaining)
         decoded = CODECS[encoding.codec].decode(Encoded(encoding, data))
         pixels = decoded.pixels
         if self.remaining is not None:

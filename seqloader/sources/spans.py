@@ -59,7 +59,7 @@ class SpanReader:
             data = features[picture.key].bytes_list.value[0]
             start = framed.index(data, HEADER_BYTES)
             spans += start, start + len(data)
-            found.append((_encoding(features, picture, data, remaining), _original_size(features, picture)))
+            found.append((stored_encoding(features, picture, data, remaining), _original_size(features, picture)))
         headers = self._distinct_headers.setdefault(tuple(found), tuple(found))
         self._spans[record] = spans
         self._headers[record] = headers
@@ -69,7 +69,7 @@ class SpanReader:
         return type(self), (self._records, self._pictures)
 
 
-def _encoding(features: Any, picture: StoredPicture, data: bytes, remaining: PixelSettings | None) -> Encoding:
+def stored_encoding(features: Any, picture: StoredPicture, data: bytes, remaining: PixelSettings | None) -> Encoding:
     if picture.codec == ORIGINAL:
         return Encoding(ORIGINAL, remaining)
     shape = tuple(features[picture.shape_key].int64_list.value)
