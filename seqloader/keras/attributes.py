@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..loader import Loader
 from ..manifest import picture_cells, require_columns
-from .mistakes import SetByInit
+from .mistakes import PathList, SetByInit
 from .serving import ServingSequence
 
 
@@ -85,6 +85,15 @@ class ManifestAttributes(ServingSequence):
             pictures = (field for field in source.fields if field.name in source.settings)
             column = next((field.column for field in pictures if roles[field.name] == role), usual_column)
             require_columns(self.df, [column])
-            paths = list(picture_cells(self.df, column))
+            paths = PathList(picture_cells(self.df, column), self._warn_of_slice)
             self._path_lists[role] = self.df, paths
         return paths
+
+    def _warn_of_slice(self) -> None:
+        read = self._reading.get().read
+        if read is not None and (np.diff(read.epoch.plan.rows) != 1).any():
+            self._loader.warn_once(
+                "sliced paths",
+                "Model_list and Wireframe_list are in the manifest's order, so a slice of them holds other rows than "
+                "the rest of this batch. Take the batch's paths from self.rows(index).",
+            )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -34,7 +35,7 @@ _OLD_KEYWORDS = {
     "class_names": _LABEL,
     "validation_split": "one sequence for each part of sl.split_manifest(df)",
     "subset": "one sequence for each part of sl.split_manifest(df)",
-    "preprocessing_function": "transform=, a function (sample, rng) -> sample",
+    "preprocessing_function": "batch_transform=lambda batch, rng: (function(batch[0]), *batch[1:])",
     "horizontal_flip": "transform=sl.RandomFlip()",
     "vertical_flip": "transform=sl.RandomFlip(vertical=True)",
     "rotation_range": _AFFINE,
@@ -47,6 +48,7 @@ _OLD_KEYWORDS = {
     "keep_aspect_ratio": 'fit="crop"',
     "pad_to_aspect_ratio": 'fit="pad"',
     "drop_last": "drop_remainder=True",
+    "transforms": "transform=, which also takes a list",
     "num_workers": "threads=",
 }
 CALL_SUPER = "Delete your __init__, or start it with super().__init__(df, batch_size, mode)"
@@ -75,6 +77,22 @@ class SetByInit:
         if sequence is None:
             return self
         raise ConfigError(f"{owner.__name__} has not called the __init__ of its base class. {CALL_SUPER}.")
+
+
+class PathList(list[str]):
+    """Paths in manifest order, which tell their sequence when they are sliced as a hand-written one slices them."""
+
+    def __init__(self, paths: Iterable[str], on_slice: Callable[[], None]) -> None:
+        super().__init__(paths)
+        self._on_slice = weakref.WeakMethod(on_slice)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) and (on_slice := self._on_slice()):
+            on_slice()
+        return super().__getitem__(index)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 def refuse_assignment(sequence: Any, name: str) -> NoReturn:

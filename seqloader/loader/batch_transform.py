@@ -18,7 +18,8 @@ def transform_batch(function: BatchTransform, batch: tuple[Any, ...], rng: np.ra
         result = function(batch, rng)
     except Exception as error:
         cause = f"the batch_transform {function_name(function)} failed: {describe_error(error)}"
-        raise SampleError(cause.rstrip("."), kind="transform") from error
+        remedy = "It is called with (batch, rng), where batch is the tuple of inputs and targets."
+        raise SampleError(cause.rstrip("."), remedy, kind="transform") from error
     if result is None:
         cause = f"the batch_transform {function_name(function)} returned None"
         raise SampleError(cause, "Return the batch.", kind="transform")

@@ -44,6 +44,10 @@ class Loader:
         self.newest_pipeline = self.pipeline  # Another one while an update waits.
         self._epoch: Epoch | None = self.plan_epoch(0)
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._prefetcher.get().wait()  # Pickling a Pillow image loads it, which a thread must not be doing too.
+        return vars(self)
+
     @property
     def source(self) -> Source:
         return self.pipeline.source

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from .batches import batch_bytes, new_batch
@@ -91,6 +91,12 @@ class Prefetcher:
             if not self._ahead:
                 self._workspace.pictures.clear()
                 self._workspace.buffers.release_unless_used_soon()
+
+    def wait(self) -> None:
+        """Until the batches that are being loaded ahead are there."""
+        with self._lock:
+            parts = [part for jobs in self._ahead.values() for job in jobs.values() for part in job.parts]
+        wait(parts)
 
     def close(self) -> None:
         for reader in list(self._ahead):

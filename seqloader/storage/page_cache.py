@@ -7,19 +7,20 @@ shards. Linux can refuse a read that would have to wait, so holding the GIL neve
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
+import sys
 import threading
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+_RWF_NOWAIT = 8  # conda's builds of Python leave it out of `os`.
 _MAX_BYTES = 512 << 10
 
 
 def _find_preadv2() -> Any:
-    if not hasattr(os, "RWF_NOWAIT") or ctypes.sizeof(ctypes.c_long) != 8:
+    if sys.platform != "linux" or ctypes.sizeof(ctypes.c_long) != 8:
         return None
     function = getattr(ctypes.PyDLL(None), "preadv2", None)
     if function is not None:
@@ -50,6 +51,6 @@ def read_if_cached(descriptor: int, start: int, length: int) -> bytes | None:
     """
     if _preadv2 is None or not 0 < length <= _MAX_BYTES:
         return None
-    if _preadv2(descriptor, _scratch.iovec(length), 1, start, os.RWF_NOWAIT) != length:
+    if _preadv2(descriptor, _scratch.iovec(length), 1, start, _RWF_NOWAIT) != length:
         return None
     return _scratch.view[:length].tobytes()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SampleError, describe_error
+from ..errors import SampleError, SeqloaderError, describe_error
 from ..fields import Layout
 from ..images import kernels
 from .base import Transform, is_built_in
@@ -162,7 +162,10 @@ def _spans_of_alike_samples(run: Run, count: int) -> Iterator[slice]:
 
 
 def _failure(transform: Transform, row: int, error: Exception) -> SampleError:
-    return _blame(transform, row, f"failed: {describe_error(error)}".rstrip("."), "")
+    remedy = ""
+    if not is_built_in(transform) and not isinstance(error, SeqloaderError):
+        remedy = "It is called with (sample, rng), where sample is a dict of arrays by field name."
+    return _blame(transform, row, f"failed: {describe_error(error)}".rstrip("."), remedy)
 
 
 def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:

@@ -65,3 +65,18 @@ def test_a_dataloader_that_repeats_rows_is_told(df):
     list(islice(data.DataLoader(sequence, batch_size=None, num_workers=1, multiprocessing_context="fork"), 2))
     with pytest.warns(sl.SeqloaderWarning, match="which batches the DataLoader has read"):
         sequence.state_dict()
+
+
+class SlicesItsPaths(sl.DataSequence):
+    def get_batch_Wireframes(self, index):
+        paths = self.Wireframe_list[index * self.bsz : (index + 1) * self.bsz]
+        return np.stack([sl.load_image(path, "grayscale") for path in paths])
+
+
+@pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
+def test_slicing_the_paths_for_a_shuffled_batch_draws_a_warning(df):
+    SlicesItsPaths(df, 8, "val")[0]
+    shuffled = SlicesItsPaths(df, 8)
+    assert shuffled.Model_list[:2] == df.Model[:2].tolist()
+    with pytest.warns(sl.SeqloaderWarning, match=r"self\.rows\(index\)"):
+        shuffled[0]

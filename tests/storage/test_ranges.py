@@ -41,7 +41,7 @@ def read_all(reader, paths):
 def test_cached_bytes_are_read_without_the_ordinary_call(paths, monkeypatch):
     with open(paths[7], "rb") as file:
         try:
-            os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
+            os.preadv(file.fileno(), [bytearray(1)], 0, getattr(os, "RWF_NOWAIT", 0))
         except OSError:
             pytest.skip("this file system cannot refuse a read that would wait")
     reader = storage.RangeReader()
