@@ -137,6 +137,12 @@ def test_rates_on_made_sets(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ultrasound", "blood_cells", "chair"])
+@pytest.mark.parametrize("name", ["ultrasound", "blood_cells"])
 def test_rates_on_real_masks(real_data, name):
     assert_rates(bench.tally(bench.load(name, real_data), 0.2, seed=0))
+
+
+@pytest.mark.slow
+def test_video_frames_that_look_alike_are_not_blamed(real_data):
+    counts = bench.tally(bench.load("chair", real_data), 0, seed=0)
+    assert counts["right"] == 60 and counts["alarms"] == 0
