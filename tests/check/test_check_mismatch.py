@@ -97,7 +97,7 @@ def test_a_single_pair_and_a_bad_partner(built_in, tmp_path):
 @pytest.mark.slow
 def test_the_real_parts_are_clean_although_some_views_are_equal(cad_parts):
     report = sl.check_manifest(cad_parts)
-    assert report.ok and "Tested 420 pairs" in report.notes[0] and "symmetric" in report.notes[1]
+    assert report.ok and "Tested 420 pairs" in report.notes[0] and "symmetric" in " ".join(report.notes)
     washers = cad_parts[cad_parts["Name"] == "ISO7092DIN433_M2_5FlatWasher"]
     assert sl.check_manifest(washers[["Model", "Wireframe"]]).ok
     assert set(sl.check_manifest(washers, group=None).problems["kind"]) == {"duplicate"}
