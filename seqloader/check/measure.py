@@ -10,12 +10,12 @@ import numpy as np
 
 from ..errors import SampleError
 from .findings import Problem
-from .geometry import Edges, Strokes, find_ink, find_strokes, thickness
+from .pairs.geometry import Edges, Strokes, find_ink, find_strokes, thickness
 from .pairs.maps import SIDE, miniature
 from .pairs.pairing import Pairing, Scored
 from .pairs.strokes import compare_strokes
 from .pictures import Picture, open_picture
-from .signatures import SIGNATURE_DTYPE, signature
+from .repeats.signatures import SIGNATURE_DTYPE, signature
 from .table import Chunk
 
 FILE_DTYPE = np.dtype(

@@ -12,7 +12,7 @@ from .. import storage
 from ..errors import without_credentials
 from ..markup import escaped, html_notes, html_table, json_records, printable
 from .findings import KINDS, Findings, counted
-from .page import render_page
+from .page.render import render_page
 from .table import Table
 
 _JSON_VERSION = 1

@@ -8,8 +8,8 @@ from types import EllipsisType
 from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from .columns import PictureColumns
 from .findings import Findings
-from .mismatch import find_mismatches
-from .repeats import find_repeats
+from .pairs.find import find_mismatches
+from .repeats.find import find_repeats
 from .report import Report
 from .sizes import find_odd_sizes
 from .survey import survey

@@ -1,1 +1,1 @@
-"""Wrong pairs of any kind, judged by what the set itself shows a right pair to be."""
+"""Wrong pairs of any kind, judged by what the set itself shows a right pair to be. `find` is the way in."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..findings import Problem
-from ..geometry import Edges, Strokes
 from ..table import Table
+from .geometry import Edges, Strokes
 from .messages import shift_text
 from .rivals import MAD_TO_DEVIATION
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .pictures import Picture, resized
+from ..pictures import Picture, resized
 
 REACH = 8  # the farthest shift that is measured, in pixels
 _DIRECTIONS = 8  # one bit for each, so that a byte holds every direction that passes near a pixel

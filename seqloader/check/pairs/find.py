@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .findings import Findings, Problem, counted
-from .measure import Measurements
-from .pairs.messages import describe
-from .pairs.pairing import MIN_PAIRS
-from .pairs.rivals import find_rivals
-from .pairs.strokes import StrokeTest, judge_strokes
-from .pairs.verdicts import Fault, NoSignalError, Verdicts, judge
-from .table import Table
+from ..findings import Findings, Problem, counted
+from ..measure import Measurements
+from ..table import Table
+from .messages import describe
+from .pairing import MIN_PAIRS
+from .rivals import find_rivals
+from .strokes import StrokeTest, judge_strokes
+from .verdicts import Fault, NoSignalError, Verdicts, judge
 
 _MOST_EXAMPLES = 5
 _LOOSEST_DRAWINGS = 0.2  # pixels of the miniature; a renderer's lie within a third of that

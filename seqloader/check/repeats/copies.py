@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..errors import SampleError
+from ...errors import SampleError
+from ..findings import Findings, Problem, counted
+from ..pictures import open_shown
+from ..table import Chunk, Table
 from .descriptors import CROPS_EITHER_WAY, Describer
-from .findings import Findings, Problem, counted
 from .likeness import EVIDENT, difference, rough_difference
 from .neighbours import Forest, Nearest
-from .pictures import open_shown
 from .resampling import WHOLE
-from .table import Chunk, Table
 
 _SMALLEST_SIDE = 12
 _LOOKED_UP, _READ_AGAIN = 6, 3  # candidates in earlier splits, for each row

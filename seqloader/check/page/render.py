@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..concurrency import map_in_order
-from ..markup import escaped, html_notes, html_table
+from ...concurrency import map_in_order
+from ...markup import escaped, html_notes, html_table
+from ..findings import KINDS, Problem
+from ..table import Table
 from .cards import Card
-from .findings import KINDS, Problem
-from .table import Table
 
 _MAX_CARDS = 120
 _MAX_COPIES = 24

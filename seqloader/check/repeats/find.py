@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .. import storage
-from ..manifest import column_like
+from ... import storage
+from ...manifest import column_like
+from ..findings import Findings, Problem, counted
+from ..subject import subject_column
+from ..table import Table
 from .copies import find_copies
-from .findings import Findings, Problem, counted
 from .signatures import look_the_same
-from .subject import subject_column
-from .table import Table
 
 
 def find_repeats(

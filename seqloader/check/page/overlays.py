@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .geometry import Edges, find_ink, find_strokes, thickness
-from .pictures import Picture, resized
+from ..pairs.geometry import Edges, find_ink, find_strokes, thickness
+from ..pictures import Picture, resized
 from .thumbnails import Thumbnail, is_gray, nearest
 
 _BLUE = (30, 64, 175)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from .pictures import Picture
+from ..pictures import Picture
 from .resampling import WHOLE, resampled
 
 SIDE = 32

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from ..errors import SampleError, without_credentials
-from ..markup import escaped
-from .findings import Problem
+from ...errors import SampleError, without_credentials
+from ...markup import escaped
+from ..findings import Problem
+from ..pictures import open_picture
+from ..table import Table
 from .overlays import Overlay, difference, overlay, strokes_on_edges
-from .pictures import open_picture
-from .table import Table
 from .thumbnails import Thumbnail, as_drawing, as_one_of_a_pair, as_viewed, data_url
 
 _MAX_COLUMNS = 3

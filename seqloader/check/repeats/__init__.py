@@ -1,0 +1,1 @@
+"""Duplicates, conflicts, leaks and altered copies. `find` is the way in."""
