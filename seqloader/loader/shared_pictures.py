@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
@@ -13,6 +14,7 @@ from .patches import mixed_pictures
 Key = TypeVar("Key", bound=Hashable)
 
 _SETS_KEPT = 4  # of the pictures that take turns. Threads may be at work in several such sets at once.
+_BATCHES_KEPT = 6  # The four that may be loading share pictures with the one before them and the one after.
 
 
 @dataclass
@@ -52,7 +54,8 @@ class SharedPictures:
             self._entries.clear()
 
     def _use(self, key: Hashable, count: int, per_image: int) -> tuple[_Entry, bool]:
-        capacity = _SETS_KEPT * mixed_pictures(per_image, self._batch_size)
+        in_a_batch = math.ceil(self._batch_size / per_image)
+        capacity = max(_SETS_KEPT * mixed_pictures(per_image, self._batch_size), _BATCHES_KEPT * in_a_batch)
         with self._lock:
             known = self._entries.pop(key, None)
             entry = known or _Entry(per_image)

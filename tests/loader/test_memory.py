@@ -76,7 +76,8 @@ def test_batches_of_512_mb_peak_below_four(tmp_path, traced_bytes, threads):
 def test_replacing_a_row_makes_no_array_as_long_as_the_manifest(tmp_path, traced_bytes):
     rows, good = 400_000, repeated(tmp_path, 1, 2).Model[0]
     df = pd.DataFrame({"Model": pd.Series(["gone.png", good]).take(np.arange(rows) % 2).array})
-    sequence = sl.DataSequence(df, 16, targets=None, on_error="replace", max_bad_rows=rows, seed=0, max_queue_size=0)
+    settings = {"threads": 1, "max_queue_size": 0}  # A second thread could start late, and reserve its memory then.
+    sequence = sl.DataSequence(df, 16, targets=None, on_error="replace", max_bad_rows=rows, seed=0, **settings)
     sequence[0]
     before = traced_bytes()
     tracemalloc.reset_peak()
