@@ -59,6 +59,7 @@ def test_splits_of_a_folder_take_its_whole_name(run):
     assert "Wrote cad.v2_val.pkl" in run("split .")
 
 
+@pytest.mark.slow
 def test_check_suits_ci_and_scripts(run):
     run("build cad -o cad.pkl")
     assert json.loads(run("check cad.pkl --json"))["ok"]
@@ -98,6 +99,7 @@ def test_a_picture_too_wide_for_its_format_is_refused(run):
     assert "too wide for WEBP" in run("show many.pkl -o batch.webp --count 90", 2)
 
 
+@pytest.mark.slow
 def test_bench_names_every_stage_and_source(run):
     figures = json.loads(run("bench cad --size 32 --augment --json"))
     assert list(figures["stage_microseconds"]) == ["read", "decode", "resize", "transform", "scale"]

@@ -11,6 +11,7 @@ from seqloader import storage
 
 
 @pytest.mark.parametrize("rival_rows", [2, 4], ids=["the earlier set's rows", "the same rows"])
+@pytest.mark.slow
 def test_the_folder_holds_one_whole_set_wherever_a_rival_cuts_in(df, tmp_path, monkeypatch, rival_rows):
     def write(folder, rows):
         sl.write_shards(df[:rows], folder, shard_size=2, progress=False)
