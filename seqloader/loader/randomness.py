@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .seeds import seed_sequences
+from .seeds import SeededStreams
 
 
 class Purpose(IntEnum):
@@ -35,7 +35,10 @@ class SampleKeys(NamedTuple):
     epoch: int
     positions: Sequence[int]  # of each sample in the epoch's order
 
+    def streams(self, purpose: Purpose, *key: int) -> SeededStreams:
+        """That of `generator(seed, purpose, epoch, position, *key)` for each sample."""
+        return SeededStreams(self.seed, (int(purpose), self.epoch), self.positions, key)
+
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
-        """`generator(seed, purpose, epoch, position, *key)` for each sample, made only if one is asked for."""
-        for seeds in seed_sequences(self.seed, (int(purpose), self.epoch), self.positions, key):
-            yield np.random.Generator(np.random.PCG64(seeds))
+        """The generators of those streams, made only if one is asked for."""
+        yield from self.streams(purpose, *key).generators()

@@ -1,43 +1,64 @@
-"""NumPy's `SeedSequence` for all samples of a run at once.
+"""The seeded streams of a run, with as little Python for each sample as possible.
 
-Making one for each sample holds the GIL for as long as all the rest of an augmented sample's Python does. Its
-algorithm is fixed by NumPy's promise of stable streams, so the last steps of it are repeated here on arrays.
+Making one NumPy generator holds the GIL for as long as all the rest of an augmented sample's Python does. So seeds are
+mixed in a compiled loop, and a generator is made only for a sample that needs more than plain numbers from 0 to 1.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
-_POOL_WORDS, _STATE_WORDS = 4, 8
-_MIXING_START, _MIXING_FACTOR = 0x43B0D7E5, 0x931E8875
-_OUTPUT_START, _OUTPUT_FACTOR = 0x8B51F9DD, 0x58F38DED
-_OLD_FACTOR, _NEW_FACTOR = np.uint32(0xCA01F9DD), np.uint32(0x4973F715)
+from ..images import kernels
+from ..transforms.streams import Streams
+
+_STATE_WORDS = 4
 
 
-@cache
-def _constants(start: int, factor: int, first: int, count: int) -> np.ndarray:
-    return np.array([start * pow(factor, first + step, 1 << 32) % (1 << 32) for step in range(count + 1)], np.uint32)
+class SeededStreams(Streams):
+    """Those of `SeedSequence(seed, spawn_key=(*before, position, *after))`. The last two fit 32 bits."""
+
+    def __init__(self, seed: int, before: tuple[int, ...], positions: Sequence[int], after: tuple[int, ...]) -> None:
+        super().__init__([])
+        self._seed, self._before, self._positions, self._after = seed, before, positions, after
+        self._loops = kernels.loops
+        self._numbers_drawn = 0  # before there were generators
+        self._states = np.empty((len(positions), _STATE_WORDS), np.uint64)
+        if self._loops:
+            words = np.empty((len(positions), 1 + len(after)), np.uint32)
+            words[:, 0], words[:, 1:] = positions, after
+            self._loops.seed_states(*_shared_pool(seed, before), words, self._states)
+
+    def generators(self) -> list[np.random.Generator]:
+        if not self._generators:
+            self._generators = [self._generator(number) for number in range(len(self._positions))]
+        return self._generators
+
+    def random(self, count: int) -> np.ndarray:
+        if self._generators or not self._loops:
+            return super().random(count)
+        numbers = np.empty((len(self._states), count))
+        self._loops.uniform(self._states, self._numbers_drawn, numbers)
+        self._numbers_drawn += count
+        return numbers
+
+    def _generator(self, number: int) -> np.random.Generator:
+        key = (*self._before, self._positions[number], *self._after)
+        if not self._loops:
+            return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
+        seed: Any = _MixedSeed(self._seed, key, self._states[number])
+        bits = np.random.PCG64(seed)
+        if self._numbers_drawn:
+            bits.advance(self._numbers_drawn)
+        return np.random.Generator(bits)
 
 
-_OUTPUT_CONSTANTS = _constants(_OUTPUT_START, _OUTPUT_FACTOR, 0, _STATE_WORDS)
-
-
-def _hashed(words: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    words = (words ^ constants[:-1]) * constants[1:]
-    return words ^ (words >> 16)
-
-
-def _word_count(number: int) -> int:
-    return max(1, math.ceil(number.bit_length() / 32))
-
-
-class _Seed(ISpawnableSeedSequence):
+class _MixedSeed(ISpawnableSeedSequence):
     """Stands for `SeedSequence(seed, spawn_key=key)`, whose state for PCG64 is known already."""
 
     def __init__(self, seed: int, key: tuple[int, ...], state: np.ndarray) -> None:
@@ -55,20 +76,11 @@ class _Seed(ISpawnableSeedSequence):
 
 
 @lru_cache(64)
-def _shared_start(seed: int, key: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """The pool of `SeedSequence(seed, spawn_key=key)`, and how many words went into it."""
+def _shared_pool(seed: int, key: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """The pool of `SeedSequence(seed, spawn_key=key)`, and how many words of 32 bits went into it."""
     pool = np.asarray(np.random.SeedSequence(seed, spawn_key=key).pool)
-    return pool, max(_word_count(seed), _POOL_WORDS) + sum(map(_word_count, key))
+    return pool, max(_word_count(seed), len(pool)) + sum(map(_word_count, key))
 
 
-def seed_sequences(seed: int, before: tuple[int, ...], positions: Sequence[int], after: tuple[int, ...]) -> list[Any]:
-    """`SeedSequence(seed, spawn_key=(*before, position, *after))` for each position. The last two fit 32 bits."""
-    pool, words_taken = _shared_start(seed, before)
-    for number, words in enumerate([positions, *([word] for word in after)]):
-        constants = _constants(_MIXING_START, _MIXING_FACTOR, _POOL_WORDS * (words_taken + number), _POOL_WORDS)
-        pool = _OLD_FACTOR * pool - _NEW_FACTOR * _hashed(np.array(words, np.uint32)[:, None], constants)
-        pool ^= pool >> 16
-    states = (
-        _hashed(np.concatenate([pool, pool], axis=1), _OUTPUT_CONSTANTS).astype("<u4").view("<u8").astype(np.uint64)
-    )
-    return [_Seed(seed, (*before, position, *after), state) for position, state in zip(positions, states, strict=True)]
+def _word_count(number: int) -> int:
+    return max(1, math.ceil(number.bit_length() / 32))

@@ -54,7 +54,7 @@ class ViewChain:
         for view, call in enumerate(self._calls):
             given = {name: self._values(run, name, view) for name in call.given}
             arrays = {name: into[name] for name in call.kept if name in into and name not in self._with_axis}
-            result = call.chain.apply(given, rows, keys.generators(Purpose.TRANSFORM, *call.key), arrays)
+            result = call.chain.apply(given, rows, keys.streams(Purpose.TRANSFORM, *call.key), arrays)
             for name in call.kept:
                 if name in self._with_axis:
                     changed[name][view :: self._count] = result[name]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +15,7 @@ from .base import Transform, is_built_in
 from .fused import FusedRun, FusedTransform
 from .maybe import chosen_transforms, possible_transforms
 from .sample import Run, Sample, spatial_arrays
+from .streams import Streams
 
 
 class Chain:
@@ -32,51 +33,39 @@ class Chain:
         if any(isinstance(transform, FusedTransform) for transform in possible):
             kernels.transform_loops()  # Now, so that no loader thread has to compile them.
 
-    def apply(
-        self,
-        run: Run,
-        rows: Sequence[int],
-        generators: Iterable[np.random.Generator],
-        into: Mapping[str, np.ndarray],
-    ) -> Run:
-        """`generators` gives one for each sample. The last step may write a field into its array in `into`."""
-        rngs, before = list(generators), run
+    def apply(self, run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
+        """The last step may write a field into its array in `into`."""
+        before = run
         if self._moves_pixels:
             self._warn_of_unmoved({name: np.asarray(run[name][0]) for name in self._fields})
         notes: list[dict[str, Any]] = [{} for _ in rows]  # what a user's function adds to a sample for a later one
         for step in self._steps:
             if not _is_fused(step[0]):
-                run = self._apply_each(step, run, rows, rngs, notes)
+                run = self._apply_each(step, run, rows, streams.generators(), notes)
             elif step is self._steps[-1]:
-                run = self._apply_fused(step, run, rows, rngs, into)
+                run = self._apply_fused(step, run, rows, streams, into)
             else:
-                run = self._apply_fused(step, run, rows, rngs, {})
+                run = self._apply_fused(step, run, rows, streams, {})
         if self._first_with_functions:
             self._check_dtypes(before, run, rows)
         return run
 
     def _apply_fused(
-        self,
-        step: list[Any],
-        run: Run,
-        rows: Sequence[int],
-        rngs: list[np.random.Generator],
-        into: Mapping[str, np.ndarray],
+        self, step: list[Any], run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]
     ) -> Run:
         spans = list(_spans_of_alike_samples(run, len(rows)))
         if len(spans) == 1:
-            return self._fuse(step, run, rows[0], rngs, into)
-        results = [self._fuse(step, _part(run, span), rows[span.start], rngs[span], {}) for span in spans]
+            return self._fuse(step, run, rows[0], streams, into)
+        rngs = streams.generators()
+        results = [self._fuse(step, _part(run, span), rows[span.start], Streams(rngs[span]), {}) for span in spans]
         return {name: [value for result in results for value in result[name]] for name in run}
 
-    def _fuse(
-        self, step: list[Any], run: Run, first_row: int, rngs: list[np.random.Generator], into: Mapping[str, np.ndarray]
-    ) -> Run:
+    def _fuse(self, step: list[Any], run: Run, first_row: int, streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
         """For samples that agree in their shapes and dtypes."""
         fused = FusedRun(run, self._fields, self._roles)
         try:
             for transform in step:
-                transform.describe_change(fused, [transform.draw(fused.first, rng) for rng in rngs])
+                transform.describe_change(fused, transform.draw_each(fused.first, streams))
             return fused.finish(into)
         except Exception as error:
             raise _failure(transform, first_row, error) from error

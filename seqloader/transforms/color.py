@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from numbers import Real
 
@@ -13,6 +12,7 @@ from ..images.color import LUMA
 from .fused import FusedRun, FusedTransform
 from .mixing import Mixing
 from .sample import Sample
+from .streams import Streams
 
 # The terms of Rodrigues' formula for a turn about the gray axis.
 _ALONG_GRAY = np.full((3, 3), 1 / 3)
@@ -21,7 +21,7 @@ _AROUND_GRAY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 
 
 @dataclass(frozen=True)
-class ColorJitter(FusedTransform[np.ndarray]):
+class ColorJitter(FusedTransform):
     """Changes the colours of input images at random, and never those of targets, masks, "bands" or alpha.
 
     Each argument is a number from 0 to 1, and 0 leaves that property as it is.
@@ -43,13 +43,13 @@ class ColorJitter(FusedTransform[np.ndarray]):
         if not all(isinstance(amount, Real) and 0 <= float(amount) <= 1 for amount in astuple(self)):
             raise ConfigError(f"{self} needs amounts from 0 to 1.")
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
         """From 0 to 1, one for each of the four changes."""
-        return rng.random(4)
+        return streams.random(4)
 
-    def describe_change(self, run: FusedRun, parameters: Sequence[np.ndarray]) -> None:
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
-        changes = (2 * np.array(parameters) - 1) * (self.brightness, self.contrast, self.saturation, self.hue)
+        changes = (2 * parameters - 1) * (self.brightness, self.contrast, self.saturation, self.hue)
         brightness, contrast, saturation = 1 + changes.T[:3, :, None, None]
         angle = 2 * np.pi * changes[:, 3, None, None]
         turned = _ALONG_GRAY + np.cos(angle) * _ACROSS_GRAY + np.sin(angle) * _AROUND_GRAY

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +9,13 @@ import numpy as np
 from ..errors import ConfigError
 from .fused import FusedRun, FusedTransform, about_centre
 from .sample import Sample, spatial_arrays
+from .streams import Streams
 
 _QUARTER_TURNS = np.array([np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)])
 
 
 @dataclass(frozen=True)
-class RandomFlip(FusedTransform[tuple[bool, bool]]):
+class RandomFlip(FusedTransform):
     """Mirrors samples at random, with all of their pictures and points alike.
 
     Args:
@@ -32,27 +32,28 @@ class RandomFlip(FusedTransform[tuple[bool, bool]]):
         if not isinstance(self.horizontal, bool) or not isinstance(self.vertical, bool):
             raise ConfigError(f"{self} takes True or False, as in RandomFlip(horizontal=True, vertical=True).")
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> tuple[bool, bool]:
-        return rng.random() < 0.5 and self.horizontal, rng.random() < 0.5 and self.vertical
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
+        """Whether it is mirrored left to right, and top to bottom."""
+        return (streams.random(2) < 0.5) & (self.horizontal, self.vertical)
 
-    def describe_change(self, run: FusedRun, parameters: Sequence[tuple[bool, bool]]) -> None:
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
         linear = np.where(parameters, -1, 1)[:, None] * np.eye(2)
         run.move(lambda height, width: about_centre(linear, height, width))
 
 
 @dataclass(frozen=True)
-class RandomRotate90(FusedTransform[int]):
+class RandomRotate90(FusedTransform):
     """Turns each sample by 0, 90, 180 or 270 degrees at random, or only by 0 or 180 if a picture is not square."""
 
     moves_pixels = True
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> int:
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
         """The number of quarter turns, anticlockwise."""
-        turns = int(rng.integers(4))
-        if any(array.shape[0] != array.shape[1] for array in spatial_arrays(sample).values()):
+        turns = np.array([rng.integers(4) for rng in streams.generators()])
+        if any(array.shape[0] != array.shape[1] for array in spatial_arrays(first).values()):
             turns -= turns % 2
         return turns
 
-    def describe_change(self, run: FusedRun, parameters: Sequence[int]) -> None:
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
         linear = _QUARTER_TURNS.take(parameters, axis=0)
         run.move(lambda height, width: about_centre(linear, height, width))

@@ -7,7 +7,7 @@ the last pass writes straight into the batch. That also leaves little Python, wh
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,12 @@ import numpy as np
 from ..errors import ConfigError
 from ..fields import Field, WarpRule
 from ..fields.points import moved_points
-from .base import BuiltInTransform, Parameters
+from .base import BuiltInTransform
 from .mixing import Mixing, mix
 from .resample import EXACT, warp
 from .sample import Run, Sample, picture_under, spatial_arrays
 from .stacks import Pictures, copied
+from .streams import Streams
 
 Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
 
@@ -103,13 +104,20 @@ class FusedRun:
         return {**self._run, **{name: deferred.result(into.get(name)) for name, deferred in self._deferred.items()}}
 
 
-class FusedTransform(BuiltInTransform[Parameters]):
+class FusedTransform(BuiltInTransform[np.ndarray]):
     @abstractmethod
-    def describe_change(self, run: FusedRun, parameters: Sequence[Parameters]) -> None:
-        """Tell the run what to do, given the parameters that were drawn for each of its samples."""
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
+        """The parameters of each sample of a run, along the first axis. All have the shapes of `first`."""
 
-    def apply(self, sample: Sample, parameters: Parameters) -> None:
+    @abstractmethod
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
+        """Tell the run what to do, given the parameters that were drawn for its samples."""
+
+    def draw(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+        return self.draw_each(sample, Streams([rng]))
+
+    def apply(self, sample: Sample, parameters: np.ndarray) -> None:
         alone: dict[str, Any] = {name: [sample[name]] for name in sample.fields}
         run = FusedRun(alone, sample.fields, sample.roles)
-        self.describe_change(run, [parameters])
+        self.describe_change(run, parameters)
         sample.update({name: values[0] for name, values in run.finish({}).items()})

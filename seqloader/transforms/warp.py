@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
@@ -11,10 +10,11 @@ from ..errors import ConfigError, WarnOnce
 from ..fields import WarpRule
 from .fused import FusedRun, FusedTransform, about_centre
 from .sample import Sample
+from .streams import Streams
 
 
 @dataclass(frozen=True)
-class RandomAffine(FusedTransform[np.ndarray]):
+class RandomAffine(FusedTransform):
     """Turns, shifts, zooms and shears each sample at random, about the centre of its pictures.
 
     Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0. A mask without an
@@ -48,15 +48,14 @@ class RandomAffine(FusedTransform[np.ndarray]):
                 "range for scale, as in RandomAffine(15, translate=0.1, scale=(0.9, 1.1))."
             )
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
         """From 0 to 1: the turn, the shear, the shifts right and down, and the zoom."""
-        return rng.random(5)
+        return streams.random(5)
 
-    def describe_change(self, run: FusedRun, parameters: Sequence[np.ndarray]) -> None:
-        draws = np.array(parameters)
-        signed = 2 * draws - 1
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
+        signed = 2 * parameters - 1
         turn, shear = np.radians(signed[:, 0] * self.degrees), np.tan(np.radians(signed[:, 1] * self.shear))
-        zoom = self.scale[0] + draws[:, 4] * (self.scale[1] - self.scale[0])
+        zoom = self.scale[0] + parameters[:, 4] * (self.scale[1] - self.scale[0])
         cos, sin = np.cos(turn) * zoom, np.sin(turn) * zoom
         linear = np.array([[cos, cos * shear - sin], [sin, sin * shear + cos]]).transpose(2, 0, 1)
         first_aspect = next((array.shape[1] / array.shape[0] for array in run.spatial.values()), 1.0)

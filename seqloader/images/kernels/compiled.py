@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba import types
 
-from . import arithmetic, png_filters, streaming
+from . import arithmetic, png_filters, random_numbers, streaming
 from .caching import array_type, compile_loop
 
 if numba.config.DISABLE_JIT:
@@ -47,6 +47,16 @@ copy_rows = compile_loop(
     arithmetic.copy_rows,
     types.UniTuple(array_type(np.uint8, 1), ROWS_IN_A_COPY),
     array_type(np.uint8, 2, readonly=False),
+)
+seed_states = compile_loop(
+    random_numbers.seed_states,
+    array_type(np.uint32, 1),
+    types.intp,
+    array_type(np.uint32, 2),
+    array_type(np.uint64, 2, readonly=False),
+)
+uniform = compile_loop(
+    random_numbers.uniform, array_type(np.uint64, 2), types.intp, array_type(np.float64, 2, readonly=False)
 )
 blend_rows = {
     np.dtype(np.uint8): _blender(np.uint8, np.float32),
