@@ -76,7 +76,7 @@ class PackedPicture(NamedTuple):
         features = parse_message(self.record.read()).features.feature
         data = features[self.stored.key].bytes_list.value[0]
         encoding = stored_encoding(features, self.stored, data, self.remaining)
-        decoded = CODECS[encoding.codec].decode(Encoded(encoding, data))
+        decoded = CODECS[encoding.codec].open(Encoded(encoding, data))()
         pixels = decoded.pixels
         if self.remaining is not None:
             pixels = prepare(decoded, self.remaining)

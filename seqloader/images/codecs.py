@@ -5,14 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 
 from . import kernels
-from .cells import decode_cell
-from .decode.decoded import Decoded, damaged
+from .cells import open_cell
+from .decode.decoded import Decoded, Opened, damaged
 from .settings import PixelSettings, Size
 
 ORIGINAL = "original"
@@ -63,22 +64,22 @@ class Encoded:
 
 class Codec(ABC):
     @abstractmethod
-    def decode(self, value: Encoded) -> Decoded:
-        """The value's pixels. Raises `SampleError`."""
+    def open(self, value: Encoded) -> Opened:
+        """A function that gives the value's pixels. Both may raise `SampleError`."""
 
 
 class Original(Codec):
     """A picture as the user gave it: the bytes of a file in any format, an array or a Pillow image."""
 
-    def decode(self, value: Encoded) -> Decoded:
-        return decode_cell(value.data, value.encoding.settings)
+    def open(self, value: Encoded) -> Opened:
+        return open_cell(value.data, value.encoding.settings)
 
 
 class Array(Codec):
     """Values that are in memory already."""
 
-    def decode(self, value: Encoded) -> Decoded:
-        return Decoded(value.data)
+    def open(self, value: Encoded) -> Opened:
+        return partial(Decoded, value.data)
 
 
 class PixelCodec(Codec):
@@ -95,7 +96,10 @@ class PixelCodec(Codec):
         than decompressing a picture.
         """
 
-    def decode(self, value: Encoded) -> Decoded:
+    def open(self, value: Encoded) -> Opened:
+        return partial(self._decode, value)
+
+    def _decode(self, value: Encoded) -> Decoded:
         assert value.encoding.shape is not None
         out = np.empty((1, *value.encoding.shape), value.encoding.dtype)
         self.decode_into(out, [value.data])
@@ -189,4 +193,9 @@ CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: Original(), ARRAY: Array()
 
 def encode(pixels: np.ndarray, codec: str) -> Encoded:
     """Prepared pixels in one of the `PIXEL_CODECS`."""
-    return Encoded(Encoding(codec, None, pixels.shape, pixels.dtype), PIXEL_CODECS[codec].compress(pixels))
+    return Encoded(_shared_encoding(codec, pixels.shape, pixels.dtype), PIXEL_CODECS[codec].compress(pixels))
+
+
+@lru_cache(64)  # A cache's entries then take less memory, and are quicker to compare.
+def _shared_encoding(codec: str, shape: tuple[int, ...], dtype: np.dtype) -> Encoding:
+    return Encoding(codec, None, shape, dtype)

@@ -11,6 +11,7 @@ from PIL import Image
 from .settings import Background, Color
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
 
 
 @cache
@@ -23,7 +24,7 @@ def white_level(dtype: np.dtype) -> float:
 
 def as_pixel_type(values: np.ndarray) -> np.ndarray:
     """`values` as they are if they are scaled by bit depth, and else as float32."""
-    if values.dtype in (np.uint8, np.uint16):
+    if values.dtype in _SCALED_BY_DEPTH:
         return values
     return values.astype(np.float32, copy=False)
 

@@ -9,11 +9,14 @@ import numpy as np
 
 from ..errors import SampleError
 from ..fields import ColumnField
-from ..images import Decoded, PixelSettings, prepare, visible_size
+from ..images import PixelSettings, prepare
+from ..images.arrays import fitting_array
 from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
+from ..images.decode.decoded import Opened
 from ..images.settings import Size
 from .base import Fetched, Source
 from .pair_warnings import Origin, PairWarnings
+from .stacker import Stacker
 
 Lap = Callable[[str], None]  # told the name of each stage as it ends, for `timing`
 
@@ -25,7 +28,7 @@ def no_timing(stage: str) -> None:
 class Column(NamedTuple):
     """One field of some rows."""
 
-    values: np.ndarray | list[np.ndarray]  # a stack, where they were decoded in one call
+    values: np.ndarray | list[np.ndarray]  # a stack, where they are known to agree in shape and dtype
     original_sizes: list[Size | None]  # None where the source does not know
     origins: list[Origin | None]  # None for a value that was prepared before it was stored
 
@@ -45,55 +48,103 @@ class Decoder:
         lap: Lap = no_timing,
     ) -> dict[str, Column]:
         """Each field by name. A stack is decoded straight into the field's array in `into`, if it fits there."""
-        columns, unstacked = {}, []
+        into = into or {}
+        columns, others = {}, {}
         for field, values in zip(source.fields, fetched, strict=True):
-            if _can_be_stacked(values):
+            if _can_be_decoded_together(values):
                 try:
-                    stack = _stack(values, (into or {}).get(field.name))
+                    stack = _decode_together(values, into.get(field.name))
                 except SampleError as error:
                     raise error.at(path=source.path(field, rows[0]), column=field.column) from None
                 columns[field.name] = Column(stack, [value.original_size for value in values], [None] * len(rows))
             else:
-                columns[field.name] = Column([], [], [])
-                unstacked.append((field, values))
+                others[field] = values
         lap("decode")
-        if unstacked:
-            # Row by row, so that only one row's pictures are in memory at their full size.
-            for number, row in enumerate(rows):
-                self._decode_row(source, row, [(field, values[number]) for field, values in unstacked], columns, lap)
-        return columns
+        if others:
+            columns.update(self._decode_one_by_one(source, rows, others, into, lap))
+        return {field.name: columns[field.name] for field in source.fields}
 
-    def _decode_row(
-        self, source: Source, row: int, values: list[tuple[ColumnField, Encoded]], columns: dict[str, Column], lap: Lap
-    ) -> None:
-        by_data: dict[object, Decoded] = {}  # Two fields may read one file, as with side-by-side pictures.
-        origins = []
-        for field, value in values:
-            settings, origin = value.encoding.settings, None
-            key = id(value.data), _what_decides_the_scale(settings)
-            shared = key in by_data
+    def _decode_one_by_one(
+        self,
+        source: Source,
+        rows: Sequence[int],
+        fetched: dict[ColumnField, list[Encoded]],
+        into: Mapping[str, np.ndarray],
+        lap: Lap,
+    ) -> dict[str, Column]:
+        """Only one picture at a time is in memory at its full size.
+
+        Work on pixels pushes the interpreter out of the processor's cache, and Python right after it is several times
+        slower. So whatever needs no pixels is done for all rows before, or for all rows after.
+        """
+        stackers = {field: _stacker(values, into.get(field.name)) for field, values in fetched.items()}
+        origins: list[dict[ColumnField, Origin]] = [{} for _ in rows]
+        opened = _open_all(source, rows, fetched)
+        lap("decode")
+        for number, decode, readers in opened:
+            field = first_reader = readers[0][0]
             try:
-                if not shared:
-                    by_data[key] = CODECS[value.encoding.codec].decode(value)
-                    lap("decode")
-                decoded = by_data[key]
-                pixels = decoded.pixels
-                if settings is not None:
-                    pixels = prepare(decoded, settings)
-                    origin = Origin(visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
-                    origins.append((field, origin))
-                    self._warnings.check_classes(source, row, field, decoded)
-                    lap("resize")
+                decoded = decode()
+                lap("decode")
+                for field, settings in readers:
+                    pixels, stacker = decoded.pixels, stackers[field]
+                    if settings is not None:
+                        self._warnings.check_classes(source, rows[number], field, decoded)
+                        origins[number][field] = Origin.of(decoded, settings)
+                        pixels = prepare(decoded, settings, stacker.slots[number])
+                        lap("resize")
+                    if field is not first_reader:
+                        pixels = pixels.copy()
+                    stacker.put(number, pixels)
+                del decoded, pixels  # The next picture then gets their memory, which is still in the cache.
             except SampleError as error:
-                raise error.at(path=source.path(field, row), row=row, column=field.column) from None
-            if shared:
-                pixels = pixels.copy()
-            column = columns[field.name]
-            assert isinstance(column.values, list)
-            column.values.append(pixels)
-            column.original_sizes.append(origin.size if origin else value.original_size)
-            column.origins.append(origin)
-        self._warnings.check(source, row, origins)
+                raise _located(error, source, field, rows[number]) from None
+        for row, of_row in zip(rows, origins, strict=True):
+            self._warnings.check(source, row, of_row)
+        return {
+            field.name: _column(stackers[field], values, [of_row.get(field) for of_row in origins])
+            for field, values in fetched.items()
+        }
+
+
+class _OpenedValue(NamedTuple):
+    number: int  # in the run
+    decode: Opened
+    readers: list[tuple[ColumnField, PixelSettings | None]]  # Two may read one file, as with side-by-side pictures.
+
+
+def _open_all(source: Source, rows: Sequence[int], fetched: dict[ColumnField, list[Encoded]]) -> list[_OpenedValue]:
+    """Field by field, so that small pictures follow each other, and leave the interpreter in the cache."""
+    opened: dict[object, _OpenedValue] = {}
+    for field, values in fetched.items():
+        for number, value in enumerate(values):
+            codec, settings, _, _ = value.encoding
+            key = number, id(value.data), _what_decides_the_scale(settings)
+            if key not in opened:
+                try:
+                    opened[key] = _OpenedValue(number, CODECS[codec].open(value), [])
+                except SampleError as error:
+                    raise _located(error, source, field, rows[number]) from None
+            opened[key].readers.append((field, settings))
+    return list(opened.values())
+
+
+def _located(error: SampleError, source: Source, field: ColumnField, row: int) -> SampleError:
+    return error.at(path=source.path(field, row), row=row, column=field.column)
+
+
+def _stacker(values: list[Encoded], into: np.ndarray | None) -> Stacker:
+    settings = values[0].encoding.settings
+    are_resized = settings is not None and settings.size is not None
+    return Stacker(len(values), are_resized and len(values) > 1, into)
+
+
+def _column(stacker: Stacker, fetched: list[Encoded], origins: list[Origin | None]) -> Column:
+    sizes = [value.original_size for value in fetched]
+    for number, origin in enumerate(origins):
+        if origin is not None:
+            sizes[number] = origin.size
+    return Column(stacker.values(), sizes, origins)
 
 
 def _what_decides_the_scale(settings: PixelSettings | None) -> object:
@@ -103,17 +154,16 @@ def _what_decides_the_scale(settings: PixelSettings | None) -> object:
     return settings.size, settings.fit, settings.exif, settings.part is None
 
 
-def _can_be_stacked(values: list[Encoded]) -> bool:
+def _can_be_decoded_together(values: list[Encoded]) -> bool:
     first = values[0].encoding
     if first.codec not in PIXEL_CODECS or first.settings is not None:
         return False
     return [value.encoding for value in values].count(first) == len(values)
 
 
-def _stack(values: list[Encoded], out: np.ndarray | None) -> np.ndarray:
+def _decode_together(values: list[Encoded], into: np.ndarray | None) -> np.ndarray:
     codec, _, shape, dtype = values[0].encoding
     assert shape is not None
-    if out is None or out.shape[1:] != shape or out.dtype != dtype:
-        out = np.empty((len(values), *shape), dtype)
+    out = fitting_array(into, (len(values), *shape), dtype)
     PIXEL_CODECS[codec].decode_into(out, [value.data for value in values])
     return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -12,17 +13,17 @@ from .. import storage
 from ..images import kernels
 from .base import Stamp
 
-_MAX_REMEMBERED = 250_000  # for each field; one takes about 600 bytes
-_NO_FILE = [-1, -1, -1]
+_MAX_REMEMBERED = 250_000  # for each field; one takes about 500 bytes
+_STATUS = struct.Struct("=3Q")
 
 
 class _Seen(NamedTuple):
     path: bytes
-    status: list[int]  # the size, and the times of modification and of change
+    status: bytes
     stamp: Stamp | None
 
 
-_UNSEEN = _Seen(b"", [], None)
+_UNSEEN = _Seen(b"", b"", None)
 
 
 class FileStamps:
@@ -41,14 +42,19 @@ class FileStamps:
         is_local_file = isinstance(cell, str) and not storage.is_url(cell) and not storage.in_archive(cell)
         if is_local_file and (row in self._seen or len(self._seen) < _MAX_REMEMBERED):
             info: Any = stamp[1]
-            self._seen[row] = _Seen(os.fsencode(cell), [info.size, *info.version], stamp)
+            self._seen[row] = _Seen(os.fsencode(cell), _status(info.size, *info.version), stamp)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
 
+def _status(size: int, modified: int, changed: int) -> bytes:
+    """As `stat_files` gives it. One object is quicker to compare than three."""
+    return _STATUS.pack(size % 2**64, modified % 2**64, changed % 2**64)
+
+
 @cache
-def _fastest_stat() -> Callable[[Sequence[bytes]], list[list[int]]]:
+def _fastest_stat() -> Callable[[Sequence[bytes]], list[bytes]]:
     if kernels.loops:
         with suppress(ImportError):
             from .stat_loop import stat_files
@@ -57,13 +63,13 @@ def _fastest_stat() -> Callable[[Sequence[bytes]], list[list[int]]]:
     return _stat_one_by_one
 
 
-def _stat_one_by_one(paths: Sequence[bytes]) -> list[list[int]]:
+def _stat_one_by_one(paths: Sequence[bytes]) -> list[bytes]:
     statuses = []
     for path in paths:
         try:
             status = os.stat(path)
         except OSError:
-            statuses.append(_NO_FILE)
+            statuses.append(_status(-1, -1, -1))
         else:
-            statuses.append([status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+            statuses.append(_status(status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return statuses

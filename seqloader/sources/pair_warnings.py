@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..errors import WarnOnce
 from ..fields import ColumnField
-from ..images import MASK, Decoded
+from ..images import MASK, Decoded, PixelSettings, visible_size
 from ..images.prepare.masks import reads_stored_ids
 from ..images.settings import Size
 from .base import Source
@@ -24,6 +24,10 @@ class Origin(NamedTuple):
     size: Size  # upright, and of the field's part alone
     lossy: bool
     turned: bool  # whether it has an EXIF orientation
+
+    @classmethod
+    def of(cls, decoded: Decoded, settings: PixelSettings) -> Origin:
+        return cls(visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
 
 
 class PairWarnings:
@@ -61,9 +65,9 @@ class PairWarnings:
                 "hidden under them. Flatten it onto the colour of the class that they should have.",
             )
 
-    def check(self, source: Source, row: int, pictures: Sequence[tuple[ColumnField, Origin]]) -> None:
+    def check(self, source: Source, row: int, origins: Mapping[ColumnField, Origin]) -> None:
         first_resized_to: dict[Size, tuple[ColumnField, Origin]] = {}
-        for field, origin in pictures:
+        for field, origin in origins.items():
             settings = source.settings[field.name]
             if origin.lossy and settings.color_mode == MASK and settings.threshold is None:
                 self._warn_once(

@@ -41,8 +41,8 @@ def _stat_each(paths: np.ndarray, out: np.ndarray) -> None:
 _compiled = compile_loop(_stat_each, array_type(np.uint8, 1), array_type(np.int64, 2, readonly=False))
 
 
-def stat_files(paths: Sequence[bytes]) -> list[list[int]]:
-    """For each path its size and its times of modification and of change, in nanoseconds, or -1 for all three."""
-    out = np.empty((len(paths), 3), np.int64)
-    _compiled(np.frombuffer(b"\0".join(paths) + b"\0", np.uint8), out)
-    return out.tolist()
+def stat_files(paths: Sequence[bytes]) -> list[bytes]:
+    """For each path three int64: its size and its times of modification and of change in nanoseconds, or else -1."""
+    statuses = np.empty(len(paths), "V24")
+    _compiled(np.frombuffer(b"\0".join(paths) + b"\0", np.uint8), np.ndarray((len(paths), 3), np.int64, statuses))
+    return statuses.tolist()

@@ -9,15 +9,11 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..images.color import LUMA
+from ..images.kernels import matrix_loops
 from .fused import FusedRun, FusedTransform
 from .mixing import Mixing
 from .sample import Sample
 from .streams import Streams
-
-# The terms of Rodrigues' formula for a turn about the gray axis.
-_ALONG_GRAY = np.full((3, 3), 1 / 3)
-_ACROSS_GRAY = np.eye(3) - _ALONG_GRAY
-_AROUND_GRAY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 
 
 @dataclass(frozen=True)
@@ -49,9 +45,7 @@ class ColorJitter(FusedTransform):
 
     def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
-        changes = (2 * parameters - 1) * (self.brightness, self.contrast, self.saturation, self.hue)
-        brightness, contrast, saturation = 1 + changes.T[:3, :, None, None]
-        angle = 2 * np.pi * changes[:, 3, None, None]
-        turned = _ALONG_GRAY + np.cos(angle) * _ACROSS_GRAY + np.sin(angle) * _AROUND_GRAY
-        matrices = brightness * contrast * (saturation * turned + (1 - saturation) * LUMA)
-        run.mix(Mixing(matrices, (brightness * (1 - contrast)).ravel()))
+        limits = tuple(map(float, (self.brightness, self.contrast, self.saturation, self.hue)))
+        mixing = Mixing(np.empty((len(parameters), 3, 3)), np.empty(len(parameters)))
+        matrix_loops().color_changes(parameters, limits, LUMA, *mixing)
+        run.mix(mixing)

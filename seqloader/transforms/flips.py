@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import ConfigError
-from .fused import FusedRun, FusedTransform, about_centre
+from ..images.kernels import matrix_loops
+from .fused import FusedRun, FusedTransform, new_matrices
 from .sample import Sample, spatial_arrays
 from .streams import Streams
 
-_QUARTER_TURNS = np.array([np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)])
+_QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]], float)
+_QUARTER_TURNS = np.array([np.linalg.matrix_power(_QUARTER_TURN, turns) for turns in range(4)])
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ class RandomFlip(FusedTransform):
             raise ConfigError(f"{self} takes True or False, as in RandomFlip(horizontal=True, vertical=True).")
 
     def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
-        """Whether it is mirrored left to right, and top to bottom."""
-        return (streams.random(2) < 0.5) & (self.horizontal, self.vertical)
+        """From 0 to 1, one for each direction."""
+        return streams.random(2)
 
     def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
-        linear = np.where(parameters, -1, 1)[:, None] * np.eye(2)
-        run.move(lambda height, width: about_centre(linear, height, width))
+        matrices = new_matrices(matrix_loops().mirrors, parameters, self.horizontal, self.vertical)
+        run.move(lambda height, width: matrices)
 
 
 @dataclass(frozen=True)
@@ -55,5 +57,5 @@ class RandomRotate90(FusedTransform):
         return turns
 
     def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
-        linear = _QUARTER_TURNS.take(parameters, axis=0)
-        run.move(lambda height, width: about_centre(linear, height, width))
+        matrices = _QUARTER_TURNS.take(parameters, axis=0)
+        run.move(lambda height, width: matrices)

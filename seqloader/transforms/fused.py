@@ -15,6 +15,7 @@ import numpy as np
 from ..errors import ConfigError
 from ..fields import Field, WarpRule
 from ..fields.points import moved_points
+from ..images.kernels import matrix_loops
 from .base import BuiltInTransform
 from .mixing import Mixing, mix
 from .resample import EXACT, warp
@@ -25,13 +26,10 @@ from .streams import Streams
 Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
 
 
-def about_centre(linear: np.ndarray, height: int, width: int) -> np.ndarray:
-    """3×3 matrices for a stack of 2×2 ones, which keep the centre of a picture in its place."""
-    x, y = (width - 1) / 2, (height - 1) / 2
-    matrices = np.zeros((len(linear), 3, 3))
-    matrices[:, :2, :2] = linear
-    matrices[:, :2, 2] = (x, y) - linear[..., 0] * x - linear[..., 1] * y
-    matrices[:, 2, 2] = 1
+def new_matrices(loop: Callable[..., None], of_each_sample: np.ndarray, *arguments: Any) -> np.ndarray:
+    """The result of one of `kernels.matrix_loops()`."""
+    matrices = np.empty((len(of_each_sample), 3, 3))
+    loop(of_each_sample, *arguments, matrices)
     return matrices
 
 
@@ -49,7 +47,7 @@ class _Deferred:
         if self._mixing or (rule is not EXACT and self._rule is not EXACT):
             self.result()
         if self._matrices is not None:
-            matrices = matrices @ self._matrices
+            matrices = new_matrices(matrix_loops().products, matrices, self._matrices)
         self._matrices = matrices
         if rule is not EXACT:
             self._rule = rule
@@ -80,9 +78,10 @@ class FusedRun:
         self._deferred = {name: _Deferred(run[name]) for name in self.spatial}
 
     def move(self, motion: Motion, rules: Mapping[str, WarpRule] | None = None) -> None:
-        """`rules` says how each spatial field is resampled. A motion from pixel to pixel needs none."""
+        """Move the pictures about their centres. `rules` says how each is resampled, unless whole pixels move."""
+        about_centre = matrix_loops().about_centre
         sizes = {name: array.shape[:2] for name, array in self.spatial.items()}
-        matrices = {size: motion(*size) for size in set(sizes.values())}
+        matrices = {size: new_matrices(about_centre, motion(*size), *size) for size in set(sizes.values())}
         for name, deferred in self._deferred.items():
             deferred.move(matrices[sizes[name]], rules[name] if rules else EXACT)
         for name, field in self.first.fields.items():

@@ -28,7 +28,7 @@ def mix(stack: np.ndarray, mixing: Mixing) -> None:
     if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
         matrices, luma = matrices[:, :1].sum(axis=2, keepdims=True), _GRAY_LUMA
     if loops and stack.dtype == np.uint8 and channels == len(luma):
-        loops.mix_colors(as_rows_of_bytes(stack), matrices.astype(np.float32), mixing.mean_gains, luma)
+        loops.mix_colors(as_rows_of_bytes(stack), matrices, mixing.mean_gains, luma)
         return
     colors = len(luma)
     for picture, matrix, mean_gain in zip(stack, matrices, mixing.mean_gains, strict=True):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -21,16 +23,17 @@ EXACT = WarpRule(nearest=True, fill=None)  # for flips and quarter turns
 
 def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarray | None = None) -> np.ndarray:
     """The pictures as a stack, which is `out` if they fit it. Each 3×3 matrix maps a picture's old (x, y) to new."""
-    first, fill = pictures[0], None
-    channels = first[0, 0].size
-    if rule.fill is not None:
-        fill = np.full(channels, rule.fill)
-        if first.dtype.kind == "u" and not 0 <= fill[0] < 256**first.itemsize:
-            pictures = np.asarray(pictures, np.int32)
+    first = pictures[0]
+    channels = math.prod(first.shape[2:])
+    if rule.fill is not None and first.dtype.kind == "u" and not 0 <= rule.fill[0] < 256**first.itemsize:
+        pictures = np.asarray(pictures, np.int32)
     out, loops = stack_like(pictures, out), kernels.transform_loops()
     if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
-        _warp_compiled(loops, pictures, matrices, fill, rule.nearest, out)
+        _warp_compiled(loops, pictures, matrices, rule, out)
         return out
+    fill = None
+    if rule.fill is not None:
+        fill = np.full(channels, rule.fill)
     resample = _interpolated
     if rule.nearest:
         resample = _nearest
@@ -39,18 +42,19 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
     return out
 
 
-def _warp_compiled(
-    loops: Any, pictures: Pictures, matrices: np.ndarray, fill: np.ndarray | None, nearest: bool, out: np.ndarray
-) -> None:
-    pixel = np.zeros(out[0, 0, 0].size, out.dtype)
-    if fill is not None:
-        pixel[:] = fill
-    fill_bytes, rows = pixel.view(np.uint8), as_rows_of_bytes(out)
+def _warp_compiled(loops: Any, pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarray) -> None:
+    fill = _pixel_bytes(tuple(rule.fill or [0]), math.prod(out.shape[3:]), out.dtype)
+    rows = as_rows_of_bytes(out)
     for span, some in parts(pictures):
-        if nearest:
-            loops.warp_nearest(some, matrices[span], fill_bytes, fill is None, rows[span])
+        if rule.nearest:
+            loops.warp_nearest(some, matrices[span], fill, rule.fill is None, rows[span])
         else:
-            loops.warp_bilinear(some, matrices[span], fill_bytes, rows[span])
+            loops.warp_bilinear(some, matrices[span], fill, rows[span])
+
+
+@lru_cache(64)
+def _pixel_bytes(levels: tuple[float, ...], channels: int, dtype: np.dtype) -> np.ndarray:
+    return np.full(channels, levels).astype(dtype).view(np.uint8)
 
 
 def _nearest(pixels: np.ndarray, matrix: np.ndarray, fill: np.ndarray | None) -> np.ndarray:

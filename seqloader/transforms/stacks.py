@@ -6,15 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..images.arrays import fitting_array
+
 Pictures = np.ndarray | list[np.ndarray]  # of one shape and dtype: a stack, or a list
 
 
 def stack_like(pictures: Pictures, out: np.ndarray | None) -> np.ndarray:
     """`out` if the pictures fit it exactly, and otherwise a new stack for them."""
-    first = pictures[0]
-    if out is not None and out.shape[1:] == first.shape and out.dtype == first.dtype:
-        return out
-    return np.empty((len(pictures), *first.shape), first.dtype)
+    return fitting_array(out, (len(pictures), *pictures[0].shape), pictures[0].dtype)
 
 
 def copied(pictures: Pictures, out: np.ndarray | None) -> np.ndarray:

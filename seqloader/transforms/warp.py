@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import ConfigError, WarnOnce
 from ..fields import WarpRule
-from .fused import FusedRun, FusedTransform, about_centre
+from ..images.kernels import matrix_loops
+from .fused import FusedRun, FusedTransform, new_matrices
 from .sample import Sample
 from .streams import Streams
 
@@ -53,19 +54,14 @@ class RandomAffine(FusedTransform):
         return streams.random(5)
 
     def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
-        signed = 2 * parameters - 1
-        turn, shear = np.radians(signed[:, 0] * self.degrees), np.tan(np.radians(signed[:, 1] * self.shear))
-        zoom = self.scale[0] + parameters[:, 4] * (self.scale[1] - self.scale[0])
-        cos, sin = np.cos(turn) * zoom, np.sin(turn) * zoom
-        linear = np.array([[cos, cos * shear - sin], [sin, sin * shear + cos]]).transpose(2, 0, 1)
+        scale = float(self.scale[0]), float(self.scale[1])
         first_aspect = next((array.shape[1] / array.shape[0] for array in run.spatial.values()), 1.0)
 
         def motion(height: int, width: int) -> np.ndarray:
             # The draw is in the first picture's pixels. One of another size moves by the same share.
             stretch = width / height / first_aspect
-            matrices = about_centre(linear * [[1, stretch], [1 / stretch, 1]], height, width)
-            matrices[:, :2, 2] += signed[:, 2:4] * (self.translate * width, self.translate * height)
-            return matrices
+            limits = self.degrees, self.shear, self.translate * width, self.translate * height
+            return new_matrices(matrix_loops().warps, parameters, tuple(map(float, limits)), scale, stretch)
 
         run.move(motion, {name: self._rule(run.first, name) for name in run.spatial})
 

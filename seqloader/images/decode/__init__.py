@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 from ... import storage
 from ...errors import SampleError
@@ -10,7 +11,7 @@ from ...manifest.locate.lookup import Lookup
 from ...manifest.names import has_image_suffix
 from . import exr, jpeg, jpeg2000, netpbm, npy, png, tiff
 from .arrays import decode_array
-from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded
+from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded, Opened
 from .pillow import decode_pillow_image, decode_with_pillow
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "image_format",
     "missing_file",
     "name_too_long",
+    "open_image",
     "read_image_file",
 ]
 
@@ -75,12 +77,21 @@ def name_too_long(path: str) -> SampleError:
     return SampleError(cause, remedy, kind="missing", path=f"{path[:100]}...")
 
 
-def decode(data: bytes, choose_scale: jpeg.ChooseScale | None = None) -> Decoded:
-    """Decode by content, whatever the file is called. `choose_scale` may have a JPEG decoded at a reduced size."""
+def decode(data: bytes) -> Decoded:
+    """Decode by content, whatever the file is called."""
+    return open_image(data)()
+
+
+def open_image(data: bytes, choose_scale: jpeg.ChooseScale | None = None) -> Opened:
+    """The part of `decode` that touches no pixels. `choose_scale` may have a JPEG decoded at a reduced size."""
     if not data:
         raise SampleError("is empty", EXPORT_AGAIN, kind="truncated")
     if data.startswith(png.SIGNATURE):
-        return png.decode_png(data)
+        return png.open_png(data)
+    return partial(_decode_with_library, data, choose_scale)
+
+
+def _decode_with_library(data: bytes, choose_scale: jpeg.ChooseScale | None) -> Decoded:
     if data.startswith(jpeg.SIGNATURE):
         decoded = jpeg.decode_jpeg(data, choose_scale)
         if decoded is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ _ORIENTATION_TAG = 0x0112
 _EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Decoded:
     """A picture at the bit depth of its file, and at its size unless `scale` says otherwise."""
 
@@ -38,6 +39,10 @@ class Decoded:
     def stored_size(self) -> tuple[int, int]:
         """The height and width in the file, before any EXIF turn."""
         return self.full_size or (self.pixels.shape[0], self.pixels.shape[1])
+
+
+# A picture whose pixels are still to be decoded, which calling it does.
+Opened = Callable[[], Decoded]
 
 
 def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:

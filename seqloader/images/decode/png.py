@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 import zlib
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
 from ...errors import SampleError
 from .. import kernels
-from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
+from .decoded import Decoded, Opened, check_dimensions, cut_off, damaged, exif_orientation, several_pages
 from .pillow import decode_with_pillow
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -37,11 +37,11 @@ def chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
-def decode_png(data: bytes) -> Decoded:
-    """The picture in a PNG file's `data`, or a `SampleError` that says what is wrong with it."""
+def open_png(data: bytes) -> Opened:
+    """Check the chunks of a PNG file's `data`. Both this and decoding raise a `SampleError` if it is damaged."""
     chunks, stream = _read_chunks(data)
     header = chunks.get(b"IHDR", b"")
-    if len(header) != 13 or not stream:
+    if len(header) != 13 or not any(stream):
         raise damaged("its header or its pixels are missing")
     width, height, depth, color = struct.unpack_from(">IIBB", header)
     check_dimensions(height, width)
@@ -50,15 +50,20 @@ def decode_png(data: bytes) -> Decoded:
         raise SampleError(cause, "Shrink or tile it.", kind="too_large")
     if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
         raise several_pages(frames)
-
     if depth not in (1, 2, 4, 8, 16) or (color == _PALETTE and depth == 16):
         raise damaged(f"its kind of PNG cannot have {depth} bits")
 
     if color == _PALETTE:  # Decoded as gray, the pixels are the palette's indices.
         header = header[:9] + bytes([_GRAY]) + header[10:]
-    pixels = _decode_stream(header, stream).reshape(height, width, -1)
+    return partial(_decode, _layout(header), color, chunks, stream)
 
-    step = 1
+
+def _decode(layout: _Layout, color: int, chunks: dict[bytes, bytes], stream: list[memoryview]) -> Decoded:
+    if len(stream) == 1:
+        pixels = _decode_stream(layout, stream[0])
+    else:
+        pixels = _decode_stream(layout, b"".join(stream))
+    depth, step = layout.depth, 1
     if depth < 8:
         step = 255 // (2**depth - 1)
     orientation = 1
@@ -77,8 +82,8 @@ def decode_png(data: bytes) -> Decoded:
     return Decoded(pixels, gray_step=step, orientation=orientation)
 
 
-def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
-    """The content of the small chunks that matter, and that of the pixel chunks joined."""
+def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
+    """The content of the small chunks that matter, and that of the pixel chunks."""
     chunks: dict[bytes, bytes] = {}
     stream: list[memoryview] = []
     view, start, size = memoryview(data), len(SIGNATURE), len(data)
@@ -86,7 +91,7 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], bytes]:
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
         if kind == b"IEND":
-            return chunks, b"".join(stream)
+            return chunks, stream
         if end > size or kind == b"\0\0\0\0":  # A download may have reserved its space with zeros.
             break
         if kind in _NEEDED_CHUNKS and _checksum(view[start + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
@@ -108,7 +113,8 @@ def _checksum(content: memoryview) -> int:
 class _Layout(NamedTuple):
     """What a header says about the inflated stream."""
 
-    height: int
+    header: bytes
+    shape: tuple[int, int, int]
     row_bytes: int
     step: int  # bytes to a pixel
     depth: int
@@ -124,28 +130,25 @@ def _layout(header: bytes) -> _Layout:
         step *= 2
     length = _stream_length(height, width, depth * channels, interlaced=bool(methods[2]))
     ordinary = depth in (8, 16) and color in _CHANNELS and not any(methods) and length > 0
-    return _Layout(height, width * step, step, depth, length, ordinary)
+    return _Layout(header, (height, width, channels), width * step, step, depth, length, ordinary)
 
 
-def _decode_stream(header: bytes, stream: bytes) -> np.ndarray:
-    height, row_bytes, step, depth, needed, ordinary = _layout(header)
+def _decode_stream(layout: _Layout, stream: bytes | memoryview) -> np.ndarray:
+    header, shape, row_bytes, step, depth, needed, ordinary = layout
+    height = shape[0]
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
     memory = np.empty((height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES, np.uint8)
-    inflated = memory[row_bytes:]
     try:
-        length = len(deflate_decode(stream, out=inflated.data))
+        length = len(deflate_decode(stream, out=memory.data[row_bytes:]))
     except RuntimeError:
         raise damaged("its pixels do not decompress") from None
     if length < needed:
         raise damaged("it holds too few pixels")
-    if ordinary and kernels.loops:
-        # Each row overwrites the line before its own, which is still in the processor's cache.
-        rows = memory[: height * row_bytes].reshape(height, row_bytes)
-        if kernels.loops.unfilter(inflated[:needed].reshape(height, -1), rows, step):
-            if depth == 16:
-                return rows.view(">u2").astype(np.uint16)
-            return rows
-    return _decode_with_library(header, stream)
+    if ordinary and kernels.loops and kernels.loops.unfilter(memory, height, row_bytes, step):
+        if depth == 16:
+            return np.ndarray(shape, ">u2", memory).astype(np.uint16)
+        return np.ndarray(shape, np.uint8, memory)
+    return _decode_with_library(header, stream).reshape(*shape[:2], -1)
 
 
 def _stream_length(height: int, width: int, bits: int, interlaced: bool) -> int:
@@ -156,7 +159,7 @@ def _stream_length(height: int, width: int, bits: int, interlaced: bool) -> int:
     return sum(rows * (1 + (columns * bits + 7) // 8) for rows, columns in sizes if columns)
 
 
-def _decode_with_library(header: bytes, stream: bytes) -> np.ndarray:
+def _decode_with_library(header: bytes, stream: bytes | memoryview) -> np.ndarray:
     stream = _WIDEST_WINDOW + stream[2:]  # Some writers state too small a one, which only libpng minds.
     png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
     depth, interlaced = header[8], header[12]

@@ -11,6 +11,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ...errors import warn
+from . import matrices
 
 _LEAST_ROWS_TO_COMPILE_FOR = 500
 
@@ -33,6 +34,11 @@ def transform_loops() -> ModuleType | None:
     if loops is None:
         return None
     return _import_transform_loops()
+
+
+def matrix_loops() -> ModuleType:
+    """The functions of `matrices`, which are compiled if Numba works."""
+    return transform_loops() or matrices
 
 
 @cache

@@ -30,8 +30,9 @@ def blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, start
             blended[x] = total[x]
 
 
-def halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
-    """Each RGB pixel of `out` becomes the mean of 2×2 in `rows`. A half is rounded up, as in OpenCV's INTER_AREA."""
+def halve_rgb(pixels: np.ndarray, result: np.ndarray) -> None:
+    """Each pixel of `result` becomes the mean of 2×2 `pixels`. A half is rounded up, as in OpenCV's INTER_AREA."""
+    rows, out = pixels.reshape(len(pixels), -1), result.reshape(len(result), -1)
     # Averaging at every pixel and keeping every other one is faster, as the first loop takes wide instructions.
     means = np.empty(rows.shape[1] - 3, np.uint8)
     for y in range(len(out)):
@@ -43,8 +44,9 @@ def halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
                 halved[3 * x + channel] = means[6 * x + channel]
 
 
-def halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
+def halve_gray(pixels: np.ndarray, result: np.ndarray) -> None:
     """As `halve_rgb`. OpenCV would wake its own threads for this, which takes longer than the work."""
+    rows, out = pixels.reshape(len(pixels), -1), result.reshape(len(result), -1)
     for y in range(len(out)):
         for x in range(out.shape[1]):
             upper = rows[2 * y, 2 * x] + rows[2 * y, 2 * x + 1]

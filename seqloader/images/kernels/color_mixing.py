@@ -29,9 +29,9 @@ def _rounded(level: float32) -> int32:
 
 @_compile
 def _mix_rgb(levels: np.ndarray, mixing: np.ndarray, offset: float32) -> None:
-    rr, rg, rb = mixing[0, 0], mixing[0, 1], mixing[0, 2]
-    gr, gg, gb = mixing[1, 0], mixing[1, 1], mixing[1, 2]
-    br, bg, bb = mixing[2, 0], mixing[2, 1], mixing[2, 2]
+    rr, rg, rb = float32(mixing[0, 0]), float32(mixing[0, 1]), float32(mixing[0, 2])
+    gr, gg, gb = float32(mixing[1, 0]), float32(mixing[1, 1]), float32(mixing[1, 2])
+    br, bg, bb = float32(mixing[2, 0]), float32(mixing[2, 1]), float32(mixing[2, 2])
     for i in range(len(levels) // 3):
         red, green, blue = float32(levels[3 * i]), float32(levels[3 * i + 1]), float32(levels[3 * i + 2])
         levels[3 * i] = _rounded(offset + rr * red + rg * green + rb * blue)
@@ -55,4 +55,4 @@ def mix_colors(pictures: np.ndarray, mixings: np.ndarray, mean_gains: np.ndarray
         if len(luma) == 3:
             _mix_rgb(pictures[n].reshape(-1), mixings[n], offset)
         else:
-            _mix_gray(pictures[n].reshape(-1), mixings[n, 0, 0], offset)
+            _mix_gray(pictures[n].reshape(-1), float32(mixings[n, 0, 0]), offset)

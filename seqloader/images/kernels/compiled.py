@@ -25,9 +25,7 @@ def _blender(pixel: type, weight: type) -> Any:
     )
 
 
-unfilter = compile_loop(
-    png_filters.unfilter, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False), types.intp
-)
+unfilter = compile_loop(png_filters.unfilter, array_type(np.uint8, 1, readonly=False), *[types.intp] * 3)
 scale = compile_loop(
     streaming.scale, array_type(np.uint8, 1), types.float32, types.float32, array_type(np.float32, 1, readonly=False)
 )
@@ -39,8 +37,8 @@ scale_columns = compile_loop(
     array_type(np.float32, 2, readonly=False),
 )
 halve = {  # by the number of channels
-    1: compile_loop(arithmetic.halve_gray, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False)),
-    3: compile_loop(arithmetic.halve_rgb, array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False)),
+    1: compile_loop(arithmetic.halve_gray, array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)),
+    3: compile_loop(arithmetic.halve_rgb, array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)),
 }
 ROWS_IN_A_COPY = 32
 copy_rows = compile_loop(

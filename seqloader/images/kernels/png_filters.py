@@ -104,9 +104,15 @@ def _is_zero(line: np.ndarray) -> bool:
     return not bits
 
 
-def unfilter(lines: np.ndarray, rows: np.ndarray, step: int) -> bool:
-    """Each line is a filter's number and one row's bytes, `step` to a pixel. False for an unknown filter."""
-    return _undo_filters(lines, rows, step, np.zeros(rows.shape[1], np.uint8))
+def unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> bool:
+    """Turn the lines in `memory`, which begin after `row_bytes`, into rows at its start. False for an unknown filter.
+
+    Each line is a filter's number and one row's bytes, `step` to a pixel. A row overwrites the line before its own,
+    which is still in the processor's cache.
+    """
+    lines = memory[row_bytes : row_bytes + height * (row_bytes + 1)].reshape(height, row_bytes + 1)
+    rows = memory[: height * row_bytes].reshape(height, row_bytes)
+    return _undo_filters(lines, rows, step, np.zeros(row_bytes, np.uint8))
 
 
 @_compile

@@ -13,13 +13,16 @@ from .bands import band_values, not_colors
 from .reduced import resize_reduced
 from .resize import crop_to_proportions, pad, resize, size_before_padding
 
+_TO_COLOR_MODE = {"rgb": color.to_rgb, "rgba": color.to_rgba, "grayscale": color.to_gray}
 
-def prepare(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+
+def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = None) -> np.ndarray:
     """(H, W, C) pixels in the stored dtype: uint8, uint16 or float32, and for masks also int32.
 
     Args:
         decoded: The picture as its file stores it.
         settings: The colour mode, size and so on to bring it to.
+        out: A contiguous array that may be written to. It is returned if the result went there.
     """
     pixels = _values_to_read(decoded, settings)
     if settings.exif:
@@ -31,7 +34,7 @@ def prepare(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     elif settings.color_mode == BANDS:
         pixels = _bands(pixels, decoded, settings)
     else:
-        pixels = _image(pixels, decoded, settings)
+        pixels = _image(pixels, decoded, settings, out)
     return np.ascontiguousarray(pixels)
 
 
@@ -68,7 +71,7 @@ def _half(pixels: np.ndarray, part: str) -> np.ndarray:
     return np.ascontiguousarray(pixels[:, width // 2 :])
 
 
-def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, out: np.ndarray | None) -> np.ndarray:
     if decoded.palette is not None:
         pixels = decoded.palette.take(pixels[..., 0], axis=0)
     pixels = color.as_pixel_type(pixels)
@@ -84,8 +87,8 @@ def _image(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.
         pixels = color.to_gray(pixels)
 
     # Channels are added after resizing, when there are fewer pixels.
-    widen = {"rgb": color.to_rgb, "rgba": color.to_rgba, "grayscale": color.to_gray}[settings.color_mode]
-    return _padded(widen(_resized(pixels, decoded, settings, settings.resize)), settings)
+    widen = _TO_COLOR_MODE[settings.color_mode]
+    return _padded(widen(_resized(pixels, decoded, settings, settings.resize, out)), settings)
 
 
 def _bands(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
@@ -114,7 +117,9 @@ def _mask(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.n
     return ids
 
 
-def _resized(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, method: str) -> np.ndarray:
+def _resized(
+    pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, method: str, out: np.ndarray | None = None
+) -> np.ndarray:
     size = settings.size
     if size is None:
         return pixels
@@ -124,4 +129,4 @@ def _resized(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, meth
         pixels = crop_to_proportions(pixels, size)
     elif settings.fit == "pad":
         size = size_before_padding(pixels, size)
-    return resize(pixels, size, method, bands=settings.color_mode == BANDS)
+    return resize(pixels, size, method, bands=settings.color_mode == BANDS, out=out)

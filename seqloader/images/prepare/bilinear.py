@@ -20,7 +20,9 @@ class Span(NamedTuple):
     length: float
 
 
-def resize_bilinear(pixels: np.ndarray, size: Size, down: Span | None = None, across: Span | None = None) -> np.ndarray:
+def resize_bilinear(
+    pixels: np.ndarray, size: Size, down: Span | None = None, across: Span | None = None, out: np.ndarray | None = None
+) -> np.ndarray:
     """(H, W, C) `pixels` at `size`, in the same dtype. `down` and `across` are what it shows, by default all."""
     height, width, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from .. import kernels
+from ..arrays import fitting_array
 from ..color import from_float
 from ..settings import Size
 from .bilinear import resize_bilinear
@@ -18,7 +19,9 @@ from .placement import placement
 _MAX_OPENCV_CHANNELS = 4
 
 
-def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> np.ndarray:
+def resize(
+    pixels: np.ndarray, size: Size, method: str, bands: bool = False, out: np.ndarray | None = None
+) -> np.ndarray:
     """A picture at another size, in the same dtype.
 
     Args:
@@ -26,6 +29,7 @@ def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> 
         size: The new height and width.
         method: One of `RESIZE_METHODS`.
         bands: Whether the channels are separate measurements, rather than colours and an alpha.
+        out: A contiguous array that may be written to. It is returned if the result went there.
     """
     height, width, channels = pixels.shape
     if (height, width) == size:
@@ -37,11 +41,11 @@ def resize(pixels: np.ndarray, size: Size, method: str, bands: bool = False) -> 
             return np.dstack([_keep_lines(band, size) for band in np.dsplit(pixels, channels)])
         return _keep_lines(pixels, size)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
-    smooth: Callable[[np.ndarray, Size], np.ndarray] = resize_bilinear
+    smooth: Callable[..., np.ndarray] = resize_bilinear
     if method == "area" or (method in ("auto", "fast") and whole_factors):
         smooth = _area
     if bands or channels < 4:
-        return smooth(pixels, size)
+        return smooth(pixels, size, out=out)
     # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
     weighted = pixels.astype(np.float32)
     weighted[..., :3] *= weighted[..., 3:]
@@ -55,12 +59,12 @@ def _centres(old: int, new: int) -> np.ndarray:
     return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
-def _area(pixels: np.ndarray, size: Size) -> np.ndarray:
+def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
     height, width, channels = pixels.shape
     is_halved = pixels.dtype == np.uint8 and (height, width) == (2 * size[0], 2 * size[1])
     if is_halved and kernels.loops and channels in kernels.loops.halve:
-        halved = np.empty((*size, channels), np.uint8)
-        kernels.loops.halve[channels](np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
+        halved = fitting_array(out, (*size, channels), pixels.dtype)
+        kernels.loops.halve[channels](np.ascontiguousarray(pixels), halved)
         return halved
     if channels > _MAX_OPENCV_CHANNELS:
         starts = range(0, channels, _MAX_OPENCV_CHANNELS)

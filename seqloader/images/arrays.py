@@ -1,0 +1,12 @@
+"""Writing a result straight to where it is wanted."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def fitting_array(out: np.ndarray | None, shape: tuple[int, ...], dtype: np.dtype | None) -> np.ndarray:
+    """`out` if it has this shape and dtype, and otherwise a new array that has."""
+    if out is not None and out.shape == shape and out.dtype == dtype:
+        return out
+    return np.empty(shape, dtype)

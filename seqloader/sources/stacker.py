@@ -1,0 +1,40 @@
+"""Collecting a run's pictures in one array, on which every later stage makes one call and not one for each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..images.arrays import fitting_array
+
+
+class Stacker:
+    """The `count` values of one field. If `alike`, they go into a stack, unless one differs in shape or dtype.
+
+    That stack is `into`, if they fit it.
+    """
+
+    def __init__(self, count: int, alike: bool, into: np.ndarray | None) -> None:
+        self.slots: list[Any] = [None] * count  # where each value may be written, once the first has shown its shape
+        self._values: list[Any] = [None] * count
+        self._alike, self._into = alike, into
+        self._stack: np.ndarray | None = None
+
+    def put(self, number: int, value: np.ndarray) -> None:
+        if self._alike and self._stack is None:
+            self._stack = fitting_array(self._into, (len(self.slots), *value.shape), value.dtype)
+            self.slots = list(self._stack)
+        slot = self.slots[number]
+        if slot is not None and value is not slot:
+            if (value.shape, value.dtype) == (slot.shape, slot.dtype):
+                slot[...] = value
+                value = slot
+            else:
+                self._alike = False
+        self._values[number] = value
+
+    def values(self) -> np.ndarray | list[np.ndarray]:
+        if self._alike and self._stack is not None:
+            return self._stack
+        return self._values
