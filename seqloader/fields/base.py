@@ -16,7 +16,6 @@ import pandas as pd
 
 from ..errors import ConfigError
 from ..images.prepare.resize import resize
-from ..images.settings import Size
 from ..reprs import function_name
 
 ReadFunction = Callable[[Any], Any]
@@ -89,9 +88,9 @@ class Field:
         """Asked only of a value that is spatial."""
         return WarpRule(nearest=True, fill=[0])
 
-    def resized(self, value: np.ndarray, size: Size) -> np.ndarray:
-        """A spatial value at another size."""
-        return resize(value.reshape(*value.shape[:2], -1), size, "nearest").reshape(*size, *value.shape[2:])
+    def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
+        """Write a spatial value at the size of `out`."""
+        out[...] = resize(value.reshape(*value.shape[:2], -1), out.shape[:2], "nearest").reshape(out.shape)
 
     def has_colors(self, role: str) -> bool:
         """Whether transforms of colour change it."""

@@ -12,6 +12,7 @@ import imagecodecs
 import numpy as np
 
 from . import kernels
+from .arrays import LARGE_PICTURE_BYTES
 from .cells import open_cell
 from .decode.decoded import Decoded, Opened, damaged
 from .settings import PixelSettings, Size
@@ -36,6 +37,7 @@ _LZ4_FRAME_HEADERS = {
     4 << 20: b"\x04\x22\x4d\x18\x60\x70\x73",
 }
 _LZ4_FRAME_END = bytes(4)
+_WRONG_RAW_LENGTH = "its pixels do not fill its shape"
 
 
 class Encoding(NamedTuple):
@@ -96,6 +98,10 @@ class PixelCodec(Codec):
         than decompressing a picture.
         """
 
+    def is_best_decoded_alone(self, value: Encoded) -> bool:
+        """Whether `open` is quicker for such values than `decode_into` for many."""
+        return False
+
     def open(self, value: Encoded) -> Opened:
         return partial(self._decode, value)
 
@@ -147,9 +153,22 @@ class Raw(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return pixels.tobytes()
 
+    def is_best_decoded_alone(self, value: Encoded) -> bool:
+        return len(value.data) >= LARGE_PICTURE_BYTES
+
+    def _decode(self, value: Encoded) -> Decoded:
+        """The pixels share the value's memory, and are read-only."""
+        _, _, shape, dtype = value.encoding
+        assert shape is not None
+        try:
+            pixels = np.frombuffer(memoryview(value.data).toreadonly(), dtype).reshape(shape)
+        except ValueError:
+            raise damaged(_WRONG_RAW_LENGTH) from None
+        return Decoded(np.require(pixels, requirements=["ALIGNED"]))
+
     def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
         if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
-            raise ValueError("its pixels do not fill its shape")
+            raise ValueError(_WRONG_RAW_LENGTH)
         rows = [np.frombuffer(data, np.uint8) for data in pictures]
         slots = out.reshape(len(rows), -1).view(np.uint8)
         if kernels.loops is None or len(rows) == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,26 +58,28 @@ def parse_per_channel(argument: str, value: Any, dtype: str) -> PerChannel | Non
     return tuple(numbers.tolist())
 
 
+@lru_cache(64)
 def divisor_and_offset(
     white: float, value_range: tuple[float, float], mean: PerChannel | None, std: PerChannel | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """In float32, so that `pixels / divisor + offset` scales to `value_range` and then normalises."""
+    """Two float32 vectors of one length, so that `pixels / divisor + offset` scales to `value_range` and normalises."""
     low, high = value_range
-    centre, spread = np.asarray(mean or 0.0), np.asarray(std or 1.0)
-    return np.asarray(white / (high - low) * spread, np.float32), np.asarray((low - centre) / spread, np.float32)
+    centre, spread = np.broadcast_arrays(np.atleast_1d(mean or 0.0), std or 1.0)
+    return (white / (high - low) * spread).astype(np.float32), ((low - centre) / spread).astype(np.float32)
 
 
 def normalize_into(out: np.ndarray, pixels: np.ndarray, divisor: np.ndarray, offset: np.ndarray) -> None:
     """Write `pixels / divisor + offset` into the float32 `out`, with one number or one for each channel."""
-    if pixels.shape == out.shape and out.flags.c_contiguous:  # Whole rows suit the processor, and 3 channels do not.
-        row = out.shape[-2:]
-        divisor, offset = np.full(row, divisor).ravel(), np.full(row, offset).ravel()
-        pixels, out = pixels.reshape(-1, len(divisor)), out.reshape(-1, len(divisor))
+    if pixels.shape == out.shape and out.flags.c_contiguous:
         if kernels.loops and pixels.dtype == np.uint8:
-            kernels.loops.scale_columns(np.ascontiguousarray(pixels), divisor, offset, out)
+            kernels.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
             return
+        if len(divisor) > 1:  # Whole rows suit the processor, and 3 channels do not.
+            divisor, offset = np.tile(divisor, out.shape[-2]), np.tile(offset, out.shape[-2])
+            pixels, out = pixels.reshape(-1, len(divisor)), out.reshape(-1, len(divisor))
     np.divide(pixels, divisor, out=out)
-    out += offset
+    if offset.any():
+        out += offset
 
 
 def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, float] = UNIT_RANGE) -> None:
@@ -88,8 +91,7 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
         value_range: The values of black and white, if `out` is float.
     """
     if out.dtype.kind == "f":
-        low, high = value_range
-        _divide_and_add(out, pixels, np.float32(white_level(pixels.dtype) / (high - low)), np.float32(low))
+        normalize_into(out, pixels, *divisor_and_offset(white_level(pixels.dtype), value_range, None, None))
     elif pixels.dtype == out.dtype:
         np.copyto(out, pixels)
     elif pixels.dtype == np.uint8:
@@ -99,12 +101,3 @@ def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, fl
     else:
         cause = f"holds float or signed values, or has such a background, which {out.dtype} would clip"
         raise SampleError(cause, 'Pass dtype="float32".')
-
-
-def _divide_and_add(out: np.ndarray, pixels: np.ndarray, divisor: np.float32, offset: np.float32) -> None:
-    if kernels.loops and pixels.dtype == np.uint8 and pixels.shape == out.shape and out.flags.c_contiguous:
-        kernels.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
-        return
-    np.divide(pixels, divisor, out=out)
-    if offset:
-        out += offset

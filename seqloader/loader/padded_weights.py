@@ -44,8 +44,11 @@ def warn_of_weighty_padding(source: Source, layout: Layout, native: bool) -> Non
 
 
 def clear_padding(column: Column) -> None:
-    for pixels, original_size in zip(column.values, column.original_sizes, strict=True):
+    for number, original_size in enumerate(column.original_sizes):
         assert original_size is not None
+        pixels = column.values[number]
+        if not pixels.flags.writeable:  # It is a cache's own.
+            pixels = column.values[number] = pixels.copy()
         top, left, height, width = placement(original_size, pixels.shape[:2])
         pixels[:top] = pixels[top + height :] = 0
         pixels[:, :left] = pixels[:, left + width :] = 0

@@ -11,7 +11,7 @@ from ..errors import SampleError, require_count
 from ..images.prepare.placement import Window
 from ..images.settings import parse_size
 from ..transforms import Sample
-from ..transforms.crop import cut
+from ..transforms.fused import as_run
 from ..transforms.sample import spatial_arrays
 from .padding import padded
 
@@ -67,6 +67,7 @@ def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator) -> Non
         size = room[0] * (array.shape[0] // height), room[1] * (array.shape[1] // width)
         sample[name] = padded(array, size, sample.fields[name], sample.roles[name])
     top, left = rng.integers(room[0] - patches.size[0] + 1), rng.integers(room[1] - patches.size[1] + 1)
-    cut(sample, Window(int(top), int(left), *patches.size))
+    with as_run(sample) as run:
+        run.crop([Window(int(top), int(left), *patches.size)], patches.size)
     for name in arrays:
         sample[name] = sample[name].copy()  # Other patches share the picture, and a view would keep it alive.

@@ -34,15 +34,18 @@ class SeededStreams(Streams):
             words[:, 0], words[:, 1:] = positions, after
             self._loops.seed_states(*_shared_pool(seed, before), words, self._states)
 
+    def __len__(self) -> int:
+        return len(self._positions)
+
     def generators(self) -> list[np.random.Generator]:
         if not self._generators:
-            self._generators = [self._generator(number) for number in range(len(self._positions))]
+            self._generators = [self._generator(number) for number in range(len(self))]
         return self._generators
 
     def random(self, count: int) -> np.ndarray:
         if self._generators or not self._loops:
             return super().random(count)
-        numbers = np.empty((len(self._states), count))
+        numbers = np.empty((len(self), count))
         self._loops.uniform(self._states, self._numbers_drawn, numbers)
         self._numbers_drawn += count
         return numbers

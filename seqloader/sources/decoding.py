@@ -158,6 +158,8 @@ def _can_be_decoded_together(values: list[Encoded]) -> bool:
     first = values[0].encoding
     if first.codec not in PIXEL_CODECS or first.settings is not None:
         return False
+    if PIXEL_CODECS[first.codec].is_best_decoded_alone(values[0]):
+        return False
     return [value.encoding for value in values].count(first) == len(values)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..images.arrays import fitting_array
+from ..images.arrays import LARGE_PICTURE_BYTES, fitting_array
 
 
 class Stacker:
     """The `count` values of one field. If `alike`, they go into a stack, unless one differs in shape or dtype.
 
-    That stack is `into`, if they fit it.
+    That stack is `into`, if they fit it. Large pictures go into no other.
     """
 
     def __init__(self, count: int, alike: bool, into: np.ndarray | None) -> None:
@@ -23,8 +23,7 @@ class Stacker:
 
     def put(self, number: int, value: np.ndarray) -> None:
         if self._alike and self._stack is None:
-            self._stack = fitting_array(self._into, (len(self.slots), *value.shape), value.dtype)
-            self.slots = list(self._stack)
+            self._make_stack(value)
         slot = self.slots[number]
         if slot is not None and value is not slot:
             if (value.shape, value.dtype) == (slot.shape, slot.dtype):
@@ -33,6 +32,13 @@ class Stacker:
             else:
                 self._alike = False
         self._values[number] = value
+
+    def _make_stack(self, first: np.ndarray) -> None:
+        stack = fitting_array(self._into, (len(self.slots), *first.shape), first.dtype)
+        if stack is self._into or first.nbytes < LARGE_PICTURE_BYTES:
+            self._stack, self.slots = stack, list(stack)
+        else:
+            self._alike = False
 
     def values(self) -> np.ndarray | list[np.ndarray]:
         if self._alike and self._stack is not None:

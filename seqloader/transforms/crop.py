@@ -5,25 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..errors import ConfigError
-from ..fields.points import window_matrix
 from ..images.prepare.placement import Window
 from ..images.settings import Size, parse_size
-from .base import BuiltInTransform, parse_range
-from .sample import Sample, move_points, spatial_arrays
+from .base import parse_range
+from .fused import FusedRun, FusedTransform
+from .sample import Sample, spatial_arrays
+from .streams import Streams
 
 _TRIES = 10
 
 
 @dataclass(frozen=True)
-class Crop(BuiltInTransform[Window]):
+class Crop(FusedTransform):
     """A transform that leaves the sample's smallest picture at `size`, and larger ones at whole multiples of it.
 
-    It draws a window in the pixels of that smallest picture.
+    It draws a `Window` in the pixels of that smallest picture.
     """
 
     moves_pixels = True
@@ -33,8 +33,8 @@ class Crop(BuiltInTransform[Window]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", parse_size(self.size or 0))
 
-    def apply(self, sample: Sample, parameters: Window) -> None:
-        cut(sample, parameters)
+    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
+        run.crop([Window(*window) for window in parameters.tolist()], self.size)
 
     def _fits(self, height: int, width: int) -> bool:
         return height >= self.size[0] and width >= self.size[1]
@@ -59,10 +59,10 @@ class RandomCrop(Crop):
             Where those differ in size by whole factors, as in super-resolution, it is the smallest one's window.
     """
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> Window:
-        height, width = smallest_size(self, _sizes(sample))
-        top, left = rng.integers(height - self.size[0] + 1), rng.integers(width - self.size[1] + 1)
-        return Window(int(top), int(left), *self.size)
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
+        height, width = smallest_size(self, _sizes(first))
+        tops, lefts = height - self.size[0] + 1, width - self.size[1] + 1
+        return np.array([(rng.integers(tops), rng.integers(lefts), *self.size) for rng in streams.generators()])
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class CenterCrop(Crop):
             Where those differ in size by whole factors, as in super-resolution, it is the smallest one's window.
     """
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> Window:
-        height, width = smallest_size(self, _sizes(sample))
-        return Window((height - self.size[0]) // 2, (width - self.size[1]) // 2, *self.size)
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
+        height, width = smallest_size(self, _sizes(first))
+        return np.array([((height - self.size[0]) // 2, (width - self.size[1]) // 2, *self.size)] * len(streams))
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,15 @@ class RandomResizedCrop(Crop):
     def _fits(self, height: int, width: int) -> bool:
         return True
 
-    def draw(self, sample: Sample, rng: np.random.Generator) -> Window:
-        height, width = smallest_size(self, _sizes(sample))
+    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
+        height, width = smallest_size(self, _sizes(first))
         # Always as many numbers, so that views of different sizes keep the same draws in later transforms.
-        (down, across), *tries = rng.random((1 + _TRIES, 2)).tolist()
-        rows, columns = self._sides(height, width, tries)
-        return Window(int(down * (height - rows + 1)), int(across * (width - columns + 1)), rows, columns)
+        draws = streams.random(2 * (1 + _TRIES)).reshape(len(streams), -1, 2)
+        windows = []
+        for (down, across), *tries in draws.tolist():
+            rows, columns = self._sides(height, width, tries)
+            windows.append((int(down * (height - rows + 1)), int(across * (width - columns + 1)), rows, columns))
+        return np.array(windows)
 
     def _sides(self, height: int, width: int, tries: list[list[float]]) -> Size:
         """Those of the first try that fits, or else of the largest window that `ratio` and `scale` allow."""
@@ -125,44 +128,9 @@ class RandomResizedCrop(Crop):
         ratio = min(max(width / height, narrowest), widest)
         return _window_sides(min(height * height * ratio, width * width / ratio, height * width * most), ratio)
 
-    def apply(self, sample: Sample, parameters: Window) -> None:
-        cut(sample, parameters)
-
-        def new_size(height: int, width: int) -> Size:
-            return height // parameters.height * self.size[0], width // parameters.width * self.size[1]
-
-        def motion(height: int, width: int) -> tuple[Any, Size]:
-            size = new_size(height, width)
-            return window_matrix((0, 0, height, width), (0, 0, *size)), size
-
-        move_points(sample, motion)
-        for name, array in spatial_arrays(sample).items():
-            sample[name] = sample.fields[name].resized(array, new_size(*array.shape[:2]))
-
 
 def _window_sides(area: float, ratio: float) -> Size:
     return max(1, round(math.sqrt(area / ratio))), max(1, round(math.sqrt(area * ratio)))
-
-
-def cut(sample: Sample, window: Window) -> None:
-    """Replace the sample's pictures by views of a window, which is in the pixels of the smallest one.
-
-    The pictures differ in size by whole factors at most.
-    """
-    smallest = min(_sizes(sample).values(), default=(window.height, window.width))
-
-    def window_in(height: int, width: int) -> Window:
-        down, across = height // smallest[0], width // smallest[1]
-        return Window(window.top * down, window.left * across, window.height * down, window.width * across)
-
-    def motion(height: int, width: int) -> tuple[Any, Size]:
-        top, left, rows, columns = window_in(height, width)
-        return [[1, 0, -left], [0, 1, -top]], (rows, columns)
-
-    move_points(sample, motion)
-    for name, array in spatial_arrays(sample).items():
-        top, left, rows, columns = window_in(*array.shape[:2])
-        sample[name] = array[top : top + rows, left : left + columns]
 
 
 def _sizes(sample: Sample) -> dict[str, Size]:

@@ -1,4 +1,4 @@
-"""Neighbouring flips, turns, warps and changes of colour, done together for a whole run of samples.
+"""Neighbouring crops, flips, turns, warps and changes of colour, done together for a whole run of samples.
 
 Such a transform only describes its change. Movements multiply into one matrix, so a picture is resampled once, and
 the last pass writes straight into the batch. That also leaves little Python, which would hold the GIL.
@@ -7,18 +7,21 @@ the last pass writes straight into the batch. That also leaves little Python, wh
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..errors import ConfigError
 from ..fields import Field, WarpRule
-from ..fields.points import moved_points
+from ..fields.points import moved_points, window_matrix
 from ..images.kernels import matrix_loops
+from ..images.prepare.placement import Window
+from ..images.settings import Size
 from .base import BuiltInTransform
 from .mixing import Mixing, mix
-from .resample import EXACT, warp
+from .resample import EXACT, cropped, warp
 from .sample import Run, Sample, picture_under, spatial_arrays
 from .stacks import Pictures, copied
 from .streams import Streams
@@ -69,7 +72,7 @@ class _Deferred:
 
 
 class FusedRun:
-    """A run whose samples all have the shapes and dtypes of `first`, which no fused transform changes."""
+    """A run whose samples all have the shapes and dtypes of `first`, before and after each fused transform."""
 
     def __init__(self, run: Run, fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
         self.first = Sample({name: run[name][0] for name in fields}, fields, roles)
@@ -90,6 +93,28 @@ class FusedRun:
                 moves = zip(self._run[name], matrices[size], strict=True)
                 self._run[name] = [moved_points(points, matrix[:2], size) for points, matrix in moves]
 
+    def crop(self, windows: Sequence[Window], size: Size) -> None:
+        """Cut a window from each sample, and bring it to `size`. Both are in the pixels of its smallest picture.
+
+        The pictures differ in size by whole factors at most.
+        """
+        smallest = min((array.shape[:2] for array in self.spatial.values()), default=size)
+        cuts = {}
+        for name, array in self.spatial.items():
+            down, across = array.shape[0] // smallest[0], array.shape[1] // smallest[1]
+            cuts[name] = [window.scaled(down, across) for window in windows], (size[0] * down, size[1] * across)
+        for name, field in self.first.fields.items():
+            if field.holds_points and cuts:
+                their_windows, new_size = cuts[picture_under(field, self.first)]
+                self._run[name] = [
+                    moved_points(points, window_matrix(window, (0, 0, *new_size)), new_size)
+                    for points, window in zip(self._run[name], their_windows, strict=True)
+                ]
+        for name, (their_windows, new_size) in cuts.items():
+            pictures = cropped(self._deferred[name].result(), their_windows, new_size, self.first.fields[name])
+            self._deferred[name] = _Deferred(pictures)
+            self.first[name] = self.spatial[name] = pictures[0]
+
     def mix(self, mixing: Mixing) -> None:
         for name, field in self.first.fields.items():
             if field.has_colors(self.first.roles[name]):
@@ -101,6 +126,14 @@ class FusedRun:
     def finish(self, into: Mapping[str, np.ndarray]) -> Run:
         """A field's pictures go straight into its array in `into`, if it has one and they fit."""
         return {**self._run, **{name: deferred.result(into.get(name)) for name, deferred in self._deferred.items()}}
+
+
+@contextmanager
+def as_run(sample: Sample) -> Iterator[FusedRun]:
+    """The sample as a run of one. After the block, it holds the changed arrays."""
+    run = FusedRun({name: [sample[name]] for name in sample.fields}, sample.fields, sample.roles)
+    yield run
+    sample.update({name: values[0] for name, values in run.finish({}).items()})
 
 
 class FusedTransform(BuiltInTransform[np.ndarray]):
@@ -116,7 +149,5 @@ class FusedTransform(BuiltInTransform[np.ndarray]):
         return self.draw_each(sample, Streams([rng]))
 
     def apply(self, sample: Sample, parameters: np.ndarray) -> None:
-        alone: dict[str, Any] = {name: [sample[name]] for name in sample.fields}
-        run = FusedRun(alone, sample.fields, sample.roles)
-        self.describe_change(run, parameters)
-        sample.update({name: values[0] for name, values in run.finish({}).items()})
+        with as_run(sample) as run:
+            self.describe_change(run, parameters)

@@ -1,16 +1,19 @@
-"""Affine warps of a run of pictures, of any dtype and with any number of channels."""
+"""Crops and affine warps of a run of pictures, of any dtype and with any number of channels."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
 
-from ..fields import WarpRule
+from ..fields import Field, WarpRule
 from ..images import kernels
+from ..images.prepare.placement import Window
+from ..images.settings import Size
 from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
 
 # OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
@@ -19,6 +22,20 @@ _ALIKE_CHANNELS = (1, 3, 4)
 _MAX_CHANNELS = 4
 
 EXACT = WarpRule(nearest=True, fill=None)  # for flips and quarter turns
+
+
+def cropped(pictures: Pictures, windows: Sequence[Window], size: Size, field: Field) -> Pictures:
+    """A window of each picture, at `size`. Where none has to be resized, they are views."""
+    views = [
+        picture[top : top + height, left : left + width]
+        for picture, (top, left, height, width) in zip(pictures, windows, strict=True)
+    ]
+    if all(window[2:] == size for window in windows):
+        return views
+    stack = np.empty((len(views), *size, *views[0].shape[2:]), views[0].dtype)
+    for view, slot in zip(views, stack, strict=True):
+        field.resize_into(slot, view)
+    return stack
 
 
 def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarray | None = None) -> np.ndarray:

@@ -9,8 +9,6 @@ import numpy as np
 
 from ..fields import ALL_VIEWS, Field, Image, Mask, Values
 from ..fields.pictures import pictures_among
-from ..fields.points import moved_points
-from ..images.settings import Size
 
 Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
 
@@ -56,16 +54,6 @@ def change_colors(sample: Sample, change: Callable[[np.ndarray], np.ndarray]) ->
             sample[name] = np.dstack([change(np.ascontiguousarray(pixels[..., :3])), pixels[..., 3]])
         else:
             sample[name] = change(pixels)
-
-
-def move_points(sample: Sample, motion: Callable[[int, int], tuple[Any, Size]]) -> None:
-    """Let the sample's points follow the picture that they lie on. Call it before the pictures are replaced.
-
-    `motion` takes that picture's height and width, and gives the 2×3 matrix that moves it, and its new size.
-    """
-    for name, field in sample.fields.items():
-        if field.holds_points:
-            sample[name] = moved_points(sample[name], *motion(*sample[picture_under(field, sample)].shape[:2]))
 
 
 def picture_under(points: Field, sample: Sample) -> str:

@@ -11,6 +11,9 @@ class Streams:
     def __init__(self, generators: list[np.random.Generator]) -> None:
         self._generators = generators
 
+    def __len__(self) -> int:
+        return len(self._generators)
+
     def generators(self) -> list[np.random.Generator]:
         """Each goes on where its stream stands."""
         return self._generators

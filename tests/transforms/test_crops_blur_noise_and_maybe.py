@@ -28,7 +28,7 @@ def test_a_resized_crop_is_antialiased_and_invents_no_id():
 def test_a_resized_crops_windows_keep_to_scale_and_ratio(shape):
     crop = sl.RandomResizedCrop(8, (0.2, 0.5), (0.5, 1.5))
     sample = sl.Sample({"x": np.zeros((*shape, 1))}, {"x": sl.Image("x")}, {"x": "input"})
-    top, left, height, width = np.array([crop.draw(sample, rng(seed)) for seed in range(100)]).T
+    top, left, height, width = np.concatenate([crop.draw(sample, rng(seed)) for seed in range(100)]).T
     assert (top + height <= shape[0]).all() and (left + width <= shape[1]).all() and len(set(left)) > 50
     assert (width / height > 0.49).all() and (width / height < 1.52).all()
     if shape == (300, 400):

@@ -27,7 +27,6 @@ from ...images.settings import (
     COLOR_MODES,
     DEFAULT_BACKGROUND,
     PixelSettings,
-    Size,
     parse_background,
     parse_size,
 )
@@ -154,8 +153,11 @@ class Image(Picture):
     def scales_zero_to_zero(self) -> bool:
         return not np.any(np.subtract(self.value_range[0], self.mean or 0))
 
-    def resized(self, value: np.ndarray, size: Size) -> np.ndarray:
-        return resize_pixels(value, size, self.resize, bands=self.color_mode == BANDS or value.shape[2] > 4)
+    def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
+        are_bands = self.color_mode == BANDS or value.shape[2] > 4
+        resized = resize_pixels(value, out.shape[:2], self.resize, are_bands, out)
+        if resized is not out:
+            out[...] = resized
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         fill = [0.0]

@@ -8,13 +8,6 @@ from numba import types
 _memcpy = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
-def scale_columns(levels: np.ndarray, divisors: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    for y in range(len(out)):
-        row, scaled = levels[y], out[y]
-        for x in range(len(scaled)):
-            scaled[x] = np.float32(row[x]) / divisors[x] + offsets[x]
-
-
 def blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, start: float, out: np.ndarray) -> None:
     """`out[y]` becomes `start` plus each of `rows[sources[y]]` times its weight, added in that order."""
     total = np.empty(out.shape[1], weights.dtype)

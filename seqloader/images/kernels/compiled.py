@@ -27,14 +27,11 @@ def _blender(pixel: type, weight: type) -> Any:
 
 unfilter = compile_loop(png_filters.unfilter, array_type(np.uint8, 1, readonly=False), *[types.intp] * 3)
 scale = compile_loop(
-    streaming.scale, array_type(np.uint8, 1), types.float32, types.float32, array_type(np.float32, 1, readonly=False)
-)
-scale_columns = compile_loop(
-    arithmetic.scale_columns,
-    array_type(np.uint8, 2),
+    streaming.scale,
+    array_type(np.uint8, 1),
     array_type(np.float32, 1),
     array_type(np.float32, 1),
-    array_type(np.float32, 2, readonly=False),
+    array_type(np.float32, 1, readonly=False),
 )
 halve = {  # by the number of channels
     1: compile_loop(arithmetic.halve_gray, array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)),

@@ -40,7 +40,12 @@ def _fence(typing_context: Any) -> Any:
     return types.void(), generate
 
 
-def scale(levels: np.ndarray, divisor: np.float32, offset: np.float32, out: np.ndarray) -> None:
+def scale(levels: np.ndarray, divisors: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """`out` becomes `levels / divisors + offsets`. Those two have a number for each channel, and so repeat."""
+    channels = len(divisors)
+    repeated = np.empty((2, _BLOCK_FLOATS + channels), np.float32)
+    for i in range(repeated.shape[1]):
+        repeated[0, i], repeated[1, i] = divisors[i % channels], offsets[i % channels]
     address: Any = np.intp(out.ctypes.data)
     first = min(-address % _LINE_BYTES // out.itemsize, len(out))
     last = len(out) - (len(out) - first) % _BLOCK_FLOATS
@@ -48,11 +53,13 @@ def scale(levels: np.ndarray, divisor: np.float32, offset: np.float32, out: np.n
         last = first
     block = np.empty(_BLOCK_FLOATS, np.float32)
     for start in range(first, last, _BLOCK_FLOATS):
+        channel = start % channels
         for i in range(_BLOCK_FLOATS):
-            block[i] = np.float32(levels[np.uintp(start + i)]) / divisor + offset
+            place = np.uintp(channel + i)
+            block[i] = np.float32(levels[np.uintp(start + i)]) / repeated[0, place] + repeated[1, place]
         for i in range(0, _BLOCK_FLOATS, _LINE_FLOATS):
             _stream_line(address + (start + i) * out.itemsize, np.intp(block.ctypes.data) + i * block.itemsize)
     _fence()
     for ends in (range(first), range(last, len(out))):
         for i in ends:
-            out[i] = np.float32(levels[i]) / divisor + offset
+            out[i] = np.float32(levels[i]) / divisors[i % channels] + offsets[i % channels]

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from .. import kernels
+from ..arrays import fitting_array
 from ..settings import Size
 
 
@@ -23,12 +24,17 @@ class Span(NamedTuple):
 def resize_bilinear(
     pixels: np.ndarray, size: Size, down: Span | None = None, across: Span | None = None, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """(H, W, C) `pixels` at `size`, in the same dtype. `down` and `across` are what it shows, by default all."""
+    """(H, W, C) `pixels` at `size`, in the same dtype. `down` and `across` are what it shows, by default all.
+
+    The result goes into `out`, if it fits there.
+    """
     height, width, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.
     rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0], down or Span(0, height))
     columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1], across or Span(0, width))
-    return cv2.transpose(columns.reshape(-1, size[0])).reshape(*size, channels)
+    out = fitting_array(out, (*size, channels), pixels.dtype)
+    cv2.transpose(columns.reshape(-1, size[0]), out.reshape(size[0], -1))
+    return out
 
 
 def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
@@ -52,7 +58,7 @@ def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
     return total.astype(rows.dtype)
 
 
-@lru_cache(256)
+@lru_cache(1024)  # Random crops come in some hundred lengths.
 def _taps(old: int, new: int, span: Span, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """For each new row: the old rows under its triangle, and their weights."""
     reach = max(span.length / new, 1)

@@ -13,6 +13,10 @@ class Window(NamedTuple):
     height: int
     width: int
 
+    def scaled(self, down: int, across: int) -> Window:
+        """The same window in a picture that is so many times as high and as wide."""
+        return Window(self.top * down, self.left * across, self.height * down, self.width * across)
+
 
 def placement(proportions: Size, bounds: Size) -> Window:
     """The largest central window inside `bounds` that has these proportions."""

@@ -54,7 +54,7 @@ def resize(
     return from_float(resized, pixels.dtype)
 
 
-@lru_cache(64)
+@lru_cache(1024)  # Random crops come in some hundred lengths.
 def _centres(old: int, new: int) -> np.ndarray:
     return (2 * np.arange(new) + 1) * old // (2 * new)
 
