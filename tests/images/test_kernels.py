@@ -135,6 +135,17 @@ def test_floats_are_right_wherever_a_picture_starts_in_its_batch(width):
 
 
 @pytest.mark.usefixtures("either_pixel_path")
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_each_channel_keeps_its_mean_and_std_wherever_a_picture_starts_in_its_batch(channels):
+    mean, std = np.arange(channels) / 8, 2.0 ** np.arange(channels)
+    for width in (1, 7, 101, 343):
+        pictures = np.random.default_rng(width).integers(0, 256, (17, 1, width, channels), np.uint8)
+        field = sl.Image("Bands", "bands", mean=mean, std=std)
+        sequence = sl.DataSequence(pd.DataFrame({"Bands": list(pictures)}), 17, "val", inputs=field, targets=None)
+        np.testing.assert_allclose(sequence[0][0], (pictures / 255 - mean) / std, atol=1e-6)
+
+
+@pytest.mark.usefixtures("either_pixel_path")
 def test_resizing_keeps_white_and_does_not_turn_infinity_into_nan(tmp_path):
     white = save(tmp_path / "a.png", np.full((700, 33), 255, np.uint8))
     assert (sl.load_image(white, size=(3, 50)) == 1).all()

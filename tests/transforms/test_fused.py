@@ -54,6 +54,27 @@ def test_fused_transforms_give_what_separate_ones_give(transforms, height, width
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.data(), st.sampled_from([12, 20]), st.sampled_from([1, 2]))
+def test_fused_crops_give_what_separate_ones_give(data, size, factor):
+    """At a size of 12, the pictures are decoded into the very batch that their crops are written to."""
+    crops = [sl.RandomCrop(12), sl.CenterCrop(12), sl.RandomResizedCrop(12)]
+    transforms = data.draw(st.lists(st.sampled_from([*crops, *TRANSFORMS[:2], TRANSFORMS[3]]), max_size=3))
+    transforms.insert(data.draw(st.integers(0, len(transforms))), data.draw(st.sampled_from(crops)))
+    df = pictures(size, [(30, 30)] * 10).assign(Dots=[[[14, 14], [3, 20], [29, 0]]] * 10)
+    fields = {
+        "inputs": FIELDS["inputs"],
+        "targets": (sl.Mask("Gray", size=size * factor, name="ids"), sl.Points("Dots")),
+    }
+    apart = [step for transform in transforms for step in (transform, unchanged)]
+    fused, expected = (
+        list(sl.DataSequence(df, 5, size=size, transform=chain, seed=size, threads=1, **fields))
+        for chain in (transforms, apart)
+    )
+    assert_same(fused, expected)
+    assert fused[0][1][0].shape == (5, 12 * factor, 12 * factor, 1)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(0, 1000))
 def test_a_warp_is_scipys_bilinear_one(height, width, seed):
     df = pictures(seed, [(height, width)])

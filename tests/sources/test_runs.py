@@ -1,0 +1,64 @@
+"""A sample is the same whichever other rows are decoded with it, and whatever memory they share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from painted import assert_same, save
+
+import seqloader as sl
+
+
+def noise(seed, shape, dtype=np.uint8):
+    return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype)
+
+
+@pytest.mark.parametrize("transform", [None, sl.RandomFlip()])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_rows_of_other_depths_and_sizes_share_a_batch(tmp_path, make_sequence, dtype, transform):
+    kinds = [((16, 16), np.uint8), ((8, 8), np.uint8), ((16, 16), np.uint16), ((11, 13), np.uint8)] * 3
+    paths = [str(save(tmp_path / f"{row}.png", noise(row, *kind))) for row, kind in enumerate(kinds)]
+    df = pd.DataFrame({"Model": paths})
+    keywords = {"inputs": sl.Image("Model", "grayscale", dtype=dtype), "targets": None, "transform": transform}
+    together = make_sequence(df, 6, "val", size=8, seed=0, threads=1, **keywords)
+    alone = sl.DataSequence(df, 1, "val", size=8, seed=0, **keywords)
+    np.testing.assert_array_equal(np.concatenate([x for (x,) in together]), np.concatenate([x for (x,) in alone]))
+
+
+def test_two_fields_share_a_file_in_only_some_rows(tmp_path):
+    pictures = [noise(row, (8, 8, 3)) for row in range(9)]
+    paths = [str(save(tmp_path / f"{row}.png", picture)) for row, picture in enumerate(pictures)]
+    partners = [1, 1, 0, 3, 4, 8, 6, 2, 8]
+    df = pd.DataFrame({"A": paths, "B": [paths[row] for row in partners]})
+
+    def blacken_input(sample, rng):
+        sample["A"][:] = 0
+        return sample
+
+    fields = {"inputs": sl.Image("A", dtype="uint8"), "targets": sl.Image("B", dtype="uint8")}
+    for size in (8, None):
+        inputs, targets = sl.DataSequence(df, 9, "val", size=size, transform=blacken_input, threads=1, **fields)[0]
+        assert not inputs.any()
+        np.testing.assert_array_equal(targets, [pictures[row] for row in partners])
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("transform", ["none", "built in", "in place"])
+def test_large_raw_pictures_are_read_where_they_lie_and_never_written_to(tmp_path, packed, transform):
+    def halve(sample, rng):
+        sample["Depth"] //= 2
+        return sample
+
+    paths = [str(save(tmp_path / f"{row}.png", noise(row, (20, 30), np.uint16))) for row in range(4)]
+    df = pd.DataFrame({"Depth": paths, "Weight": paths})
+    depth, weight = sl.Image("Depth", "grayscale", dtype="uint16"), sl.Image("Weight", "grayscale")
+    transforms = {"none": None, "built in": [sl.RandomCrop(500), sl.ColorJitter()], "in place": halve}
+    keywords = {"inputs": depth, "targets": sl.Image("Weight", "grayscale", name="same"), "weights": weight}
+    keywords.update(transform=transforms[transform], seed=0, threads=1)
+    expected = list(sl.DataSequence(df, 4, "val", size=520, fit="pad", **keywords))
+    if packed:
+        sl.write_shards(df, tmp_path / "shards", size=520, fit="pad", fields=[depth, weight], codec="raw")
+        sequence = sl.TFRecordSequence(tmp_path / "shards", 4, "val", **keywords)
+    else:
+        sequence = sl.DataSequence(df, 4, "val", size=520, fit="pad", cache="memory", cache_codec="raw", **keywords)
+    for _ in range(3):
+        assert_same(list(sequence), expected)
