@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .harness import Arena, machine, print_table
-from .photos import LARGE_PHOTOS, SMOOTH_PHOTOS, make_large_photos
+from .photos import LANDSCAPES, LARGE_PHOTOS, SMOOTH_PHOTOS, make_landscapes, make_large_photos
 from .runner import FIT, LOOP, Contestant
 from .workloads import BATCH_SIZE, Job, find_workloads
 
@@ -65,6 +65,7 @@ HEADLINE = [
     (None, FILES, "plain"),
     (None, RAW_CACHE, "plain"),
     (SMOOTH_PHOTOS, FAST_FILES, "plain"),
+    (LANDSCAPES, FAST_FILES, "plain"),
     (LARGE_PHOTOS, FAST_FILES, "plain"),
     ("chair", JPEG_SHARDS, "plain"),
 ]
@@ -96,6 +97,7 @@ def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Jo
     if "chair" in workloads:
         for name in (LARGE_PHOTOS, SMOOTH_PHOTOS):
             workloads[name] = make_large_photos(workloads["chair"], scratch, name)
+        workloads[LANDSCAPES] = make_landscapes(workloads["chair"], scratch)
     for name, source, work, way in rows:
         if name in workloads:
             job = Job(workloads[name], _SIZE, scratch, source.dtype, augment=work == "augmented")
@@ -105,7 +107,7 @@ def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Jo
 def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rounds: int) -> list[str]:
     """The cells of one row. Each side packs and reads shards of its own."""
     rows = rows_in_a_turn(source, job)
-    if job.workload.name in (LARGE_PHOTOS, SMOOTH_PHOTOS):  # A turn takes seconds, so fewer are as steady.
+    if source is FAST_FILES:  # A turn takes seconds, so fewer are as steady.
         rounds = max(1, rounds // 2)
     baseline = source
     if source.baseline is not None:

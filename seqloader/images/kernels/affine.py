@@ -1,9 +1,15 @@
-"""The geometry that both warps share."""
+"""What both warps share."""
 
 from __future__ import annotations
 
 import numba
 import numpy as np
+
+
+@numba.njit
+def copy_bytes(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):  # Numba's own slice assignment is several times slower.
+        out[i] = source[i]
 
 
 @numba.njit(error_model="numpy")

@@ -11,18 +11,12 @@ import numpy as np
 from numpy import float32, int32, uint32, uintp
 from numpy.lib.stride_tricks import as_strided
 
-from .affine import inverse_of
+from .affine import copy_bytes, inverse_of
 
 _FRAME = 3  # One pixel of fill goes before a picture and two after it, so that every neighbour exists.
 _VECTOR = 16  # Rows are done in multiples of this many pixels, as a loop's last few would be done one by one.
 
 _compile = numba.njit(error_model="numpy", fastmath={"contract", "nnan", "nsz"})
-
-
-@_compile
-def _copy(source: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):  # Numba's own slice assignment is several times slower.
-        out[i] = source[i]
 
 
 @_compile
@@ -69,10 +63,10 @@ def _frame(content: np.ndarray, left: int, width: int, blank: np.ndarray, channe
     """Copy `width` pixels of each row, from `left` on, into a frame of the fill's colour."""
     stride = (width + _FRAME) * channels
     for y in (0, len(content) + 1, len(content) + 2):
-        _copy(blank, framed[y * stride : (y + 1) * stride])
+        copy_bytes(blank, framed[y * stride : (y + 1) * stride])
     for y in range(len(content)):
         row = framed[(y + 1) * stride : (y + 2) * stride]
-        _copy(content[y, left * channels :], row[channels : -2 * channels])
+        copy_bytes(content[y, left * channels :], row[channels : -2 * channels])
         for i in range(channels):
             row[i] = row[-2 * channels + i] = row[-channels + i] = blank[i]
 
@@ -175,7 +169,7 @@ def warp_bilinear(pictures: np.ndarray, matrices: np.ndarray, fill: np.ndarray, 
             length = min((last - first + _VECTOR - 1) // _VECTOR * _VECTOR, full_width)
             first = min(first, full_width - length)
             if length < full_width:
-                _copy(blank, out[n, y])
+                copy_bytes(blank, out[n, y])
             row, some = out[n, y, first * channels : (first + length) * channels], indexes[:length]
             _locate((x0 + dx * first, y0 + dy * first, dx, dy), height, width, some, shares)
             if channels == 3:

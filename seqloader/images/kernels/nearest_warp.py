@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy import float32, int32, uintp
 
-from .affine import inverse_of
+from .affine import copy_bytes, inverse_of
 
 _compile = numba.njit(error_model="numpy")
 
@@ -38,12 +38,6 @@ def _take_bytes(data: np.ndarray, indexes: np.ndarray, fill: np.ndarray, size: i
 
 
 @_compile
-def _copy(row: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = row[i]
-
-
-@_compile
 def _mirror(row: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = row[uintp(len(row) - 1 - i)]
@@ -66,7 +60,7 @@ def warp_nearest(
     picture = np.empty(pictures.shape[1:], np.uint8)
     data = picture.reshape(-1)
     for n in range(len(pictures)):
-        _copy(pictures[n].reshape(-1), data)
+        copy_bytes(pictures[n].reshape(-1), data)
         inverse = inverse_of(matrices[n])
         dx, dy = inverse[0, 0], inverse[1, 0]
         for y in range(height):
@@ -74,7 +68,7 @@ def warp_nearest(
             is_whole_row = dy == 0 and y0 == np.rint(y0) and 0 <= y0 < height
             is_mirrored = is_whole_row and dx == -1 and x0 == width - 1
             if is_whole_row and dx == 1 and x0 == 0:
-                _copy(picture[int(y0)], out[n, y])
+                copy_bytes(picture[int(y0)], out[n, y])
             elif is_mirrored and size == 1:
                 _mirror(picture[int(y0)], out[n, y])
             elif is_mirrored and size == 3:
