@@ -41,6 +41,16 @@ def test_two_fields_share_a_file_in_only_some_rows(tmp_path):
         np.testing.assert_array_equal(targets, [pictures[row] for row in partners])
 
 
+@pytest.mark.parametrize("width", [1, 63, 64, 65, 191, 1001])
+def test_raw_pictures_are_right_wherever_they_start_in_their_batch(width):
+    pictures = noise(width, (40, 1, width, 1))
+    field = sl.Image("Gray", "grayscale", dtype="uint8")
+    keywords = {"inputs": field, "targets": None, "cache": "memory", "cache_codec": "raw", "threads": 1}
+    sequence = sl.DataSequence(pd.DataFrame({"Gray": list(pictures)}), 40, "val", **keywords)
+    for _ in range(2):
+        np.testing.assert_array_equal(sequence[0][0], pictures, strict=True)
+
+
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("transform", ["none", "built in", "in place"])
 def test_large_raw_pictures_are_read_where_they_lie_and_never_written_to(tmp_path, packed, transform):

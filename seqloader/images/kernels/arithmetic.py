@@ -1,11 +1,8 @@
-"""Loops for which NumPy would take several passes over memory, or the GIL many times."""
+"""Loops for which NumPy would take several passes over memory."""
 
 from __future__ import annotations
 
 import numpy as np
-from numba import types
-
-_memcpy = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
 def blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, start: float, out: np.ndarray) -> None:
@@ -44,9 +41,3 @@ def halve_gray(pixels: np.ndarray, result: np.ndarray) -> None:
         for x in range(out.shape[1]):
             upper = rows[2 * y, 2 * x] + rows[2 * y, 2 * x + 1]
             out[y, x] = (upper + rows[2 * y + 1, 2 * x] + rows[2 * y + 1, 2 * x + 1] + 2) >> 2
-
-
-def copy_rows(rows: tuple[np.ndarray, ...], out: np.ndarray) -> None:
-    """Fill `out` from the first of `rows`."""
-    for y in range(len(out)):
-        _memcpy(out[y].ctypes.data, rows[y].ctypes.data, out.shape[1])

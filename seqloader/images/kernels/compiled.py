@@ -39,7 +39,7 @@ halve = {  # by the number of channels
 }
 ROWS_IN_A_COPY = 32
 copy_rows = compile_loop(
-    arithmetic.copy_rows,
+    streaming.copy_rows,
     types.UniTuple(array_type(np.uint8, 1), ROWS_IN_A_COPY),
     array_type(np.uint8, 2, readonly=False),
 )

@@ -1,7 +1,7 @@
-"""Scaling levels to floats that are written past the processor's cache.
+"""Copying and scaling pixels into a batch, past the processor's cache.
 
-A batch of floats is larger than that cache. An ordinary store first reads the line that it is about to overwrite, and
-evicts something useful for it, so non-temporal stores take half the time.
+A batch is larger than that cache. An ordinary store first reads the line that it is about to overwrite, and evicts
+something useful for it, so non-temporal stores take as little as half the time.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def _stream_line(typing_context: Any, target: Any, source: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
         pointer = ir.VectorType(ir.FloatType(), _LINE_FLOATS).as_pointer()
-        line = builder.load(builder.inttoptr(addresses[1], pointer), align=4)
+        line = builder.load(builder.inttoptr(addresses[1], pointer), align=1)
         store = builder.store(line, builder.inttoptr(addresses[0], pointer), align=_LINE_BYTES)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
@@ -63,3 +63,19 @@ def scale(levels: np.ndarray, divisors: np.ndarray, offsets: np.ndarray, out: np
     for ends in (range(first), range(last, len(out))):
         for i in ends:
             out[i] = np.float32(levels[i]) / divisors[i % channels] + offsets[i % channels]
+
+
+def copy_rows(rows: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    """Fill `out` from the first of `rows`. All hold bytes."""
+    length = out.shape[1]
+    for y in range(len(out)):
+        row = rows[y]
+        target: Any = np.intp(out[y].ctypes.data)
+        first = min(-target % _LINE_BYTES, length)
+        last = length - (length - first) % _LINE_BYTES
+        for start in range(first, last, _LINE_BYTES):
+            _stream_line(target + start, np.intp(row.ctypes.data) + start)
+        for ends in (range(first), range(last, length)):
+            for i in ends:
+                out[y, i] = row[i]
+    _fence()
