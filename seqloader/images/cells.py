@@ -33,7 +33,9 @@ def open_cell(cell: Any, settings: PixelSettings | None) -> Opened:
         if len(cell) > MAX_FILE_BYTES:
             cause = f"has {len(cell):,} bytes, past the limit of {MAX_FILE_BYTES:,}"
             raise SampleError(cause, "Shrink or tile it.", kind="too_large")
-        return open_image(bytes(cell), choose_scale)
+        if isinstance(cell, memoryview):  # Opening it takes a copy, which is not to be held for a whole run.
+            return lambda: open_image(bytes(cell), choose_scale)()
+        return open_image(cell, choose_scale)
     if isinstance(cell, Image.Image):
         return partial(decode_pillow_image, cell)
     return partial(decode_array, cell)

@@ -21,7 +21,10 @@ _STATE_WORDS = 4
 
 
 class SeededStreams(Streams):
-    """Those of `SeedSequence(seed, spawn_key=(*before, position, *after))`. The last two fit 32 bits."""
+    """A sample's stream is seeded by `SeedSequence(seed, spawn_key=(*before, position, *after))`.
+
+    Its position and the numbers in `after` must fit 32 bits.
+    """
 
     def __init__(self, seed: int, before: tuple[int, ...], positions: Sequence[int], after: tuple[int, ...]) -> None:
         super().__init__([])

@@ -89,9 +89,9 @@ class Decoder:
                 for field, settings in readers:
                     pixels, stacker = decoded.pixels, stackers[field]
                     if settings is not None:
-                        self._warnings.check_classes(source, rows[number], field, decoded)
-                        origins[number][field] = Origin.of(decoded, settings)
                         pixels = prepare(decoded, settings, stacker.slots[number])
+                        origins[number][field] = Origin.of(decoded, settings)
+                        self._warnings.check_classes(source, rows[number], field, decoded)
                         lap("resize")
                     if field is not first_reader:
                         pixels = pixels.copy()

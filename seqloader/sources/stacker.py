@@ -12,7 +12,7 @@ from ..images.arrays import LARGE_PICTURE_BYTES, fitting_array
 class Stacker:
     """The `count` values of one field. If `alike`, they go into a stack, unless one differs in shape or dtype.
 
-    That stack is `into`, if they fit it. Large pictures go into no other.
+    That stack is `into`, if they fit it. Large pictures that do not fit it stay in a list.
     """
 
     def __init__(self, count: int, alike: bool, into: np.ndarray | None) -> None:

@@ -30,7 +30,7 @@ class Chain:
         possible = list(possible_transforms(transforms))
         self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in possible)
         self._warn_once = layout.warn_once
-        if any(isinstance(transform, FusedTransform) for transform in possible):
+        if any(isinstance(transform, FusedTransform) and transform.needs_loops for transform in possible):
             kernels.transform_loops()  # Now, so that no loader thread has to compile them.
 
     def apply(self, run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
@@ -131,7 +131,10 @@ def works_in_place(transforms: Sequence[Transform]) -> bool:
 
 
 def _is_fused(transform: Transform) -> bool:
-    return isinstance(transform, FusedTransform) and is_built_in(transform)
+    """A subclass with a `draw` or an `apply` of its own has to be called for each sample."""
+    if not isinstance(transform, FusedTransform) or not is_built_in(transform):
+        return False
+    return type(transform).draw is FusedTransform.draw and type(transform).apply is FusedTransform.apply
 
 
 def _part(run: Run, span: slice) -> Run:

@@ -27,6 +27,7 @@ class Crop(FusedTransform):
     """
 
     moves_pixels = True
+    needs_loops = False
 
     size: tuple[int, int]
 

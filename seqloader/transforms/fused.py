@@ -1,7 +1,7 @@
 """Neighbouring crops, flips, turns, warps and changes of colour, done together for a whole run of samples.
 
 Such a transform only describes its change. Movements multiply into one matrix, so a picture is resampled once, and
-the last pass writes straight into the batch. That also leaves little Python, which would hold the GIL.
+a last warp or change of colour writes straight into the batch. That also leaves little Python to hold the GIL.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from .sample import Run, Sample, picture_under, spatial_arrays
 from .stacks import Pictures, copied
 from .streams import Streams
 
-Motion = Callable[[int, int], np.ndarray]  # from a picture's height and width to a 3×3 matrix for each sample
+# From a picture's height and width to a 3×3 matrix for each sample, in which (0, 0) is the picture's centre.
+Motion = Callable[[int, int], np.ndarray]
 
 
 def new_matrices(loop: Callable[..., None], of_each_sample: np.ndarray, *arguments: Any) -> np.ndarray:
@@ -137,6 +138,8 @@ def as_run(sample: Sample) -> Iterator[FusedRun]:
 
 
 class FusedTransform(BuiltInTransform[np.ndarray]):
+    needs_loops: ClassVar[bool] = True  # those of `kernels.transform_loops()`
+
     @abstractmethod
     def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
         """The parameters of each sample of a run, along the first axis. All have the shapes of `first`."""

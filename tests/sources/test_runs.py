@@ -72,3 +72,10 @@ def test_large_raw_pictures_are_read_where_they_lie_and_never_written_to(tmp_pat
         sequence = sl.DataSequence(df, 4, "val", size=520, fit="pad", cache="memory", cache_codec="raw", **keywords)
     for _ in range(3):
         assert_same(list(sequence), expected)
+
+
+def test_a_mask_that_is_refused_draws_no_warning_about_its_classes(recwarn):
+    df = pd.DataFrame({"Ids": [np.zeros((8, 8, 2), np.uint8)]})
+    with pytest.raises(sl.SampleError, match="Row 0"):
+        sl.DataSequence(df, inputs=sl.Mask("Ids"), targets=None)[0]
+    assert not [warning for warning in recwarn if "transparent" in str(warning.message)]

@@ -119,3 +119,23 @@ def test_jitter_gives_the_same_shades_at_every_depth(dtype, either_pixel_path):
         found = jitter({"a": (pixels / 255 * white + 1e-6).astype(dtype)}, np.random.default_rng(2))["a"] / white * 255
         np.testing.assert_allclose(found, expected, atol=1)
         assert np.abs(expected - pixels).max() > 5
+
+
+def test_a_subclass_keeps_its_own_apply():
+    class InvertedCrop(sl.CenterCrop):
+        def apply(self, sample, parameters):
+            super().apply(sample, parameters)
+            sample["Color"] = 255 - sample["Color"]
+
+    df = pictures(0, [(8, 8)] * 3)
+    sequence = sl.DataSequence(df, 3, "val", transform=InvertedCrop(4), **FIELDS)
+    np.testing.assert_array_equal(sequence[0][0][0], 255 - np.stack(df.Color)[:, 2:6, 2:6])
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_a_resized_crop_takes_either_byte_order(dtype):
+    (color,) = pictures(1, [(20, 30)]).Color
+    little, big = (
+        sl.RandomResizedCrop(7)({"a": color.astype(order + dtype)}, np.random.default_rng(0)) for order in "<>"
+    )
+    np.testing.assert_array_equal(big["a"], little["a"])

@@ -155,6 +155,7 @@ class Image(Picture):
 
     def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
         are_bands = self.color_mode == BANDS or value.shape[2] > 4
+        value = np.asarray(value, value.dtype.newbyteorder("="))
         resized = resize_pixels(value, out.shape[:2], self.resize, are_bands, out)
         if resized is not out:
             out[...] = resized

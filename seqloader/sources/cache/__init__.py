@@ -72,7 +72,10 @@ class CachedSource(Source):
         return fetched
 
     def _complete(self, row: int, stamps: list[Stamp], hits: list[Encoded | None]) -> list[Encoded | None]:
-        """All values of a row of which the store lacks some. A run's files could be far larger than its entries."""
+        """All values of a row of which the store lacks some.
+
+        Rows are loaded one at a time, because a run is as long as its entries allow, and files can be far larger.
+        """
         hits = [
             hit or self._released_entry(field, row, stamp)
             for field, stamp, hit in zip(self.fields, stamps, hits, strict=True)
