@@ -46,12 +46,16 @@ class Record(NamedTuple):
     offset: int
     length: int
     crc: int
+    shard_size: int | None  # None if the shard is not there
 
     def read(self) -> bytes:
         where = f"is in record {self.number} of {self.shard}"
         remedy = "Copy or write the shard again."
+        framed = b""
         try:
-            framed = storage.read_range(self.shard, self.offset, self.length + framing.FRAME_BYTES)
+            # A web server refuses a range that starts past the end.
+            if self.shard_size is None or self.offset < self.shard_size:
+                framed = storage.read_range(self.shard, self.offset, self.length + framing.FRAME_BYTES)
         except FileNotFoundError:
             raise SampleError(f"{where}, a shard that is not there", remedy, kind="missing") from None
         if len(framed) < self.length + framing.FRAME_BYTES:
@@ -91,7 +95,8 @@ class PackedSet:
         assert metadata is not None
         self._metadata = metadata
         self._paths = [shard.path for shard in shards]
-        indexes = list(map_in_order(lambda shard: _index_of(shard, metadata), shards))
+        self._sizes = list(map_in_order(_size_of, self._paths))
+        indexes = list(map_in_order(lambda pair: _index_of(*pair, metadata), zip(shards, self._sizes, strict=True)))
         self._starts = np.cumsum([0, *(len(index.lengths) for index in indexes)])
         self._offsets = np.concatenate([index.offsets[:-1] for index in indexes])
         self._lengths = np.concatenate([index.lengths for index in indexes])
@@ -116,9 +121,8 @@ class PackedSet:
     def record(self, row: int) -> Record:
         shard = int(np.searchsorted(self._starts, row, "right")) - 1
         number = row - self._starts.item(shard)
-        return Record(
-            self._paths[shard], number, self._offsets.item(row), self._lengths.item(row), self._crcs.item(row)
-        )
+        offset, length, crc = self._offsets.item(row), self._lengths.item(row), self._crcs.item(row)
+        return Record(self._paths[shard], number, offset, length, crc, self._sizes[shard])
 
     def reading(self, field: Picture) -> Picture:
         """A field that takes its pictures from these shards, for a loader of `df`."""
@@ -143,13 +147,16 @@ class PackedColumn(NamedTuple):
         return PackedPicture(self.shards.record(row), self.stored, self.remaining, self.bands)
 
 
-def _index_of(shard: Shard, metadata: Metadata) -> ShardIndex:
+def _size_of(path: str) -> int | None:
+    with suppress(FileNotFoundError):
+        return storage.info(path).size
+    return None
+
+
+def _index_of(shard: Shard, size: int | None, metadata: Metadata) -> ShardIndex:
     """A shard that is cut off or gone does not open for training, but its index still tells which rows it had."""
     assert shard.stored is not None
-    size = 0
-    with suppress(FileNotFoundError):
-        size = storage.info(shard.path).size
-    if size < shard.stored.size:
+    if size is None or size < shard.stored.size:
         index = read_index(shard.path + INDEX_SUFFIX, shard.stored.digest)
         if index is not None:
             return index
