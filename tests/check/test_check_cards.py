@@ -103,3 +103,11 @@ def test_cleaning_keeps_a_conflict_and_says_so(tmp_path, capsys):
     assert main(["check", str(tmp_path / "all.pkl"), "--clean", str(tmp_path / "clean.pkl")]) == 1
     assert "2 of 3 rows, 1 of them with a conflict" in capsys.readouterr().out
     assert len(sl.load_manifest(tmp_path / "clean.pkl")) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_whole_range_of_floats_is_shown(tmp_path):
+    extreme = np.where(LEFT, 3e38, -3e38).astype(np.float32)
+    report = sl.check_manifest(pd.DataFrame({"Depth": [extreme, extreme]}), columns="Depth")
+    picture = pictures_on_the_page(report, tmp_path)[0]
+    assert picture[AT_LEFT].mean() > 250 and picture[AT_RIGHT].mean() < 5

@@ -47,7 +47,7 @@ def overlay(picture: Thumbnail, target: Thumbnail) -> Overlay:
         return _regions(picture, target)
     if picture.regions is not None:  # as in a set that goes from labels to photos
         return _regions(target, picture)
-    if is_gray(picture.pixels) == is_gray(target.pixels) and picture.remark == target.remark == "":
+    if is_gray(picture.pixels) == is_gray(target.pixels) and not picture.remark and not target.remark:
         return _two_colors(picture, target)
     return _contours(picture, target)
 

@@ -163,5 +163,5 @@ def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
             low, high = least, most
             remarks.append(f"{low:,.5g} to {high:,.5g} spread from black to white")
     levels[~finite] = low
-    small = (resized(levels, _fitted(levels)) - low) / (high - low)
+    small = (resized(levels, _fitted(levels)).astype(np.float64) - low) / (high - low)
     return Thumbnail(cv2.convertScaleAbs(small.clip(0, 1), alpha=255), height, width, ", ".join(remarks))
