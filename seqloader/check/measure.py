@@ -15,7 +15,7 @@ from .pairs.maps import SIDE, miniature
 from .pairs.pairing import Pairing, Scored
 from .pairs.strokes import compare_strokes
 from .pictures import Picture, open_picture
-from .repeats.signatures import SIGNATURE_DTYPE, signature
+from .repeats.signatures import SIGNATURE_SIDE, signature
 from .table import Chunk
 
 FILE_DTYPE = np.dtype(
@@ -28,7 +28,7 @@ FILE_DTYPE = np.dtype(
         ("entropy", np.float32),  # of its gray levels: high for photos, low for masks
         ("digest", np.uint64),
         ("thickness", np.float32),  # of what is drawn, as a share of what still counts as a line
-        ("signature", SIGNATURE_DTYPE),
+        ("signature", np.uint8, (SIGNATURE_SIDE, SIGNATURE_SIDE)),
     ]
 )
 _MAX_DRAWING_THICKNESS = 3.0  # a thickness past which a picture is no drawing, even a crowded one
@@ -89,7 +89,7 @@ def _describe(picture: Picture) -> tuple[tuple[object, ...], Strokes | None]:
     strokes = None
     if line_width and relative <= _MAX_DRAWING_THICKNESS and entropy <= _MAX_DRAWING_ENTROPY:
         strokes = find_strokes(ink, line_width)
-    return (not picture.blank, picture.blank, *facts, relative, signature(picture)), strokes
+    return (not picture.blank, picture.blank, *facts, relative, signature(picture.shown)), strokes
 
 
 def _entropy(pixels: np.ndarray) -> float:

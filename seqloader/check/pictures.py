@@ -65,7 +65,6 @@ def open_picture(column: PictureColumn, cell: Any) -> Picture:
     height, width = pixels.shape[:2]
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
     digest.update(pixels.data)
-    blank = np.array_equal(pixels[0, 1:], pixels[0, :-1]) and np.array_equal(pixels[1:], pixels[:-1])
     shown = contrasting = _for_viewing(pixels)
     if pixels is not on_white:
         shown = _for_viewing(on_white)
@@ -75,7 +74,7 @@ def open_picture(column: PictureColumn, cell: Any) -> Picture:
         height=height,
         width=width,
         digest=int.from_bytes(digest.digest()[:8]),
-        blank=blank,
+        blank=_is_blank(pixels, has_nan=not_finite > 0),
         lossy=decoded.lossy,
         not_finite=not_finite,
     )
@@ -86,7 +85,13 @@ def open_shown(column: PictureColumn, cell: Any) -> np.ndarray:
     return _for_viewing(colors_or_bands(column.decode(cell), column.bands)[0])
 
 
-def shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
+def _is_blank(pixels: np.ndarray, has_nan: bool) -> bool:
+    if not np.array_equal(pixels[0, 1:], pixels[0, :-1], equal_nan=has_nan):
+        return False
+    return np.array_equal(pixels[1:], pixels[:-1], equal_nan=has_nan)
+
+
+def _shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     scale = longest_side / max(height, width)
     if scale >= 1:
@@ -118,7 +123,7 @@ def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
 
 
 def _for_viewing(pixels: np.ndarray) -> np.ndarray:
-    return shrunk(_as_rgb_bytes(pixels), _LONGEST_SIDE)
+    return _shrunk(_as_rgb_bytes(pixels), _LONGEST_SIDE)
 
 
 def _as_rgb_bytes(pixels: np.ndarray) -> np.ndarray:

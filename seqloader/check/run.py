@@ -57,5 +57,5 @@ def check_manifest(
     find_not_finite(table, files, findings)
     find_odd_sizes(table, files, findings)
     drawings = find_mismatches(table, measured, input_column, findings)
-    find_repeats(table, files, drawings, parts, findings, guess_parts=group is ... and not group_by)
+    find_repeats(table, files, input_column, drawings, parts, findings, guess_parts=group is ... and not group_by)
     return Report(table, findings, drawings)

@@ -55,6 +55,8 @@ def _disagreeing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The pairs of sizes that are related by none of the usual factors, if the set has such a rule at all."""
     equal = (first == second).all(axis=1)
     needed = max(MIN_ROWS_BY_DESIGN, _USUAL_FACTOR_SHARE * len(first))
+    if len(first) < MIN_ROWS_BY_DESIGN and not equal.any():  # Too few rows to show a rule.
+        return np.zeros_like(equal)
     if np.count_nonzero(~equal) < MIN_ROWS_BY_DESIGN:
         return np.asarray(~equal)
     agreeing = np.zeros(len(first), bool)

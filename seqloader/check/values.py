@@ -44,12 +44,12 @@ def _holds_masks(table: Table, files: np.ndarray, column: int) -> bool:
     named_so = bool(_MASK_WORD.search(str(reader.name)))
     usable = files["usable"][:, column]
     if not usable.any():
-        return named_so or (column > 0 and not files["signature"]["levels"][:, column].any())
+        return named_so or (column > 0 and not files["signature"][:, column].any())
     if usual_entropy(files, column) > MAX_MASK_ENTROPY:
         return False
     if named_so:
         return True
-    corners = files["signature"]["levels"][:, column, 0, 0]
+    corners = files["signature"][:, column, 0, 0]
     lines_on_paper = np.median(files["thickness"][usable, column]) <= 1 and np.median(corners[usable]) > 127
     return column != subject_column(table.columns, files, []) and not lines_on_paper
 

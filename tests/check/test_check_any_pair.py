@@ -146,3 +146,49 @@ def test_rates_on_real_masks(real_data, name):
 def test_video_frames_that_look_alike_are_not_blamed(real_data):
     counts = bench.tally(bench.load("chair", real_data), 0, seed=0)
     assert counts["right"] == 60 and counts["alarms"] == 0
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(8, 7), (12, 0), (12, 3), (16, 4)])
+def test_a_few_unregistered_pairs_get_a_note_and_no_mismatch(rows, seed):
+    photos, depths = zip(*made_pairs.made(made_pairs.unregistered_depth, rows, seed), strict=True)
+    report = check({"a": photos, "b": depths})
+    assert report.ok
+    assert any("not tested for mismatches" in note and "so few pairs" in note for note in report.notes)
+
+
+def test_the_faintest_of_a_few_right_pairs_is_not_blamed():
+    photos, masks = zip(*made_pairs.made(made_pairs.cut_outs, 12, seed=1), strict=True)
+    report = check({"a": photos, "b": masks})
+    assert report.ok and any("Too little shows in 1 pair" in note for note in report.notes)
+
+
+def test_a_size_that_a_swap_or_a_turn_explains_is_no_second_problem():
+    photos, masks = made(made_pairs.cut_outs, 24)
+    other = next(row for row in range(24) if masks[row].shape != masks[0].shape)
+    masks[0], masks[other] = masks[other], masks[0]
+    masks[12] = np.rot90(masks[12])
+    masks[20] = np.fliplr(masks[20])[::2, ::2]
+    problems = check({"a": photos, "b": masks}).problems
+    assert problems.query("kind == 'mismatch'")["row"].tolist() == [0, other, 12, 20]
+    assert problems.query("kind == 'size'")["row"].tolist() == [20]
+
+
+def test_rising_noise_on_one_clean_photo_is_no_run_of_wrong_rows():
+    rng = np.random.default_rng(0)
+    photos = [made_pairs.photo_crop(rng) for _ in range(6)]
+    pairs = [(made_pairs.with_grain(rng, photo, level), photo) for photo in photos for level in (5, 15, 25, 35, 50)]
+    noisy, clean = zip(*pairs, strict=True)
+    assert check({"a": noisy, "b": clean}).ok
+
+
+def test_a_photo_may_be_the_target_of_several_inputs_but_an_input_may_not_have_two():
+    _, photos = made(made_pairs.noisy_and_clean, 2)
+    dark = [photos[0] // 4, photos[0] // 8, photos[1] // 8, photos[1] // 8]
+    problems = check({"Low": dark, "High": [photos[0], photos[0], photos[1], photos[1] | 1]}).problems
+    assert problems[["row", "column", "kind"]].values.tolist() == [[3, "High", "conflict"]]
+
+
+def test_a_depth_map_of_nothing_but_nan_is_blank():
+    photos, depths = made(made_pairs.depth_with_nan, 10)
+    depths[3] = np.full_like(depths[3], np.nan)
+    assert check({"a": photos, "b": depths}).problems[["row", "kind"]].values.tolist() == [[3, "blank"]]

@@ -94,3 +94,9 @@ def test_equal_views_of_a_part_conflict_only_if_their_targets_look_different():
     targets = [Image.fromarray(target) for target in (whole, chipped, np.roll(whole, 40, axis=0))]
     df = pairs([photo(0, (256, 256))] * 3, targets, Name="washer", Angle=range(3))
     assert found(sl.check_manifest(df)) == [(2, "Target", "conflict")]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_one_or_two_pairs_of_a_small_and_a_large_picture_are_a_note(rows):
+    report = sl.check_manifest(of_sizes([(16, 24)] * rows, [(32, 48)] * rows))
+    assert report.ok and any("differ in size" in note for note in report.notes)

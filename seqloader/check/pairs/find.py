@@ -15,6 +15,7 @@ from .verdicts import Fault, NoSignalError, Verdicts, judge
 
 _MOST_EXAMPLES = 5
 _LOOSEST_DRAWINGS = 0.2  # pixels of the miniature; a renderer's lie within a third of that
+_TOO_FEW_AND_LOOSE = "targets lie loosely on their inputs, and so few pairs cannot show whether they are registered"
 
 
 def find_mismatches(table: Table, measured: Measurements, input_column: int, findings: Findings) -> list[int]:
@@ -48,7 +49,11 @@ def _test_columns(
             findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
             return
     else:
+        if verdicts.may_be_unregistered:
+            findings.notes.append(f"Pairs were not tested for mismatches, {names}: {_TOO_FEW_AND_LOOSE}.")
+            return
         note = _summary(table, verdicts)
+        explained_sizes = set()
         for position in np.flatnonzero(verdicts.faults):
             row, fault = int(rows[position]), Fault(verdicts.faults[position])
             partner, partner_name = None, ""
@@ -58,6 +63,11 @@ def _test_columns(
             scores = measured.scored[target].scores[row]
             message = describe(fault, scores, files[row, target], partner_name, verdicts.usual)
             problems[row] = Problem(row, target, "mismatch", message, partner, source)
+            if _explains_size(files, problems[row], fault):
+                explained_sizes |= {(row, source, "size"), (row, target, "size")}
+        findings.problems = [
+            found for found in findings.problems if (found.row, found.column, found.kind) not in explained_sizes
+        ]
         if verdicts.looseness > _LOOSEST_DRAWINGS:
             strokes = None
     # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
@@ -65,6 +75,18 @@ def _test_columns(
         note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
     findings.notes.append(f"Tested {counted(len(rows), 'pair')} for mismatches, {names}: {note}.")
     findings.problems.extend(problems.values())
+
+
+def _explains_size(files: np.ndarray, mismatch: Problem, fault: Fault) -> bool:
+    """Whether the target has the right size once it is turned back, or given to its likely partner."""
+    target, inputs = files[mismatch.row, mismatch.column], files[:, mismatch.partner_column]
+    if fault == Fault.TURNED:
+        return _size(target)[::-1] == _size(inputs[mismatch.row])
+    return mismatch.other_row is not None and _size(target) == _size(inputs[mismatch.other_row])
+
+
+def _size(file: np.void) -> tuple[int, int]:
+    return int(file["height"]), int(file["width"])
 
 
 def _judge(measured: Measurements, target: int, rows: np.ndarray) -> Verdicts:

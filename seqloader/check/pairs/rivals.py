@@ -18,6 +18,7 @@ RIVAL_DTYPE = np.dtype(
         ("other_target", np.float32),  # the best fit of another target on this input
         ("previous", np.float32),  # the target's fit on the input one row up
         ("next", np.float32),
+        ("between_twins", bool),  # whether the rows above and below have the very same target
     ]
 )
 MAD_TO_DEVIATION = 1.4826  # from the median absolute deviation to a normal distribution's standard deviation
@@ -32,6 +33,8 @@ def find_rivals(sketches: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> 
     rivals["own"] = paired_cosines(sketches[:, 0], sketches[:, 1])
     rivals["previous"][1:] = paired_cosines(sketches[:-1, 0], sketches[1:, 1])
     rivals["next"][:-1] = paired_cosines(sketches[1:, 0], sketches[:-1, 1])
+    same_as_next = digests[:-1] == digests[1:]
+    rivals["between_twins"][1:-1] = same_as_next[:-1] & same_as_next[1:]
     for window in _pieces(rows, _WINDOW):
         fits = _compare(rivals, sketches, window, window)
         chance = np.median(fits, axis=0)

@@ -24,9 +24,11 @@ _CONVINCING = 0.45
 # In pixels of the miniature, where 2% of the width is 2.56.
 _SMALLEST_SHIFT = 1.7
 _LIKELY_SHIFTS = 2.2, 5.0  # a smaller one may be a loose outline, and a larger one luck
+_LOOSEST_SMALL_SET = 0.45
 
 _USUAL_DISTANCES = 3  # a shift is this many times as far as the median right pair lies off
 _FEW_BORDERLINE = 0.025
+_SMALL_SET = 40  # with fewer pairs, that share is less than one pair
 _MOST_OFF = 0.45  # of the pairs of a registered set
 _MOST_FITTING_THERE = 0.2
 _PROVEN_FOR_EACH_WEAK = 6
@@ -52,6 +54,11 @@ class Verdicts(NamedTuple):
     chance: float
     looseness: float  # how far right targets scatter around their usual place, in the miniature's pixels
 
+    @property
+    def may_be_unregistered(self) -> bool:
+        """Whether targets scatter, in a set so small that those which lie farthest off would pass for faults."""
+        return len(self.faults) < _SMALL_SET and self.looseness > _LOOSEST_SMALL_SET
+
 
 class NoSignalError(Exception):
     """The set does not show what a right pair is. The text says why."""
@@ -68,29 +75,33 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
     margin = np.maximum(_SLIGHT_LEAD * noise, _SMALLEST_LEAD * span)
 
     # A target that lies only as far off as is usual in the set counts with its fit there.
-    far = _distance(scores) > _tolerated_distance(_distance(scores)[scores["moved_fit"] > convincing])
+    distance = _distance(scores)
+    far = distance > _tolerated_distance(distance[scores["moved_fit"] > convincing])
     fit = np.where(far, scores["fit"], scores["moved_fit"])
     own = rivals["own"] + fit - scores["fit"]
 
     turned = (_lead(scores, "turned", fit, noise) > _SLIGHT_LEAD) & (scores["turned_fit"] > convincing)
     turned &= scores["turned_fit"] - fit > _SMALLEST_LEAD * span
     shifted = far & (_lead(scores, "moved", fit, noise) > _SLIGHT_LEAD) & (scores["moved_fit"] > convincing)
-    shifted &= (np.digitize(_distance(scores), _LIKELY_SHIFTS) == 1) | (scores["moved_fit"] > convincing + noise)
+    likely_shift = (distance >= _LIKELY_SHIFTS[0]) & (distance < _LIKELY_SHIFTS[1])
+    shifted &= likely_shift | (scores["moved_fit"] > convincing + noise)
     claimed = _claimed(rivals, own, noise, margin) & (rivals["claim"] > convincing)
     # The explanation that fits best names the fault.
-    explanations = {
-        Fault.NONE: np.full(len(rows), -1),
-        Fault.TURNED: np.where(turned, scores["turned_fit"], -2),
-        Fault.SHIFTED: np.where(shifted, scores["moved_fit"], -2),
-        Fault.OTHER_ROW: np.where(claimed, rivals["claim"], -2),
-    }
-    faults = np.array(list(explanations))[np.argmax(list(explanations.values()), axis=0)]
+    faults, best_fit = np.full(len(rows), Fault.NONE), np.full(len(rows), -np.inf)
+    for fault, applies, its_fit in (
+        (Fault.TURNED, turned, scores["turned_fit"]),
+        (Fault.SHIFTED, shifted, scores["moved_fit"]),
+        (Fault.OTHER_ROW, claimed, rivals["claim"]),
+    ):
+        better = applies & (its_fit > best_fit)
+        faults[better], best_fit[better] = fault, its_fit[better]
     partners = np.where(faults == Fault.OTHER_ROW, rivals["row"], -1)
 
     to_beat = np.select([turned, shifted], [scores["turned_fit"], scores["moved_fit"]], poor)
     for step, side in ((-1, "previous"), (1, "next")):
         neighbour_wins = (rivals[side] - own > 0.5 * margin) & (rivals[side] > np.maximum(to_beat, chance + margin))
-        in_run = _runs(neighbour_wins, faults != Fault.NONE)
+        # Of several inputs with one target, such as a photo at rising noise levels, each fits less than the last.
+        in_run = _runs(neighbour_wins & ~rivals["between_twins"], faults != Fault.NONE)
         faults[in_run], partners[in_run] = Fault.OFF_BY_ONE, rows[in_run] + step
     inverted = _inverted(scores, faults)
     faults[inverted], partners[inverted] = Fault.INVERTED, -1
@@ -165,9 +176,12 @@ def _weak(lucky: np.ndarray, deviations: np.ndarray, faults: np.ndarray, has_bet
     proportion to the faults that are proven.
     """
     rest = deviations[faults == Fault.NONE]
+    suspect = lucky & ((deviations < _NO_FIT) | has_better_target)
     if np.count_nonzero((rest > _LUCKY_FIT) & (rest < _USABLE_SIGNAL)) <= _FEW_BORDERLINE * len(rest):
+        if len(lucky) < _SMALL_SET:  # So few pairs may lack a borderline one by chance.
+            return np.asarray(suspect)
         return lucky
-    suspects = np.flatnonzero(lucky & ((deviations < _NO_FIT) | has_better_target))
+    suspects = np.flatnonzero(suspect)
     worst_first = suspects[np.argsort(deviations[suspects], kind="stable")]
     return np.isin(np.arange(len(lucky)), worst_first[: np.count_nonzero(faults) // _PROVEN_FOR_EACH_WEAK])
 
@@ -187,9 +201,9 @@ def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
     areas_reversed = broad < min(-0.5 * usual_broad, _lowest_usual(broad))
     edges_unclear = fine < np.minimum(0.4 * usual_fine, _LIKELY_FIT * scores["noise"])
     areas_reversed &= edges_unclear | ((broad < -0.9 * usual_broad) & (fine < usual_fine))
-    inverted = (edges_reversed & (broad < usual_broad) | areas_reversed) & (faults == Fault.NONE)
+    inverted = ((edges_reversed & (broad < usual_broad)) | areas_reversed) & (faults == Fault.NONE)
     # Inverted lines fit again a line's width away, but no small shift reverses whole areas.
-    return np.asarray(inverted | areas_reversed & (edges_reversed | (faults == Fault.SHIFTED)))
+    return np.asarray(inverted | (areas_reversed & (edges_reversed | (faults == Fault.SHIFTED))))
 
 
 def _runs(neighbour_wins: np.ndarray, wrong: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def _candidates(
     table: Table, files: np.ndarray, rows: np.ndarray, parts: np.ndarray
 ) -> tuple[list[Pair], list[Pair], list[Pair]]:
     """Possible copies across splits and within them, and a sample of pairs that are merely alike."""
-    levels = files["signature"]["levels"]
+    levels = files["signature"]
     splits = table.split_of_row
     distinct = rows[~pd.Series(files["digest"][rows]).duplicated().to_numpy()]
     describer = Describer(levels, distinct)

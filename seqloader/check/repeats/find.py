@@ -8,7 +8,7 @@ import pandas as pd
 from ... import storage
 from ...manifest import column_like
 from ..findings import Findings, Problem, counted
-from ..subject import subject_column
+from ..subject import MAX_MASK_ENTROPY, subject_column, usual_entropy
 from ..table import Table
 from .copies import find_copies
 from .signatures import look_the_same
@@ -17,6 +17,7 @@ from .signatures import look_the_same
 def find_repeats(
     table: Table,
     files: np.ndarray,
+    input_column: int,
     drawings: list[int],
     parts: np.ndarray,
     findings: Findings,
@@ -44,11 +45,20 @@ def find_repeats(
     rows = pictured[~leaked[pictured]]
     leaked[find_copies(table, files[:, column], column, rows, parts, findings)] = True
 
-    rows = pictured[~leaked[pictured]]
-    rows = rows[pd.Series(digests[rows]).duplicated(keep=False).to_numpy()]
+    if _both_hold_photos(files, column, input_column):
+        # One photo may be the target of several others, such as darker or blurred ones, and that is no conflict.
+        column = input_column
+    rows = order[files["usable"][order, column] & ~leaked[order]]
+    rows = rows[pd.Series(files["digest"][rows, column]).duplicated(keep=False).to_numpy()]
     if guess_parts:
         parts = _parts_by_file_name(table, column, parts)
     _find_duplicates(table, files, column, drawings, rows, parts, findings)
+
+
+def _both_hold_photos(files: np.ndarray, subject: int, other: int) -> bool:
+    """A dark photo has few gray levels, but far more than a mask."""
+    entropy = usual_entropy(files, subject)
+    return entropy > MAX_MASK_ENTROPY and usual_entropy(files, other) > entropy / 2
 
 
 def _find_duplicates(

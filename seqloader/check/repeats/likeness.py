@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from .resampling import MAX_CROP, WHOLE, resampled
-from .signatures import tiny_gray
+from .signatures import signature
 
 EVIDENT = 0.05  # a difference that rounding and resampling alone can make
 _KNOTS = np.linspace(0, 1, 6, endpoint=False, dtype=np.float32)[:, None]
@@ -28,7 +28,7 @@ class _Match(NamedTuple):
 
 
 def rough_difference(first: np.ndarray, second: np.ndarray) -> float:
-    """The difference of two signatures' levels."""
+    """The difference of two signatures."""
     first, second = first.astype(np.float32), second.astype(np.float32)
     return _match(first, second, WHOLE, (24, 24), 3).difference
 
@@ -38,7 +38,7 @@ def difference(first: np.ndarray, second: np.ndarray, give_up: float) -> float:
     height, width = np.minimum(first.shape[:2], second.shape[:2]).tolist()
     coarse, fine = ((min(side, height), min(side, width)) for side in (_COARSE_SIDE, _FINE_SIDE))
     first, second = _halved_towards(first, fine), _halved_towards(second, fine)
-    tiny = [tiny_gray(picture).astype(np.float32) for picture in (first, second)]
+    tiny = [signature(picture).astype(np.float32) for picture in (first, second)]
     crop = _align(tiny[0], tiny[1], WHOLE, (20, 20), 4)
     least = np.inf
     for pair in _with_and_without_highlights(first, second, crop):
