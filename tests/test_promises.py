@@ -57,7 +57,7 @@ INNER = {
     for contract in (Field, ColumnField, Picture, BuiltInTransform, FusedTransform)
     for name, value in vars(contract).items()
     if inspect.isfunction(value)
-} | {"convert", "join_columns", "moves_pixels"}
+} | {"convert", "join_columns", "moves_pixels", "needs_loops"}
 
 
 def public_surface():
