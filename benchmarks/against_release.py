@@ -79,6 +79,8 @@ def unpack_release(folder: Path) -> None:
 
 
 def rows_in_a_turn(source: Source, job: Job) -> int:
+    if source is FAST_FILES:  # Even these take seconds.
+        return _FEWEST_ROWS // 2
     rate = source.pairs_per_second
     decodes_photos = job.workload.masks and source.packer == SHARDS.packer
     if job.augment or decodes_photos:
@@ -107,8 +109,6 @@ def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Jo
 def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rounds: int) -> list[str]:
     """The cells of one row. Each side packs and reads shards of its own."""
     rows = rows_in_a_turn(source, job)
-    if source is FAST_FILES:  # A turn takes seconds, so fewer are as steady.
-        rounds = max(1, rounds // 2)
     baseline = source
     if source.baseline is not None:
         baseline = source.baseline

@@ -50,7 +50,9 @@ def test_the_scale_leaves_twice_the_size(side, scale):
     drafted = Image.open(io.BytesIO(data))
     drafted.draft("RGB", (side // scale, side // scale))
     expected = sl.load_image(np.asarray(drafted), size=32, dtype="uint8")
-    np.testing.assert_array_equal(sl.load_image(data, size=32, dtype="uint8", resize="fast"), expected)
+    difference = np.abs(sl.load_image(data, size=32, dtype="uint8", resize="fast").astype(int) - expected)
+    assert difference.max() <= 1
+    assert difference.mean() < 0.05
 
 
 def test_one_half_does_not_bleed_into_the_other():

@@ -10,6 +10,7 @@ import cv2
 import imagecodecs
 import numpy as np
 
+from .baseline_jpeg import decode_means
 from .decoded import Decoded, check_dimensions, cut_off, exif_orientation
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -77,7 +78,10 @@ def decode_jpeg(data: bytes, choose_scale: ChooseScale | None = None) -> Decoded
 
 
 def _decode_reduced(data: bytes, scale: int, channels: int) -> np.ndarray | None:
-    """Through OpenCV, as imagecodecs cannot scale. None if that fails, so that the full decoder tells why."""
+    """None if it fails, so that the full decoder tells why."""
+    if scale > 2 and (means := decode_means(data, _segments(data), scale)) is not None:
+        return means
+    # Through OpenCV, as imagecodecs cannot scale.
     flags = _REDUCED_GRAY[scale] | cv2.IMREAD_IGNORE_ORIENTATION
     if channels == 3:
         flags |= cv2.IMREAD_COLOR

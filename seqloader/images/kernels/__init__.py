@@ -1,7 +1,8 @@
 """The hottest loops as machine code, which Numba compiles on first use and keeps on disk.
 
 Loading them takes as long as a few hundred pictures do, so only work on many asks for it. Without them, libpng and
-NumPy give the same pixels, bit for bit. Only the transforms, which then use OpenCV, may round a level differently.
+NumPy give the same pixels, bit for bit. Only the transforms and reduced JPEG files, which then use OpenCV, may differ
+by a few levels.
 """
 
 from __future__ import annotations
@@ -30,10 +31,12 @@ def load() -> None:
 
 def transform_loops() -> ModuleType | None:
     """`compiled_transforms`, which is loaded on first use, or None if Numba does not work."""
-    load()
-    if loops is None:
-        return None
-    return _import_transform_loops()
+    return _load_apart(".compiled_transforms")
+
+
+def jpeg_loop() -> ModuleType | None:
+    """`compiled_jpeg`, which is loaded on first use, or None if Numba does not work."""
+    return _load_apart(".compiled_jpeg")
 
 
 def matrix_loops() -> ModuleType:
@@ -41,9 +44,16 @@ def matrix_loops() -> ModuleType:
     return transform_loops() or matrices
 
 
+def _load_apart(name: str) -> ModuleType | None:
+    load()
+    if loops is None:
+        return None
+    return _import_once(name)
+
+
 @cache
-def _import_transform_loops() -> ModuleType:
-    return import_module(".compiled_transforms", __name__)
+def _import_once(name: str) -> ModuleType:
+    return import_module(name, __name__)
 
 
 def expect_rows(count: int) -> None:
