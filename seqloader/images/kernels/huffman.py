@@ -124,7 +124,7 @@ def read(reader: Reader, table: np.ndarray, lookup: np.ndarray) -> tuple[Reader,
     bits, count, address = reader
     entry: Any = np.intp(lookup[bits >> np.uint64(64 - LOOKUP_BITS)])
     bits |= _big_endian_word(address) >> count
-    address += np.intp((np.uint64(63) - count) >> np.uint64(3))
+    address += int(np.intp((np.uint64(63) - count) >> np.uint64(3)))
     count |= np.uint64(56)
     if entry == 0:
         entry = _search(table, bits)
