@@ -13,6 +13,7 @@ from ..images import PixelSettings, prepare
 from ..images.arrays import fitting_array
 from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
 from ..images.decode.decoded import Opened
+from ..images.png_stack import stack_pngs
 from ..images.settings import Size
 from .base import Fetched, Source
 from .pair_warnings import Origin, PairWarnings
@@ -61,10 +62,10 @@ class Decoder:
                 others[field] = values
         lap("decode")
         if others:
-            columns.update(self._decode_one_by_one(source, rows, others, into, lap))
+            columns.update(self._decode_and_prepare(source, rows, others, into, lap))
         return {field.name: columns[field.name] for field in source.fields}
 
-    def _decode_one_by_one(
+    def _decode_and_prepare(
         self,
         source: Source,
         rows: Sequence[int],
@@ -77,10 +78,32 @@ class Decoder:
         Work on pixels pushes the interpreter out of the processor's cache, and Python right after it is several times
         slower. So whatever needs no pixels is done for all rows before, or for all rows after.
         """
-        stackers = {field: _stacker(values, into.get(field.name)) for field, values in fetched.items()}
-        origins: list[dict[ColumnField, Origin]] = [{} for _ in rows]
         opened = _open_all(source, rows, fetched)
         lap("decode")
+        columns, left = {}, {}
+        for field, values in fetched.items():
+            if column := _as_one_stack(field, values, opened[field], into.get(field.name)):
+                columns[field] = column
+            else:
+                left[field] = values
+        one_by_one = [value for field in left for value in opened[field]]
+        columns.update(self._decode_one_by_one(source, rows, left, one_by_one, into, lap))
+        for row, *origins in zip(rows, *(columns[field].origins for field in fetched), strict=True):
+            known = {field: origin for field, origin in zip(fetched, origins, strict=True) if origin}
+            self._warnings.check(source, row, known)
+        return {field.name: column for field, column in columns.items()}
+
+    def _decode_one_by_one(
+        self,
+        source: Source,
+        rows: Sequence[int],
+        fetched: dict[ColumnField, list[Encoded]],
+        opened: list[_OpenedValue],
+        into: Mapping[str, np.ndarray],
+        lap: Lap,
+    ) -> dict[ColumnField, Column]:
+        stackers = {field: _stacker(values, into.get(field.name)) for field, values in fetched.items()}
+        origins: dict[ColumnField, list[Origin | None]] = {field: [None] * len(rows) for field in fetched}
         for number, decode, readers in opened:
             field = first_reader = readers[0][0]
             try:
@@ -90,7 +113,7 @@ class Decoder:
                     pixels, stacker = decoded.pixels, stackers[field]
                     if settings is not None:
                         pixels = prepare(decoded, settings, stacker.slots[number])
-                        origins[number][field] = Origin.of(decoded, settings)
+                        origins[field][number] = Origin.of(decoded, settings)
                         self._warnings.check_classes(source, rows[number], field, decoded)
                         lap("resize")
                     if field is not first_reader:
@@ -99,12 +122,7 @@ class Decoder:
                 del decoded, pixels  # The next picture then gets their memory, which is still in the cache.
             except SampleError as error:
                 raise _located(error, source, field, rows[number]) from None
-        for row, of_row in zip(rows, origins, strict=True):
-            self._warnings.check(source, row, of_row)
-        return {
-            field.name: _column(stackers[field], values, [of_row.get(field) for of_row in origins])
-            for field, values in fetched.items()
-        }
+        return {field: _column(stackers[field], values, origins[field]) for field, values in fetched.items()}
 
 
 class _OpenedValue(NamedTuple):
@@ -113,10 +131,14 @@ class _OpenedValue(NamedTuple):
     readers: list[tuple[ColumnField, PixelSettings | None]]  # Two may read one file, as with side-by-side pictures.
 
 
-def _open_all(source: Source, rows: Sequence[int], fetched: dict[ColumnField, list[Encoded]]) -> list[_OpenedValue]:
-    """Field by field, so that small pictures follow each other, and leave the interpreter in the cache."""
+def _open_all(
+    source: Source, rows: Sequence[int], fetched: dict[ColumnField, list[Encoded]]
+) -> dict[ColumnField, list[_OpenedValue]]:
+    """By their first reader, so that small pictures follow each other, and leave the interpreter in the cache."""
     opened: dict[object, _OpenedValue] = {}
+    by_field: dict[ColumnField, list[_OpenedValue]] = {}
     for field, values in fetched.items():
+        by_field[field] = own = []
         for number, value in enumerate(values):
             codec, settings, _, _ = value.encoding
             key = number, id(value.data), _what_decides_the_scale(settings)
@@ -125,8 +147,23 @@ def _open_all(source: Source, rows: Sequence[int], fetched: dict[ColumnField, li
                     opened[key] = _OpenedValue(number, CODECS[codec].open(value), [])
                 except SampleError as error:
                     raise _located(error, source, field, rows[number]) from None
+                own.append(opened[key])
             opened[key].readers.append((field, settings))
-    return list(opened.values())
+    return by_field
+
+
+def _as_one_stack(
+    field: ColumnField, fetched: list[Encoded], opened: list[_OpenedValue], into: np.ndarray | None
+) -> Column | None:
+    """The field's column, if its pictures are alike, and no other field reads them."""
+    count, settings = len(fetched), fetched[0].encoding.settings
+    if count == 1 or settings is None or [value.readers for value in opened] != [[(field, settings)]] * count:
+        return None
+    stack = stack_pngs([value.decode for value in opened], settings, into)
+    if stack is None:
+        return None
+    origin = Origin(stack.original_size, lossy=False, turned=False)
+    return Column(stack.pixels, [origin.size] * count, [origin] * count)
 
 
 def _located(error: SampleError, source: Source, field: ColumnField, row: int) -> SampleError:

@@ -1,9 +1,12 @@
 """A sample is the same whichever other rows are decoded with it, and whatever memory they share."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from painted import assert_same, save
+from PIL import Image
 
 import seqloader as sl
 
@@ -22,6 +25,46 @@ def test_rows_of_other_depths_and_sizes_share_a_batch(tmp_path, make_sequence, d
     together = make_sequence(df, 6, "val", size=8, seed=0, threads=1, **keywords)
     alone = sl.DataSequence(df, 1, "val", size=8, seed=0, **keywords)
     np.testing.assert_array_equal(np.concatenate([x for (x,) in together]), np.concatenate([x for (x,) in alone]))
+
+
+def assert_each_row_is_its_file(paths, color_mode, size, fit="stretch", resize="auto"):
+    field = sl.Image("Model", color_mode, dtype="uint8", resize=resize)
+    df = pd.DataFrame({"Model": paths})
+    (batch,) = sl.DataSequence(df, len(df), "val", inputs=field, targets=None, size=size, fit=fit, threads=1)[0]
+    alone = [sl.load_image(path, color_mode, size=size, fit=fit, resize=resize, dtype="uint8") for path in paths]
+    np.testing.assert_array_equal(batch, alone, strict=True)
+
+
+@pytest.mark.parametrize("resize", ["auto", "fast", "area", "bilinear", "nearest", "lines"])
+@pytest.mark.parametrize("shape", [(24, 36), (24, 36, 3)])
+def test_png_files_of_one_layout_share_a_batch(tmp_path, either_pixel_path, shape, resize):
+    paths = [save(tmp_path / f"{row}.png", noise(row, shape)) for row in range(6)]
+    for size in [(24, 36), (12, 18), (8, 12), (12, 36), (17, 5), (50, 40)]:
+        for color_mode, fit in [("rgb", "stretch"), ("grayscale", "stretch"), ("rgb", "crop"), ("grayscale", "pad")]:
+            assert_each_row_is_its_file(paths, color_mode, size, fit, resize)
+
+
+@pytest.mark.parametrize("oddity", ["turned", "transparent", "palette", "larger"])
+def test_one_png_file_differs_from_the_rest_of_its_batch(tmp_path, oddity):
+    paths = [save(tmp_path / f"{row}.png", noise(row, (16, 16)) // 128) for row in range(6)]
+    picture, exif = Image.fromarray(noise(1, (16, 16)) // 128), Image.Exif()
+    exif[0x0112] = 6
+    if oddity == "palette":
+        picture.putpalette(list(range(256))[::-1] * 3)
+    if oddity == "larger":
+        picture = picture.resize((32, 32))
+    picture.save(paths[1], **{"turned": {"exif": exif}, "transparent": {"transparency": 0}}.get(oddity, {}))
+    assert_each_row_is_its_file(paths, "grayscale", 8)
+
+
+def test_a_png_file_with_too_few_pixels_gets_none_from_its_neighbours(tmp_path):
+    paths = [save(tmp_path / f"{row}.png", noise(row, (16, 16, 3))) for row in range(6)]
+    header_bytes = 33
+    whole, half = Path(paths[2]), Path(save(tmp_path / "half.png", noise(9, (8, 16, 3))))
+    whole.write_bytes(whole.read_bytes()[:header_bytes] + half.read_bytes()[header_bytes:])
+    df = pd.DataFrame({"Model": paths})
+    with pytest.raises(sl.SampleError, match=r"Row 2.*2\.png.*too few pixels"):
+        sl.DataSequence(df, 6, "val", inputs=sl.Image("Model"), targets=None, size=8, threads=1)[0]
 
 
 def test_two_fields_share_a_file_in_only_some_rows(tmp_path):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import struct
 import zlib
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
 from ...errors import SampleError
 from .. import kernels
-from .decoded import Decoded, Opened, check_dimensions, cut_off, damaged, exif_orientation, several_pages
+from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
 from .pillow import decode_with_pillow
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -37,7 +38,7 @@ def chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
-def open_png(data: bytes) -> Opened:
+def open_png(data: bytes) -> OpenedPng:
     """Check the chunks of a PNG file's `data`. Both this and decoding raise a `SampleError` if it is damaged."""
     chunks, stream = _read_chunks(data)
     header = chunks.get(b"IHDR", b"")
@@ -55,15 +56,26 @@ def open_png(data: bytes) -> Opened:
 
     if color == _PALETTE:  # Decoded as gray, the pixels are the palette's indices.
         header = header[:9] + bytes([_GRAY]) + header[10:]
-    return partial(_decode, _layout(header), color, chunks, stream)
+    layout = _layout(header)
+    return OpenedPng(layout, color, chunks, stream, depth == 8 and color != _PALETTE and len(chunks) == 1)
 
 
-def _decode(layout: _Layout, color: int, chunks: dict[bytes, bytes], stream: list[memoryview]) -> Decoded:
-    if len(stream) == 1:
-        pixels = _decode_stream(layout, stream[0])
-    else:
-        pixels = _decode_stream(layout, b"".join(stream))
-    depth, step = layout.depth, 1
+@dataclass(slots=True)
+class OpenedPng:
+    """A file whose chunks are sound. Calling it decodes the pixels."""
+
+    layout: _Layout
+    color: int
+    chunks: dict[bytes, bytes]
+    stream: list[memoryview]
+    is_plain: bool  # whether its rows are the picture as they stand, with no chunk that adds to them
+
+    def __call__(self) -> Decoded:
+        return _interpret(Canvas(self.layout).decode(self.stream), self.layout.depth, self.color, self.chunks)
+
+
+def _interpret(pixels: np.ndarray, depth: int, color: int, chunks: dict[bytes, bytes]) -> Decoded:
+    step = 1
     if depth < 8:
         step = 255 // (2**depth - 1)
     orientation = 1
@@ -133,22 +145,31 @@ def _layout(header: bytes) -> _Layout:
     return _Layout(header, (height, width, channels), width * step, step, depth, length, ordinary)
 
 
-def _decode_stream(layout: _Layout, stream: bytes | memoryview) -> np.ndarray:
-    header, shape, row_bytes, step, depth, needed, ordinary = layout
-    height = shape[0]
-    # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
-    memory = np.empty((height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES, np.uint8)
-    try:
-        length = len(deflate_decode(stream, out=memory.data[row_bytes:]))
-    except RuntimeError:
-        raise damaged("its pixels do not decompress") from None
-    if length < needed:
-        raise damaged("it holds too few pixels")
-    if ordinary and kernels.loops and kernels.loops.unfilter(memory, height, row_bytes, step):
-        if depth == 16:
-            return np.ndarray(shape, ">u2", memory).astype(np.uint16)
-        return np.ndarray(shape, np.uint8, memory)
-    return _decode_with_library(header, stream).reshape(*shape[:2], -1)
+class Canvas:
+    """The memory that files of one layout are inflated into, each over the one before."""
+
+    def __init__(self, layout: _Layout) -> None:
+        self.layout = layout
+        size = (layout.shape[0] + 1) * (layout.row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES
+        self._memory = np.empty(size, np.uint8)
+        self._lines = self._memory.data[layout.row_bytes :]
+        self._rows = np.ndarray(layout.shape, ">u2" if layout.depth == 16 else np.uint8, self._memory)
+
+    def decode(self, chunks: list[memoryview]) -> np.ndarray:
+        header, shape, row_bytes, step, depth, needed, ordinary = self.layout
+        stream = chunks[0] if len(chunks) == 1 else b"".join(chunks)
+        # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
+        try:
+            length = len(deflate_decode(stream, out=self._lines))
+        except RuntimeError:
+            raise damaged("its pixels do not decompress") from None
+        if length < needed:
+            raise damaged("it holds too few pixels")
+        if ordinary and kernels.loops and kernels.loops.unfilter(self._memory, shape[0], row_bytes, step):
+            if depth == 16:
+                return self._rows.astype(np.uint16)
+            return self._rows
+        return _decode_with_library(header, stream).reshape(*shape[:2], -1)
 
 
 def _stream_length(height: int, width: int, bits: int, interlaced: bool) -> int:

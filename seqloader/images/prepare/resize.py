@@ -18,6 +18,8 @@ from .placement import placement
 
 _MAX_OPENCV_CHANNELS = 4
 
+ResizeInto = Callable[[np.ndarray, np.ndarray], None]
+
 
 def resize(
     pixels: np.ndarray, size: Size, method: str, bands: bool = False, out: np.ndarray | None = None
@@ -54,6 +56,26 @@ def resize(
     return from_float(resized, pixels.dtype)
 
 
+def resizer(shape: tuple[int, int, int], dtype: np.dtype, size: Size, method: str) -> ResizeInto:
+    """`resize` for contiguous pictures of this `shape` and `dtype`, as a function that fills its second argument."""
+    if method in ("area", "auto", "fast") and (halve := _halving_loop(shape, dtype, size)):
+        return halve
+
+    def resize_into(pixels: np.ndarray, out: np.ndarray) -> None:
+        resized = resize(pixels, size, method, out=out)
+        if resized is not out:
+            out[...] = resized
+
+    return resize_into
+
+
+def _halving_loop(shape: tuple[int, ...], dtype: np.dtype, size: Size) -> ResizeInto | None:
+    if kernels.loops and dtype == np.uint8 and shape[:2] == (2 * size[0], 2 * size[1]):
+        by_channels: dict[int, ResizeInto] = kernels.loops.halve
+        return by_channels.get(shape[2])
+    return None
+
+
 @lru_cache(1024)  # Random crops come in some hundred lengths.
 def _centres(old: int, new: int) -> np.ndarray:
     return (2 * np.arange(new) + 1) * old // (2 * new)
@@ -61,10 +83,9 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
     height, width, channels = pixels.shape
-    is_halved = pixels.dtype == np.uint8 and (height, width) == (2 * size[0], 2 * size[1])
-    if is_halved and kernels.loops and channels in kernels.loops.halve:
+    if halve := _halving_loop(pixels.shape, pixels.dtype, size):
         halved = fitting_array(out, (*size, channels), pixels.dtype)
-        kernels.loops.halve[channels](np.ascontiguousarray(pixels), halved)
+        halve(np.ascontiguousarray(pixels), halved)
         return halved
     if channels > _MAX_OPENCV_CHANNELS:
         starts = range(0, channels, _MAX_OPENCV_CHANNELS)
