@@ -5,6 +5,8 @@ from __future__ import annotations
 from concurrent.futures import Executor
 from types import EllipsisType
 
+from threadpoolctl import threadpool_limits
+
 from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from .columns import PictureColumns
 from .findings import Findings
@@ -49,13 +51,16 @@ def check_manifest(
     else:
         group_by = column_list(group)
     parts = table.codes(group_by)
-    measured, input_column = survey(table, parts)
-    files = measured.files
+    guess_parts = group is ... and not group_by
 
-    findings = Findings(measured.failures)
-    find_blanks(table, files, findings)
-    find_not_finite(table, files, findings)
-    find_odd_sizes(table, files, findings)
-    drawings = find_mismatches(table, measured, input_column, findings)
-    find_repeats(table, files, input_column, drawings, parts, findings, guess_parts=group is ... and not group_by)
+    # Each core has a picture to work on already, and BLAS's own threads would only spin.
+    with threadpool_limits(1, "blas"):
+        measured, input_column = survey(table, parts)
+        files = measured.files
+        findings = Findings(measured.failures)
+        find_blanks(table, files, findings)
+        find_not_finite(table, files, findings)
+        find_odd_sizes(table, files, findings)
+        drawings = find_mismatches(table, measured, input_column, findings)
+        find_repeats(table, files, input_column, drawings, parts, findings, guess_parts=guess_parts)
     return Report(table, findings, drawings)

@@ -47,7 +47,8 @@ class Alignment(NamedTuple):
 def find_ink(pixels: np.ndarray) -> np.ndarray:
     """How far each pixel is from the colour of the paper, and 0 where that is too little to be a stroke."""
     paper = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
-    red, green, blue = cv2.split(cv2.absdiff(pixels, np.tile(paper.astype(np.uint8), (*pixels.shape[:2], 1))))
+    planes = zip(cv2.split(pixels), paper.astype(np.uint8), strict=True)
+    red, green, blue = (cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in planes)
     ink = np.maximum(np.maximum(red, green), blue)
     return np.asarray(cv2.threshold(ink, 0.3 * int(ink.max()), 0, cv2.THRESH_TOZERO)[1])
 
