@@ -16,7 +16,7 @@ from .runner import FIT, LOOP, Contestant
 from .workloads import Job, Workload, find_workloads
 
 _SIZE = 256
-_ROWS_IN_A_TURN = 640
+_ROWS_IN_A_TURN = 2560  # A loader that has waited starts with fresh memory, which would be much of a short turn.
 _LOOSE = "loose files"
 
 
@@ -45,7 +45,7 @@ def archived(workload: Workload, scratch: Path) -> dict[str, Workload]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help='run the rows whose title has all of these words, as in "chair fit"')
-    parser.add_argument("--rounds", type=int, default=7, help="how many turns each source takes in a row")
+    parser.add_argument("--rounds", type=int, default=8, help="how many turns each source takes in a row")
     arguments = parser.parse_args()
     print(machine())
     table = []
