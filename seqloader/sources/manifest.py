@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import pandas as pd
@@ -50,6 +51,10 @@ class ManifestSource(Source):
         return self.df[field.column].tolist()
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
+        with closing(storage.LastArchive()) as last_archive:
+            return self._fetch(rows, last_archive)
+
+    def _fetch(self, rows: Sequence[int], last_archive: storage.LastArchive) -> Fetched:
         loaded: dict[object, Any] = {}  # Two fields of a row may share a picture, as when it has two halves.
         fetched = []
         for field in self.fields:
@@ -64,7 +69,7 @@ class ManifestSource(Source):
                 key = row, _key(field, cell)
                 if key not in loaded:
                     try:
-                        loaded[key] = _load(field, cell)
+                        loaded[key] = _load(field, cell, last_archive)
                     except (SampleError, StorageError) as error:
                         raise error.at(path=self.path(field, row), row=row, column=field.column) from error.__cause__
                 values.append(Encoded(encoding, loaded[key]))
@@ -149,11 +154,11 @@ def _key(field: ColumnField, cell: Any) -> object:
     return id(cell)
 
 
-def _load(field: ColumnField, cell: Any) -> Any:
+def _load(field: ColumnField, cell: Any, last_archive: storage.LastArchive) -> Any:
     if field.read is not None:
         return call_read(field, cell)
     if isinstance(cell, str):
-        return read_image_file(cell)
+        return read_image_file(cell, last_archive)
     return cell
 
 

@@ -4,6 +4,7 @@ A path is a `str`. A file that does not exist raises `FileNotFoundError`, for th
 other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
+from .archives import LastArchive
 from .descriptors import TooLargeError
 from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
 from .ranges import RangeReader, read_at
@@ -28,6 +29,7 @@ from .writing import atomic_write, move, remove, write_bytes
 __all__ = [
     "REQUESTS",
     "FileInfo",
+    "LastArchive",
     "NameTooLongError",
     "PathLike",
     "RangeReader",

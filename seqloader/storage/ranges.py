@@ -82,13 +82,13 @@ class RangeReader:
             starts: The offset of each range.
             lengths: The length of each range.
         """
-        ranges: list[bytes | None] = []
-        for path, start, length in zip(paths, starts, lengths, strict=True):
-            opened = self._files.get(path)
-            if opened is None:
-                ranges.append(None)
-            else:
-                ranges.append(read_if_cached(opened.file.fileno(), start, length))
+        # `opened` keeps each file open if another thread evicts it.
+        opened = {path: self._files.get(path) for path in set(paths)}
+        descriptors = {path: each.file.fileno() for path, each in opened.items() if each is not None}
+        ranges: list[bytes | None] = [None] * len(paths)
+        for number, path in enumerate(paths):
+            if path in descriptors:
+                ranges[number] = read_if_cached(descriptors[path], starts[number], lengths[number])
         return ranges
 
     def _open_and_read(self, path: str, start: int, length: int) -> bytes:

@@ -8,7 +8,7 @@ import stat
 from typing import NamedTuple
 
 from . import archives, remote
-from .archives import could_be_archive
+from .archives import LastArchive, could_be_archive
 from .descriptors import READ_FLAGS, check_size
 from .paths import is_url
 from .retry import retrying
@@ -21,20 +21,21 @@ class FileInfo(NamedTuple):
     version: object
 
 
-def read_bytes(path: str, limit: int) -> bytes:
+def read_bytes(path: str, limit: int, last_archive: LastArchive | None = None) -> bytes:
     """A whole file.
 
     Args:
         path: A local path or a URL.
         limit: The most bytes to accept. A larger file raises `TooLargeError` unread.
+        last_archive: Keeps the file's archive open for the next read, if it lies in one.
     """
     if is_url(path):
         return remote.read_bytes(path, limit)
-    return retrying(lambda: _read_local(path, limit), "read", path)
+    return retrying(lambda: _read_local(path, limit, last_archive), "read", path)
 
 
-def _read_local(path: str, limit: int) -> bytes:
-    if could_be_archive(path) and (member := archives.read_inside(path, limit)) is not None:
+def _read_local(path: str, limit: int, last_archive: LastArchive | None) -> bytes:
+    if could_be_archive(path) and (member := archives.read_inside(path, limit, last_archive)) is not None:
         return member
     descriptor = os.open(path, READ_FLAGS)
     try:

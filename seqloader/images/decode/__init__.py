@@ -49,10 +49,10 @@ def image_format(data: bytes) -> str | None:
     return None
 
 
-def read_image_file(path: str) -> bytes:
+def read_image_file(path: str, last_archive: storage.LastArchive | None = None) -> bytes:
     """The bytes of the file at `path`, or a `SampleError` if it is missing or too large."""
     try:
-        return storage.read_bytes(path, MAX_FILE_BYTES)
+        return storage.read_bytes(path, MAX_FILE_BYTES, last_archive)
     except FileNotFoundError:
         raise missing_file(path) from None
     except storage.NameTooLongError:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 from ...errors import ManifestError, SampleError
@@ -19,9 +21,10 @@ _MAX_INFLATED_FOR_A_RANGE = 16 << 20
 could_be_archive = _SUFFIX.search
 
 
-def possible_archives(path: str) -> list[str]:
+def possible_archives(path: str) -> Iterator[str]:
     """Each start of `path` that is named like an archive, shortest first."""
-    return [path[: suffix.end()] for suffix in _SUFFIX.finditer(path)]
+    for suffix in _SUFFIX.finditer(path):
+        yield path[: suffix.end()]
 
 
 def find_inside(path: str) -> Inside | None:
@@ -35,27 +38,44 @@ def find_inside(path: str) -> Inside | None:
     return None
 
 
-def read_inside(path: str, limit: int) -> bytes | None:
+class LastArchive:
+    """Keeps one archive open for a few reads in a row, by one thread. Opening and closing each give up the GIL."""
+
+    def __init__(self) -> None:
+        self._descriptors: dict[str, int] = {}
+
+    def open(self, archive: str) -> int:
+        if archive not in self._descriptors:
+            self.close()
+            self._descriptors[archive] = os.open(archive, READ_FLAGS)
+        return self._descriptors[archive]
+
+    def close(self) -> None:
+        if self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+
+def read_inside(path: str, limit: int, last: LastArchive | None = None) -> bytes | None:
     """The member that the local `path` names, or None if it leads into no archive.
 
     This runs for every picture, and each system call gives up the GIL, so the archive is not looked up first.
     """
+    if last is None:
+        with closing(LastArchive()) as last:
+            return read_inside(path, limit, last)
     for archive in possible_archives(path):
         name = path[len(archive) + 1 :]
         if not name:
             return None
         try:
-            descriptor = os.open(archive, READ_FLAGS)
-        except PermissionError:  # Windows opens no folder.
-            if os.path.isdir(archive):
-                continue
-            raise
-        try:
+            descriptor = last.open(archive)
             status = os.fstat(descriptor)
             if stat.S_ISREG(status.st_mode):
                 return Inside(archive, name, version_of(status)).read(descriptor, limit)
-        finally:
-            os.close(descriptor)
+        except OSError:
+            last.close()  # A retry then opens whatever the path names by now.
+            if not os.path.isdir(archive):  # Windows opens no folder.
+                raise
     return None
 
 

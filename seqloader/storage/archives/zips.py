@@ -21,6 +21,7 @@ SIGNATURE = b"PK\x03\x04"
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra field.
+_GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 _LONGEST_LINK = 4096
 _MAX_LZMA_MEMORY = 1 << 30
 
@@ -76,13 +77,24 @@ def content_offset(descriptor: int, member: Member) -> int:
 def read_member(descriptor: int, member: Member) -> bytes:
     """The checked content of `member`, in the zip that is open as `descriptor`."""
     stored = read_descriptor(descriptor, content_offset(descriptor, member), member.stored_size)
+    if member.method == zipfile.ZIP_DEFLATED and member.size:
+        return _inflate(stored, member)
     try:
         data = _decompress(stored, member)
-    except (imagecodecs.DeflateError, lzma.LZMAError, OSError):
+    except (lzma.LZMAError, OSError):
         raise _damage("it does not decompress to its stated size") from None
     if len(data) != member.size or imagecodecs.deflate_crc32(data) != member.crc:
         raise _damage("its CRC is wrong")
     return data
+
+
+def _inflate(stored: bytes, member: Member) -> bytes:
+    """As a gzip file, for which libdeflate checks the size and the CRC in the same call."""
+    as_gzip_file = b"".join([_GZIP_HEADER, stored, struct.pack("<II", member.crc, member.size % 2**32)])
+    try:
+        return bytes(imagecodecs.gzip_decode(as_gzip_file, out=member.size))
+    except imagecodecs.GzipError:
+        raise _damage("it does not decompress to its stated size and CRC") from None
 
 
 def _decompress(stored: bytes, member: Member) -> bytes:
@@ -91,8 +103,6 @@ def _decompress(stored: bytes, member: Member) -> bytes:
         return b""
     if member.method == zipfile.ZIP_STORED:
         return stored
-    if member.method == zipfile.ZIP_DEFLATED:
-        return bytes(imagecodecs.deflate_decode(stored, raw=True, out=member.size))
     if member.method == zipfile.ZIP_BZIP2:
         return bz2.BZ2Decompressor().decompress(stored, member.size)
     # An .lzma file is zip's five bytes of properties, then a size (here "unknown"), then the stream.
