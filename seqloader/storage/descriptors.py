@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from ..errors import SeqloaderError
-from .page_cache import read_if_cached
 
 # Non-blocking, so that opening a named pipe by mistake does not hang.
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -29,9 +28,10 @@ def read_descriptor(descriptor: int, start: int, length: int) -> bytes:
         start: The offset of the first byte.
         length: How many bytes to read. Fewer come back where the file ends.
     """
-    data = read_if_cached(descriptor, start, length)
-    if data is not None:
-        return data
+    if hasattr(os, "pread"):  # One system call, and so one wait for the GIL.
+        data = os.pread(descriptor, length, start)
+        if len(data) == length:
+            return data
     os.lseek(descriptor, start, os.SEEK_SET)
     data = os.read(descriptor, length)
     while len(data) < length and (more := os.read(descriptor, length - len(data))):

@@ -178,6 +178,20 @@ def test_zip64_links_and_names_without_an_encoding(tmp_path, monkeypatch):
     assert [read(archive / name) for name in ("aü", "bäc", "link")] == [b"utf-8", b"dos", b"A"]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_members_with_names_of_any_length(tmp_path, kind):
+    members = {"n" * length: os.urandom(length) for length in [1, *range(475, 490), 2000]}
+    archive = write_archive(tmp_path, kind, members)
+    assert {name: read(f"{archive}/{name}") for name in members} == members
+
+
+def test_one_batch_takes_its_rows_from_several_archives(tmp_path, loose, members):
+    frames = [sl.build_manifest(write_archive(tmp_path, kind, members)) for kind in ("tar", "deflated")]
+    mixed = pd.concat([frames[row % 2].iloc[[row]] for row in range(6)], ignore_index=True)
+    batches, expected = (list(sl.DataSequence(df, 6, "val", threads=1)) for df in (mixed, sl.build_manifest(loose)))
+    assert_same(batches, expected)
+
+
 def test_a_folder_named_like_an_archive_is_a_folder(tmp_path, loose):
     folder = shutil.copytree(loose, tmp_path / "cad.zip")
     assert sorted(epoch_numbers(sl.DataSequence(sl.build_manifest(folder)))) == list(range(6))

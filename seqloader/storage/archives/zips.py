@@ -21,6 +21,7 @@ SIGNATURE = b"PK\x03\x04"
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra field.
+_USUAL_HEADER_BYTES = 512  # at most
 _GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 _LONGEST_LINK = 4096
 _MAX_LZMA_MEMORY = 1 << 30
@@ -67,16 +68,28 @@ def _obstacle(entry: zipfile.ZipInfo) -> str:
 
 def content_offset(descriptor: int, member: Member) -> int:
     """Where the stored bytes of `member` start, in the zip that is open as `descriptor`."""
-    header = read_descriptor(descriptor, member.offset, _HEADER.size)
+    return member.offset + _header_length(read_descriptor(descriptor, member.offset, _HEADER.size))
+
+
+def _header_length(header: bytes) -> int:
     if len(header) < _HEADER.size or not header.startswith(SIGNATURE):
         raise _damage("its header is gone")
-    _, name_length, extra_length = _HEADER.unpack(header)
-    return int(member.offset + _HEADER.size + name_length + extra_length)
+    _, name_length, extra_length = _HEADER.unpack_from(header)
+    return int(_HEADER.size + name_length + extra_length)
+
+
+def _stored_bytes(descriptor: int, member: Member) -> bytes:
+    """In one read with the header, unless that is unusually long."""
+    both = read_descriptor(descriptor, member.offset, _USUAL_HEADER_BYTES + member.stored_size)
+    start = _header_length(both)
+    if start > _USUAL_HEADER_BYTES:
+        return read_descriptor(descriptor, member.offset + start, member.stored_size)
+    return both[start : start + member.stored_size]
 
 
 def read_member(descriptor: int, member: Member) -> bytes:
     """The checked content of `member`, in the zip that is open as `descriptor`."""
-    stored = read_descriptor(descriptor, content_offset(descriptor, member), member.stored_size)
+    stored = _stored_bytes(descriptor, member)
     if member.method == zipfile.ZIP_DEFLATED and member.size:
         return _inflate(stored, member)
     try:
