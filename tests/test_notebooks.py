@@ -25,11 +25,12 @@ class Run:
         client = nbclient.NotebookClient(notebook, timeout=600, kernel_manager_class=OwnKernel)
         client.execute(cwd=folder)
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        self.text = "".join(output.get("text", "") for output in outputs)
+        # Apart from stderr, where a slow machine shows progress bars that end in no newline.
+        self.text = "".join(output["text"] for output in outputs if output.get("name") == "stdout")
         self.pictures = sum("image/png" in output.get("data", {}) for output in outputs)
         self.html = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
         assert not list(folder.iterdir())
-        assert "SeqloaderWarning" not in self.text
+        assert not any("SeqloaderWarning" in output.get("text", "") for output in outputs)
 
     def lines_after(self, start):
         return [line.split() for line in re.findall(f"^{start} (.*)$", self.text, re.MULTILINE)]
