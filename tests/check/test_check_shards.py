@@ -144,6 +144,7 @@ def test_a_folder_of_pairs_that_also_holds_shards_is_read_as_pairs(tmp_path, cap
 def test_what_shards_cannot_do_is_refused_in_a_line(df, line, cause, capsys):
     sl.write_shards(df, "shards", fields=FIELDS)
     shutil.copytree("shards", "unfinished", ignore=shutil.ignore_patterns("*.json"))
+    capsys.readouterr()  # On a slow machine, packing has shown a progress bar.
     assert main(line.split()) == 2
     (message,) = capsys.readouterr().err.splitlines()
     assert cause in message

@@ -27,7 +27,9 @@ def run(parts, tmp_path, monkeypatch, capsys):
     def run(line, status=0):
         assert main(line.split()) == status
         printed = capsys.readouterr()
-        return printed.err if status == 2 else printed.out
+        if status == 2:
+            return printed.err.split("\r")[-1]  # Without the progress bars that a slow machine shows and wipes.
+        return printed.out
 
     return run
 
