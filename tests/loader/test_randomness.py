@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import seqloader as sl
+from seqloader.images import kernels
 
 
 @pytest.mark.parametrize(("seed", "epoch"), [(0, 0), (7, 3), (2**32, 2**32 + 1), (2**200 + 5, 9)])
@@ -45,5 +46,8 @@ def test_built_in_transforms_draw_what_the_generator_would_and_leave_it_where_th
         sl.DataSequence(df, 50, transform=[*transforms, note_next_draw], seed=seed, **fields)[0]
         for transforms in (built_in, [one_by_one])
     )
-    assert np.abs(fused[0].astype(int) - alone[0]).max() <= 1
+    levels = 1
+    if not kernels.loops:  # OpenCV 4.10 rounds each axis of a position to 1/32 pixel, which is 8 levels in noise.
+        levels = 16
+    assert np.abs(fused[0].astype(int) - alone[0]).max() <= levels
     assert fused[1].tolist() == alone[1].tolist()
