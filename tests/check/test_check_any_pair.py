@@ -153,9 +153,11 @@ def test_a_few_unregistered_pairs_get_a_note_and_no_mismatch(rows, seed):
     photos, depths = zip(*made_pairs.made(made_pairs.unregistered_depth, rows, seed), strict=True)
     report = check({"a": photos, "b": depths})
     assert report.ok
-    # These sets lie between two reasons, and the version of OpenCV that makes them decides which is given.
+    reasons = ["so few pairs"]
+    if cv2.__version__.startswith("4."):  # It makes slightly other sets, some of which are plainly unregistered.
+        reasons.append("are not registered")
     [note] = [note for note in report.notes if "not tested for mismatches" in note]
-    assert "so few pairs" in note or "are not registered" in note
+    assert any(reason in note for reason in reasons)
 
 
 def test_the_faintest_of_a_few_right_pairs_is_not_blamed():

@@ -1,5 +1,6 @@
 import pickle
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,7 +48,7 @@ def test_built_in_transforms_draw_what_the_generator_would_and_leave_it_where_th
         for transforms in (built_in, [one_by_one])
     )
     levels = 1
-    if not kernels.loops:  # OpenCV 4.10 rounds each axis of a position to 1/32 pixel, which is 8 levels in noise.
-        levels = 16
+    if not kernels.loops and cv2.__version__.startswith("4."):
+        levels = 16  # OpenCV 4.10 rounds each axis of a position to 1/32 pixel, which is 8 levels in noise.
     assert np.abs(fused[0].astype(int) - alone[0]).max() <= levels
     assert fused[1].tolist() == alone[1].tolist()
