@@ -15,7 +15,6 @@ import pandas as pd
 from .concurrency import usable_cores
 from .fields import Layout, Picture
 from .images import MASK
-from .images.kernels import png_decoder
 from .loader import Loader, parse_options
 from .loader.fill import Batch, Workspace
 from .loader.pipeline import Pipeline
@@ -74,7 +73,7 @@ def time_loading(
     layout = Layout.first_as_input(fields)
     files = ManifestSource(df, fields, size, "stretch")
     options = parse_options(32, "train", transform=list(transforms), seed=0)
-    decoder = png_decoder()
+    decoder = "libdeflate and Numba"
     stages = _time_stages(Pipeline(files, layout, options.recipe))  # First, while the files may still be cold.
     photos, pixel_bytes = _photos_and_pixel_bytes(files)
 

@@ -7,7 +7,6 @@ from archived import moved_into_archives
 from painted import painted_manifest
 
 import seqloader as sl
-from seqloader.images import kernels
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Importing it would ask the internet for a newer version.
@@ -24,15 +23,6 @@ def real_data():
 @pytest.fixture(autouse=True)
 def private_user_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SEQLOADER_CACHE_DIR", str(tmp_path_factory.mktemp("user-cache")))
-
-
-@pytest.fixture(params=["compiled", "not compiled"])
-def either_pixel_path(request, monkeypatch):
-    """Which one runs otherwise depends on what the process has done before."""
-    kernels.load()
-    assert kernels.loops
-    if request.param == "not compiled":
-        monkeypatch.setattr(kernels, "loops", None)
 
 
 @pytest.fixture(params=["files", "archives", "cells", "read", "memory cache", "disk cache", "shards"])

@@ -14,13 +14,18 @@ from PIL import Image
 
 from ..errors import ConfigError, ManifestError, SampleError, listed
 from ..fields import Field, Mask, Picture
-from ..images import Decoded, image_format
-from ..images.cells import decode_cell
+from ..images import Decoded, decode_cell, image_format
 from ..images.settings import BANDS
-from ..manifest import column_list, path_columns, require_columns
-from ..manifest.cells import as_picture
-from ..manifest.embedded import embedded_columns, is_description
-from ..manifest.paths import mostly, sampled_cells
+from ..manifest import (
+    as_picture,
+    column_list,
+    embedded_columns,
+    is_description,
+    mostly,
+    path_columns,
+    require_columns,
+    sampled_cells,
+)
 from ..sources.cells import call_read
 from .packed import PackedPicture, PackedSet
 

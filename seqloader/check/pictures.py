@@ -15,8 +15,7 @@ import pandas as pd
 from ..errors import SampleError
 from ..images import Decoded, PixelSettings, prepare
 from ..images.settings import BANDS
-from ..manifest.cells import as_picture
-from ..manifest.paths import sampled_cells
+from ..manifest import as_picture, sampled_cells
 from .columns import PictureColumn
 
 _LONGEST_SIDE = 1024

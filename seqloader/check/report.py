@@ -10,7 +10,7 @@ import pandas as pd
 
 from .. import storage
 from ..errors import without_credentials
-from ..markup import escaped, html_notes, html_table, json_records, printable
+from ..text import escaped, html_notes, html_table, json_records, printable
 from .findings import KINDS, Findings, counted
 from .page.render import render_page
 from .table import Table

@@ -24,7 +24,7 @@ from ..manifest import (
     require_columns,
     with_index_columns,
 )
-from ..markup import escaped, html_notes, html_table, json_records, printable
+from ..text import escaped, html_notes, html_table, json_records, printable
 from .columns import PictureColumn, PictureColumns
 from .findings import counted
 from .ids import IdCounts, count_ids

@@ -15,10 +15,15 @@ import pandas as pd
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, without_credentials
-from ..images.kernels import expect_rows
-from ..manifest import group_codes, has_image_suffix, require_columns, require_rows, with_layout_columns
-from ..manifest.cells import as_picture
-from ..manifest.paths import refuse_encoded_text
+from ..manifest import (
+    as_picture,
+    group_codes,
+    has_image_suffix,
+    refuse_encoded_text,
+    require_columns,
+    require_rows,
+    with_layout_columns,
+)
 from .columns import PictureColumn, PictureColumns, chosen_columns, is_among, packed_columns, passed_over
 from .packed import PackedColumn, PackedSet, holds_shards
 
@@ -172,8 +177,6 @@ class Table:
         """Run `task` on the executor for each array of rows. It gives the rows with their result, in order."""
         chunk_rows = list(chunks)
         total = sum(map(len, chunk_rows))
-        if self._executor is None:
-            expect_rows(total)
         results: Any = map_in_order(task, map(self._chunk, chunk_rows), self._executor)
         with closing(results), progress_bar(description, total, "rows", self._progress) as bar:
             for rows, result in zip(chunk_rows, results, strict=True):

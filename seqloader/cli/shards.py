@@ -57,7 +57,7 @@ def pack(arguments: Namespace) -> None:
 
 def _without_other_pictures(df: Any, fields: list[Any]) -> Any:
     """A shard cannot hold encoded pictures as a plain column, and the command has no other way to drop one."""
-    from ..manifest.embedded import embedded_columns
+    from ..manifest import embedded_columns
 
     others = [name for name in embedded_columns(df) if name not in [field.column for field in fields]]
     left_out = [name for name in others if not hasattr(df[name].dropna().iloc[0], "shape")]

@@ -9,7 +9,6 @@ import numpy as np
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
-from ..images.kernels import png_decoder
 from ..manifest import build_manifest, group_codes, save_manifest, split_manifest
 from ..transforms import RandomCrop
 from .drawing import draw_parts
@@ -66,7 +65,6 @@ def run_demo(
     save_manifest(df, manifest)
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
     train, held_out = _split(df)
-    _say(f"PNG decoder: {png_decoder()}")
     return _train_and_show(train, held_out, epochs, size, output)
 
 

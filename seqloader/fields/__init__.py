@@ -1,12 +1,12 @@
 """What a sample is made of. `Field` states the contract between a field and the rest of the package."""
 
 from .base import ALL_VIEWS, ColumnField, Field, Spec, Table, View, WarpRule
-from .label import Label
-from .layout import Layout, Structure
-from .noise import Noise
+from .label import Label, LabelTable
+from .layout import Layout, Structure, by_unique_name, flatten
+from .noise import Noise, NoiseTable
 from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture, fetched_among, pictures_among
-from .points import Points
-from .values import Values
+from .points import Points, moved_points, resized_points, window_matrix
+from .values import Values, ValuesTable
 
 __all__ = [
     "ALL_VIEWS",
@@ -16,17 +16,25 @@ __all__ = [
     "Field",
     "Image",
     "Label",
+    "LabelTable",
     "Layout",
     "Mask",
     "Noise",
+    "NoiseTable",
     "Picture",
     "Points",
     "Spec",
     "Structure",
     "Table",
     "Values",
+    "ValuesTable",
     "View",
     "WarpRule",
+    "by_unique_name",
     "fetched_among",
+    "flatten",
+    "moved_points",
     "pictures_among",
+    "resized_points",
+    "window_matrix",
 ]

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError
-from ..images.prepare.resize import resize
-from ..reprs import function_name
+from ..images import resize
+from ..text import function_name
 
 ReadFunction = Callable[[Any], Any]
 View = int | str  # the number of one view, or ALL_VIEWS

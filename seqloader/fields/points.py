@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ManifestError, require_count
-from ..images import PixelSettings
-from ..images.prepare.placement import placement
+from ..images import PixelSettings, placement
 from ..images.settings import Size
 from ..manifest import require_columns
 from .base import ALL_VIEWS, ColumnField, View

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
-from . import kernels
-from .arrays import LARGE_PICTURE_BYTES
-from .cells import open_cell
-from .decode.decoded import Decoded, Opened, damaged
+from . import LARGE_PICTURE_BYTES, Decoded, Opened, damaged, open_cell
+from .kernels.scale import copy
 from .settings import PixelSettings, Size
 
 ORIGINAL = "original"
@@ -171,13 +169,8 @@ class Raw(PixelCodec):
             raise ValueError(_WRONG_RAW_LENGTH)
         rows = [np.frombuffer(data, np.uint8) for data in pictures]
         slots = out.reshape(len(rows), -1).view(np.uint8)
-        if kernels.loops is None or len(rows) == 1:
-            np.stack(rows, out=slots)
-            return out.nbytes
-        step = kernels.loops.ROWS_IN_A_COPY
-        rows += rows[:1] * (-len(rows) % step)  # The loop takes a tuple of one length.
-        for start in range(0, len(slots), step):
-            kernels.loops.copy_rows(tuple(rows[start : start + step]), slots[start : start + step])
+        for row, slot in zip(rows, slots, strict=True):
+            copy(row, slot)
         return out.nbytes
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice
-from . import kernels
 from .color import white_level
+from .kernels.scale import scale
 
 UNIT_RANGE = (0.0, 1.0)
 
@@ -71,8 +71,8 @@ def divisor_and_offset(
 def normalize_into(out: np.ndarray, pixels: np.ndarray, divisor: np.ndarray, offset: np.ndarray) -> None:
     """Write `pixels / divisor + offset` into the float32 `out`, with one number or one for each channel."""
     if pixels.shape == out.shape and out.flags.c_contiguous:
-        if kernels.loops and pixels.dtype == np.uint8:
-            kernels.loops.scale(pixels.ravel(), divisor, offset, out.ravel())
+        if pixels.dtype == np.uint8:
+            scale(pixels.ravel(), divisor, offset, out.ravel())
             return
         if len(divisor) > 1:  # Whole rows suit the processor, and 3 channels do not.
             divisor, offset = np.tile(divisor, out.shape[-2]), np.tile(offset, out.shape[-2])

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..errors import ConfigError
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
-from ..images import kernels
 from ..images.settings import is_native
 from ..loader import Loader, Patches, Views, parse_options
 from ..loader.batch_transform import BatchTransform
@@ -19,8 +18,6 @@ from ..storage import PathLike
 from ..tfrecord.discover import Location
 from .base import BaseSequence
 from .mistakes import explain_arguments
-
-kernels.load()  # With the other slow imports, and not in a loader thread or before the first batch.
 
 
 class DataSequence(BaseSequence):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SampleError, describe_error
-from ..reprs import function_name
+from ..text import function_name
 
 BatchTransform = Callable[[Any, np.random.Generator], Any]
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConfigError, WarnOnce
-from ..fields import ALL_VIEWS, Layout, Table, View
-from ..fields.points import resized_points
+from ..fields import ALL_VIEWS, Layout, Table, View, resized_points
 from ..sources import Source
 from ..sources.decoding import Column, Decoder, Lap, no_timing
 from ..transforms.sample import Run

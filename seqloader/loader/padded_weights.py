@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from ..errors import warn
 from ..fields import Layout, pictures_among
-from ..images.prepare.placement import placement
+from ..images import placement
 from ..sources import Source
 from ..sources.decoding import Column
 

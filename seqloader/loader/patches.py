@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..errors import SampleError, require_count
-from ..images.prepare.placement import Window
+from ..images import Window
 from ..images.settings import parse_size
 from ..transforms import Sample
 from ..transforms.fused import as_run

@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
-from ..reprs import hide_at_default
+from ..text import hide_at_default
 from .randomness import Purpose, SampleKeys
 
 

@@ -15,7 +15,6 @@ from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import ColumnField
 from ..images.codecs import JPEG, ORIGINAL, Jpeg, encode
-from ..images.kernels import expect_rows
 from ..sources import ManifestSource
 from ..sources.decoding import Decoder
 from ..tfrecord import framing
@@ -57,7 +56,6 @@ class WrittenShard:
 
 def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
     """Write a shard and its index into the staging folder. Running it twice gives the same bytes."""
-    expect_rows(len(task.rows) * task.count)
     source = ManifestSource(task.cells, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
     specs: list[set[PictureSpec]] = [set() for _ in task.pictures]

@@ -12,8 +12,7 @@ import pandas as pd
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, listed, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure
-from ..fields.layout import by_unique_name, flatten
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure, by_unique_name, flatten
 from ..sources import ManifestSource
 from ..sources.cells import is_plain
 from ..tfrecord.columns import StoredColumn, describe_column, object_series

@@ -12,9 +12,7 @@ import pandas as pd
 
 from .. import storage
 from ..errors import ConfigError, listed
-from ..manifest import path_columns, with_layout_columns
-from ..manifest.names import SLASH
-from ..manifest.paths import as_text
+from ..manifest import SLASH, as_text, path_columns, with_layout_columns
 
 _EXAMPLE = 'as in "out/{Class}/{Angle}/{Name}.png"'
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ..concurrency import progress_bar
 from ..errors import ConfigError
 from ..fields import Field, Picture
-from ..images.prepare.resize import resize
+from ..images import resize
 from ..images.settings import Size
 from ..loader import Loader
 from .arrays import as_pictures, call_model, holds_ids, leaves, predict_function, with_leaves

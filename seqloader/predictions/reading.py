@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.prepare.placement import Window, placement
+from ..images import Window, placement
 from ..images.settings import Size
 from ..loader import Loader
 from ..loader.batch_transform import parts_of

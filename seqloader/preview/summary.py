@@ -10,8 +10,7 @@ from ..fields import Spec
 from ..loader import Loader
 from ..loader.batches import find_specs
 from ..loader.pipeline import Pipeline
-from ..markup import NO_FORMULAS, escaped, html_table
-from ..reprs import describe
+from ..text import NO_FORMULAS, describe, escaped, html_table
 
 
 def summary_text(name: str, loader: Loader) -> str:

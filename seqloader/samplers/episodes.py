@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import ConfigError, listed, require_choice, require_count
 from ..manifest import column_list, group_codes, require_columns, with_layout_columns
-from ..reprs import hide_at_default
+from ..text import hide_at_default
 from .classes import ByClass
 from .grouped_episodes import GroupedEpisodes
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import require_count
-from ..reprs import hide_at_default
+from ..text import hide_at_default
 
 _PASS_KEY = 0x70617373  # Apart from the keys of the loader's own generators.
 

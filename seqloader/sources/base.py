@@ -12,7 +12,6 @@ import pandas as pd
 from ..fields import ColumnField
 from ..images import PixelSettings
 from ..images.codecs import ARRAY, ORIGINAL, Encoded
-from ..images.released import may_have_been_misread
 
 HEAD_BYTES = 4096  # The start of a file, which tells whether release 1.0.0 may have misread it.
 

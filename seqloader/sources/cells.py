@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField
-from ..images.cells import decode_cell
+from ..images import decode_cell
 
 
 def call_read(field: ColumnField, cell: Any) -> Any:

@@ -9,11 +9,8 @@ import numpy as np
 
 from ..errors import SampleError
 from ..fields import ColumnField
-from ..images import PixelSettings, prepare
-from ..images.arrays import fitting_array
+from ..images import Opened, PixelSettings, fitting_array, prepare
 from ..images.codecs import CODECS, PIXEL_CODECS, Encoded
-from ..images.decode.decoded import Opened
-from ..images.png_stack import stack_pngs
 from ..images.settings import Size
 from .base import Fetched, Source
 from .pair_warnings import Origin, PairWarnings
@@ -159,7 +156,7 @@ def _as_one_stack(
     count, settings = len(fetched), fetched[0].encoding.settings
     if count == 1 or settings is None or [value.readers for value in opened] != [[(field, settings)]] * count:
         return None
-    stack = stack_pngs([value.decode for value in opened], settings, into)
+    stack = None
     if stack is None:
         return None
     origin = Origin(stack.original_size, lossy=False, turned=False)

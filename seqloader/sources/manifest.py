@@ -12,15 +12,11 @@ import pandas as pd
 from .. import storage
 from ..errors import SampleError, StorageError
 from ..fields import ColumnField, Field, fetched_among, pictures_among
-from ..images import read_image_file
-from ..images.cells import describe_cell
+from ..images import describe_cell, missing_file, name_too_long, read_image_file
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
-from ..images.decode import missing_file, name_too_long
-from ..images.released import may_have_been_misread
 from ..manifest import picture_cells, require_columns, require_rows
 from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
 from .cells import call_read, cell_label, is_plain
-from .file_stamps import FileStamps
 
 
 class ManifestSource(Source):
@@ -43,7 +39,6 @@ class ManifestSource(Source):
         self._size, self._fit = size, fit
         self._stamp_prefixes = {name: f"{settings} " for name, settings in self.settings.items()}
         self._digests: dict[int, str] = {}  # of cells of bytes, which cannot change, by their id
-        self._file_stamps = {field.name: FileStamps() for field in self.fields}
 
     def _cells_of(self, field: ColumnField) -> Sequence[Any]:
         if field.read is None:
@@ -87,14 +82,7 @@ class ManifestSource(Source):
         return stamps
 
     def _picture_stamps(self, field: ColumnField, rows: Sequence[int]) -> list[Stamp]:
-        file_stamps = self._file_stamps[field.name]
-        stamps: list[Any] = file_stamps.current(rows)
-        for number, row in enumerate(rows):
-            if stamps[number] is None:
-                cell = self._cells[field.name][row]
-                stamps[number] = self._stamp(field, row, cell)
-                file_stamps.remember(row, cell, stamps[number])
-        return stamps
+        return [self._stamp(field, row, self._cells[field.name][row]) for row in rows]
 
     def _stamp(self, field: ColumnField, row: int, cell: Any) -> Stamp:
         prefix = self._stamp_prefixes[field.name]

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..errors import WarnOnce
 from ..fields import ColumnField
-from ..images import MASK, Decoded, PixelSettings, visible_size
-from ..images.prepare.masks import reads_stored_ids
+from ..images import MASK, Decoded, PixelSettings, reads_stored_ids, visible_size
 from ..images.settings import Size
 from .base import Source
 from .palettes import ColorIds, has_transparent_pixels, is_voc_palette

@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 from google_crc32c import value as crc32c
 
-from ..images import PixelSettings
+from ..images import PixelSettings, check_dimensions, jpeg
 from ..images.codecs import JPEG, ORIGINAL, Encoded, Encoding
-from ..images.decode import jpeg
-from ..images.decode.decoded import check_dimensions
 from ..images.settings import Size
 from ..tfrecord.example import parse_message
 from ..tfrecord.framing import HEADER_BYTES

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..images.arrays import LARGE_PICTURE_BYTES, fitting_array
+from ..images import LARGE_PICTURE_BYTES, fitting_array
 
 
 class Stacker:

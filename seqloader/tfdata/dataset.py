@@ -12,10 +12,7 @@ import tensorflow as tf
 
 from .. import storage
 from ..errors import ConfigError, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Structure, Table
-from ..fields.label import LabelTable
-from ..fields.noise import NoiseTable
-from ..fields.values import ValuesTable
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
 from ..images.settings import is_native
 from ..loader import parse_options
 from ..loader.batches import find_specs

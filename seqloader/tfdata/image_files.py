@@ -6,9 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..images import MASK, PixelSettings
-from ..images.decode import jpeg, png
-from ..images.prepare.masks import reads_stored_ids
+from ..images import MASK, PixelSettings, jpeg, png, reads_stored_ids
 
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
 _GRAY_LEVELS = [[level] * 3 for level in range(256)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SampleError, SeqloaderError, describe_error
 from ..fields import Layout
-from ..images import kernels
+from ..images.kernels import compiled_transforms
 from .base import Transform, is_built_in
 from .fused import FusedRun, FusedTransform
 from .maybe import chosen_transforms, possible_transforms
@@ -31,7 +31,7 @@ class Chain:
         self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in possible)
         self._warn_once = layout.warn_once
         if any(isinstance(transform, FusedTransform) and transform.needs_loops for transform in possible):
-            kernels.transform_loops()  # Now, so that no loader thread has to compile them.
+            compiled_transforms  # Now, so that no loader thread has to compile them.
 
     def apply(self, run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
         """The last step may write a field into its array in `into`."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..images.color import LUMA
-from ..images.kernels import matrix_loops
+from ..images.kernels import compiled_transforms
 from .fused import FusedRun, FusedTransform
 from .mixing import Mixing
 from .sample import Sample
@@ -47,5 +47,5 @@ class ColorJitter(FusedTransform):
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
         limits = tuple(map(float, (self.brightness, self.contrast, self.saturation, self.hue)))
         mixing = Mixing(np.empty((len(parameters), 3, 3)), np.empty(len(parameters)))
-        matrix_loops().color_changes(parameters, limits, LUMA, *mixing)
+        compiled_transforms.color_changes(parameters, limits, LUMA, *mixing)
         run.mix(mixing)

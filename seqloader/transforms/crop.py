@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.prepare.placement import Window
+from ..images import Window
 from ..images.settings import Size, parse_size
 from .base import parse_range
 from .fused import FusedRun, FusedTransform

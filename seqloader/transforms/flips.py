@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.kernels import matrix_loops
+from ..images.kernels import compiled_transforms
 from .fused import FusedRun, FusedTransform, new_matrices
 from .sample import Sample, spatial_arrays
 from .streams import Streams
@@ -39,7 +39,7 @@ class RandomFlip(FusedTransform):
         return streams.random(2)
 
     def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
-        matrices = new_matrices(matrix_loops().mirrors, parameters, self.horizontal, self.vertical)
+        matrices = new_matrices(compiled_transforms.mirrors, parameters, self.horizontal, self.vertical)
         run.move(lambda height, width: matrices)
 
 

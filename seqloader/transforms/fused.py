@@ -14,10 +14,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..errors import ConfigError
-from ..fields import Field, WarpRule
-from ..fields.points import moved_points, window_matrix
-from ..images.kernels import matrix_loops
-from ..images.prepare.placement import Window
+from ..fields import Field, WarpRule, moved_points, window_matrix
+from ..images import Window
+from ..images.kernels import compiled_transforms
 from ..images.settings import Size
 from .base import BuiltInTransform
 from .mixing import Mixing, mix
@@ -31,7 +30,7 @@ Motion = Callable[[int, int], np.ndarray]
 
 
 def new_matrices(loop: Callable[..., None], of_each_sample: np.ndarray, *arguments: Any) -> np.ndarray:
-    """The result of one of `kernels.matrix_loops()`."""
+    """The result of one of `compiled_transforms`."""
     matrices = np.empty((len(of_each_sample), 3, 3))
     loop(of_each_sample, *arguments, matrices)
     return matrices
@@ -51,7 +50,7 @@ class _Deferred:
         if self._mixing or (rule is not EXACT and self._rule is not EXACT):
             self.result()
         if self._matrices is not None:
-            matrices = new_matrices(matrix_loops().products, matrices, self._matrices)
+            matrices = new_matrices(compiled_transforms.products, matrices, self._matrices)
         self._matrices = matrices
         if rule is not EXACT:
             self._rule = rule
@@ -83,7 +82,7 @@ class FusedRun:
 
     def move(self, motion: Motion, rules: Mapping[str, WarpRule] | None = None) -> None:
         """Move the pictures about their centres. `rules` says how each is resampled, unless whole pixels move."""
-        about_centre = matrix_loops().about_centre
+        about_centre = compiled_transforms.about_centre
         sizes = {name: array.shape[:2] for name, array in self.spatial.items()}
         matrices = {size: new_matrices(about_centre, motion(*size), *size) for size in set(sizes.values())}
         for name, deferred in self._deferred.items():
@@ -138,7 +137,7 @@ def as_run(sample: Sample) -> Iterator[FusedRun]:
 
 
 class FusedTransform(BuiltInTransform[np.ndarray]):
-    needs_loops: ClassVar[bool] = True  # those of `kernels.transform_loops()`
+    needs_loops: ClassVar[bool] = True  # those of `compiled_transforms`
 
     @abstractmethod
     def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:

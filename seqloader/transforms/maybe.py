@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError
-from ..reprs import describe
+from ..text import describe
 from .base import Transform, parse_transforms
 from .sample import Sample, as_sample
 

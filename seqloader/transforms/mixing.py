@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..images import kernels
 from ..images.color import LUMA
+from ..images.kernels import compiled_transforms
 from .stacks import as_rows_of_bytes
 
 _GRAY_LUMA = np.ones(1, np.float32)
@@ -23,7 +23,7 @@ class Mixing(NamedTuple):
 
 def mix(stack: np.ndarray, mixing: Mixing) -> None:
     """Change a contiguous stack of gray, RGB or RGBA pictures in place. Alpha stays."""
-    loops, channels = kernels.transform_loops(), stack.shape[3]
+    loops, channels = compiled_transforms, stack.shape[3]
     matrices, luma = mixing.matrices, LUMA
     if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
         matrices, luma = matrices[:, :1].sum(axis=2, keepdims=True), _GRAY_LUMA

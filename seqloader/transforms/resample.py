@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from ..fields import Field, WarpRule
-from ..images import kernels
-from ..images.prepare.placement import Window
+from ..images import Window
+from ..images.kernels import compiled_transforms
 from ..images.settings import Size
 from .stacks import Pictures, as_rows_of_bytes, parts, stack_like
 
@@ -44,7 +44,7 @@ def warp(pictures: Pictures, matrices: np.ndarray, rule: WarpRule, out: np.ndarr
     channels = math.prod(first.shape[2:])
     if rule.fill is not None and first.dtype.kind == "u" and not 0 <= rule.fill[0] < 256**first.itemsize:
         pictures = np.asarray(pictures, np.int32)
-    out, loops = stack_like(pictures, out), kernels.transform_loops()
+    out, loops = stack_like(pictures, out), compiled_transforms
     if loops and (rule.nearest or (out.dtype == np.uint8 and channels in (1, 3))):
         _warp_compiled(loops, pictures, matrices, rule, out)
         return out

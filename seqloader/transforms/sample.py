@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..fields import ALL_VIEWS, Field, Image, Mask, Values
-from ..fields.pictures import pictures_among
+from ..fields import ALL_VIEWS, Field, Image, Mask, Values, pictures_among
 
 Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
 

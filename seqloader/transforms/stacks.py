@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..images.arrays import fitting_array
+from ..images import fitting_array
 
 Pictures = np.ndarray | list[np.ndarray]  # of one shape and dtype: a stack, or a list
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import ConfigError, WarnOnce
 from ..fields import WarpRule
-from ..images.kernels import matrix_loops
+from ..images.kernels import compiled_transforms
 from .fused import FusedRun, FusedTransform, new_matrices
 from .sample import Sample
 from .streams import Streams
@@ -61,7 +61,7 @@ class RandomAffine(FusedTransform):
             # The draw is in the first picture's pixels. One of another size moves by the same share.
             stretch = width / height / first_aspect
             limits = self.degrees, self.shear, self.translate * width, self.translate * height
-            return new_matrices(matrix_loops().warps, parameters, tuple(map(float, limits)), scale, stretch)
+            return new_matrices(compiled_transforms.warps, parameters, tuple(map(float, limits)), scale, stretch)
 
         run.move(motion, {name: self._rule(run.first, name) for name in run.spatial})
 

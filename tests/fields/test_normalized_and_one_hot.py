@@ -13,7 +13,7 @@ def photos(tmp_path_factory):
     return random_manifest(tmp_path_factory.mktemp("photos"), 6)
 
 
-def test_mean_std_and_one_hot_on_every_source(make_sequence, photos, either_pixel_path):
+def test_mean_std_and_one_hot_on_every_source(make_sequence, photos):
     plain, ids = sl.DataSequence(photos, 6, "val", targets=sl.Mask("Mask"))[0]
     image, mask = sl.Image("Model", value_range=(-1, 1), mean=MEAN, std=STD), sl.Mask("Mask", one_hot=3)
     sequence = make_sequence(photos, 6, "val", inputs=image, targets=mask)

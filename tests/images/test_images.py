@@ -12,8 +12,6 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 import seqloader as sl
 
-pytestmark = pytest.mark.usefixtures("either_pixel_path")
-
 RANDOM = np.random.default_rng(0).integers(0, 256, (24, 36, 3), dtype=np.uint8)
 
 

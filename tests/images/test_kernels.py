@@ -29,7 +29,6 @@ def png_file(path, width, height, depth, color, stream):
     return path
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 @pytest.mark.parametrize("depth", [8, 16])
 @pytest.mark.parametrize("color", CHANNELS)
 def test_every_row_filter_in_any_order_gives_libpngs_pixels(tmp_path, color, depth):
@@ -50,7 +49,6 @@ def test_every_row_filter_in_any_order_gives_libpngs_pixels(tmp_path, color, dep
 LINES = bytes([0, 1, 2, 3]) * 3
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 @pytest.mark.parametrize(
     "stream",
     [
@@ -65,13 +63,11 @@ def test_a_bad_stream_under_good_checksums_is_an_error(tmp_path, stream):
         sl.load_image(png_file(tmp_path / "a.png", 3, 3, 8, GRAY, stream))
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 def test_bytes_after_the_last_row_are_ignored_as_viewers_do(tmp_path):
     path = png_file(tmp_path / "a.png", 3, 3, 8, GRAY, zlib.compress(LINES + bytes(50)))
     assert sl.load_image(path, "grayscale", dtype="uint8")[..., 0].tolist() == [[1, 2, 3]] * 3
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 def test_a_wrong_checksum_of_the_stream_is_an_error_wherever_it_falls(tmp_path):
     for width in range(8176, 8190):  # libpng reads 8,192 bytes at a time.
         stream = zlib.compress(bytes(1 + width), 0)
@@ -79,7 +75,6 @@ def test_a_wrong_checksum_of_the_stream_is_an_error_wherever_it_falls(tmp_path):
             sl.load_image(png_file(tmp_path / "a.png", width, 1, 8, GRAY, stream[:20] + b"x" + stream[21:]))
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 def test_both_paths_take_an_understated_window_and_refuse_the_same_width(tmp_path):
     row = np.random.default_rng(0).bytes(3000)
     stream = b"\x08\x1d" + zlib.compress((b"\0" + row) * 4)[2:]
@@ -110,7 +105,6 @@ def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_l
         np.testing.assert_allclose((fast + 255) / 2, by_pillow[..., : fast.shape[2]], atol=1.01)
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 @pytest.mark.parametrize("fit", ["stretch", "crop"])
 @pytest.mark.parametrize("mode", ["rgb", "grayscale"])
 def test_halving_gives_opencvs_pixels(fit, mode):
@@ -134,7 +128,6 @@ def test_floats_are_right_wherever_a_picture_starts_in_its_batch(width):
     np.testing.assert_array_equal(sequence[0][1], pictures / np.float32(255), strict=True)
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 @pytest.mark.parametrize("channels", [1, 3, 5])
 def test_each_channel_keeps_its_mean_and_std_wherever_a_picture_starts_in_its_batch(channels):
     mean, std = np.arange(channels) / 8, 2.0 ** np.arange(channels)
@@ -145,7 +138,6 @@ def test_each_channel_keeps_its_mean_and_std_wherever_a_picture_starts_in_its_ba
         np.testing.assert_allclose(sequence[0][0], (pictures / 255 - mean) / std, atol=1e-6)
 
 
-@pytest.mark.usefixtures("either_pixel_path")
 def test_resizing_keeps_white_and_does_not_turn_infinity_into_nan(tmp_path):
     white = save(tmp_path / "a.png", np.full((700, 33), 255, np.uint8))
     assert (sl.load_image(white, size=(3, 50)) == 1).all()

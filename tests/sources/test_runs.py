@@ -37,7 +37,7 @@ def assert_each_row_is_its_file(paths, color_mode, size, fit="stretch", resize="
 
 @pytest.mark.parametrize("resize", ["auto", "fast", "area", "bilinear", "nearest", "lines"])
 @pytest.mark.parametrize("shape", [(24, 36), (24, 36, 3)])
-def test_png_files_of_one_layout_share_a_batch(tmp_path, either_pixel_path, shape, resize):
+def test_png_files_of_one_layout_share_a_batch(tmp_path, shape, resize):
     paths = [save(tmp_path / f"{row}.png", noise(row, shape)) for row in range(6)]
     for size in [(24, 36), (12, 18), (8, 12), (12, 36), (17, 5), (50, 40)]:
         for color_mode, fit in [("rgb", "stretch"), ("grayscale", "stretch"), ("rgb", "crop"), ("grayscale", "pad")]:

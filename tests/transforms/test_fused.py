@@ -90,7 +90,7 @@ def test_a_warp_is_scipys_bilinear_one(height, width, seed):
         assert np.abs(warped - expected).max() < 2
 
 
-def test_a_sample_does_not_depend_on_the_others_in_its_run(either_pixel_path):
+def test_a_sample_does_not_depend_on_the_others_in_its_run():
     df = pictures(0, [(9, 9), (9, 9), (6, 11), (9, 9), (6, 11), (6, 11)])
     options = {"transform": [*TRANSFORMS, sl.CenterCrop(5)], "seed": 0, "threads": 1, **FIELDS}
     (colors, grays), masks = sl.DataSequence(df, 6, **options)[0]
@@ -110,7 +110,7 @@ def test_a_function_can_leave_a_note_and_floats_for_a_later_one():
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
-def test_jitter_gives_the_same_shades_at_every_depth(dtype, either_pixel_path):
+def test_jitter_gives_the_same_shades_at_every_depth(dtype):
     (color,) = pictures(1, [(20, 30)]).Color // 2 + 40
     white = {"uint8": 255, "uint16": 65535, "float32": 1}[dtype]
     jitter = sl.ColorJitter(hue=0.05)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...errors import SampleError, without_credentials
-from ...markup import escaped
+from ...text import escaped
 from ..findings import Problem
 from ..pictures import open_picture
 from ..table import Table

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from ...concurrency import map_in_order
-from ...markup import escaped, html_notes, html_table
+from ...text import escaped, html_notes, html_table
 from ..findings import KINDS, Problem
 from ..table import Table
 from .cards import Card

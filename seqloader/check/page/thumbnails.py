@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image
 
 from ...errors import listed
-from ...images import BANDS, Decoded, PixelSettings, prepare
+from ...images import BANDS, Decoded, PixelSettings, prepare, resize
 from ...images.color import white_level
-from ...images.prepare.resize import resize
 from ..columns import PictureColumn
 from ..pictures import Picture, colors_or_bands, open_picture, resized
 

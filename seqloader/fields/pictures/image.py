@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import ConfigError, SampleError, require_choice
+from ...images import resize as resize_pixels
 from ...images.color import background_pixel, white_level
-from ...images.prepare.resize import resize as resize_pixels
 from ...images.scaling import (
     UNIT_RANGE,
     divisor_and_offset,

@@ -7,8 +7,7 @@ from functools import partial
 
 from ... import storage
 from ...errors import SampleError
-from ...manifest.locate.lookup import Lookup
-from ...manifest.names import has_image_suffix
+from ...manifest import Lookup, has_image_suffix
 from . import exr, jpeg, jpeg2000, netpbm, npy, png, tiff
 from .arrays import decode_array
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded, Opened

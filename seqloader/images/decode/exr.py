@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import SampleError
-from ...manifest.names import natural_key
+from ...manifest import natural_key
 from .decoded import Decoded, check_dimensions, damaged, several_pages
 
 SIGNATURE = b"\x76\x2f\x31\x01"

@@ -10,7 +10,6 @@ import cv2
 import imagecodecs
 import numpy as np
 
-from .baseline_jpeg import decode_means
 from .decoded import Decoded, check_dimensions, cut_off, exif_orientation
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -35,14 +34,6 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         start = found.end() + 2
         end = found.end() + int.from_bytes(data[found.end() : start])
         yield found[0][1], start, end
-
-
-def stated_size(head: bytes) -> tuple[int, int] | None:
-    """The height and width of the file that starts with `head`, if they are stated that early."""
-    for marker, start, end in _segments(head):
-        if marker in _ORDINARY_FRAMES and start + 5 <= min(end, len(head)):
-            return struct.unpack_from(">HH", head, start + 1)
-    return None
 
 
 def decode_jpeg(data: bytes, choose_scale: ChooseScale | None = None) -> Decoded | None:
@@ -79,8 +70,6 @@ def decode_jpeg(data: bytes, choose_scale: ChooseScale | None = None) -> Decoded
 
 def _decode_reduced(data: bytes, scale: int, channels: int) -> np.ndarray | None:
     """None if it fails, so that the full decoder tells why."""
-    if scale > 2 and (means := decode_means(data, _segments(data), scale)) is not None:
-        return means
     # Through OpenCV, as imagecodecs cannot scale.
     flags = _REDUCED_GRAY[scale] | cv2.IMREAD_IGNORE_ORIENTATION
     if channels == 3:

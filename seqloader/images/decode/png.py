@@ -16,7 +16,7 @@ import numpy as np
 from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
 from ...errors import SampleError
-from .. import kernels
+from ..kernels.png import unfilter
 from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages
 from .pillow import decode_with_pillow
 
@@ -165,7 +165,7 @@ class Canvas:
             raise damaged("its pixels do not decompress") from None
         if length < needed:
             raise damaged("it holds too few pixels")
-        if ordinary and kernels.loops and kernels.loops.unfilter(self._memory, shape[0], row_bytes, step):
+        if ordinary and unfilter(self._memory, shape[0], row_bytes, step):
             if depth == 16:
                 return self._rows.astype(np.uint16)
             return self._rows

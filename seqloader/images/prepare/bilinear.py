@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .. import kernels
 from ..arrays import fitting_array
+from ..kernels.scale import blend_rows
 from ..settings import Size
 
 
@@ -47,9 +47,9 @@ def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
     rounding = 0.0
     if rows.dtype.kind == "u":
         rounding = 0.5
-    if kernels.loops and rows.dtype in kernels.loops.blend_rows:
+    if rows.dtype in blend_rows:
         out = np.empty((count, rows.shape[1]), rows.dtype)
-        kernels.loops.blend_rows[rows.dtype](rows, sources, weights, rounding, out)
+        blend_rows[rows.dtype](rows, sources, weights, rounding, out)
         return out
     total = np.full((count, rows.shape[1]), rounding, weights.dtype)
     with np.errstate(invalid="ignore"):

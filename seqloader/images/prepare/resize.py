@@ -9,9 +9,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from .. import kernels
 from ..arrays import fitting_array
 from ..color import from_float
+from ..kernels import scale
 from ..settings import Size
 from .bilinear import resize_bilinear
 from .placement import placement
@@ -70,8 +70,8 @@ def resizer(shape: tuple[int, int, int], dtype: np.dtype, size: Size, method: st
 
 
 def _halving_loop(shape: tuple[int, ...], dtype: np.dtype, size: Size) -> ResizeInto | None:
-    if kernels.loops and dtype == np.uint8 and shape[:2] == (2 * size[0], 2 * size[1]):
-        by_channels: dict[int, ResizeInto] = kernels.loops.halve
+    if dtype == np.uint8 and shape[:2] == (2 * size[0], 2 * size[1]):
+        by_channels: dict[int, ResizeInto] = scale.halve
         return by_channels.get(shape[2])
     return None
 

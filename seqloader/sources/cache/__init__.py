@@ -94,7 +94,7 @@ class CachedSource(Source):
 
     def _released_entry(self, field: ColumnField, row: int, stamp: Stamp) -> Encoded | None:
         """What release 1.0.0 cached, which lacks the original size, unless that release may have misread it."""
-        if self._needs_sizes:
+        if True:
             return None
         entry = self._store.get_released(*stamp)
         if entry is not None and stamp not in self._checked:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ...errors import ConfigError
-from ...fields.points import moved_points, window_matrix
+from ...fields import moved_points, window_matrix
 from ...images.color import from_float, white_level
 from ...images.settings import Size
 from ..sample import Sample, change_colors, spatial_arrays

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numba
 import numpy as np
 
+from .compile import Kernel, array_type
+
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 _BLOCK_BYTES = 3 * 32
 
@@ -104,7 +106,7 @@ def _is_zero(line: np.ndarray) -> bool:
     return not bits
 
 
-def unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> bool:
+def _unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> bool:
     """Turn the lines in `memory`, which begin after `row_bytes`, into rows at its start. False for an unknown filter.
 
     Each line is a filter's number and one row's bytes, `step` to a pixel. A row overwrites the line before its own,
@@ -138,3 +140,6 @@ def _undo_filters(lines: np.ndarray, rows: np.ndarray, step: int, above: np.ndar
             return False
         above = row
     return True
+
+
+unfilter = Kernel(_unfilter, array_type(np.uint8, 1, readonly=False), *[numba.types.intp] * 3)

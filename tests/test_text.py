@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from seqloader.markup import html_table
+from seqloader.text import html_table
 
 
 def cells_of(table):

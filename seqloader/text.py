@@ -1,12 +1,16 @@
-"""Users' text, made safe for a page, a terminal and JSON."""
+"""Users' text, made safe for a page, a terminal and JSON, and the words by which a state names a setting."""
 
 from __future__ import annotations
 
 import html
-from typing import Any
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+
+Class = TypeVar("Class", bound=type)
 
 _LONGEST_TEXT = 1000
 # Without these classes, Jupyter would typeset the text between dollar signs as a formula.
@@ -65,3 +69,37 @@ def _json_value(value: Any) -> Any:
     if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
     return str(value)
+
+
+def hide_at_default(*keywords: str) -> Callable[[Class], Class]:
+    """Decorates a dataclass, so that its `repr` shows these `keywords` only where they differ from their defaults.
+
+    Saved states name samplers and transforms by their `repr`, so it must outlast the keywords that they gain.
+    """
+
+    def represent(self: Any) -> str:
+        arguments = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.repr and not (field.name in keywords and value == field.default):
+                arguments.append(f"{field.name}={value!r}")
+        return f"{type(self).__qualname__}({', '.join(arguments)})"
+
+    def decorate(dataclass: Any) -> Any:
+        dataclass.__repr__ = represent
+        return dataclass
+
+    return decorate
+
+
+def function_name(function: Any) -> str:
+    """A user's function or object by a name that is the same in every process."""
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def describe(function: Any) -> str:
+    """A sampler or transform in words that are the same in every process."""
+    if isinstance(function, int) or (is_dataclass(function) and type(function).__module__.startswith("seqloader.")):
+        return repr(function)
+    return function_name(function)
