@@ -5,26 +5,25 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .concurrency import usable_cores
+from .errors import SampleError
 from .fields import Layout, Picture
-from .images import MASK
-from .loader import Loader, parse_options
-from .loader.fill import Batch, Workspace
-from .loader.pipeline import Pipeline
-from .loader.plan import BatchPlan
+from .images import MASK, decode_cell, prepare
+from .loader import Loader, parse_settings
 from .manifest import evenly_spaced_rows
 from .packing import write_shards
-from .sources import ManifestSource, Source, cached, open_records
-from .sources.cache import MEMORY_LIMIT
-from .sources.decoding import Decoder
-from .transforms import Transform
+from .packing.shard import read_pictures
+from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_records
+from .transforms import Sample, Transform, apply_transforms
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
 _RAW, _FAST, _JPEG = 'cache_codec="raw"', 'resize="fast"', 'codec="jpeg"'
@@ -38,7 +37,6 @@ _WORTHWHILE_GAIN = 1.25  # Less may be the noise of so short a run.
 class Timing:
     rows: int
     cores: int
-    decoder: str
     stage_microseconds: dict[str, float]  # for one row, on one core
     rows_per_second: dict[str, float]  # by source
     file_bytes_per_row: float
@@ -50,7 +48,7 @@ class Timing:
         total, from_files = sum(self.stage_microseconds.values()), self.rows_per_second["files"]
         return "\n".join(
             [
-                f"One row on one core (PNG decoder: {self.decoder}):",
+                "One row on one core:",
                 *(f"  {name:<10}{us:>9,.0f} µs {us / total:>5.0%}" for name, us in self.stage_microseconds.items()),
                 f"Rows a second on {self.cores} cores, from {self.rows:,} rows that were read before:",
                 *(
@@ -70,15 +68,13 @@ def time_loading(
     all_rows = len(df)
     if len(df) > most_rows:
         df = df.sample(most_rows, random_state=0)
-    layout = Layout.first_as_input(fields)
     files = ManifestSource(df, fields, size, "stretch")
-    options = parse_options(32, "train", transform=list(transforms), seed=0)
-    decoder = "libdeflate and Numba"
-    stages = _time_stages(Pipeline(files, layout, options.recipe))  # First, while the files may still be cold.
+    settings = parse_settings(32, "train", transform=list(transforms), seed=0)
+    stages, file_bytes = _time_stages(files, Layout.first_as_input(fields), transforms)  # While the files may be cold.
     photos, pixel_bytes = _photos_and_pixel_bytes(files)
 
     def rate_of(source: Source, fields: Sequence[Picture] = fields) -> float:
-        return _rate(Loader(source, Layout.first_as_input(fields), options))
+        return _rate(Loader(source, Layout.first_as_input(fields), settings))
 
     with tempfile.TemporaryDirectory() as folder:
         pack = partial(write_shards, df[list(files.cells())], folder, size=size, fields=tuple(fields))
@@ -97,21 +93,20 @@ def time_loading(
             pack(codec="jpeg")
             gains[_JPEG] = rate_of(open_records(folder, list(fields), size, None)) / rates["shards"]
     advice = _recommendations(gains, pixel_bytes * all_rows)
-    return Timing(
-        len(df), usable_cores(), decoder, stages, rates, _file_bytes_per_row(files), shard_bytes, gains, advice
-    )
+    return Timing(len(df), usable_cores(), stages, rates, file_bytes, shard_bytes, gains, advice)
 
 
 def _photos_and_pixel_bytes(source: ManifestSource) -> tuple[set[str], float]:
     """The fields that resize JPEG photos, and the bytes of a row's pixels, judged by a few rows."""
     rows = evenly_spaced_rows(len(source.df), _SAMPLED_ROWS)
-    columns = Decoder().decode(source, rows, source.fetch(rows))
-    photos = set()
-    for name, settings in source.settings.items():
-        is_lossy = any(origin and origin.lossy for origin in columns[name].origins)
-        if is_lossy and settings.size and settings.color_mode != MASK:
-            photos.add(name)
-    return photos, sum(pixels.nbytes for column in columns.values() for pixels in column.values) / len(rows)
+    photos, total = set(), 0
+    for row in rows:
+        for field, picture in zip(source.fields, read_pictures(source, row), strict=True):
+            settings = source.settings[field.name]
+            if picture.lossy and settings.size and settings.color_mode != MASK:
+                photos.add(field.name)
+            total += picture.pixels.nbytes
+    return photos, total / len(rows)
 
 
 def _recommendations(gains: dict[str, float], raw_bytes: float) -> list[str]:
@@ -131,44 +126,55 @@ def _recommendations(gains: dict[str, float], raw_bytes: float) -> list[str]:
     ]
 
 
-class _Stopwatch:
-    def __init__(self) -> None:
-        self.seconds = dict.fromkeys(_STAGES, 0.0)
-        self._last = time.perf_counter()
+def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]) -> tuple[dict[str, float], float]:
+    """The microseconds that a row spends in each stage, in this thread, and the bytes of its files."""
+    seconds, rng = dict.fromkeys(_STAGES, 0.0), np.random.default_rng(0)
 
-    def lap(self, stage: str) -> None:
-        now = time.perf_counter()
-        self.seconds[stage] += now - self._last
-        self._last = now
+    @contextmanager
+    def timed(stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds[stage] += time.perf_counter() - start
 
+    def load(row: int) -> int:
+        with timed("read"):
+            values = {name: value for name, (value,) in source.fetch([row]).items()}
+        arrays = {}
+        for field in source.fields:
+            settings = source.settings[field.name]
+            try:
+                with timed("decode"):
+                    decoded = decode_cell(values[field.name].data, settings)
+                with timed("resize"):
+                    arrays[field.name] = prepare(decoded, settings)
+            except SampleError as error:
+                raise error.at(path=source.path(field, row), row=row, column=field.column) from None
+        with timed("transform"):
+            sample = apply_transforms(transforms, Sample(arrays, layout.fields, layout.roles), rng)
+            arrays = {name: sample.settled(name) for name in arrays}
+        for name, field in layout.fields.items():
+            out = np.ones(*field.batch_spec(arrays[name]))  # Touched already, as a batch's memory is.
+            with timed("scale"):
+                field.write(out, arrays[name])
+        return sum({id(value.data): value.nbytes for value in values.values()}.values())  # Two may share a file.
 
-def _time_stages(pipeline: Pipeline) -> dict[str, float]:
-    """The microseconds that a row spends in each stage, with the loader's own code in this thread."""
-    rows, workspace, stopwatch = min(len(pipeline.source.df), _STAGED_ROWS), Workspace.new(), _Stopwatch()
-    for row in range(rows):
-        batch = Batch(pipeline, BatchPlan(0, 0, (row,), (row,)), workspace, stopwatch.lap)
-        batch.fill(batch.start())
-    return {stage: seconds / rows * 1e6 for stage, seconds in stopwatch.seconds.items()}
-
-
-def _file_bytes_per_row(source: ManifestSource) -> float:
-    rows, total = min(len(source.df), _STAGED_ROWS), 0
-    for row in range(rows):
-        by_file = {id(value.data): value.nbytes for (value,) in source.fetch([row])}
-        total += sum(by_file.values())
-    return total / rows
+    rows = min(len(source.df), _STAGED_ROWS)
+    load(len(source.df) - 1)  # The first row also loads the compiled loops.
+    seconds.update(dict.fromkeys(_STAGES, 0.0))
+    file_bytes = sum(map(load, range(rows)))
+    return {stage: total / rows * 1e6 for stage, total in seconds.items()}, file_bytes / rows
 
 
 def _rate(loader: Loader) -> float:
-    def run_epoch() -> None:
-        for read in loader.loop():
-            loader.load(read)
-        loader.next_epoch()
+    def run_epoch(epoch: int) -> None:
+        plan = loader.plan(epoch)
+        for index in range(len(plan)):
+            loader.load(plan, index, ((plan, later) for later in range(index + 1, len(plan))))
 
-    run_epoch()
-    start, epochs = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < _SECONDS_FOR_EACH_SOURCE:
-        run_epoch()
-        epochs += 1
-    loader.close()
+    with closing(loader):
+        run_epoch(0)
+        start, epochs = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < _SECONDS_FOR_EACH_SOURCE:
+            epochs += 1
+            run_epoch(epochs)
     return epochs * len(loader.df) / elapsed

@@ -1,27 +1,15 @@
-"""What `seqloader bench` compares."""
+"""`seqloader bench` on bad data. The tests of the commands cover its figures."""
 
-import pandas as pd
 from PIL import Image
 
-import seqloader as sl
-from seqloader import timing
+from seqloader.cli import main
 
 
-def test_the_trial_of_fast_resizing_decodes_photos_at_a_reduced_scale(tmp_path, monkeypatch):
-    path = str(tmp_path / "photo.jpg")
-    Image.effect_mandelbrot((400, 300), (-2, -1, 1, 1), 30).save(path)
-    pictures = []
-
-    def note_picture(loader):
-        pictures.append(loader.load(next(loader.loop())).result[0][0].copy())
-        loader.close()
-        return 1.0
-
-    monkeypatch.setattr(timing, "_rate", note_picture)
-    field = sl.Image("Photo")
-    timing.time_loading(pd.DataFrame({"Photo": [path]}), [field], 32, [], 1)
-
-    fast, auto = (sl.load_image(path, size=32, resize=how) for how in ("fast", "auto"))
-    assert (fast != auto).any()
-    assert sum((picture == fast).all() for picture in pictures) == 1
-    assert repr(field) == "Image('Photo')"
+def test_a_damaged_file_is_named_with_its_row(tmp_path, capsys):
+    paths = [tmp_path / f"{row}.png" for row in range(3)]
+    for path in paths:
+        Image.effect_noise((32, 32), 50).save(path)
+    paths[1].write_bytes(paths[1].read_bytes()[:100])
+    (tmp_path / "photos.csv").write_text("\n".join(["Photo", *map(str, paths)]))
+    assert main(["bench", str(tmp_path / "photos.csv")]) == 2
+    assert f"Row 1, column 'Photo': {paths[1]} is cut off" in capsys.readouterr().err

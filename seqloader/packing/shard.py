@@ -8,27 +8,38 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from .. import storage
 from ..concurrency import map_in_order
 from ..errors import SampleError
 from ..fields import ColumnField
+from ..images import decode_cell, prepare, visible_size
 from ..images.codecs import JPEG, ORIGINAL, Jpeg, encode
+from ..images.settings import Size
 from ..sources import ManifestSource
-from ..sources.decoding import Decoder
 from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn
 from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
 from ..tfrecord.index import IndexBuilder, write_index
 from ..tfrecord.metadata import BESIDE_JPEG, INDEX_SUFFIX, StoredPicture, StoredShard, shard_name
-from .pictures import ReadPicture, read_pictures
+
+
+class ReadPicture(NamedTuple):
+    """One field of a row, in the forms that a shard may store."""
+
+    pixels: np.ndarray  # or the numbers of a `Values`
+    file: bytes = b""  # if it came from one
+    original_size: Size | None = None
+    lossy: bool = False
+    turned: bool = False  # whether it has an EXIF orientation
 
 
 class PictureSpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
-    turned: bool  # whether its file has an EXIF orientation
+    turned: bool
     codec: str
 
 
@@ -51,27 +62,27 @@ class ShardTask:
 class WrittenShard:
     staged_path: str
     stored: StoredShard
-    specs: list[set[PictureSpec]]  # of each picture
+    specs: dict[str, set[PictureSpec]]  # by the picture's key
 
 
 def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], object] = lambda: None) -> WrittenShard:
     """Write a shard and its index into the staging folder. Running it twice gives the same bytes."""
     source = ManifestSource(task.cells, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
-    specs: list[set[PictureSpec]] = [set() for _ in task.pictures]
-
-    decoder = Decoder()
+    specs: dict[str, set[PictureSpec]] = {stored.key: set() for stored in task.pictures}
 
     def make_record(row: int) -> tuple[bytes, dict[str, Feature]]:
         features = {key: feature for column in cells for key, feature in column[row].items()}
         try:
-            loaded = read_pictures(source, decoder, row)
+            loaded = read_pictures(source, row)
         except SampleError as error:
             error.row = None
             raise error.at(row=task.first_row + row) from None
-        for stored, seen, picture in zip(task.pictures, specs, loaded, strict=True):
-            codec = _codec_for(stored, picture)
-            seen.add(PictureSpec(picture.pixels.shape, picture.pixels.dtype.name, picture.turned, codec))
+        for stored, picture in zip(task.pictures, loaded, strict=True):
+            codec, pixels = stored.codec, picture.pixels
+            if codec == JPEG and not (picture.lossy and Jpeg.can_hold(pixels)):  # Only a JPEG becomes one again.
+                codec = BESIDE_JPEG
+            specs[stored.key].add(PictureSpec(pixels.shape, pixels.dtype.name, picture.turned, codec))
             features.update(_picture_features(stored, picture, codec))
         record = serialize_example(features)
         if len(record) > framing.MAX_RECORD_BYTES:
@@ -97,11 +108,23 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), specs)
 
 
-def _codec_for(stored: StoredPicture, picture: ReadPicture) -> str:
-    """Only what was a JPEG becomes one again."""
-    if stored.codec == JPEG and not (picture.lossy and Jpeg.can_hold(picture.pixels)):
-        return BESIDE_JPEG
-    return stored.codec
+def read_pictures(source: ManifestSource, row: int) -> list[ReadPicture]:
+    fetched, pictures = source.fetch([row]), []
+    for field in source.fields:
+        data, settings = fetched[field.name][0].data, source.settings.get(field.name)
+        if settings is None:
+            pictures.append(ReadPicture(data))
+            continue
+        try:
+            decoded = decode_cell(data, settings)
+            pixels = prepare(decoded, settings)
+        except SampleError as error:
+            raise error.at(path=source.path(field, row), row=row, column=field.column) from None
+        file = data if isinstance(data, bytes) else b""
+        pictures.append(
+            ReadPicture(pixels, file, visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
+        )
+    return pictures
 
 
 def _picture_features(stored: StoredPicture, picture: ReadPicture, codec: str) -> dict[str, Feature]:
@@ -110,7 +133,7 @@ def _picture_features(stored: StoredPicture, picture: ReadPicture, codec: str) -
         stored.dtype_key: Feature(BYTES, [picture.pixels.dtype.name.encode()]),
     }
     if codec == ORIGINAL:
-        features[stored.key] = Feature(BYTES, [picture.original])
+        features[stored.key] = Feature(BYTES, [picture.file])
         return features
     features[stored.key] = Feature(BYTES, [encode(picture.pixels, codec).data])
     if stored.settings.size and picture.original_size:

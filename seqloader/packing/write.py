@@ -6,20 +6,29 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, listed, require_count
+from ..errors import ConfigError, ManifestError, listed, require_choice, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure, by_unique_name, flatten
-from ..sources import ManifestSource
-from ..sources.cells import is_plain
+from ..images import BANDS, MASK
+from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS, encode
+from ..manifest import evenly_spaced_rows
+from ..sources import ManifestSource, is_plain
 from ..tfrecord.columns import StoredColumn, describe_column, object_series
 from ..tfrecord.metadata import VALUES, Metadata, StoredPicture
-from .choices import choose_codecs_and_shard_size
-from .shard import ShardTask, WrittenShard, write_shard
-from .staging import Staging, staged
+from .shard import ShardTask, WrittenShard, read_pictures, write_shard
+from .staging import staged
+
+_CODECS = ("auto", *PIXEL_CODECS, ORIGINAL)
+_SAMPLED_ROWS = 8
+_JPEG_RATIO = 6  # About what quality 95 makes of a photo.
+_SHARD_BYTES = 128 << 20
+_MAX_ROWS_IN_A_SHARD = 4096
 
 
 def write_shards(
@@ -37,26 +46,25 @@ def write_shards(
     """Pack a manifest into TFRecord shards, which `TFRecordSequence` and `tfrecord_dataset` read.
 
     Args:
-        df: This is the manifest to pack. Its rows keep their order.
-        directory: The shards go into this folder or URL. An earlier set there is replaced only once the new one is
-            whole.
-        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
-            number for both. By default pictures keep their own size.
-        fields: The pixels of these `Image` and `Mask` fields are stored, as are the results of any `Values` with
-            `read=`. Every column of the manifest travels along anyway.
-        codec: This says how pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress
-            them without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
+        df: The manifest to pack. Its rows keep their order.
+        directory: The folder or URL for the shards. An earlier set there is replaced only once the new one is whole.
+        size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. By
+            default pictures keep their own size.
+        fields: The `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`, whose results
+            are. Every column of the manifest travels along anyway.
+        codec: How pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress them
+            without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
             "original" for JPEG photos where that is smaller, and otherwise "zstd". Only "jpeg" loses detail: it
             stores JPEG photos resized, at quality 95, and all else as "zstd".
-        shard_size: A shard holds this many rows. By default it holds about 128 MB, and at most 4,096 rows.
-        fit: This says how a picture of other proportions gets its size. "stretch" distorts it, "pad" adds a border
-            around it, and "crop" keeps its middle.
-        executor: This `concurrent.futures.Executor`, such as that of a Dask cluster, runs one task for each shard. By
+        shard_size: The rows in a shard. By default a shard holds about 128 MB, and at most 4,096 rows.
+        fit: How a picture of other proportions gets its size. "stretch" distorts it, "pad" adds a border around it,
+            and "crop" keeps its middle.
+        executor: A `concurrent.futures.Executor`, such as that of a Dask cluster, to run one task for each shard. By
             default all local cores work.
-        progress: If true, a progress bar appears once the work has taken a second.
+        progress: Whether a progress bar appears once the work has taken a second.
 
     Returns:
-        The list holds the paths of the shards, in reading order.
+        The paths of the shards, in reading order.
     """
     folder = storage.absolute(directory)
     source = ManifestSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
@@ -70,31 +78,25 @@ def write_shards(
         if name in cells:  # The plain key is for its pixels.
             key += "/path"
         columns.append(describe_column(name, key, rows[name]))
-    codecs, default_size = choose_codecs_and_shard_size(source, codec)
-    pictures = [
-        StoredPicture(
-            field.name,
-            field.column,
-            field_codec,
-            source.settings.get(field.name, VALUES),
-            from_read=field.read is not None,
-        )
-        for field, field_codec in zip(source.fields, codecs, strict=True)
-    ]
+    pictures, row_bytes = _choose_codecs(source, codec)
     _refuse_clashing_keys(pictures, columns)
     if shard_size is None:
-        shard_size = default_size
+        shard_size = int(np.clip(_SHARD_BYTES // (row_bytes + 1), 1, _MAX_ROWS_IN_A_SHARD))
     shard_size = require_count("shard_size", shard_size)
     starts = range(0, len(rows), shard_size)
+
     with staged(folder) as staging:
-        shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
-        tasks = (
-            ShardTask(rows.iloc[start : start + shard_size], cells.iloc[start : start + shard_size], start, n, *shared)
-            for n, start in enumerate(starts)
-        )
-        written = _run(_while_claimed(tasks, staging), len(rows), executor, progress)
-        pictures = [_with_common_spec(picture, number, written) for number, picture in enumerate(pictures)]
-        staging.publish(written, Metadata(pictures, columns, [shard.stored for shard in written]))
+
+        def tasks() -> Iterator[ShardTask]:
+            shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
+            for number, start in enumerate(starts):
+                staging.require_claim()
+                span = slice(start, start + shard_size)
+                yield ShardTask(rows.iloc[span], cells.iloc[span], start, number, *shared)
+
+        written = _run(tasks(), len(rows), executor, progress)
+        found = [_with_common_spec(picture, written) for picture in pictures]
+        staging.publish(written, Metadata(found, columns, [shard.stored for shard in written]))
     return [storage.join(folder, shard.stored.name) for shard in written]
 
 
@@ -110,6 +112,42 @@ def _stored_rows(source: ManifestSource) -> pd.DataFrame:
     return rows
 
 
+def _choose_codecs(source: ManifestSource, codec: str | Mapping[str, str]) -> tuple[list[StoredPicture], float]:
+    """How each field is stored, and about how many bytes a row then takes, judged by a few rows."""
+    names = [field.name for field in source.fields]
+    asked = codec if isinstance(codec, Mapping) else dict.fromkeys(names, codec)
+    if unknown := [name for name in asked if name not in names]:
+        raise ConfigError(f"codec names {listed(unknown)}, but the fields are {listed(names)}.")
+    for choice in asked.values():
+        require_choice("codec", choice, _CODECS)
+
+    rows = evenly_spaced_rows(len(source.df), _SAMPLED_ROWS)
+    means = np.mean(list(map_in_order(partial(_measure, source), rows)), axis=0)
+    pictures, row_bytes = [], 0.0
+    for field, (lossy_share, original, zstd, raw) in zip(source.fields, means, strict=True):
+        settings = source.settings.get(field.name, VALUES)
+        choice = asked.get(field.name, "auto")
+        if choice == "auto":
+            photos = lossy_share > 0.5 and settings.color_mode != MASK
+            choice = ORIGINAL if photos and original < zstd else "zstd"
+        if choice == ORIGINAL and not source.holds_files(field):  # Of an array, there are only pixels to keep.
+            choice = "zstd"
+        if choice == JPEG and (field.name not in source.settings or settings.color_mode in (MASK, BANDS)):
+            choice = "zstd"
+        pictures.append(StoredPicture(field.name, field.column, choice, settings, from_read=field.read is not None))
+        jpeg = lossy_share * raw / _JPEG_RATIO + (1 - lossy_share) * zstd
+        row_bytes += {ORIGINAL: original, "raw": raw, JPEG: jpeg}.get(choice, zstd)
+    return pictures, row_bytes
+
+
+def _measure(source: ManifestSource, row: int) -> list[tuple[bool, int, int, int]]:
+    """For each field: whether its file is lossy, and its bytes as that file, as zstd and raw."""
+    return [
+        (picture.lossy, len(picture.file), len(encode(picture.pixels, "zstd").data), picture.pixels.nbytes)
+        for picture in read_pictures(source, row)
+    ]
+
+
 def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredColumn]) -> None:
     keys = [
         key
@@ -119,12 +157,6 @@ def _refuse_clashing_keys(pictures: list[StoredPicture], columns: list[StoredCol
     keys += [key for column in columns for key in column.keys]
     if clashes := [key for key, count in Counter(keys).items() if count > 1]:
         raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")
-
-
-def _while_claimed(tasks: Iterator[ShardTask], staging: Staging) -> Iterator[ShardTask]:
-    for task in tasks:
-        staging.require_claim()
-        yield task
 
 
 def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progress: bool) -> list[WrittenShard]:
@@ -138,8 +170,9 @@ def _run(tasks: Iterator[ShardTask], rows: int, executor: Executor | None, progr
         return written
 
 
-def _with_common_spec(picture: StoredPicture, number: int, written: list[WrittenShard]) -> StoredPicture:
-    specs = {spec for shard in written for spec in shard.specs[number]}
+def _with_common_spec(picture: StoredPicture, written: list[WrittenShard]) -> StoredPicture:
+    """The picture with the codec, shape and dtype that all its rows turned out to share."""
+    specs = {spec for shard in written for spec in shard.specs[picture.key]}
     shapes, dtypes = {spec.shape for spec in specs}, {spec.dtype for spec in specs}
     codecs = {spec.codec for spec in specs}
     if len(codecs) == 1:  # "jpeg" may have met no photo.

@@ -1,7 +1,7 @@
 """A model's predictions for every row, laid back on their pictures, and saved as files."""
 
-from .arrays import predict_function
-from .predictor import Predictor
+from .model import predict_function
+from .predict import Predictions
 from .saving import save_predictions
 
-__all__ = ["Predictor", "predict_function", "save_predictions"]
+__all__ = ["Predictions", "predict_function", "save_predictions"]

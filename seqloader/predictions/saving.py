@@ -1,51 +1,55 @@
-"""Saving predictions: from the model's scale back to that of a file."""
+"""Saving predictions: the name and format of each row's file, and the way from the model's scale to the file's."""
 
 from __future__ import annotations
 
+import io
+import os
+import string
 import threading
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 import pandas as pd
+import PIL.Image
+import tifffile
 
 from .. import storage
 from ..concurrency import map_in_order
-from ..errors import ConfigError, SeqloaderError, WarnOnce
+from ..errors import ConfigError, SeqloaderError, WarnOnce, listed
 from ..fields import Field, Image, Mask
 from ..images.color import from_float, white_level
 from ..images.settings import BANDS
-from ..sources.decoding import Decoder
-from .arrays import holds_ids
-from .formats import NPY, Format, format_of
-from .names import file_names, suffix
-from .predictor import Output, Predictor
-from .reading import InputReader
+from ..manifest import SLASH, as_text, path_columns, with_layout_columns
+from .model import holds_ids
+from .predict import Output, Prediction, Predictions
 
+_EXAMPLE = 'as in "out/{Class}/{Angle}/{Name}.png"'
 _OVERSHOOT = 0.1  # A good model misses black and white by a little, and clipping that loses nothing.
 _KEEPS_ALL = "End the pattern in .tif or .npy."
 _LARGE_BYTES = 16 << 20
 _MAX_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
 
-_Prediction = tuple[int, Any, list[Output]]
 
-
-def save_predictions(predictor: Predictor, pattern: storage.PathLike) -> pd.DataFrame:
+def save_predictions(predictions: Predictions, pattern: storage.PathLike) -> pd.DataFrame:
     """This rank's rows of the manifest, with the saved files in the column `Prediction`."""
-    df, rows = predictor.reader.source.df, predictor.reader.rows
-    paths = file_names(df, pattern)
-    formats = [format_of(path) for path in paths]
-    converter = _Converter(predictor.reader)
+    df, rows = predictions.loader.df, predictions.rows
+    paths = _file_names(df, pattern)
+    formats = [_format_of(path) for path in paths]
+    converter = _Converter(predictions)
     room_for_large = threading.Semaphore(_MAX_LARGE_AT_ONCE)
 
-    def as_room_allows(predictions: Iterable[_Prediction]) -> Iterator[_Prediction]:
-        for prediction in predictions:
-            if _is_large(prediction[2]):
+    def as_room_allows(results: Iterable[Prediction]) -> Iterator[Prediction]:
+        for prediction in results:
+            if _is_large(prediction.outputs):
                 room_for_large.acquire()
             yield prediction
 
-    def save(prediction: _Prediction) -> None:
+    def save(prediction: Prediction) -> None:
         row, _, outputs = prediction
         try:
             pixels = converter.pixels(_only_picture(outputs), formats[row], paths[row])
@@ -54,8 +58,8 @@ def save_predictions(predictor: Predictor, pattern: storage.PathLike) -> pd.Data
             if _is_large(outputs):
                 room_for_large.release()
 
-    with closing(predictor.outputs()) as predictions:
-        for _ in map_in_order(save, as_room_allows(predictions)):
+    with closing(iter(predictions)) as results:
+        for _ in map_in_order(save, as_room_allows(results)):
             pass
     return df.iloc[rows].assign(Prediction=[paths[row] for row in rows])
 
@@ -80,12 +84,12 @@ def _only_picture(outputs: list[Output]) -> Output:
 class _Converter:
     """Turns outputs into the values of a file, and tells where the format would spoil them."""
 
-    def __init__(self, reader: InputReader) -> None:
-        self._reader = reader
+    def __init__(self, predictions: Predictions) -> None:
+        self._source, self._input = predictions.loader.source, predictions.picture
         self._stored_dtypes: dict[str, np.dtype] = {}
         self._warn_once = WarnOnce()
 
-    def pixels(self, output: Output, file_format: Format, path: str) -> np.ndarray:
+    def pixels(self, output: Output, file_format: _Format, path: str) -> np.ndarray:
         values, field = output.values, output.target
         if isinstance(field, Mask) and (values.shape[2] > 1 or not holds_ids(values, field)):
             pixels = _ids(field.unscale(values), file_format, path)
@@ -95,28 +99,28 @@ class _Converter:
             pixels = self._levels(values, field or self._scaled_like_input(values), file_format, path)
         if file_format.channels and pixels.shape[2] not in file_format.channels:
             raise ConfigError(
-                f"A prediction has {pixels.shape[2]} channels, which {suffix(path)} cannot hold. {_KEEPS_ALL} "
+                f"A prediction has {pixels.shape[2]} channels, which {_suffix(path)} cannot hold. {_KEEPS_ALL} "
                 "For the likeliest class, give the sequence a Mask as its target."
             )
         return pixels
 
     def _scaled_like_input(self, values: np.ndarray) -> Field | None:
         """Without a target, the input's scaling counts, where the output can have it."""
-        field = self._reader.picture
+        field = self._input
         if not isinstance(field, Image) or field.dtype != values.dtype.name:
             return None
         if any(isinstance(numbers, tuple) and len(numbers) != values.shape[2] for numbers in (field.mean, field.std)):
             return None
         return field
 
-    def _levels(self, values: np.ndarray, field: Field | None, file_format: Format, path: str) -> np.ndarray:
+    def _levels(self, values: np.ndarray, field: Field | None, file_format: _Format, path: str) -> np.ndarray:
         dtype: np.dtype = np.dtype(np.uint8)
         measured = False
         if values.dtype.kind == "u":
             dtype, values = values.dtype, values / np.float32(white_level(values.dtype))
         elif isinstance(field, Image):
             values = field.unscale(values)
-        if file_format is NPY:
+        if file_format is _NPY:
             return values
         if isinstance(field, Image):
             stored = self._stored_dtype(field)
@@ -134,7 +138,7 @@ class _Converter:
                 raise ConfigError(f"{cause}, so its measurements would be clipped. {_KEEPS_ALL}")
             self._warn_once("clip", f"{cause}, and is clipped. Check the target's value_range. Or: {_KEEPS_ALL}")
         if dtype == np.uint16 and file_format.bits == 8:
-            self._warn_once("bits", f"{suffix(path)} keeps only 8 bits of these finer values. Use .png, .tif or .npy.")
+            self._warn_once("bits", f"{_suffix(path)} keeps only 8 bits of these finer values. Use .png, .tif or .npy.")
             dtype = np.dtype(np.uint8)
         return from_float(values * white_level(dtype), dtype)
 
@@ -145,9 +149,8 @@ class _Converter:
             if field.color_mode == BANDS:
                 dtype = np.dtype(np.float32)
             if field.read is None:
-                source = self._reader.source.only([field])
                 with suppress(SeqloaderError):
-                    dtype = Decoder().decode(source, [0], source.fetch([0]))[field.name].values[0].dtype
+                    dtype = self._source.only([field]).fetch([0])[field.name][0].decode().dtype
             self._stored_dtypes[field.name] = dtype
         return self._stored_dtypes[field.name]
 
@@ -156,10 +159,10 @@ def _in_range(values: np.ndarray) -> bool:
     return bool(values.min() >= -_OVERSHOOT and values.max() <= 1 + _OVERSHOOT)
 
 
-def _ids(ids: np.ndarray, file_format: Format, path: str) -> np.ndarray:
+def _ids(ids: np.ndarray, file_format: _Format, path: str) -> np.ndarray:
     if file_format.lossy:
-        raise ConfigError(f"{suffix(path)} would change class ids. End the pattern in .png.")
-    if file_format is NPY:
+        raise ConfigError(f"{_suffix(path)} would change class ids. End the pattern in .png.")
+    if file_format is _NPY:
         return ids
     low, high = int(ids.min()), int(ids.max())
     if file_format.bits and (low < 0 or high >= 2**file_format.bits):
@@ -167,3 +170,150 @@ def _ids(ids: np.ndarray, file_format: Format, path: str) -> np.ndarray:
     if low < 0 or high > np.iinfo(np.uint16).max:
         return ids.astype(np.int32)
     return ids.astype(np.min_scalar_type(high))
+
+
+def _file_names(df: pd.DataFrame, pattern: storage.PathLike) -> list[str]:
+    """An absolute path or a URL for every row. All are checked before anything is written."""
+    if not as_text(pattern):
+        raise ConfigError(f"pattern takes a path with placeholders, {_EXAMPLE}, but got {pattern!r:.80}.")
+    pattern = os.fspath(pattern)
+    storage.refuse_credentials(pattern)
+    paths = _filled(pattern, with_layout_columns(df))
+    row_of: dict[str, int] = {}
+    for row, path in enumerate(paths):
+        first = row_of.setdefault(_identity(path), row)
+        if first != row:
+            raise ConfigError(
+                f"Rows {first} and {row} would both be saved as {path} (letter case aside). Add a placeholder that "
+                f"tells them apart, from the columns {listed(df.columns)}."
+            )
+    for column, cell in _files_in(df, {_suffix(path) for path in paths}):
+        if (clash := row_of.get(_identity(storage.absolute(cell)))) is not None:
+            raise ConfigError(
+                f"Row {clash} would be saved as {paths[clash]}, and overwrite a file that the manifest uses in the "
+                f"column {column!r}. Save into another folder."
+            )
+    return paths
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def _filled(pattern: str, df: pd.DataFrame) -> list[str]:
+    try:
+        pieces = list(string.Formatter().parse(pattern))
+    except ValueError as error:
+        raise ConfigError(f"The pattern {pattern!r} is malformed: {error}. Write it {_EXAMPLE}.") from None
+    columns = {str(column): column for column in df.columns}
+    paths = [""] * len(df)
+    for text, name, spec, _ in pieces:
+        cells = [""] * len(df)
+        if name is not None:
+            if name not in columns:
+                raise ConfigError(f"The pattern has {{{name}}}, which is no column. Use some of {listed(columns, 40)}.")
+            cells = [_cell_text(cell, spec or "", row, name) for row, cell in enumerate(df[columns[name]].tolist())]
+        paths = [path + text + cell for path, cell in zip(paths, cells, strict=True)]
+    steps_up = SLASH.split(pattern).count("..")
+    for row, path in enumerate(paths):
+        if SLASH.split(path).count("..") > steps_up:  # Dots of the pattern and of cells may have met.
+            raise ConfigError(f"Row {row}: {path} leads out of the folder. Change the pattern or the row's cells.")
+    return [storage.absolute(path) for path in paths]
+
+
+def _cell_text(cell: Any, spec: str, row: int, column: str) -> str:
+    where = f"Row {row}, column {column!r}"
+    if isinstance(cell, os.PathLike):
+        cell = os.fspath(cell)
+    if isinstance(cell, bytes) or not pd.api.types.is_scalar(cell) or pd.isna(cell) or cell == "" or "\0" in str(cell):
+        raise ConfigError(f"{where}: {cell!r:.40} cannot be part of a file name. Correct it, or use another column.")
+    try:
+        text = format(cell, spec)
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{where}: {cell!r} does not fit the format {spec!r}: {error}. Change the pattern.") from None
+    folders = SLASH.split(text)
+    if ".." in folders or folders[0] in ("", "~") or storage.is_url(text):
+        raise ConfigError(f"{where}: {text!r} leads out of the folder. Correct it, or use another column.")
+    return text
+
+
+def _identity(path: str) -> str:
+    """Equal for names that some file system takes for one file."""
+    if not storage.is_url(path):
+        path = os.path.realpath(path)
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _files_in(df: pd.DataFrame, suffixes: set[str]) -> Iterator[tuple[Any, str]]:
+    """The cells that may name a file, each with its column."""
+    picture_columns = path_columns(df)
+    for column in df.columns:
+        if df[column].dtype.kind not in "OUS":
+            continue
+        for cell in df[column].tolist():
+            if isinstance(cell, dict):
+                cell = cell.get("path")
+            text = as_text(cell)
+            if text and "\0" not in text and (column in picture_columns or _suffix(text) in suffixes):
+                yield column, text
+
+
+class _Format(NamedTuple):
+    encode: Callable[[np.ndarray], bytes]  # from (height, width, channels)
+    bits: int | None  # the most that a channel has; None if it holds any number
+    channels: tuple[int, ...] | None  # None for any count
+    lossy: bool = False
+
+
+def _npy(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, pixels)
+    return file.getvalue()
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    return bytes(imagecodecs.png_encode(_without_single_channel(pixels)))  # Pillow has no colour in 16 bits.
+
+
+def _tiff(pixels: np.ndarray) -> bytes:
+    file, channels = io.BytesIO(), pixels.shape[2]
+    options: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib"}
+    if channels in (3, 4):
+        options["photometric"] = "rgb"
+    if channels > 1:
+        options["planarconfig"] = "contig"
+    tifffile.imwrite(file, _without_single_channel(pixels), **options)
+    return file.getvalue()
+
+
+def _with_pillow(pixels: np.ndarray, **options: Any) -> bytes:
+    file = io.BytesIO()
+    PIL.Image.fromarray(_without_single_channel(pixels)).save(file, **options)
+    return file.getvalue()
+
+
+def _without_single_channel(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    return np.ascontiguousarray(pixels)
+
+
+_NPY = _Format(_npy, None, None)
+_TIFF = _Format(_tiff, None, None)
+_JPEG = _Format(partial(_with_pillow, format="JPEG", quality=95, subsampling=0), 8, (1, 3), lossy=True)
+_FORMATS = {
+    ".png": _Format(_png, 16, (1, 3, 4)),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".webp": _Format(partial(_with_pillow, format="WEBP", lossless=True, exact=True), 8, (1, 3, 4)),
+    ".bmp": _Format(partial(_with_pillow, format="BMP"), 8, (1, 3)),
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".npy": _NPY,
+}
+
+
+def _format_of(path: str) -> _Format:
+    if _suffix(path) not in _FORMATS:
+        raise ConfigError(f"Predictions cannot be saved as {path}. End the pattern in one of {listed(_FORMATS)}.")
+    return _FORMATS[_suffix(path)]

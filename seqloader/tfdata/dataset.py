@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import wraps
 from typing import Any, NoReturn, ParamSpec
 
@@ -14,13 +15,8 @@ from .. import storage
 from ..errors import ConfigError, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
 from ..images.settings import is_native
-from ..loader import parse_options
-from ..loader.batches import find_specs
-from ..loader.pipeline import Pipeline
-from ..loader.plan import BatchPlan
-from ..loader.recipe import Recipe
-from ..sources import open_records
-from ..sources.shards import ShardSource
+from ..loader import Loader, parse_settings
+from ..sources import RecordSource, ShardSource, open_records
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
@@ -70,33 +66,34 @@ def tfrecord_dataset(
     `TFRecordSequence(...).to_tf_dataset()`.
 
     Args:
-        path_or_glob: This is the folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
-            those. They must be local, or at a `gs://` URL.
-        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        path_or_glob: The folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of those.
+            They must be local, or at a `gs://` URL.
+        batch_size: The samples in a batch. The last one of an epoch may have fewer.
         mode: "train" shuffles the order of the shards, and then the records within a buffer, which mixes less than a
             sequence does. "val", "validation", "test" and "predict" keep the stored order.
-        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
-            number for both. It is the stored size by default, and shards of resized pictures allow no other.
-        inputs: The first part of a batch comes from this field, or from this tuple or dict of fields.
-        targets: The second part comes from this field, or tuple or dict of fields. With None, a batch is `(inputs,)`.
-        weights: This field, or tuple or dict of fields, adds a third part, which Keras takes as sample weights.
-        seed: This fixes the shuffling and the noise. By default it is drawn from NumPy's global state.
+        size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. It
+            is the stored size by default, and shards of resized pictures allow no other.
+        inputs: The field, or tuple or dict of fields, for the first part of a batch.
+        targets: The same for the second part. With None, a batch is `(inputs,)`.
+        weights: The same for a third part, which Keras takes as sample weights.
+        seed: Fixes the shuffling and the noise. By default it is drawn from NumPy's global state.
         shard: With `(rank, world_size)`, the dataset gives only that process's share of the records. In train mode,
             every rank needs the same `seed`, and all get equally many records.
-        drop_remainder: If true, a last batch that is short is left out.
-        shuffle_buffer: Train mode shuffles among this many records at a time.
+        drop_remainder: Whether to leave out a last batch that is short.
+        shuffle_buffer: The number of records among which train mode shuffles at a time.
     """
     layout = Layout(inputs, targets, weights)
     if is_native(size):
         _refuse('pad batches to size="native"')
     if any(field.view is not None for field in layout.fields.values()):
         _refuse("group rows into the views that view= picks from")
-    planner = parse_options(batch_size, mode, seed=seed, shard=shard).planner
+    settings = parse_settings(batch_size, mode, seed=seed, shard=shard)
     source = open_records(path_or_glob, list(layout.fields.values()), size, None)
-    records, pipeline = source.records, Pipeline(source, layout, Recipe())
-    _refuse_what_needs_python(pipeline)
-    parser = RecordParser(source, find_specs(pipeline, BatchPlan(seed=0, epoch=0, rows=(0,), positions=(0,))))
-    tables = {name: _graph_table(table, pipeline.gatherer.tables) for name, table in pipeline.gatherer.tables.items()}
+    _refuse_what_needs_python(source, layout)
+    with closing(Loader(source, layout, parse_settings(1, "val", seed=0))) as loader:
+        parser = RecordParser(source, loader.specs(loader.plan(0)))
+    records = source.records
+    tables = {name: _graph_table(table, loader.tables) for name, table in loader.tables.items()}
 
     @tf.autograph.experimental.do_not_convert
     def parse(number: tf.Tensor, data: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
@@ -109,24 +106,21 @@ def tfrecord_dataset(
             arrays[name] = take(numbers, batch_seed)
         return layout.assemble(arrays)
 
-    dataset = _numbered_records(records, planner.training, planner.seed)
-    rank, world_size = planner.rank, planner.world_size
-    if planner.training:
+    dataset = _numbered_records(records, settings.training, settings.seed)
+    rank, world_size = settings.rank, settings.world_size
+    if settings.training:
         rows = len(records) // world_size
     else:
         rows = len(range(rank, len(records), world_size))
     if world_size > 1:
         dataset = dataset.filter(lambda number, _: number % world_size == rank)
-    if planner.training:
-        dataset = dataset.shuffle(require_count("shuffle_buffer", shuffle_buffer), planner.seed).take(rows)
+    if settings.training:
+        dataset = dataset.shuffle(require_count("shuffle_buffer", shuffle_buffer), settings.seed).take(rows)
     dataset = dataset.map(parse, tf.data.AUTOTUNE)
     dataset = dataset.batch(batch_size, drop_remainder)
-    seeds = tf.data.Dataset.random(planner.seed + (rank << 32), rerandomize_each_iteration=planner.training)
+    seeds = tf.data.Dataset.random(settings.seed + (rank << 32), rerandomize_each_iteration=settings.training)
     dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)
-    if drop_remainder:
-        batches = rows // batch_size
-    else:
-        batches = math.ceil(rows / batch_size)
+    batches = rows // batch_size if drop_remainder else math.ceil(rows / batch_size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(batches)).prefetch(tf.data.AUTOTUNE)
     options = tf.data.Options()
     if world_size > 1:  # Never shard twice.
@@ -134,18 +128,17 @@ def tfrecord_dataset(
     return dataset.with_options(options)
 
 
-def _refuse_what_needs_python(pipeline: Pipeline) -> None:
-    source = pipeline.source
+def _refuse_what_needs_python(source: RecordSource, layout: Layout) -> None:
     packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
     if source.calls_read or packed_values:
-        what = "give what read= returns"
-    elif pipeline.gatherer.padded_weights:
-        what = 'clear the border that fit="pad" gave the weights'
-    elif any(field.holds_points for field in pipeline.layout.fields.values()):
-        what = "move points with their pictures"
-    else:
-        return
-    _refuse(what)
+        _refuse("give what read= returns")
+    for field in source.fields:
+        settings = source.settings.get(field.name)
+        is_padded = settings and settings.size and settings.fit == "pad"
+        if is_padded and layout.roles[field.name] == "weight" and source.knows_original_size(field):
+            _refuse('clear the border that fit="pad" gave the weights')
+    if any(field.holds_points for field in layout.fields.values()):
+        _refuse("move points with their pictures")
 
 
 def _refuse(what: str) -> NoReturn:

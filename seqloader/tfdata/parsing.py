@@ -10,17 +10,12 @@ import tensorflow as tf
 
 from ..errors import ConfigError
 from ..fields import Image, Mask, Picture, Spec, Values
-from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
+from ..images import BANDS, CHANNELS, PixelSettings, decode, image_format
 from ..images.codecs import JPEG, ORIGINAL
 from ..manifest import evenly_spaced_rows
-from ..sources import RecordSource
-from ..sources.foreign import ForeignSource
-from ..sources.foreign import features as foreign
-from ..sources.matching import remaining_settings
-from ..sources.shards import ShardSource
+from ..sources import ForeignSource, RecordSource, ShardSource, foreign, remaining_settings
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
 from ..tfrecord.metadata import StoredPicture
-from . import image_files
 from . import pixels as ops
 
 FeatureReader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
@@ -39,12 +34,13 @@ class RecordParser:
             if isinstance(field, Mask) and field.one_hot:
                 self._shapes[field.name] = (*specs[field.name].shape[:2], 1)
         self._features: dict[str, Any] = {}
-        readers: dict[str, Callable[[Any], FeatureReader]] = {
-            "image": self._picture,
-            "mask": self._picture,
-            "values": self._values,
-        }
-        self._readers = {field.name: readers[field.kind](field) for field in source.fields}
+        self._readers: dict[str, FeatureReader] = {}
+        for field in source.fields:
+            if isinstance(field, Picture):
+                self._readers[field.name] = self._picture(field)
+            else:
+                assert isinstance(field, Values)
+                self._readers[field.name] = self._values(field)
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
@@ -65,12 +61,6 @@ class RecordParser:
             else:
                 scaled[field.name] = tf.cast(batch[field.name], self._specs[field.name].dtype)
         return scaled
-
-    def _stored(self, field: Picture) -> StoredPicture | None:
-        """None for another writer's records."""
-        if isinstance(self._source, ShardSource):
-            return self._source.stored[field.name]
-        return None
 
     def _key(self, key: str) -> FeatureReader:
         kind = self._first[key].kind
@@ -95,13 +85,14 @@ class RecordParser:
     def _picture(self, field: Picture) -> FeatureReader:
         settings: PixelSettings | None = self._source.settings[field.name]
         assert settings
-        stored, key = self._stored(field), field.column
-        if stored:
+        stored, key = None, field.column  # as for another writer's records
+        if isinstance(self._source, ShardSource):
+            stored = self._source.stored[field.name]
             key = stored.key
         if stored and stored.codec != ORIGINAL:
             read, settings = self._packed(field, stored), remaining_settings(stored, settings)
         elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
-            read = self._encoded(field, key, settings)
+            read = self._image_file(field, key, settings, stored)
         else:
             read = self._bare(field, settings)
         if settings is None:
@@ -143,12 +134,13 @@ class RecordParser:
             return read_photo_or_lossless
         return read_lossless
 
-    def _encoded(self, field: Picture, key: str, settings: PixelSettings) -> FeatureReader:
+    def _image_file(
+        self, field: Picture, key: str, settings: PixelSettings, stored: StoredPicture | None
+    ) -> FeatureReader:
         records, read = self._source.records, self._key(key)
-        as_ids, stored = settings.color_mode == MASK and settings.threshold is None, self._stored(field)
         if stored and stored.exif_turns and settings.exif:
             raise _needs_python(field, "an EXIF orientation")
-        deep = stored is not None and stored.dtype != "uint8"
+        dtype = tf.uint16 if stored and stored.dtype != "uint8" else tf.uint8
         for record in evenly_spaced_rows(len(records), _SAMPLED_RECORDS):
             data = foreign.only_value(parse_example(records.read(record)), key).values[0]
             decoded = decode(data)
@@ -156,12 +148,11 @@ class RecordParser:
                 raise _needs_python(field, f"{image_format(data) or 'that kind of'} files")
             if settings.exif and decoded.orientation != 1:
                 raise _needs_python(field, "an EXIF orientation")
-            deep = deep or decoded.pixels.dtype == np.uint16
-            if image_files.is_misread(tf.constant(data), deep, settings):
+            if decoded.pixels.dtype == np.uint16:
+                dtype = tf.uint16
+            if ops.is_misread(tf.constant(data), dtype, settings):
                 raise _needs_python(field, "a transparent colour in a PNG, or this kind of BMP")
-        return lambda parsed: image_files.decode(
-            image_files.require_readable(read(parsed), deep, settings), deep, as_ids
-        )
+        return lambda parsed: ops.decode(read(parsed), dtype, settings)
 
     def _bare(self, field: Picture, settings: PixelSettings) -> FeatureReader:
         assert isinstance(self._source, ForeignSource)
@@ -191,10 +182,10 @@ class RecordParser:
             pixels = tf.cast(numbers, dtype)
             if dtype.kind != "f" and first.dtype != dtype:
                 fits &= tf.reduce_all(tf.cast(pixels, tf.int64) == tf.cast(numbers, tf.int64))
-            with tf.control_dependencies([tf.debugging.Assert(fits, [complaint])]):
-                if shape.channels_first:
-                    return tf.transpose(tf.reshape(pixels, [shape.channels, height, width]), [1, 2, 0])
-                return tf.reshape(pixels, [height, width, shape.channels])
+            pixels = ops.checked(pixels, fits, complaint)
+            if shape.channels_first:
+                return tf.transpose(tf.reshape(pixels, [shape.channels, height, width]), [1, 2, 0])
+            return tf.reshape(pixels, [height, width, shape.channels])
 
         return read
 

@@ -1,4 +1,4 @@
-"""The pixel path in TensorFlow's own operations. Its filters may round a level differently."""
+"""The pixel path in TensorFlow's own operations: decode, prepare, scale. Its filters may round a level differently."""
 
 from __future__ import annotations
 
@@ -9,24 +9,112 @@ import numpy as np
 import tensorflow as tf
 
 from ..fields import Image
-from ..images import CHANNELS, MASK, PixelSettings
+from ..images import CHANNELS, MASK, PixelSettings, jpeg, png, reads_stored_ids
 from ..images.color import LUMA, white_level
 from ..images.scaling import divisor_and_offset
 
+_GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
+_GRAY_LEVELS = [[level] * 3 for level in range(256)]
+_BGRA_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000 000000ff")
+_BMP_HEADER_BYTES = 14
 
-def _channels(pixels: tf.Tensor) -> Any:
-    if pixels.shape[-1]:
-        return pixels.shape[-1]
-    return tf.shape(pixels)[-1]
+
+def decode(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
+    """An image file as (H, W, C) colours of `dtype`, or as the ids of a mask. A file that `is_misread` is an error."""
+    message = (
+        "A record holds a PNG with a transparent colour or more bits, or an unusual BMP. TensorFlow's own operations "
+        "misread that. Use TFRecordSequence(...).to_tf_dataset()."
+    )
+    data = checked(data, ~is_misread(data, dtype, settings), message)
+    if settings.color_mode == MASK and settings.threshold is None:
+        return _decode_ids(data, dtype)
+    return _decode_colors(data, dtype)
 
 
-def _static_cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
-    """Like `tf.cond`, but a branch that static shapes rule out is never built."""
-    if condition is True:
-        return if_so()
-    if condition is False:
-        return if_not()
-    return tf.cond(condition, if_so, if_not)
+def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """`value`, after a check in the graph that all of `condition` holds."""
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(condition), [message])]):
+        return tf.identity(value)
+
+
+def _decode_colors(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    return tf.cond(
+        _starts_with(data, jpeg.SIGNATURE),
+        lambda: tf.image.convert_image_dtype(tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"), dtype),
+        lambda: tf.io.decode_image(data, dtype=dtype, expand_animations=False),
+    )
+
+
+def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    header = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 24, 2), tf.uint8), tf.int32)
+    is_png = _starts_with(data, png.SIGNATURE)
+    has_palette = is_png & (header[1] == 3)
+    data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
+    values = tf.cast(_decode_colors(data, dtype), tf.int32)
+    # Decoders stretch few bits over the whole range, which would change the ids.
+    depth = tf.where(is_png & ~has_palette, header[0], 8)
+    return values // (dtype.max // (2**depth - 1))
+
+
+def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
+    """TensorFlow always looks colours up, so give it a palette in which each index is its own colour."""
+    start = _first_chunk(data, [b"PLTE"])
+    before, after = tf.strings.substr(data, 0, start), tf.strings.substr(data, _next_chunk(data, start), -1)
+    return tf.strings.join([before, _GRAY_PALETTE, after])
+
+
+def is_misread(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
+    """Whether TensorFlow would give other pixels for an image file than a sequence does, and raise no error."""
+    return tf.case(
+        [
+            (_starts_with(data, png.SIGNATURE), lambda: _is_misread_png(data, dtype, settings)),
+            (_starts_with(data, b"BM"), lambda: _is_misread_bmp(data, settings)),
+        ],
+        default=lambda: tf.constant(False),
+    )
+
+
+def _is_misread_png(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
+    depth, color = _number(data, 24, tf.uint8), _number(data, 25, tf.uint8)
+    misread = (depth == 16) & (dtype != tf.uint16)
+    if settings.color_mode == MASK:
+        return misread
+    kind = tf.strings.substr(data, _first_chunk(data, [b"tRNS", b"IDAT"]) + 4, 4)
+    return misread | ((kind == b"tRNS") & (color != 3))
+
+
+def _is_misread_bmp(data: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    """TensorFlow takes the stored bytes for gray, BGR or BGRA, whatever the header says about them."""
+    bits, compression = _number(data, 28, tf.uint16), _number(data, 30, tf.int32)
+    palette = tf.strings.substr(data, _BMP_HEADER_BYTES + _number(data, _BMP_HEADER_BYTES, tf.int32), 1024)
+    entries = tf.reshape(tf.io.decode_raw(palette, tf.uint8, fixed_length=1024), (256, 4))
+    colors = entries[:, :3]  # The fourth byte is unused.
+    is_gray = (bits == 8) & (tf.reduce_all(tf.cast(colors, tf.int32) == _GRAY_LEVELS) | reads_stored_ids(settings))
+    has_alpha = (compression == 3) & (tf.strings.substr(data, 54, len(_BGRA_MASKS)) == _BGRA_MASKS)
+    has_unused_alpha = (bits == 32) & (settings.color_mode == MASK)
+    return ~(has_alpha | ((compression == 0) & (is_gray | (bits == 24) | has_unused_alpha)))
+
+
+def _starts_with(data: tf.Tensor, signature: bytes) -> tf.Tensor:
+    return tf.strings.substr(data, 0, len(signature)) == signature
+
+
+def _number(data: tf.Tensor, start: Any, dtype: tf.DType, little_endian: bool = True) -> tf.Tensor:
+    return tf.cast(tf.io.decode_raw(tf.strings.substr(data, start, dtype.size), dtype, little_endian)[0], tf.int32)
+
+
+def _next_chunk(data: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+    return start + 12 + tf.maximum(_number(data, start, tf.int32, little_endian=False), 0)
+
+
+def _first_chunk(data: tf.Tensor, kinds: list[bytes]) -> tf.Tensor:
+    """Where the first of a PNG's chunks of these kinds starts."""
+    (start,) = tf.while_loop(
+        lambda start: tf.reduce_all(tf.strings.substr(data, start + 4, 4) != kinds),
+        lambda start: [_next_chunk(data, start)],
+        [len(png.SIGNATURE)],
+    )
+    return start
 
 
 def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -45,8 +133,7 @@ def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     colors = pixels[..., : tf.where(tf.shape(pixels)[2] < 3, 1, 3)]
     if settings.threshold is not None:
         return tf.cast(_gray(tf.cast(colors, tf.float32)) > settings.threshold, tf.uint8)
-    tf.debugging.Assert(tf.reduce_all(colors == colors[..., :1]), ["A mask is painted in colours, not in ids."])
-    return colors[..., :1]
+    return checked(colors[..., :1], colors == colors[..., :1], "A mask is painted in colours, not in ids.")
 
 
 def _gray(levels: tf.Tensor) -> tf.Tensor:
@@ -93,16 +180,28 @@ def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     )
 
 
+def _channels(pixels: tf.Tensor) -> Any:
+    if pixels.shape[-1]:
+        return pixels.shape[-1]
+    return tf.shape(pixels)[-1]
+
+
+def _static_cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Like `tf.cond`, but a branch that static shapes rule out is never built."""
+    if condition is True:
+        return if_so()
+    if condition is False:
+        return if_not()
+    return tf.cond(condition, if_so, if_not)
+
+
 def cast_ids(ids: tf.Tensor, dtype: str) -> tf.Tensor:
     """A mask's `ids` in `dtype`, after a check in the graph that none of them changes."""
     if ids.dtype == tf.uint8:
         return tf.cast(ids, dtype)
-    whole = tf.cast(ids, tf.int32)
-    cast = tf.cast(whole, dtype)
-    fits = tf.reduce_all(tf.cast(cast, ids.dtype) == ids)
+    cast = tf.cast(tf.cast(ids, tf.int32), dtype)
     message = f'A mask holds values that are no {dtype} ids. Pass dtype="int32", or threshold= for fractions.'
-    with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
-        return tf.identity(cast)
+    return checked(cast, tf.cast(cast, ids.dtype) == ids, message)
 
 
 def one_hot(ids: tf.Tensor, classes: int, ignore_id: int | None) -> tf.Tensor:
@@ -113,8 +212,7 @@ def one_hot(ids: tf.Tensor, classes: int, ignore_id: int | None) -> tf.Tensor:
         fits |= ids == ignore_id
         ids = tf.where(ids == ignore_id, -1, ids)
     message = f"A mask holds an id outside 0 to {classes - 1}. Raise one_hot, or pass that id as ignore_id."
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(fits), [message])]):
-        return tf.one_hot(ids, classes)
+    return tf.one_hot(checked(ids, fits, message), classes)
 
 
 def scale(pixels: tf.Tensor, field: Image) -> tf.Tensor:

@@ -1,3 +1,4 @@
+from collections import UserDict
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,30 @@ def test_several_inputs_and_outputs(mixed):
         assert set(np.unique(outputs["ids"])) == {0, 7}
     tiled = pictures(seq, lambda batch: batch["image"] * 0 + batch["id"].reshape(-1, 1, 1, 1), tile=4, overlap=1)
     assert [round(picture.mean()) for picture in tiled] == list(range(5))
+
+
+@pytest.mark.parametrize("mapping", [dict, UserDict])
+def test_outputs_meet_a_tuple_of_targets_in_the_order_of_their_keys(mixed, mapping):
+    seq = sl.DataSequence(mixed[:1], size=8, targets=(sl.Mask("Wireframe"), sl.Image("Model", name="copy")))
+    halves = np.float32([0] * 4 + [4] * 4) * np.ones((1, 8, 8), np.float32)
+    (outputs,) = pictures(seq, lambda batch: mapping(z=halves, a=halves))
+    assert list(outputs) == ["z", "a"]
+    assert set(np.unique(outputs["z"])) == {0, 4}  # Only a mask's ids are not interpolated.
+    assert len(np.unique(outputs["a"])) > 2
+
+
+def test_a_label_among_the_inputs_keeps_its_ids_after_an_update(mixed):
+    df = mixed.assign(Kind=list("abcde"))
+    seq = sl.DataSequence(df, 2, "val", size=8, inputs=sl.Label("Kind"), targets=None)
+    seq.update(df[3:])
+    assert pictures(seq) == [3, 4]
+
+
+def test_a_mask_among_the_inputs_needs_no_id_for_padding(mixed):
+    field = sl.Mask("Wireframe", threshold=127, one_hot=2)
+    seq = sl.DataSequence(mixed, 2, inputs=field, targets=None, transform=sl.RandomCrop(4))
+    for options in ({}, {"tile": 8, "overlap": 2}):
+        assert [picture.shape for picture in pictures(seq, **options)] == [(*size, 2) for size in SIZES]
 
 
 def test_targets_may_be_missing_but_a_bad_input_is_never_replaced(df, tmp_path):

@@ -59,3 +59,10 @@ def test_a_sequence_summarises_itself_and_keeps_text_as_text(df):
         assert "(10, 8, 8, 3) float32" in summary and "(10,) int64" in summary
     assert "&lt;b&gt;" in sequence._repr_html_()
     assert "does not exist" in repr(sl.DataSequence(df.assign(Model="/nowhere/a.png")))
+
+
+def test_each_band_is_drawn_over_its_own_range():
+    depth = np.float32([[np.nan, 100, 300]])
+    df = pd.DataFrame({"Bands": [np.dstack([depth, -depth, depth / 1000, depth, depth])]})
+    sheet = np.asarray(sl.DataSequence(df, 1, inputs=sl.Image("Bands", "bands"), targets=None).show())
+    assert sheet[30, 128::64].tolist() == [[0, 0, 0], [0, 255, 0], [255, 0, 255]]
