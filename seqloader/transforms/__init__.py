@@ -1,21 +1,24 @@
 """How a sample is changed. A transform is any function `(sample, rng) -> sample`."""
 
 from .albumentations import Albumentations
-from .base import BuiltInTransform, Transform, parse_transforms
-from .chain import Chain
-from .color import ColorJitter
-from .crop import CenterCrop, RandomCrop, RandomResizedCrop
-from .degrade import RandomBlur, RandomNoise
-from .flips import RandomFlip, RandomRotate90
-from .maybe import Maybe
-from .sample import Sample
-from .warp import RandomAffine
+from .chain import BuiltInTransform, Maybe, Transform, apply_transforms, parse_transforms, warn_of_unmoved
+from .color import ColorJitter, RandomBlur, RandomNoise
+from .geometry import (
+    CenterCrop,
+    RandomAffine,
+    RandomCrop,
+    RandomFlip,
+    RandomResizedCrop,
+    RandomRotate90,
+    possible_sizes,
+    refuse_varying,
+)
+from .sample import Sample, crop_sample, spatial_arrays
 
 __all__ = [
     "Albumentations",
     "BuiltInTransform",
     "CenterCrop",
-    "Chain",
     "ColorJitter",
     "Maybe",
     "RandomAffine",
@@ -27,5 +30,11 @@ __all__ = [
     "RandomRotate90",
     "Sample",
     "Transform",
+    "apply_transforms",
+    "crop_sample",
     "parse_transforms",
+    "possible_sizes",
+    "refuse_varying",
+    "spatial_arrays",
+    "warn_of_unmoved",
 ]

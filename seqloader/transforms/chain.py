@@ -1,165 +1,214 @@
-"""The transform stage: a sequence's transforms, run over a run of samples."""
+"""The contract of a transform, and a list of transforms run on one sample."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 
-from ..errors import SampleError, SeqloaderError, describe_error
-from ..fields import Layout
-from ..images.kernels import compiled_transforms
-from .base import Transform, is_built_in
-from .fused import FusedRun, FusedTransform
-from .maybe import chosen_transforms, possible_transforms
-from .sample import Run, Sample, spatial_arrays
-from .streams import Streams
+from ..errors import ConfigError, SampleError, SeqloaderError, describe_error
+from ..text import describe
+from .sample import Sample, as_sample, unsettled_arrays
+
+Transform = Callable[[Sample, np.random.Generator], Mapping[str, Any]]
 
 
-class Chain:
-    """Neighbouring fused transforms take the whole run at once. All others take it sample by sample."""
+class BuiltInTransform(ABC):
+    """A transform that may leave work pending. It takes masks of any integer dtype, and writes into no array."""
 
-    def __init__(self, transforms: Sequence[Transform], layout: Layout) -> None:
-        self._fields, self._roles = layout.fields, layout.roles
-        self._steps = [list(neighbours) for _, neighbours in groupby(transforms, _is_fused)]
-        self._first_with_functions = next(
-            (step for step in self._steps if not all(map(is_built_in, possible_transforms(step)))), None
-        )
-        possible = list(possible_transforms(transforms))
-        self._moves_pixels = any(getattr(transform, "moves_pixels", False) for transform in possible)
-        self._warn_once = layout.warn_once
-        if any(isinstance(transform, FusedTransform) and transform.needs_loops for transform in possible):
-            compiled_transforms  # Now, so that no loader thread has to compile them.
+    moves_pixels: ClassVar[bool] = False
 
-    def apply(self, run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
-        """The last step may write a field into its array in `into`."""
-        before = run
-        if self._moves_pixels:
-            self._warn_of_unmoved({name: np.asarray(run[name][0]) for name in self._fields})
-        notes: list[dict[str, Any]] = [{} for _ in rows]  # what a user's function adds to a sample for a later one
-        for step in self._steps:
-            if not _is_fused(step[0]):
-                run = self._apply_each(step, run, rows, streams.generators(), notes)
-            elif step is self._steps[-1]:
-                run = self._apply_fused(step, run, rows, streams, into)
-            else:
-                run = self._apply_fused(step, run, rows, streams, {})
-        if self._first_with_functions:
-            self._check_dtypes(before, run, rows)
-        return run
+    @abstractmethod
+    def change(self, sample: Sample, rng: np.random.Generator) -> None:
+        """Replace the sample's arrays, or leave work pending on it.
 
-    def _apply_fused(
-        self, step: list[Any], run: Run, rows: Sequence[int], streams: Streams, into: Mapping[str, np.ndarray]
-    ) -> Run:
-        spans = list(_spans_of_alike_samples(run, len(rows)))
-        if len(spans) == 1:
-            return self._fuse(step, run, rows[0], streams, into)
-        rngs = streams.generators()
-        results = [self._fuse(step, _part(run, span), rows[span.start], Streams(rngs[span]), {}) for span in spans]
-        return {name: [value for result in results for value in result[name]] for name in run}
+        How many numbers it draws must not depend on the sample, so that all views keep the same draws after it.
+        """
 
-    def _fuse(self, step: list[Any], run: Run, first_row: int, streams: Streams, into: Mapping[str, np.ndarray]) -> Run:
-        """For samples that agree in their shapes and dtypes."""
-        fused = FusedRun(run, self._fields, self._roles)
+    def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
+        """Return a changed copy of the sample, as a transform of your own may need.
+
+        Args:
+            sample: A `Sample`, or a plain dict of arrays, all of which then count as inputs.
+            rng: The source of all randomness.
+        """
+        sample = as_sample(sample)
+        self.change(sample, rng)
+        sample.settle()
+        return sample
+
+
+@dataclass(frozen=True, repr=False)
+class Maybe:
+    """Runs a transform for a share of the samples, and leaves the others as they are.
+
+    Args:
+        probability: The chance that a sample is transformed, from 0 to 1.
+        transform: Any transform, or a list of them, of which either all or none run.
+    """
+
+    probability: float
+    transform: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.probability, Real) or not 0 <= self.probability <= 1:
+            raise ConfigError(
+                "Maybe takes a probability from 0 to 1 first, as in Maybe(0.3, RandomBlur()), "
+                f"but got {self.probability!r}."
+            )
+        object.__setattr__(self, "probability", float(self.probability))
+        object.__setattr__(self, "transform", parse_transforms(self.transform))
+        if not self.transform:
+            raise ConfigError("Maybe needs a transform or a list of them, as in Maybe(0.3, RandomBlur()).")
+
+    def __call__(self, sample: Mapping[str, Any], rng: np.random.Generator) -> Sample:
+        """Return a changed copy of the sample, as a transform of your own may need.
+
+        Args:
+            sample: A `Sample`, or a plain dict of arrays, all of which then count as inputs.
+            rng: The source of all randomness.
+        """
+        sample = as_sample(sample)
+        for transform in self._chosen(rng):
+            sample = Sample(transform(sample, rng), sample.fields, sample.roles)
+        return sample
+
+    def _chosen(self, rng: np.random.Generator) -> tuple[Transform, ...]:
+        if rng.random() < self.probability:
+            return self.transform
+        return ()
+
+    def __repr__(self) -> str:
+        return f"Maybe({self.probability}, [{', '.join(map(describe, self.transform))}])"
+
+
+def apply_transforms(transforms: Sequence[Transform], sample: Sample, rng: np.random.Generator) -> Sample:
+    """A changed copy of the sample, with the last work still pending. The caller adds the row to a `SampleError`."""
+    sample = sample.copy()
+    dtypes = None  # those before the first function of the user's, which alone can get them wrong
+    for transform in _chosen(transforms, rng):
         try:
-            for transform in step:
-                transform.describe_change(fused, transform.draw_each(fused.first, streams))
-            return fused.finish(into)
+            if is_built_in(transform):
+                transform.change(sample, rng)
+                continue
+            sample.settle()
+            if dtypes is None:
+                dtypes = {name: np.asarray(sample[name]).dtype for name in sample.fields}
+                sample.update({name: field.for_function(sample[name]) for name, field in sample.fields.items()})
+            result = transform(sample, rng)
         except Exception as error:
-            raise _failure(transform, first_row, error) from error
-
-    def _apply_each(
-        self,
-        step: list[Transform],
-        run: Run,
-        rows: Sequence[int],
-        rngs: list[np.random.Generator],
-        notes: list[dict[str, Any]],
-    ) -> Run:
-        changed: Run = {name: [] for name in self._fields}
-        for number, (row, rng) in enumerate(zip(rows, rngs, strict=True)):
-            sample: Mapping[str, Any] = {**notes[number], **{name: np.asarray(run[name][number]) for name in run}}
-            if step is self._first_with_functions:
-                sample = {name: field.for_function(sample[name]) for name, field in self._fields.items()}
-            for transform in chosen_transforms(step, rng):
-                sample = self._call(transform, sample, row, rng)
-            notes[number] = {name: sample[name] for name in sample.keys() - self._fields.keys()}
-            for name in self._fields:
-                changed[name].append(np.asarray(sample[name]))
-        return changed
-
-    def _call(
-        self, transform: Transform, arrays: Mapping[str, Any], row: int, rng: np.random.Generator
-    ) -> Mapping[str, Any]:
-        try:
-            result = transform(Sample(arrays, self._fields, self._roles), rng)
-        except Exception as error:
-            raise _failure(transform, row, error) from error
-        if not isinstance(result, Mapping) or not self._fields.keys() <= result.keys():
-            gave = type(result).__name__
-            if isinstance(result, Mapping):
-                gave = str(list(result))
-            raise _blame(transform, row, f"returned {gave}", f"Return the sample, with all of {list(self._fields)}.")
-        return result
-
-    def _check_dtypes(self, before: Run, after: Run, rows: Sequence[int]) -> None:
-        for name, field in self._fields.items():
-            for old, new, row in zip(before[name], after[name], rows, strict=True):
-                if new.dtype != old.dtype:
-                    try:
-                        field.check_transformed(old.dtype, new.dtype)
-                    except SampleError as error:
-                        raise error.at(row=row, column=name) from None
-
-    def _warn_of_unmoved(self, arrays: dict[str, np.ndarray]) -> None:
-        moved = spatial_arrays(Sample(arrays, self._fields, self._roles))
-        sizes = {array.shape[:2] for array in moved.values()}
-        for name, field in self._fields.items():
-            if name not in moved and (movable := field.movable_field(arrays[name], sizes)):
-                self._warn_once(
-                    ("unmoved", name),
-                    f"The transforms move the pictures, but {field}, of the shape {arrays[name].shape}, stays as it "
-                    f"is. If it lies on the pictures, read it with {movable}.",
-                )
+            raise _failure(transform, error) from error
+        sample = _returned_sample(transform, result, sample)
+    if dtypes is not None:
+        _check_dtypes(sample, dtypes)
+    return sample
 
 
-def works_in_place(transforms: Sequence[Transform]) -> bool:
-    """Whether a run may lie in the very arrays that the transforms write it to, which spares the processor's cache."""
-    return all(map(_is_fused, transforms))
-
-
-def _is_fused(transform: Transform) -> bool:
-    """A subclass with a `draw` or an `apply` of its own has to be called for each sample."""
-    if not isinstance(transform, FusedTransform) or not is_built_in(transform):
-        return False
-    return type(transform).draw is FusedTransform.draw and type(transform).apply is FusedTransform.apply
-
-
-def _part(run: Run, span: slice) -> Run:
-    return {name: values[span] for name, values in run.items()}
-
-
-def _spans_of_alike_samples(run: Run, count: int) -> Iterator[slice]:
-    lists = [values for values in run.values() if isinstance(values, list)]
-    if not lists:
-        yield slice(0, count)
+def warn_of_unmoved(
+    transforms: Sequence[Transform], sample: Sample, warn_once: Callable[[Hashable, str], None]
+) -> None:
+    """Warn of values that look as if they lay on the pictures, but will not move with them."""
+    if not any(getattr(transform, "moves_pixels", False) for transform in _possible(transforms)):
         return
-    start = 0
-    for _, alike in groupby(zip(*([(value.shape, value.dtype) for value in values] for values in lists), strict=True)):
-        length = len(list(alike))
-        yield slice(start, start + length)
-        start += length
+    moved = unsettled_arrays(sample)
+    sizes = {array.shape[:2] for array in moved.values()}
+    for name, field in sample.fields.items():
+        if name not in moved and (movable := field.movable_field(np.asarray(sample[name]), sizes)):
+            warn_once(
+                ("unmoved", name),
+                f"The transforms move the pictures, but {field}, of the shape {np.shape(sample[name])}, stays as it "
+                f"is. If it lies on the pictures, read it with {movable}.",
+            )
 
 
-def _failure(transform: Transform, row: int, error: Exception) -> SampleError:
+def is_built_in(transform: Transform) -> TypeGuard[BuiltInTransform]:
+    """A subclass with a `__call__` of its own is a user's function."""
+    return type(transform).__call__ is BuiltInTransform.__call__
+
+
+def parse_transforms(transform: Any) -> tuple[Transform, ...]:
+    if transform is None:
+        return ()
+    transforms = (transform,)
+    if isinstance(transform, list | tuple):
+        transforms = tuple(transform)
+    for item in transforms:
+        if not callable(item) or isinstance(item, type):
+            raise ConfigError(
+                f"transform takes a function (sample, rng) such as RandomFlip(), or a list of them, but got {item!r}."
+            )
+    return transforms
+
+
+def parse_range(argument: str, value: Any, example: str) -> tuple[float, float]:
+    """A user's `(lowest, highest)`, or one number for both. Neither may be negative."""
+    ends = value
+    if isinstance(value, Real):
+        ends = (value, value)
+    try:
+        lowest, highest = ends
+        if 0 <= lowest <= highest < math.inf:
+            return float(lowest), float(highest)
+    except (TypeError, ValueError):
+        pass
+    raise ConfigError(f"{argument} must be (lowest, highest) from 0 up, as in {example}, but is {value!r}.")
+
+
+def _chosen(transforms: Iterable[Transform], rng: np.random.Generator) -> Iterator[Transform]:
+    """Those that run for one sample. Each `Maybe` draws only once the transforms before it have been taken."""
+    for transform in transforms:
+        if type(transform) is Maybe:
+            yield from _chosen(transform._chosen(rng), rng)
+        else:
+            yield transform
+
+
+def _possible(transforms: Iterable[Transform]) -> Iterator[Transform]:
+    """All that may run, with each `Maybe` replaced by what it holds."""
+    for transform in transforms:
+        if type(transform) is Maybe:
+            yield from _possible(transform.transform)
+        else:
+            yield transform
+
+
+def _returned_sample(function: Transform, result: Any, given: Sample) -> Sample:
+    """Other keys than the fields' stay, as notes for a later function."""
+    if not isinstance(result, Mapping) or not given.fields.keys() <= result.keys():
+        gave = type(result).__name__
+        if isinstance(result, Mapping):
+            gave = str(list(result))
+        raise _blame(function, f"returned {gave}", f"Return the sample, with all of {list(given.fields)}.")
+    sample = Sample(result, given.fields, given.roles)
+    for name in sample.fields:
+        try:
+            sample[name] = np.asarray(sample[name])
+        except (TypeError, ValueError) as error:
+            raise _blame(function, f"returned no array for {name!r}: {describe_error(error)}", "") from error
+    return sample
+
+
+def _check_dtypes(sample: Sample, before: Mapping[str, np.dtype]) -> None:
+    for name, value in sample.items():  # Pending work changes no dtype that matters here.
+        if name in before and value.dtype != before[name]:
+            try:
+                sample.fields[name].check_transformed(before[name], value.dtype)
+            except SampleError as error:
+                raise error.at(column=name) from None
+
+
+def _failure(transform: Transform, error: Exception) -> SampleError:
     remedy = ""
     if not is_built_in(transform) and not isinstance(error, SeqloaderError):
         remedy = "It is called with (sample, rng), where sample is a dict of arrays by field name."
-    return _blame(transform, row, f"failed: {describe_error(error)}".rstrip("."), remedy)
+    return _blame(transform, f"failed: {describe_error(error)}".rstrip("."), remedy)
 
 
-def _blame(transform: Transform, row: int, cause: str, remedy: str) -> SampleError:
+def _blame(transform: Transform, cause: str, remedy: str) -> SampleError:
     name = getattr(transform, "__name__", type(transform).__name__)
-    return SampleError(f"the transform {name} {cause}", remedy, kind="transform", row=row)
+    return SampleError(f"the transform {name} {cause}", remedy, kind="transform")

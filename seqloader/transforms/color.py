@@ -1,23 +1,24 @@
-"""Transforms that change colours."""
+"""Transforms that change the colours of input images, and leave targets as they are."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import astuple, dataclass
+from functools import partial
 from numbers import Real
 
+import cv2
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.color import LUMA
-from ..images.kernels import compiled_transforms
-from .fused import FusedRun, FusedTransform
-from .mixing import Mixing
-from .sample import Sample
-from .streams import Streams
+from ..images.color import from_float, white_level
+from .chain import BuiltInTransform, parse_range
+from .pixels import LUMA_WEIGHTS, Mixing
+from .sample import Sample, change_colors
 
 
 @dataclass(frozen=True)
-class ColorJitter(FusedTransform):
+class ColorJitter(BuiltInTransform):
     """Changes the colours of input images at random, and never those of targets, masks, "bands" or alpha.
 
     Each argument is a number from 0 to 1, and 0 leaves that property as it is.
@@ -39,13 +40,77 @@ class ColorJitter(FusedTransform):
         if not all(isinstance(amount, Real) and 0 <= float(amount) <= 1 for amount in astuple(self)):
             raise ConfigError(f"{self} needs amounts from 0 to 1.")
 
-    def draw_each(self, first: Sample, streams: Streams) -> np.ndarray:
-        """From 0 to 1, one for each of the four changes."""
-        return streams.random(4)
-
-    def describe_change(self, run: FusedRun, parameters: np.ndarray) -> None:
+    def change(self, sample: Sample, rng: np.random.Generator) -> None:
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
-        limits = tuple(map(float, (self.brightness, self.contrast, self.saturation, self.hue)))
-        mixing = Mixing(np.empty((len(parameters), 3, 3)), np.empty(len(parameters)))
-        compiled_transforms.color_changes(parameters, limits, LUMA, *mixing)
-        run.mix(mixing)
+        brightness, contrast, saturation, hue = rng.random(4).tolist()
+        brightness = 1 + (2 * brightness - 1) * self.brightness
+        contrast = 1 + (2 * contrast - 1) * self.contrast
+        saturation = 1 + (2 * saturation - 1) * self.saturation
+        angle = 2 * math.pi * (2 * hue - 1) * self.hue
+
+        # By Rodrigues' formula, each row of a turn about the gray axis holds the same three numbers, rolled.
+        colored, gray = brightness * contrast * saturation, brightness * contrast * (1 - saturation)
+        shared, around = colored * (1 - math.cos(angle)) / 3, colored * math.sin(angle) / math.sqrt(3)
+        own, after, before = shared + colored * math.cos(angle), shared - around, shared + around
+        red, green, blue = gray * LUMA_WEIGHTS[0], gray * LUMA_WEIGHTS[1], gray * LUMA_WEIGHTS[2]
+        matrix = (
+            (red + own, green + after, blue + before),
+            (red + before, green + own, blue + after),
+            (red + after, green + before, blue + own),
+        )
+        sample.mix(Mixing(matrix, brightness * (1 - contrast)))
+
+
+@dataclass(frozen=True)
+class RandomBlur(BuiltInTransform):
+    """Gives input images a Gaussian blur, and never targets, masks, "bands" or alpha.
+
+    Args:
+        sigma: The standard deviation of the blur, in pixels, is drawn from this `(lowest, highest)`. One number fixes
+            it.
+    """
+
+    sigma: tuple[float, float] = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sigma", parse_range("sigma", self.sigma, "RandomBlur(sigma=(0.1, 2))"))
+
+    def change(self, sample: Sample, rng: np.random.Generator) -> None:
+        if (sigma := rng.uniform(*self.sigma)) > 0:
+            change_colors(sample, partial(_blurred, sigma=sigma))
+
+
+@dataclass(frozen=True)
+class RandomNoise(BuiltInTransform):
+    """Adds Gaussian noise to input images, and never to targets, masks, "bands" or alpha.
+
+    8- and 16-bit pixels stay between black and white. Float pixels are not clipped.
+
+    Args:
+        std: The standard deviation of the noise, as a share of white, is drawn from this `(lowest, highest)`. One
+            number fixes it.
+    """
+
+    std: tuple[float, float] = (0.0, 0.05)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "std", parse_range("std", self.std, "RandomNoise(std=(0, 0.05))"))
+        if self.std[1] > 1:
+            raise ConfigError(f"{self} takes shares of white, from 0 to 1. Divide 8-bit levels by 255.")
+
+    def change(self, sample: Sample, rng: np.random.Generator) -> None:
+        # The noise has a generator of its own, since its count of numbers depends on the picture.
+        std, seed = rng.uniform(*self.std), rng.integers(1 << 63)
+        if std > 0:
+            change_colors(sample, partial(_noisy, std=std, rng=np.random.default_rng(seed)))
+
+
+def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
+    side = 2 * math.ceil(3 * sigma) + 1  # OpenCV's own choice depends on the dtype.
+    return cv2.GaussianBlur(colors, (side, side), sigma).reshape(colors.shape)
+
+
+def _noisy(colors: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
+    noise = rng.standard_normal(colors.shape, np.float32)
+    noise *= std * white_level(colors.dtype)
+    return from_float(colors + noise, colors.dtype)

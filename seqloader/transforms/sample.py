@@ -1,4 +1,8 @@
-"""What a transform is given."""
+"""What a transform is given, and the work that is pending on it.
+
+A flip, turn, warp or change of colours only leaves its matrix with the sample. Movements multiply into one, so that a
+picture is resampled once, and the last step can write straight into the batch.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..fields import ALL_VIEWS, Field, Image, Mask, Values, pictures_among
+from ..errors import ConfigError, SampleError, describe_error
+from ..fields import ALL_VIEWS, Field, Image, Mask, Values, WarpRule, moved_points, pictures_among, window_matrix
+from ..images import Window
+from ..images.settings import Size
+from .pixels import Matrix, Mixing, mix, turn, warp
 
-Run = dict[str, Any]  # by field name, the values of some samples: a stack or a list of arrays
+_UNMOVED = (1, 0, 0, 0, 1, 0)
+_COLOR_AXES = ((1,), (3,), (4,))
+_stored = dict.__getitem__  # a sample's value before the pending work
 
 
 class Sample(dict[str, Any]):
@@ -19,28 +29,133 @@ class Sample(dict[str, Any]):
     `fields` and `roles` are also attributes.
 
     Args:
-        arrays: These arrays, by field name, are the content of the dict.
-        fields: This gives the field of each name. Its `kind` is "image", "mask", "label", "values", "points" or
-            "noise".
-        roles: This gives the role of each name, which is "input", "target" or "weight".
+        arrays: The content of the dict.
+        fields: The field of each name. Its `kind` is "image", "mask", "label", "values", "points" or "noise".
+        roles: The role of each name: "input", "target" or "weight".
     """
+
+    # What is pending: first a movement of all pictures and points, then a mixing. Only `sample[name]`, `copy` and
+    # `settled` know of it, so a sample is settled before a user's code sees it.
+    _matrix: Matrix = _UNMOVED
+    _rules: Mapping[str, WarpRule] | None = None  # None while only whole pixels move
+    _mixing: Mixing | None = None
 
     def __init__(self, arrays: Mapping[str, Any], fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
         super().__init__(arrays)
         self.fields, self.roles = fields, roles
 
+    def __getitem__(self, name: str) -> Any:
+        self.settle()
+        return super().__getitem__(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.settle()
+        super().__setitem__(name, value)
+
     def copy(self) -> Sample:
         """Return a new sample that shares the arrays of this one."""
+        self.settle()
         return Sample(self, self.fields, self.roles)
+
+    def move(self, matrix: Matrix, rules: Mapping[str, WarpRule] | None = None) -> None:
+        """Leave a movement of all pictures and points pending.
+
+        Args:
+            matrix: It takes (0, 0) as a picture's centre, and its width and height as 1, so it suits every size.
+            rules: How each spatial array is resampled, or None for a flip or a quarter turn.
+        """
+        if rules is not None:
+            if self._mixing:  # It came first, so it must not colour the corners that are uncovered now.
+                self.settle()
+            self._rules = rules
+        self._matrix = _product(matrix, self._matrix)
+
+    def mix(self, mixing: Mixing) -> None:
+        """Leave a linear change to the colours of input images pending.
+
+        Args:
+            mixing: The change.
+        """
+        for name, field in self.fields.items():
+            if field.has_colors(self.roles[name]) and (shape := _stored(self, name).shape)[2:] not in _COLOR_AXES:
+                raise ConfigError(f"{name!r} has the shape {shape}, which is not gray, RGB or RGBA.")
+        if self._mixing:
+            self.settle()
+        self._mixing = mixing
+
+    def settle(self) -> None:
+        """Do all pending work. Fields never settle apart, since a later warp must find the same content in each."""
+        if self._mixing or self._rules is not None or self._matrix != _UNMOVED:
+            self.update({name: self.settled(name) for name in self.fields})
+            self._matrix, self._rules, self._mixing = _UNMOVED, None, None
+
+    def settled(self, name: str, out: np.ndarray | None = None) -> np.ndarray:
+        """Return a field's array with the pending work done, and leave the sample as it is.
+
+        Args:
+            name: The field's name.
+            out: It gets the result if there is work to do and its shape and dtype fit. It must not overlap the array.
+        """
+        value, field, role = _stored(self, name), self.fields[name], self.roles[name]
+        mixing = self._mixing if self._mixing and field.has_colors(role) else None
+        try:
+            if self._matrix != _UNMOVED:
+                if field.is_spatial(value, role):
+                    value = self._moved(name, value, None if mixing else out)
+                elif field.holds_points and unsettled_arrays(self):
+                    size = _stored(self, _picture_under(field, self)).shape[:2]
+                    value = moved_points(value, np.reshape(_in_pixels(self._matrix, *size), (2, 3)), size)
+            if mixing:
+                value = mix(value, mixing, out)
+        except Exception as error:
+            raise SampleError(
+                f"the transforms failed on {name!r}: {describe_error(error)}", kind="transform"
+            ) from error
+        return value
+
+    def _moved(self, name: str, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        if self._rules is None:
+            return turn(pixels, self._matrix, out)
+        return warp(pixels, _in_pixels(self._matrix, *pixels.shape[:2]), self._rules[name], out)
 
 
 def spatial_arrays(sample: Sample) -> dict[str, np.ndarray]:
     """The images, masks and maps of weights, which one geometric transform moves alike."""
+    sample.settle()
+    return unsettled_arrays(sample)
+
+
+def unsettled_arrays(sample: Sample) -> dict[str, np.ndarray]:
+    """The spatial arrays before the pending work, to be asked only for their shapes and dtypes."""
     return {
-        name: sample[name]
+        name: value
         for name, field in sample.fields.items()
-        if field.is_spatial(sample[name], sample.roles[name])
+        if field.is_spatial(value := _stored(sample, name), sample.roles[name])
     }
+
+
+def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> None:
+    """Cut a window from the sample, and resize it to `size` if there is one. Without resizing, the arrays are views.
+
+    Both are in the pixels of the smallest picture. The others are larger by whole factors at most, and follow it.
+    """
+    arrays, size = spatial_arrays(sample), size or (window.height, window.width)
+    if not arrays:
+        return
+    height, width = min(array.shape[:2] for array in arrays.values())
+    cuts = {}
+    for name, array in arrays.items():
+        down, across = array.shape[0] // height, array.shape[1] // width
+        cut, new_size = cuts[name] = window.scaled(down, across), (size[0] * down, size[1] * across)
+        pixels = view = array[cut.top : cut.top + cut.height, cut.left : cut.left + cut.width]
+        if view.shape[:2] != new_size:
+            pixels = np.empty((*new_size, *view.shape[2:]), view.dtype)
+            sample.fields[name].resize_into(pixels, view)
+        sample[name] = pixels
+    for name, field in sample.fields.items():
+        if field.holds_points:
+            cut, new_size = cuts[_picture_under(field, sample)]
+            sample[name] = moved_points(sample[name], window_matrix(cut, (0, 0, *new_size)), new_size)
 
 
 def change_colors(sample: Sample, change: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -53,12 +168,6 @@ def change_colors(sample: Sample, change: Callable[[np.ndarray], np.ndarray]) ->
             sample[name] = np.dstack([change(np.ascontiguousarray(pixels[..., :3])), pixels[..., 3]])
         else:
             sample[name] = change(pixels)
-
-
-def picture_under(points: Field, sample: Sample) -> str:
-    """The first picture of the same view. The loader has refused points that have none."""
-    pictures = pictures_among(sample.fields.values())
-    return next((picture for picture in pictures if picture.view in (None, ALL_VIEWS, points.view)), pictures[0]).name
 
 
 def as_sample(arrays: Mapping[str, Any]) -> Sample:
@@ -75,3 +184,30 @@ def _field_for(name: str, array: Any) -> Field:
     if array.dtype.kind == "i":
         return Mask(name)
     return Image(name)
+
+
+def _picture_under(points: Field, sample: Sample) -> str:
+    """The first picture of the same view. The loader has refused points that have none."""
+    pictures = pictures_among(sample.fields.values())
+    return next((picture for picture in pictures if picture.view in (None, ALL_VIEWS, points.view)), pictures[0]).name
+
+
+def _product(second: Matrix, first: Matrix) -> Matrix:
+    a, b, c, d, e, f = second
+    xx, xy, right, yx, yy, down = first
+    return (
+        a * xx + b * yx,
+        a * xy + b * yy,
+        a * right + b * down + c,
+        d * xx + e * yx,
+        d * xy + e * yy,
+        d * right + e * down + f,
+    )
+
+
+def _in_pixels(matrix: Matrix, height: int, width: int) -> Matrix:
+    """A sample's pending matrix for one picture, with (0, 0) at the centre of its first pixel."""
+    xx, xy, right, yx, yy, down = matrix
+    xy, yx = xy * width / height, yx * height / width
+    x, y = (width - 1) / 2, (height - 1) / 2
+    return xx, xy, right * width + x - xx * x - xy * y, yx, yy, down * height + y - yx * x - yy * y

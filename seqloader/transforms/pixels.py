@@ -1,0 +1,162 @@
+"""The work on one picture, of any dtype and with any number of channels: a flip or turn, a warp, a mix of colours.
+
+Each function leaves its picture as it is. It returns `out` with the result if that fits, and otherwise a new array.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ..fields import WarpRule
+from ..images.color import LUMA
+from ..images.kernels.warp import MAX_PIXELS, warp_bilinear
+
+Matrix = tuple[float, float, float, float, float, float]  # 2×3, row by row, from an old (x, y, 1) to the new (x, y)
+
+# OpenCV rounds positions alike for these, and differently for the rest, which would pull a pair apart.
+_ALIKE_TYPES = frozenset(np.dtype(name) for name in ("uint8", "uint16", "float32"))
+_ALIKE_CHANNELS = (1, 3, 4)
+_MAX_CHANNELS = 4
+
+_UINT8 = np.dtype(np.uint8)
+_FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # OpenCV's, by (horizontal, vertical)
+_LARGEST_STEP = 1e12  # in pixels. Far beyond it, positions would overflow.
+LUMA_WEIGHTS = tuple(LUMA.tolist())
+
+
+class Mixing(NamedTuple):
+    """A pixel becomes `matrix @ pixel`, plus `mean_gain` times the picture's mean gray."""
+
+    matrix: tuple[tuple[float, float, float], ...]
+    mean_gain: float
+
+
+def turn(pixels: np.ndarray, matrix: Matrix, out: np.ndarray | None) -> np.ndarray:
+    """Flip a picture or turn it by quarters. The `matrix` is about its centre, and holds only 0, 1 and -1."""
+    transposed = matrix[0] == 0
+    horizontal, vertical = matrix[0] + matrix[1] < 0, matrix[3] + matrix[4] < 0
+    out = _room(pixels, out)
+    if pixels.dtype in _ALIKE_TYPES and pixels.ndim == 3 and pixels.shape[2] <= _MAX_CHANNELS:
+        # NumPy would copy the channels one by one, which is many times slower.
+        if not horizontal and not vertical:
+            cv2.transpose(pixels, out)
+        elif transposed:
+            cv2.flip(cv2.transpose(pixels), _FLIP_CODES[horizontal, vertical], out)
+        else:
+            cv2.flip(pixels, _FLIP_CODES[horizontal, vertical], out)
+        return out
+    if transposed:
+        pixels = pixels.swapaxes(0, 1)
+    out[...] = pixels[:: -1 if vertical else 1, :: -1 if horizontal else 1]
+    return out
+
+
+def warp(pixels: np.ndarray, matrix: Matrix, rule: WarpRule, out: np.ndarray | None) -> np.ndarray:
+    """Resample a picture at its own size. A mask becomes int32 if its dtype cannot hold the fill."""
+    inverse, shape = _inverse(matrix), pixels.shape
+    channels = math.prod(shape[2:])
+    fill = _fill_pixel(tuple(rule.fill or [0]), channels, pixels.dtype)
+    pixels = np.ascontiguousarray(pixels, fill.dtype)
+    out = _room(pixels, out)
+    is_plain = fill.dtype == _UINT8 and shape[2:] in ((1,), (3,)) and 0 < shape[0] * shape[1] < MAX_PIXELS
+    if is_plain and not rule.nearest:
+        warp_bilinear(pixels, inverse, fill, rule.fill is None, out)
+        return out
+    resample = _nearest if rule.nearest else _bilinear
+    flat = (*shape[:2], channels)
+    resample(pixels.reshape(flat), inverse, None if rule.fill is None else fill, out.reshape(flat))
+    return out
+
+
+def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray | None) -> np.ndarray:
+    """Change the colours of a gray, RGB or RGBA picture. Alpha stays."""
+    (red, green, blue), mean_gain = mixing
+    channels, mean = pixels.shape[2], cv2.mean(pixels)
+    affine: Any
+    if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
+        affine = [(sum(red), mean_gain * mean[0])]
+    else:
+        offset = mean_gain * (LUMA_WEIGHTS[0] * mean[0] + LUMA_WEIGHTS[1] * mean[1] + LUMA_WEIGHTS[2] * mean[2])
+        affine = [(*red, offset), (*green, offset), (*blue, offset)]
+        if channels == 4:
+            affine = [(*red, 0, offset), (*green, 0, offset), (*blue, 0, offset), (0, 0, 0, 1, 0)]
+    out = _room(pixels, out)
+    cv2.transform(pixels, np.array(affine), out)
+    return out
+
+
+def _room(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    if out is not None and out.shape == pixels.shape and out.dtype == pixels.dtype and out.flags.c_contiguous:
+        return out
+    return np.empty(pixels.shape, pixels.dtype)
+
+
+def _inverse(matrix: Matrix) -> Matrix:
+    xx, xy, right, yx, yy, down = matrix
+    factor = 1 / (xx * yy - xy * yx)
+    xx, xy, yx, yy = yy * factor, -xy * factor, -yx * factor, xx * factor
+    inverse = xx, xy, -xx * right - xy * down, yx, yy, -yx * right - yy * down
+    if not math.hypot(*inverse) < _LARGEST_STEP:  # The compiled warp checks no bounds, and NaN must not reach it.
+        raise ValueError("the warps together shrink the picture to nothing")
+    return inverse
+
+
+@lru_cache(64)
+def _fill_pixel(levels: tuple[float, ...], channels: int, dtype: np.dtype) -> np.ndarray:
+    """In `dtype`, or in a wider one if it is an id that does not fit."""
+    wanted = np.full(channels, levels)
+    if dtype.kind != "f" and (wanted.astype(dtype) != wanted).any():
+        dtype = np.promote_types(dtype, np.int32)
+    return wanted.astype(dtype)
+
+
+def _nearest(pixels: np.ndarray, inverse: Matrix, fill: np.ndarray | None, out: np.ndarray) -> None:
+    """Values are only copied, so OpenCV gets them as bytes, and places those of every dtype alike."""
+    if pixels.shape[2] * pixels.itemsize in _ALIKE_CHANNELS:
+        fill_bytes = None if fill is None else fill.view(np.uint8)
+        _opencv_warp(pixels.view(np.uint8), inverse, cv2.INTER_NEAREST, fill_bytes, out.view(np.uint8))
+        return
+    origins = _origins(pixels, inverse, repeat_edge=fill is None)
+    pixels.reshape(origins.size, -1).take(origins, axis=0, out=out, mode="clip")
+    if fill is not None:
+        out[origins < 0] = fill
+
+
+def _origins(pixels: np.ndarray, inverse: Matrix, repeat_edge: bool) -> np.ndarray:
+    """For each new pixel, the number of the nearest old one, or -1 where there is none."""
+    numbers = np.arange(pixels.shape[0] * pixels.shape[1], dtype=np.int32).reshape(*pixels.shape[:2], 1)
+    origins = np.empty_like(numbers)
+    _nearest(numbers, inverse, None if repeat_edge else np.array([-1], np.int32), origins)
+    return origins[..., 0]
+
+
+def _bilinear(pixels: np.ndarray, inverse: Matrix, fill: np.ndarray | None, out: np.ndarray) -> None:
+    channels = pixels.shape[2]
+    if pixels.dtype not in _ALIKE_TYPES and pixels.dtype != np.float64:
+        wide = np.empty(pixels.shape)
+        _bilinear(pixels.astype(np.float64), inverse, fill, wide)
+        out[...] = wide if pixels.dtype.kind == "f" else np.rint(wide)
+    elif fill is not None and not np.isfinite(fill).all():  # Blending with NaN would eat into the picture.
+        _bilinear(pixels, inverse, None, out)
+        out[_origins(pixels, inverse, repeat_edge=False) < 0] = fill
+    elif channels in _ALIKE_CHANNELS:
+        _opencv_warp(pixels, inverse, cv2.INTER_LINEAR, fill, out)
+    else:
+        warped = np.empty((*pixels.shape[:2], _MAX_CHANNELS), pixels.dtype)
+        for start in range(0, channels, _MAX_CHANNELS):
+            group = np.arange(start, start + _MAX_CHANNELS).clip(max=channels - 1)  # The last one fills a short group.
+            _bilinear(pixels.take(group, axis=2), inverse, None if fill is None else fill[group], warped)
+            out[..., group] = warped
+
+
+def _opencv_warp(pixels: np.ndarray, inverse: Matrix, method: int, fill: np.ndarray | None, out: np.ndarray) -> None:
+    border: tuple[Any, ...] = (cv2.BORDER_REPLICATE,)
+    if fill is not None:
+        border = (cv2.BORDER_CONSTANT, fill.tolist())
+    matrix = np.array((inverse[:3], inverse[3:]))
+    cv2.warpAffine(pixels, matrix, pixels.shape[1::-1], out, method | cv2.WARP_INVERSE_MAP, *border)
