@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -11,12 +10,12 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
-from . import LARGE_PICTURE_BYTES, Decoded, Opened, damaged, open_cell
+from . import Decoded, Opened, damaged, fitting_array, open_cell, prepare, visible_size
 from .kernels.scale import copy
 from .settings import PixelSettings, Size
 
-ORIGINAL = "original"
-ARRAY = "array"
+ORIGINAL = "original"  # as the user gave it: the bytes of a file in any format, an array or a Pillow image
+ARRAY = "array"  # values that are in memory already
 JPEG = "jpeg"
 
 Buffer = bytes | memoryview
@@ -27,21 +26,12 @@ _LZ4_LEVEL = 3
 _LZ4_ACCELERATION = 4  # Against 1, a photo takes 7% more space and a quarter less time to decompress.
 _JPEG_QUALITY = 95
 _LONGEST_JPEG_SIDE = 65_500
-# The header of an LZ4 frame of independent blocks, by the largest block that it may hold.
-_LZ4_FRAME_HEADERS = {
-    64 << 10: b"\x04\x22\x4d\x18\x60\x40\x82",
-    256 << 10: b"\x04\x22\x4d\x18\x60\x50\xfb",
-    1 << 20: b"\x04\x22\x4d\x18\x60\x60\x51",
-    4 << 20: b"\x04\x22\x4d\x18\x60\x70\x73",
-}
-_LZ4_FRAME_END = bytes(4)
-_WRONG_RAW_LENGTH = "its pixels do not fill its shape"
 
 
 class Encoding(NamedTuple):
     """How a value is held. Many values share one."""
 
-    codec: str  # a key of CODECS
+    codec: str  # ORIGINAL, ARRAY or a key of PIXEL_CODECS
     settings: PixelSettings | None = None  # what is still to be applied after decoding
     shape: tuple[int, ...] | None = None  # with `dtype`, only for a codec in PIXEL_CODECS
     dtype: np.dtype | None = None
@@ -49,11 +39,11 @@ class Encoding(NamedTuple):
 
 @dataclass(slots=True)
 class Encoded:
-    """One field of one row, as a source gives it."""
+    """One field of one row, as a source gives it. Its methods may raise `SampleError`."""
 
     encoding: Encoding
     data: Any  # a buffer; as ORIGINAL also a user's array or Pillow image
-    original_size: Size | None = None  # of pixels that were prepared earlier, where it was recorded
+    original_size: Size | None = None  # upright and before any resizing; known after decoding, unless shards lack it
 
     @property
     def nbytes(self) -> int:
@@ -61,70 +51,54 @@ class Encoded:
             return len(self.data)
         return getattr(self.data, "nbytes", 0)
 
+    def decode(self, out: np.ndarray | None = None) -> np.ndarray:
+        """The prepared pixels, in `out` if they fit it. They are read-only if they share the value's memory."""
+        codec, settings, shape, dtype = self.encoding
+        if settings is not None:
+            return self.prepare(self.open()(), out)
+        if codec == ARRAY:
+            return np.asarray(self.data)
+        assert shape is not None
+        try:
+            return PIXEL_CODECS[codec].decompress(self.data, shape, dtype, out)
+        except (RuntimeError, ValueError) as error:
+            raise damaged(error) from None
 
-class Codec(ABC):
-    @abstractmethod
-    def open(self, value: Encoded) -> Opened:
-        """A function that gives the value's pixels. Both may raise `SampleError`."""
+    def open(self) -> Opened:
+        """A function that gives the picture as it is stored. Getting that function touches no pixels."""
+        if self.encoding.codec == ORIGINAL:
+            return open_cell(self.data, self.encoding.settings)
+        return partial(_as_stored, Encoded(self.encoding._replace(settings=None), self.data))
+
+    def prepare(self, decoded: Decoded, out: np.ndarray | None = None) -> np.ndarray:
+        """The second half of `decode`, for what `open` has given."""
+        settings = self.encoding.settings
+        assert settings is not None
+        self.original_size = visible_size(decoded, settings)
+        return prepare(decoded, settings, out)
 
 
-class Original(Codec):
-    """A picture as the user gave it: the bytes of a file in any format, an array or a Pillow image."""
-
-    def open(self, value: Encoded) -> Opened:
-        return open_cell(value.data, value.encoding.settings)
+def _as_stored(value: Encoded) -> Decoded:
+    return Decoded(value.decode())
 
 
-class Array(Codec):
-    """Values that are in memory already."""
-
-    def open(self, value: Encoded) -> Opened:
-        return partial(Decoded, value.data)
-
-
-class PixelCodec(Codec):
+class PixelCodec(ABC):
     """Prepared pixels of a known shape and dtype, as caches and shards hold them."""
 
     @abstractmethod
     def compress(self, pixels: np.ndarray) -> bytes: ...
 
     @abstractmethod
-    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        """Write pictures of one size into the stack `out`, and return the number of bytes written.
-
-        One library call for all of them is best: each call gives up the GIL, and getting it back can take longer
-        than decompressing a picture.
-        """
-
-    def is_best_decoded_alone(self, value: Encoded) -> bool:
-        """Whether `open` is quicker for such values than `decode_into` for many."""
-        return False
-
-    def open(self, value: Encoded) -> Opened:
-        return partial(self._decode, value)
-
-    def _decode(self, value: Encoded) -> Decoded:
-        assert value.encoding.shape is not None
-        out = np.empty((1, *value.encoding.shape), value.encoding.dtype)
-        self.decode_into(out, [value.data])
-        return Decoded(out[0, ...])
-
-    def decode_into(self, out: np.ndarray, pictures: Sequence[Buffer]) -> None:
-        """`out` is a contiguous stack with a slot for each picture."""
-        try:
-            length = self.decompress(pictures, out)
-        except (RuntimeError, ValueError) as error:
-            raise damaged(error) from None
-        if length != out.nbytes:
-            raise damaged(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
+    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
+        """The pixels, in `out` if they fit it. Damaged data raises a `RuntimeError` or a `ValueError`."""
 
 
 class Zstd(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return bytes(imagecodecs.zstd_encode(pixels.tobytes(), _ZSTD_LEVEL))
 
-    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        return len(imagecodecs.zstd_decode(b"".join(pictures), out=_bytes_of(out)))
+    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
+        return _filled_by(imagecodecs.zstd_decode, data, fitting_array(out, shape, dtype))
 
 
 class Lz4(PixelCodec):
@@ -136,42 +110,23 @@ class Lz4(PixelCodec):
             return bytes(imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True))
         return bytes(quick)
 
-    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        largest = max(out.nbytes // len(pictures), *map(len, pictures))
-        headers = [header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest]
-        if len(pictures) == 1 or not headers:
-            return sum(len(imagecodecs.lz4_decode(data, out=part)) for data, part in _with_parts(pictures, out))
-        frame: list[Buffer] = [headers[0]]
-        for block in pictures:
-            frame += len(block).to_bytes(4, "little"), block
-        return len(imagecodecs.lz4f_decode(b"".join([*frame, _LZ4_FRAME_END]), out=_bytes_of(out)))
+    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
+        return _filled_by(imagecodecs.lz4_decode, data, fitting_array(out, shape, dtype))
 
 
 class Raw(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return pixels.tobytes()
 
-    def is_best_decoded_alone(self, value: Encoded) -> bool:
-        return len(value.data) >= LARGE_PICTURE_BYTES
-
-    def _decode(self, value: Encoded) -> Decoded:
-        """The pixels share the value's memory, and are read-only."""
-        _, _, shape, dtype = value.encoding
-        assert shape is not None
-        try:
-            pixels = np.frombuffer(memoryview(value.data).toreadonly(), dtype).reshape(shape)
-        except ValueError:
-            raise damaged(_WRONG_RAW_LENGTH) from None
-        return Decoded(np.require(pixels, requirements=["ALIGNED"]))
-
-    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
-            raise ValueError(_WRONG_RAW_LENGTH)
-        rows = [np.frombuffer(data, np.uint8) for data in pictures]
-        slots = out.reshape(len(rows), -1).view(np.uint8)
-        for row, slot in zip(rows, slots, strict=True):
-            copy(row, slot)
-        return out.nbytes
+    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
+        stored = np.frombuffer(data, np.uint8)
+        pixels = stored.view(dtype).reshape(shape)
+        if out is not None and out.shape == shape and out.dtype == dtype:
+            copy(stored, _bytes_of(out))
+            return out
+        if not pixels.flags.aligned:
+            return pixels.copy()
+        return pixels
 
 
 class Jpeg(PixelCodec):
@@ -184,23 +139,24 @@ class Jpeg(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY, optimize=True))
 
-    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
-        for data, slot in zip(pictures, out, strict=True):
-            imagecodecs.jpeg8_decode(data, out=slot)
-        return out.nbytes
+    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
+        out = fitting_array(out, shape, dtype)
+        imagecodecs.jpeg8_decode(data, out=out)
+        return out
 
 
-def _bytes_of(stack: np.ndarray) -> memoryview:
-    return stack.reshape(-1).view(np.uint8).data
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
 
 
-def _with_parts(pictures: Sequence[Buffer], out: np.ndarray) -> list[tuple[Buffer, memoryview]]:
-    whole, each = _bytes_of(out), out.nbytes // len(pictures)
-    return [(data, whole[number * each : (number + 1) * each]) for number, data in enumerate(pictures)]
+def _filled_by(decompress: Any, data: Buffer, out: np.ndarray) -> np.ndarray:
+    length = len(decompress(data, out=_bytes_of(out).data))
+    if length != out.nbytes:
+        raise ValueError(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
+    return out
 
 
 PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw(), JPEG: Jpeg()}
-CODECS: dict[str, Codec] = {**PIXEL_CODECS, ORIGINAL: Original(), ARRAY: Array()}
 
 
 def encode(pixels: np.ndarray, codec: str) -> Encoded:

@@ -1,9 +1,24 @@
-"""From an epoch's plan to batches: cursors, threads, look-ahead and buffers. Nothing here imports Keras."""
+"""From an epoch's plan to batches, and the position in the data. Nothing here knows of Keras."""
 
-from .epoch import Epoch
-from .loader import Loader
-from .options import parse_options
+from .bad_rows import ONLY_IN_TRAINING
+from .batch import Batch, parts_of
+from .loader import Loader, checked_index
 from .patches import Patches
+from .plan import Plan, Segment
+from .settings import BatchTransform, Settings, parse_settings
 from .views import Views
 
-__all__ = ["Epoch", "Loader", "Patches", "Views", "parse_options"]
+__all__ = [
+    "ONLY_IN_TRAINING",
+    "Batch",
+    "BatchTransform",
+    "Loader",
+    "Patches",
+    "Plan",
+    "Segment",
+    "Settings",
+    "Views",
+    "checked_index",
+    "parse_settings",
+    "parts_of",
+]

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..errors import SampleError
-from ..fields import Field
+from ..errors import SampleError, warn
+from ..fields import Field, Layout, pictures_among
+from ..images import placement
 from ..images.settings import Size
+from ..sources import Source
 
 NEEDS_IGNORE_ID = "Pass one, as in Mask(ignore_id=255), and ignore_class=255 to the loss."
 
@@ -34,11 +36,10 @@ def padded(value: np.ndarray, size: Size, field: Field, role: str) -> np.ndarray
     return canvas
 
 
-def batch_sizes(sizes: Mapping[str, Sequence[Size]], multiple: int, parity: int | None = None) -> dict[str, Size]:
+def batch_sizes(sizes: Mapping[str, Sequence[Size]], multiple: int) -> dict[str, Size]:
     """The size that each field is padded to, given the sizes of its values.
 
     A field that is always a whole factor larger than the smallest one stays so, as super-resolution needs.
-    `parity` makes the sides even (0) or odd (1) multiples, so that two batches surely differ.
     """
     largest = {name: np.max(values, axis=0) for name, values in sizes.items()}
     padded_sizes = {}
@@ -47,13 +48,46 @@ def batch_sizes(sizes: Mapping[str, Sequence[Size]], multiple: int, parity: int 
         factors = size // largest[base]
         if not np.array_equal(sizes[name], factors * np.array(sizes[base])):
             base, factors = name, np.ones(2, int)
-        height, width = (_rounded_up(side, multiple, parity) for side in largest[base].tolist())
+        height, width = (math.ceil(side / multiple) * multiple for side in largest[base].tolist())
         padded_sizes[name] = height * factors.item(0), width * factors.item(1)
     return padded_sizes
 
 
-def _rounded_up(side: int, multiple: int, parity: int | None) -> int:
-    count = math.ceil(side / multiple)
-    if parity is not None and count % 2 != parity:
-        count += 1
-    return count * multiple
+def padded_weights(source: Source, layout: Layout) -> list[str]:
+    """The names of the maps of weights whose border can be cleared."""
+    names = []
+    for field in source.fields:
+        settings = source.settings.get(field.name)
+        if settings is None or settings.size is None or settings.fit != "pad" or layout.roles[field.name] != "weight":
+            continue
+        if source.knows_original_size(field):
+            names.append(field.name)
+        else:
+            warn(
+                f"These shards do not record where the padding of the weights {field.name!r} lies, so it weighs as "
+                "much as its background, and not 0. Pack them again."
+            )
+    return names
+
+
+def warn_of_weighty_padding(source: Source, layout: Layout, native: bool) -> None:
+    """Padding is a stored 0, which a field's scaling may turn into another weight."""
+    for field in pictures_among(source.fields):
+        if layout.roles[field.name] != "weight":
+            continue
+        settings = source.settings[field.name]
+        is_padded = native or (settings.size is not None and settings.fit == "pad")
+        if is_padded and not field.scales_zero_to_zero():
+            warn(
+                f"The padding of the weights {field} weighs as much as black, which is not 0. "
+                'Use a value_range that starts at 0 and no mean=, or store the weights as floats and read "bands".'
+            )
+
+
+def without_border(weights: np.ndarray, original_size: Size) -> np.ndarray:
+    """Weights with 0 in the border of `fit="pad"`, which was made before a cache or shards, where roles are unknown."""
+    weights = np.require(weights, requirements="W")
+    top, left, height, width = placement(original_size, weights.shape[:2])
+    weights[:top] = weights[top + height :] = 0
+    weights[:, :left] = weights[:, left + width :] = 0
+    return weights

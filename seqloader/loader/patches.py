@@ -1,21 +1,27 @@
-"""Many windows from each large picture: their order in an epoch, and how one is cut."""
+"""Many windows from each large picture: their order in an epoch, how one is cut, and the pictures that they share."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import SampleError, require_count
 from ..images import Window
 from ..images.settings import parse_size
-from ..transforms import Sample
-from ..transforms.fused import as_run
-from ..transforms.sample import spatial_arrays
+from ..transforms import Sample, crop_sample, spatial_arrays
 from .padding import padded
 
+Key = TypeVar("Key", bound=Hashable)
+
 _MIN_MIXED_PICTURES = 4
+_SETS_KEPT = 4  # of the pictures that take turns. Threads may be at work in several such sets at once.
+_BATCHES_KEPT = 6  # The four that may be loading share pictures with the one before them and the one after.
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,76 @@ def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator) -> Non
         size = room[0] * (array.shape[0] // height), room[1] * (array.shape[1] // width)
         sample[name] = padded(array, size, sample.fields[name], sample.roles[name])
     top, left = rng.integers(room[0] - patches.size[0] + 1), rng.integers(room[1] - patches.size[1] + 1)
-    with as_run(sample) as run:
-        run.crop([Window(int(top), int(left), *patches.size)], patches.size)
+    crop_sample(sample, Window(int(top), int(left), *patches.size))
     for name in arrays:
         sample[name] = sample[name].copy()  # Other patches share the picture, and a view would keep it alive.
+
+
+@dataclass
+class _Entry:
+    uses_left: int
+    pictures: Future[Any] = field(default_factory=Future)
+
+
+class SharedPictures:
+    """The decoded pictures whose patches are being cut, which the loader's threads share.
+
+    A picture goes once all of its patches are cut, or when reads out of order have left too many behind.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, _Entry] = {}
+
+    def each(
+        self, uses: Mapping[Key, int], decode: Callable[[Key], Any], per_image: int, batch_size: int
+    ) -> Iterator[tuple[Key, Any]]:
+        """The pictures of each key, in any order. `uses` says how many patches the caller cuts from them.
+
+        Those that another thread is decoding come last, so that threads decode side by side and do not queue.
+        """
+        in_a_batch = math.ceil(batch_size / per_image)
+        capacity = max(_SETS_KEPT * mixed_pictures(per_image, batch_size), _BATCHES_KEPT * in_a_batch)
+        awaited = []
+        for key, count in uses.items():
+            entry, is_new = self._use(key, count, per_image, capacity)
+            if is_new:
+                self._decode_into(entry, key, decode)
+            if entry.pictures.done():
+                yield key, _result(entry, key, decode)
+            else:
+                awaited.append((key, entry))
+        while awaited:
+            key, entry = awaited.pop()
+            yield key, _result(entry, key, decode)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+
+    def _use(self, key: Hashable, count: int, per_image: int, capacity: int) -> tuple[_Entry, bool]:
+        with self._lock:
+            known = self._entries.pop(key, None)
+            entry = known or _Entry(per_image)
+            entry.uses_left -= count
+            if entry.uses_left > 0:
+                self._entries[key] = entry
+            while len(self._entries) > capacity:
+                del self._entries[next(iter(self._entries))]
+        return entry, known is None
+
+    def _decode_into(self, entry: _Entry, key: Key, decode: Callable[[Key], Any]) -> None:
+        try:
+            entry.pictures.set_result(decode(key))
+        except BaseException:
+            entry.pictures.set_result(None)
+            with self._lock:
+                self._entries.pop(key, None)
+            raise
+
+
+def _result(entry: _Entry, key: Key, decode: Callable[[Key], Any]) -> Any:
+    pictures = entry.pictures.result()
+    if pictures is None:  # It failed in another thread. Each needs an error of its own, as it adds to the message.
+        return decode(key)
+    return pictures

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, warn
-from ..samplers import Sampler, row_weights, runs_across_epochs, unit_length
+from ..samplers import row_weights, runs_across_epochs, unit_length
 from .patches import interleaved
-from .randomness import Purpose, generator
+from .randomness import Picks, Purpose, generator
+from .settings import Settings
 from .views import Groups
 
 
@@ -23,18 +24,6 @@ class Segment(NamedTuple):
     world_size: int
     batch_size: int
     steps: int
-
-
-@dataclass(frozen=True)
-class BatchPlan:
-    """All that decides a batch, besides the data and the settings."""
-
-    seed: int
-    epoch: int
-    rows: tuple[int, ...]
-    positions: tuple[int, ...]  # where each sample stands in the epoch's order, which keys its randomness
-    finished: bool = True  # False leaves out the `batch_transform`
-    parity: int | None = None  # at native size, pads the sides to even (0) or odd (1) multiples
 
 
 @dataclass(frozen=True)
@@ -51,9 +40,9 @@ class Plan:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def batch(self, index: int) -> BatchPlan:
+    def batch(self, index: int) -> Picks:
         span = slice(self.bounds.item(index), self.bounds.item(index + 1))
-        return BatchPlan(self.seed, self.epoch, tuple(self.rows[span].tolist()), tuple(self.positions[span].tolist()))
+        return Picks(self.seed, self.epoch, tuple(self.rows[span].tolist()), tuple(self.positions[span].tolist()))
 
     def without_first(self, steps: int) -> Plan:
         start = self.bounds[steps]
@@ -70,99 +59,85 @@ class Plan:
         return bool(self.positions.max(initial=0) < len(self.order) and (self.order[self.positions] == self.rows).all())
 
 
-@dataclass(frozen=True)
-class Planner:
-    """Makes the plan of any epoch, from the settings that decide it."""
+def make_plan(
+    settings: Settings, df: pd.DataFrame, groups: Groups | None, epoch: int, done: Sequence[Segment], first_epoch: int
+) -> Plan:
+    """This rank's batches of the epoch, or of what `done` has left of it. `df` came into use in `first_epoch`."""
+    if not settings.training:
+        epoch = 0
+    if groups and groups.views.once:
+        row_weights(settings.sampler, df)  # A bad weight is refused now, and not in the epoch that draws its row.
+        rows = groups.one_row_of_each(generator(settings.seed, Purpose.ONE_VIEW, epoch))
+        order = rows[_sample(settings, df.iloc[rows], epoch, first_epoch)]
+    else:
+        order = _sample(settings, df, epoch, first_epoch).repeat(settings.per_image)
+    positions = np.arange(len(order))
+    for number, segment in enumerate(done):
+        earlier = replace(settings, world_size=segment.world_size, batch_size=segment.batch_size)
+        shares = _deal(earlier, positions, epoch, resumed=number > 0)
+        trained = [share[: bounds[min(segment.steps, len(bounds) - 1)]] for share, bounds in shares]
+        positions = np.setdiff1d(positions, np.concatenate(trained), assume_unique=True)
+    shares = _deal(settings, positions, epoch, resumed=bool(done))
+    share, bounds = shares[settings.rank]
+    left_over = len(positions) - sum(len(rows) for rows, _ in shares)
+    if done and left_over and not settings.drop_remainder:
+        warn(f"{left_over} rows are left out of this epoch, so that {settings.world_size} ranks take equal steps.")
+    if len(bounds) == 1 and not done and (settings.training or settings.world_size == 1):
+        raise ConfigError(
+            f"An epoch of {len(order)} rows gives no batch with batch_size={settings.batch_size}, "
+            f"drop_remainder={settings.drop_remainder} and a world size of {settings.world_size}. Lower them."
+        )
+    return Plan(settings.seed, epoch, order, share, order[share], bounds)
 
-    sampler: Sampler
-    batch_size: int
-    training: bool
-    seed: int
-    rank: int
-    world_size: int
-    drop_remainder: bool
-    per_image: int = 1  # the patches of each row that the sampler plans
 
-    def plan(
-        self,
-        df: pd.DataFrame,
-        epoch: int,
-        done: Sequence[Segment] = (),
-        groups: Groups | None = None,
-        first_epoch: int = 0,
-    ) -> Plan:
-        """This rank's batches of the epoch, or of what `done` has left of it. `df` came into use in `first_epoch`."""
-        if not self.training:
-            epoch = 0
-        if groups and groups.views.once:
-            row_weights(self.sampler, df)  # A bad weight is refused now, and not in the epoch that draws its row.
-            rows = groups.one_row_of_each(generator(self.seed, Purpose.ONE_VIEW, epoch))
-            order = rows[self._sample(df.iloc[rows], epoch, first_epoch)]
+def reordered(settings: Settings, plan: Plan, rows: Any, row_count: int) -> Plan:
+    """The plan with an order that the user has set."""
+    rows = _row_positions(rows, row_count, "indexes")
+    positions = np.arange(len(rows)) * settings.world_size + settings.rank
+    return replace(plan, positions=positions, rows=rows, bounds=_bounds(settings, len(rows)))
+
+
+def _sample(settings: Settings, df: pd.DataFrame, epoch: int, first_epoch: int) -> np.ndarray:
+    sampler, rng = settings.sampler, generator(settings.seed, Purpose.ORDER, epoch)
+    if runs_across_epochs(sampler):
+        return sampler(df, epoch, rng, first_epoch)
+    return _row_positions(sampler(df, epoch, rng), len(df), "The sampler's order")
+
+
+def _deal(settings: Settings, positions: np.ndarray, epoch: int, resumed: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The positions and batch bounds of every rank. Class runs, episodes and pictures go to one rank whole."""
+    world_size, per_image = settings.world_size, settings.per_image
+    unit = unit_length(settings.sampler) * per_image
+    shares = [positions]
+    if world_size > 1:
+        if settings.training and not resumed:
+            units = positions.reshape(-1, unit)
+            rng = generator(settings.seed, Purpose.LEFT_OVER, epoch)
+            positions = np.delete(units, rng.choice(len(units), len(units) % world_size, False), axis=0).ravel()
+        ranks = np.cumsum(np.diff(positions // unit, prepend=positions[:1] // unit) != 0) % world_size
+        ends = np.bincount(ranks, minlength=world_size).cumsum()
+        shares = np.split(positions[np.argsort(ranks, kind="stable")], ends[:-1])
+
+    if settings.training and per_image > 1:
+        shares = [interleaved(share, per_image, settings.batch_size) for share in shares]
+    bounds = [_bounds(settings, len(share)) for share in shares]
+    fewest, most = min(map(len, bounds)), max(map(len, bounds))
+    if settings.training and fewest < most:
+        # Ranks must take equal steps. After a resume, smaller batches can achieve that without losing a row.
+        if unit == per_image and not settings.drop_remainder and min(map(len, shares)) >= most - 1:
+            bounds = [np.arange(most) * len(share) // (most - 1) for share in shares]
         else:
-            order = self._sample(df, epoch, first_epoch).repeat(self.per_image)
-        positions = np.arange(len(order))
-        for number, segment in enumerate(done):
-            shares = self._deal(positions, epoch, segment.world_size, segment.batch_size, resumed=number > 0)
-            trained = [share[: bounds[min(segment.steps, len(bounds) - 1)]] for share, bounds in shares]
-            positions = np.setdiff1d(positions, np.concatenate(trained), assume_unique=True)
-        shares = self._deal(positions, epoch, self.world_size, self.batch_size, resumed=bool(done))
-        share, bounds = shares[self.rank]
-        if done and not self.drop_remainder and (left_over := len(positions) - sum(len(rows) for rows, _ in shares)):
-            warn(f"{left_over} rows are left out of this epoch, so that {self.world_size} ranks take equal steps.")
-        if len(bounds) == 1 and not done and (self.training or self.world_size == 1):
-            raise ConfigError(
-                f"An epoch of {len(order)} rows gives no batch with batch_size={self.batch_size}, "
-                f"drop_remainder={self.drop_remainder} and a world size of {self.world_size}. Lower them."
-            )
-        return Plan(self.seed, epoch, order, share, order[share], bounds)
-
-    def _sample(self, df: pd.DataFrame, epoch: int, first_epoch: int) -> np.ndarray:
-        rng = generator(self.seed, Purpose.ORDER, epoch)
-        if runs_across_epochs(self.sampler):
-            return self.sampler(df, epoch, rng, first_epoch)
-        planned = self.sampler(df, epoch, rng)
-        return row_positions(planned, len(df), "The sampler's order")
-
-    def with_rows(self, plan: Plan, rows: Any, row_count: int) -> Plan:
-        """The plan with an order that the user has set."""
-        rows = row_positions(rows, row_count, "indexes")
-        positions = np.arange(len(rows)) * self.world_size + self.rank
-        return replace(plan, positions=positions, rows=rows, bounds=self._bounds(len(rows), self.batch_size))
-
-    def _deal(
-        self, positions: np.ndarray, epoch: int, world_size: int, batch_size: int, resumed: bool
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The positions and batch bounds of every rank. Class runs, episodes and pictures go to one rank whole."""
-        unit = unit_length(self.sampler) * self.per_image
-        shares = [positions]
-        if world_size > 1:
-            if self.training and not resumed:
-                units = positions.reshape(-1, unit)
-                rng = generator(self.seed, Purpose.LEFT_OVER, epoch)
-                positions = np.delete(units, rng.choice(len(units), len(units) % world_size, False), axis=0).ravel()
-            ranks = np.cumsum(np.diff(positions // unit, prepend=positions[:1] // unit) != 0) % world_size
-            ends = np.bincount(ranks, minlength=world_size).cumsum()
-            shares = np.split(positions[np.argsort(ranks, kind="stable")], ends[:-1])
-
-        if self.training and self.per_image > 1:
-            shares = [interleaved(share, self.per_image, batch_size) for share in shares]
-        bounds = [self._bounds(len(share), batch_size) for share in shares]
-        fewest, most = min(map(len, bounds)), max(map(len, bounds))
-        if self.training and fewest < most:
-            # Ranks must take equal steps. After a resume, smaller batches can achieve that without losing a row.
-            if unit == self.per_image and not self.drop_remainder and min(map(len, shares)) >= most - 1:
-                bounds = [np.arange(most) * len(share) // (most - 1) for share in shares]
-            else:
-                bounds = [edges[:fewest] for edges in bounds]
-        return [(share[: edges[-1]], edges) for share, edges in zip(shares, bounds, strict=True)]
-
-    def _bounds(self, rows: int, batch_size: int) -> np.ndarray:
-        if self.drop_remainder:
-            rows -= rows % batch_size
-        return np.append(np.arange(0, rows, batch_size), rows)
+            bounds = [edges[:fewest] for edges in bounds]
+    return [(share[: edges[-1]], edges) for share, edges in zip(shares, bounds, strict=True)]
 
 
-def row_positions(positions: Any, row_count: int, what: str) -> np.ndarray:
+def _bounds(settings: Settings, rows: int) -> np.ndarray:
+    if settings.drop_remainder:
+        rows -= rows % settings.batch_size
+    return np.append(np.arange(0, rows, settings.batch_size), rows)
+
+
+def _row_positions(positions: Any, row_count: int, what: str) -> np.ndarray:
     if np.iterable(positions) and not hasattr(positions, "__array__"):
         positions = list(positions)
     array = np.array(positions)

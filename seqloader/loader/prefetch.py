@@ -2,110 +2,175 @@
 
 from __future__ import annotations
 
+import atexit
 import math
 import threading
+import weakref
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
+from queue import SimpleQueue
 from typing import NamedTuple
 
-from .batches import batch_bytes, new_batch
-from .fill import Batch, Workspace
-from .heap import reserve_working_memory
-from .pipeline import Pipeline
-from .plan import BatchPlan
+from .batch import Batch
+from .memory import BufferPool, reserve_working_memory
+from .patches import SharedPictures
+from .randomness import Picks
+from .rows import RowReader
 
 LOOK_AHEAD_BYTES = 256 << 20  # For each reader. One batch is loaded ahead even if it is larger.
+
+_Task = tuple[Batch, range, Future[None]]
+
+
+class _Threads:
+    """Threads that fill spans of batches. Unlike a `ThreadPoolExecutor`, they take work after the main thread ends."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
+        self._started: list[threading.Thread] = []
+        _running.add(self)
+
+    def fill(self, batch: Batch, span: range) -> Future[None]:
+        if len(self._started) < self._count:
+            self._started.append(threading.Thread(target=self._work, name="seqloader", daemon=True))
+            self._started[-1].start()
+        done: Future[None] = Future()
+        self._tasks.put((batch, span, done))
+        return done
+
+    def stop(self) -> None:
+        """Let them end after the work that they have been given. It takes no lock, so it is safe after a fork."""
+        for _ in self._started:
+            self._tasks.put(None)
+
+    def join(self) -> None:
+        for thread in self._started:
+            if thread is not threading.current_thread():
+                thread.join()
+
+    def _work(self) -> None:
+        _kept_mapped = reserve_working_memory()
+        while task := self._tasks.get():
+            _run(*task)
+            del task  # An idle thread holds no batch.
+
+
+def _run(batch: Batch, span: range, done: Future[None]) -> None:
+    try:
+        batch.fill(span)
+    except BaseException as error:
+        done.set_exception(error)
+    else:
+        done.set_result(None)
 
 
 class _Job(NamedTuple):
     batch: Batch
-    parts: list[Future[None]]
-
-    def abandon(self) -> None:
-        self.batch.unwanted = True
-        for part in self.parts:
-            part.cancel()
+    spans: list[Future[None]]
 
 
 # Keyed by all that decides a batch, so that look-ahead can be wasted but never wrong.
-_Jobs = dict[tuple[Pipeline, BatchPlan], _Job]
+_Jobs = dict[tuple[RowReader, Picks], _Job]
 
 
 class Prefetcher:
     """No task refers back to this object, so its threads end when it is collected."""
 
-    def __init__(self, threads: int, batch_size: int) -> None:
-        self._threads = threads
-        self._pool = ThreadPoolExecutor(threads, "seqloader", reserve_working_memory)
-        self._workspace = Workspace.new(batch_size)
+    def __init__(self, threads: int) -> None:
+        self._count = threads
+        self._threads = _Threads(threads)
+        self._buffers, self._shared = BufferPool(), SharedPictures()
         self._lock = threading.Lock()
-        self._ahead: dict[Hashable, _Jobs] = {}  # by reader
+        self._ahead: dict[Hashable, _Jobs] = {}  # by who reads them
+        _prefetchers.add(self)
 
-    def load(
-        self, pipeline: Pipeline, plan: BatchPlan, upcoming: Sequence[BatchPlan], reader: Hashable = None
-    ) -> Batch:
-        """`upcoming` are the batches that this reader will probably ask for next."""
+    def load(self, reader: RowReader, picks: Picks, upcoming: Sequence[Picks], who: Hashable) -> Batch:
+        """`upcoming` are the batches that `who` will probably ask for next."""
         with self._lock:
-            ahead = self._ahead.pop(reader, {})
-            job = ahead.pop((pipeline, plan), None)
-            for key in ahead.keys() - {(pipeline, later) for later in upcoming}:
-                ahead.pop(key).abandon()
-            job = job or self._submit(pipeline, plan, self._threads)
-            self._look_ahead(ahead, pipeline, upcoming)
+            ahead = self._ahead.pop(who, {})
+            job = ahead.pop((reader, picks), None)
+            for key in ahead.keys() - {(reader, later) for later in upcoming}:
+                ahead.pop(key).batch.unwanted = True
+            job = job or self._submit(reader, picks, self._count)
+            self._look_ahead(ahead, reader, upcoming)
             if ahead:
-                self._ahead[reader] = ahead
+                self._ahead[who] = ahead
             elif not self._ahead:
-                self._workspace.buffers.release_unless_used_soon()
+                self._buffers.release_unless_used_soon()
         try:
-            for part in job.parts:
-                part.result()
+            for span in job.spans:
+                span.result()
         except BaseException:
-            job.abandon()
-            self.discard(reader)
+            job.batch.unwanted = True
+            self.discard(who)
             raise
         return job.batch
 
-    def _look_ahead(self, ahead: _Jobs, pipeline: Pipeline, upcoming: Sequence[BatchPlan]) -> None:
-        if not upcoming:
+    def _look_ahead(self, ahead: _Jobs, reader: RowReader, upcoming: Sequence[Picks]) -> None:
+        if not upcoming or not reader.specs:
             return
-        affordable = LOOK_AHEAD_BYTES // max(batch_bytes(pipeline, upcoming[0]), 1)
+        # At native size it is an estimate, from the first sample.
+        sample_bytes = sum(
+            math.prod((*reader.view_axis(name), *spec.shape)) * spec.dtype.itemsize
+            for name, spec in reader.specs.items()
+        )
+        affordable = LOOK_AHEAD_BYTES // max(sample_bytes * len(upcoming[0].rows), 1)
         upcoming = upcoming[: max(affordable, 1)]
         # Whole batches are the cheapest unit of work, as long as there are enough to go round.
-        parts = math.ceil(self._threads / len(upcoming))
-        for plan in upcoming:
-            if (pipeline, plan) not in ahead:
-                ahead[pipeline, plan] = self._submit(pipeline, plan, parts)
+        spans = math.ceil(self._count / len(upcoming))
+        for picks in upcoming:
+            if (reader, picks) not in ahead:
+                ahead[reader, picks] = self._submit(reader, picks, spans)
 
-    def _submit(self, pipeline: Pipeline, plan: BatchPlan, parts: int) -> _Job:
-        batch = new_batch(pipeline, plan, self._workspace)
-        slots = batch.start()
-        step = math.ceil(len(plan.rows) / parts)
-        spans = [slots[start : start + step] for start in range(0, len(slots), step)] or [slots]
-        return _Job(batch, [self._pool.submit(batch.fill, span) for span in spans])
+    def _submit(self, reader: RowReader, picks: Picks, count: int) -> _Job:
+        batch = Batch(reader, picks, self._buffers.empty, self._shared)
+        left = batch.start()
+        step = math.ceil(len(picks.rows) / count)
+        spans = [left[start : start + step] for start in range(0, len(left), step)] or [left]
+        return _Job(batch, [self._threads.fill(batch, span) for span in spans])
 
-    def discard(self, reader: Hashable = None) -> None:
-        """Drop what was loaded ahead for this reader."""
+    def discard(self, who: Hashable) -> None:
+        """Drop what was loaded ahead for `who`."""
         with self._lock:
-            for job in self._ahead.pop(reader, {}).values():
-                job.abandon()
+            for job in self._ahead.pop(who, {}).values():
+                job.batch.unwanted = True
             if not self._ahead:
-                self._workspace.pictures.clear()
-                self._workspace.buffers.release_unless_used_soon()
+                self._shared.clear()
+                self._buffers.release_unless_used_soon()
 
     def wait(self) -> None:
         """Until the batches that are being loaded ahead are there."""
         with self._lock:
-            parts = [part for jobs in self._ahead.values() for job in jobs.values() for part in job.parts]
-        wait(parts)
+            spans = [span for jobs in self._ahead.values() for job in jobs.values() for span in job.spans]
+        wait(spans)
 
     def close(self) -> None:
-        for reader in list(self._ahead):
-            self.discard(reader)
-        self._pool.shutdown()
-        self._workspace.pictures.clear()
-        self._workspace.buffers.release()
+        """End the threads, once they have filled what is being waited for. Another `load` starts new ones."""
+        with self._lock:
+            self.stop()
+            stopped, self._threads, self._ahead = self._threads, _Threads(self._count), {}
+        stopped.join()
+        self._shared.clear()
+        self._buffers.release()
 
-    def __del__(self) -> None:
-        for jobs in self._ahead.values():
-            for job in jobs.values():
-                job.batch.unwanted = True  # No cancel: it takes a lock, which a forked child may find held for ever.
+    def stop(self) -> None:
+        for jobs in list(self._ahead.values()):
+            for job in list(jobs.values()):
+                job.batch.unwanted = True
+        self._threads.stop()
+
+    __del__ = stop
+
+
+_prefetchers: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
+_running: weakref.WeakSet[_Threads] = weakref.WeakSet()
+
+
+@atexit.register
+def _end_threads() -> None:
+    """A daemon thread that is still in compiled code when the interpreter goes down can crash it."""
+    for prefetcher in list(_prefetchers):
+        prefetcher.stop()
+    for threads in list(_running):
+        threads.join()

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-
-from .seeds import SeededStreams
 
 
 class Purpose(IntEnum):
@@ -28,17 +26,18 @@ def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key))))
 
 
-class SampleKeys(NamedTuple):
-    """What keys the randomness of some samples."""
+class Picks(NamedTuple):
+    """Some samples of an epoch: all that decides them, besides the data and the settings."""
 
     seed: int
     epoch: int
-    positions: Sequence[int]  # of each sample in the epoch's order
+    rows: tuple[int, ...]
+    positions: tuple[int, ...]  # where each stands in the epoch's order, which keys its randomness
 
-    def streams(self, purpose: Purpose, *key: int) -> SeededStreams:
-        """That of `generator(seed, purpose, epoch, position, *key)` for each sample."""
-        return SeededStreams(self.seed, (int(purpose), self.epoch), self.positions, key)
+    def part(self, start: int, stop: int) -> Picks:
+        return Picks(self.seed, self.epoch, self.rows[start:stop], self.positions[start:stop])
 
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
-        """The generators of those streams, made only if one is asked for."""
-        yield from self.streams(purpose, *key).generators()
+        """One for each sample, made only if it is asked for."""
+        for position in self.positions:
+            yield generator(self.seed, purpose, self.epoch, position, *key)

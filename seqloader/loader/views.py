@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
 from ..text import hide_at_default
-from .randomness import Purpose, SampleKeys
+from .randomness import Picks, Purpose
 
 
 @hide_at_default("group", "once")
@@ -88,10 +87,10 @@ class Groups:
             return self._rows[self._starts + rng.integers(self._sizes)]
         return self._rows[self._starts]
 
-    def views_of(self, rows: Sequence[int], keys: SampleKeys) -> np.ndarray:
-        """The rows of all views, as (samples, views). `rows` are those of view 0."""
+    def views_of(self, picks: Picks) -> np.ndarray:
+        """The rows of all views, as (samples, views). The picks are those of view 0."""
         count, samples = self.views.count, []
-        for row, rng in zip(rows, keys.generators(Purpose.VIEWS), strict=True):
+        for row, rng in zip(picks.rows, picks.generators(Purpose.VIEWS), strict=True):
             start, size = self._starts[self.codes[row]], self._sizes[self.codes[row]]
             members = self._rows[start : start + size]
             others = min(count, size) - 1

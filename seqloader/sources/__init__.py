@@ -5,14 +5,31 @@ from typing import Any
 from ..fields import Field
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
-from .base import Source
-from .cache import cached
+from .cache import MEMORY_LIMIT, cached
 from .foreign import ForeignSource
-from .manifest import ManifestSource
-from .records import RecordSource
-from .shards import ShardSource
+from .manifest import ManifestSource, call_read, is_plain
+from .shards import RecordSource, ShardSource, match_picture, remaining_settings, stored_encoding
+from .source import Source, decode_fetched, decode_rows
+from .survey import survey
 
-__all__ = ["ManifestSource", "RecordSource", "Source", "cached", "open_records"]
+__all__ = [
+    "MEMORY_LIMIT",
+    "ForeignSource",
+    "ManifestSource",
+    "RecordSource",
+    "ShardSource",
+    "Source",
+    "cached",
+    "call_read",
+    "decode_fetched",
+    "decode_rows",
+    "is_plain",
+    "match_picture",
+    "open_records",
+    "remaining_settings",
+    "stored_encoding",
+    "survey",
+]
 
 
 def open_records(location: Location, fields: list[Field], size: Any, fit: str | None) -> RecordSource:

@@ -1,22 +1,26 @@
-"""The pictures that a manifest names or holds."""
+"""The pictures that a manifest names or holds, or that a field's `read=` makes of its cells."""
 
 from __future__ import annotations
 
+import hashlib
 import os
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from PIL import Image
 
 from .. import storage
-from ..errors import SampleError, StorageError
+from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField, Field, fetched_among, pictures_among
-from ..images import describe_cell, missing_file, name_too_long, read_image_file
+from ..images import decode_cell, describe_cell, missing_file, name_too_long, read_image_file
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ..manifest import picture_cells, require_columns, require_rows
-from .base import HEAD_BYTES, Fetched, Source, Stamp, identity_of_paths
-from .cells import call_read, cell_label, is_plain
+from .source import Fetched, Source, Stamp, identity_of_paths
 
 
 class ManifestSource(Source):
@@ -51,7 +55,7 @@ class ManifestSource(Source):
 
     def _fetch(self, rows: Sequence[int], last_archive: storage.LastArchive) -> Fetched:
         loaded: dict[object, Any] = {}  # Two fields of a row may share a picture, as when it has two halves.
-        fetched = []
+        fetched = {}
         for field in self.fields:
             settings, cells = self.settings.get(field.name), self._cells[field.name]
             if settings is None:
@@ -68,23 +72,16 @@ class ManifestSource(Source):
                     except (SampleError, StorageError) as error:
                         raise error.at(path=self.path(field, row), row=row, column=field.column) from error.__cause__
                 values.append(Encoded(encoding, loaded[key]))
-            fetched.append(values)
+            fetched[field.name] = values
         return fetched
 
     def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
-        stamps = []
-        for field in self.fields:
-            cells = self._cells[field.name]
-            if field.read is None:
-                stamps.append(self._picture_stamps(field, rows))
-            else:
-                stamps.append([_stamp_for_read(field, cells[row]) for row in rows])
-        return stamps
+        return [[self._stamp(field, row) for row in rows] for field in self.fields]
 
-    def _picture_stamps(self, field: ColumnField, rows: Sequence[int]) -> list[Stamp]:
-        return [self._stamp(field, row, self._cells[field.name][row]) for row in rows]
-
-    def _stamp(self, field: ColumnField, row: int, cell: Any) -> Stamp:
+    def _stamp(self, field: ColumnField, row: int) -> Stamp:
+        cell = self._cells[field.name][row]
+        if field.read is not None:
+            return _stamp_for_read(field, cell)
         prefix = self._stamp_prefixes[field.name]
         if isinstance(cell, str):
             try:
@@ -98,10 +95,6 @@ class ManifestSource(Source):
         if id(cell) not in self._digests:
             self._digests[id(cell)] = cell_label(cell)
         return (prefix, self._digests[id(cell)]), None
-
-    def may_have_been_misread(self, field: ColumnField, row: int) -> bool:
-        head = storage.read_range(self._cells[field.name][row], 0, HEAD_BYTES)
-        return may_have_been_misread(head, self.settings[field.name])
 
     def path(self, field: ColumnField, row: int) -> str:
         cell = self._cells[field.name][row]
@@ -158,3 +151,61 @@ def _stamp_for_read(field: ColumnField, cell: Any) -> Stamp:
     if isinstance(label, str) and os.path.isfile(label):
         version = storage.info(label)
     return (field.name, repr(label)), version
+
+
+def call_read(field: ColumnField, cell: Any) -> Any:
+    """What the user's function makes of the cell, as the field takes it."""
+    assert field.read is not None
+    try:
+        result = field.read(cell)
+    except (SampleError, StorageError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
+            raise StorageError(f"The storage failed in read=: {error}. Check the disk or server.") from error
+        raise SampleError(f"failed in read=: {describe_error(error)}", "Mend the function or the cell.") from error
+    return field.accept_read(result)
+
+
+def is_plain(cell: Any) -> bool:
+    """Whether the cell is text or a number, which a shard can hold as a column."""
+    return isinstance(cell, str | os.PathLike | Number)
+
+
+def cell_label(cell: Any) -> Any:
+    """A plain cell itself, and for any other a digest of its content. Shards, caches and states know it by that."""
+    if isinstance(cell, os.PathLike):
+        return os.fspath(cell)
+    if is_plain(cell):
+        return cell
+    digest = hashlib.sha256()
+    _add_content(digest, cell)
+    return f"sha256:{digest.hexdigest()[:32]}"
+
+
+def _add_content(digest: Any, cell: Any) -> None:
+    if isinstance(cell, bytes):
+        digest.update(cell)
+    elif isinstance(cell, np.ndarray) and cell.dtype != object:
+        digest.update(f"{cell.dtype.str} {cell.shape}".encode())
+        digest.update(np.ascontiguousarray(cell).reshape(-1).view(np.uint8))
+    elif isinstance(cell, Image.Image):
+        _add_pillow_image(digest, cell)
+    elif isinstance(cell, dict):
+        _add_content(digest, list(cell.items()))
+    elif isinstance(cell, list | tuple | np.ndarray):
+        digest.update(repr([cell_label(item) for item in cell]).encode())
+    else:
+        try:
+            digest.update(pickle.dumps(cell, protocol=4))
+        except (pickle.PicklingError, TypeError, AttributeError):  # Its content is out of reach.
+            digest.update(f"object {os.getpid()} {id(cell)}".encode())
+
+
+def _add_pillow_image(digest: Any, image: Image.Image) -> None:
+    try:
+        decoded = decode_cell(image)
+    except SampleError as error:  # It is reported when its row is read.
+        digest.update(str(error).encode())
+    else:
+        _add_content(digest, [decoded.pixels, decoded.palette, decoded.orientation])

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ...errors import ConfigError, SampleError, StorageError, listed
-from ...fields import ColumnField, Field, Values, pictures_among
-from ...images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
-from ...manifest import require_columns
-from ...tfrecord.example import Feature, parse_example
-from ...tfrecord.records import RECORD_COLUMN, RecordSet
-from ..base import Fetched
-from ..cells import call_read
-from ..records import RecordSource
-from .features import as_cell, read_values
-from .pixels import PictureReader
+from ..errors import ConfigError, SampleError, StorageError, listed
+from ..fields import ColumnField, Field, Values, pictures_among
+from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
+from ..manifest import require_columns
+from ..tfrecord.example import BYTES, Feature, parse_example
+from ..tfrecord.records import RECORD_COLUMN, RecordSet
+from .bare_pixels import PictureReader, numbers_in, only_value
+from .manifest import call_read
+from .shards import RecordSource
+from .source import Fetched
 
 
 class ForeignSource(RecordSource):
@@ -36,8 +36,9 @@ class ForeignSource(RecordSource):
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
         if not self.fields:
-            return []
-        return [list(values) for values in zip(*map(self._fetch_row, rows), strict=True)]
+            return {}
+        by_row = [self._fetch_row(row) for row in rows]
+        return {field.name: [values[number] for values in by_row] for number, field in enumerate(self.fields)}
 
     def _fetch_row(self, row: int) -> list[Encoded]:
         field, values = self.fields[0], []
@@ -86,3 +87,19 @@ def _large_values(records: RecordSet, fields: Sequence[ColumnField]) -> list[Val
         if isinstance(field, Values)
         and (field.raw_dtype or field.read or any(key not in records.df for key in field.columns))
     ]
+
+
+def as_cell(features: Mapping[str, Feature], key: str) -> Any:
+    """A feature as `read=` gets it: its bytes, its one number, or an array of its numbers."""
+    feature = only_value(features, key)
+    if feature.kind == BYTES or len(feature.values) == 1:
+        return feature.values[0]
+    return numbers_in(feature, None)
+
+
+def read_values(features: Mapping[str, Feature], field: Values) -> np.ndarray:
+    arrays = [numbers_in(only_value(features, key), field.raw_dtype) for key in field.columns]
+    if len({array.shape for array in arrays}) > 1:
+        raise SampleError(f"has lists of different lengths under {field.columns}", "Read each alone.")
+    one_row = field.join_columns([array[None] for array in arrays])
+    return field.convert(one_row, field.dtype)[0, ...]

@@ -1,20 +1,44 @@
-"""Warnings about pictures that load, but are probably not what the user wants."""
+"""A look at a few rows, spread over the data, for pictures that load but are probably not what the user wants."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import WarnOnce
-from ..fields import ColumnField
-from ..images import MASK, Decoded, PixelSettings, reads_stored_ids, visible_size
-from ..images.settings import Size
-from .base import Source
-from .palettes import ColorIds, has_transparent_pixels, is_voc_palette
+import numpy as np
 
+from ..errors import SampleError, StorageError, WarnOnce
+from ..fields import ColumnField, pictures_among
+from ..images import MASK, Decoded, PixelSettings, reads_stored_ids, visible_size
+from ..images.color import has_alpha
+from ..images.settings import Size
+from .source import Source
+
+_SURVEYED_ROWS = 4
 _PROPORTION_TOLERANCE = 0.05
+# The ninth colour tells them from the 16 colours of Windows, which start alike.
+_FIRST_VOC_COLORS = 64 * np.array(
+    [(0, 0, 0), (2, 0, 0), (0, 2, 0), (2, 2, 0), (0, 0, 2), (2, 0, 2), (0, 2, 2), (2, 2, 2), (1, 0, 0)]
+)
+
+
+def survey(source: Source, roles: Mapping[str, str]) -> None:
+    """Warn once of each kind of doubtful picture. `roles` tells which fields are targets."""
+    source = source.only([field for field in pictures_among(source.fields) if field.read is None])
+    warnings = PairWarnings(roles)
+    for row in np.unique(np.linspace(0, len(source.df) - 1, _SURVEYED_ROWS, dtype=int)).tolist():
+        with suppress(SampleError, StorageError):  # A bad row is reported when its batch is read.
+            fetched, origins = source.fetch([row]), {}
+            for field in source.fields:
+                (value,) = fetched[field.name]
+                if value.encoding.settings is not None:
+                    decoded = value.open()()
+                    origins[field] = Origin.of(decoded, value.encoding.settings)
+                    warnings.check_classes(source, row, field, decoded)
+            warnings.check(source, row, origins)
 
 
 class Origin(NamedTuple):
@@ -99,3 +123,47 @@ def _name(source: Source, field: ColumnField, row: int) -> str:
 
 def _text(size: Size) -> str:
     return f"{size[0]}×{size[1]}"
+
+
+def is_voc_palette(palette: np.ndarray) -> bool:
+    """Whether `palette` is the one of Pascal VOC's masks, which labelling tools use too. It may be cut short."""
+    colors = palette[: len(_FIRST_VOC_COLORS), :3]
+    if not np.array_equal(colors[:2], _FIRST_VOC_COLORS[:2]):
+        return False
+    return bool(((colors == _FIRST_VOC_COLORS).all(axis=1) | ~colors.any(axis=1)).all())
+
+
+def has_transparent_pixels(decoded: Decoded) -> bool:
+    """Whether some pixels of `decoded` are wholly transparent."""
+    if decoded.palette is None:
+        return has_alpha(decoded.pixels) and not decoded.pixels[..., -1].all()
+    return decoded.palette.shape[1] == 4 and not decoded.palette[:, 3].take(decoded.pixels).all()
+
+
+class ColorIds:
+    """The id of each colour in the masks of one field so far."""
+
+    def __init__(self) -> None:
+        self._first_palette: bytes | None = None
+        self._palettes_differ = False
+        self._seen: dict[tuple[int, ...], tuple[set[int], int]] = {}  # a colour's ids, and the row that first had it
+
+    def conflict(self, decoded: Decoded, row: int) -> tuple[tuple[int, ...], int] | None:
+        """A colour that has another id in this `row`'s mask, `decoded`, than in an earlier one, and that one's row."""
+        assert decoded.palette is not None
+        palette = decoded.palette.tobytes()
+        if self._first_palette is None:
+            self._first_palette = palette
+        elif palette != self._first_palette:
+            self._palettes_differ = True
+        elif not self._palettes_differ:  # The usual case, which must cost nothing.
+            return None
+        for id_ in np.flatnonzero(np.bincount(decoded.pixels.ravel())).tolist():
+            color = tuple(decoded.palette[id_, :3].tolist())
+            if color not in self._seen:
+                ids = np.flatnonzero((decoded.palette[:, :3] == color).all(axis=1))
+                self._seen[color] = set(ids.tolist()), row
+            earlier_ids, earlier_row = self._seen[color]
+            if id_ not in earlier_ids:
+                return color, earlier_row
+        return None

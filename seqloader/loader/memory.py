@@ -1,4 +1,4 @@
-"""Memory for batches."""
+"""Memory for batches, and for the work of a loader thread."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _ALIGNMENT = 64  # TensorFlow borrows an array that is aligned like this, and co
 _SMALL_BYTES = 1 << 16
 _MAX_SPARE = 8
 _IDLE_SECONDS = 1.0  # Longer than the pause between two epochs, which should not cost fresh memory.
+_BLOCK_BYTES = 64 << 10  # Small enough to come from the heap, and not from a mapping of its own.
+_HOLE_BYTES = 24 << 20
 
 
 class BufferPool:
@@ -63,3 +65,14 @@ def _give_back(spare_ref: weakref.ref[deque[np.ndarray]], memory: np.ndarray) ->
     spare = spare_ref()
     if spare is not None:
         spare.append(memory)
+
+
+def reserve_working_memory() -> np.ndarray:
+    """Make a hole in this thread's heap. It stays mapped for as long as the block that is returned is kept.
+
+    When `fit` reads a Sequence, TensorFlow tells glibc to hand freed memory at the top of a heap back to the system at
+    once. Every decoded picture then costs hundreds of page faults, which halves the speed. A hole *below* a live block
+    is never handed back. That changes no setting of the process, and the hole takes memory only as far as it is used.
+    """
+    blocks = [np.empty(_BLOCK_BYTES, np.uint8) for _ in range(_HOLE_BYTES // _BLOCK_BYTES)]
+    return max(blocks, key=lambda block: block.__array_interface__["data"][0])

@@ -1,22 +1,25 @@
-"""Pictures in other people's records: image files, tensors, lists of numbers and bare bytes."""
+"""Pictures in other people's records: image files, tensors, lists of numbers and bare bytes, and their shapes."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import SampleError, WarnOnce
-from ...fields import Picture
-from ...images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
-from ...images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
-from ...tfrecord.example import BYTES, Feature, parse_tensor
-from .features import numbers_in, only_value
-from .shapes import MAX_COLOR_CHANNELS, RawShape, ShapeKeys, from_raw_shape, from_sides
+from ..errors import SampleError, WarnOnce
+from ..fields import Picture
+from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
+from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
+from ..tfrecord.example import BYTES, FLOAT, Feature, parse_tensor
 
+MAX_COLOR_CHANNELS = 4
+
+_SIDES = (("height", "width"), ("rows", "cols"), ("h", "w"))
+_DEPTHS = ("depth", "channels", "num_channels", "c", "bands", "num_bands")
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_\r\n-]{8,}=?=?\s*")
 _SAMPLED_PIXELS = 1024
 _DECODE_BASE64 = "Decode it, and write the records again."
@@ -209,3 +212,113 @@ def _decodes(data: bytes) -> bool:
     except SampleError:
         return False
     return True
+
+
+def only_value(features: Mapping[str, Feature], key: str) -> Feature:
+    feature = features.get(key)
+    if feature is None or not feature.values:
+        raise SampleError(f"has no value under the key {key!r}", "Write the record again.")
+    if feature.kind == BYTES and len(feature.values) > 1:
+        raise SampleError(f"has {len(feature.values)} byte strings under {key!r}, not one", "Read it with tf.data.")
+    return feature
+
+
+def numbers_in(feature: Feature, raw_dtype: str | None) -> np.ndarray:
+    if feature.kind != BYTES:
+        numbers = np.array(feature.values, np.float32 if feature.kind == FLOAT else np.int64)
+        if numbers.size == 1:
+            return numbers.reshape(())
+        return numbers
+    data = feature.values[0]
+    if (tensor := parse_tensor(data)) is not None:
+        return tensor
+    if raw_dtype is None:
+        if name := image_format(data):
+            raise SampleError(f"holds a {name} file, not bare numbers", "Read it with Image or Mask.")
+        remedy = "If they are binary numbers, name their type with Values(raw_dtype=). Text is read by Label."
+        raise SampleError(f"holds {len(data):,} bare bytes, which start with {data[:12]!r}", remedy)
+    if len(data) % (width := np.dtype(raw_dtype).itemsize):
+        raise SampleError(f"holds {len(data):,} bytes, but each {raw_dtype} takes {width}", "Check raw_dtype=.")
+    return np.frombuffer(data, raw_dtype).copy()
+
+
+class RawShape(NamedTuple):
+    """The shape of a picture, and the order in which its values are stored."""
+
+    height: int
+    width: int
+    channels: int
+    channels_first: bool = False
+
+    @property
+    def stored(self) -> tuple[int, int, int]:
+        if self.channels_first:
+            return self.channels, self.height, self.width
+        return self.height, self.width, self.channels
+
+
+@dataclass(frozen=True)
+class ShapeKeys:
+    """The features that may state a picture's shape: one that lists it, or its height and width."""
+
+    sides: tuple[str, ...] = ()
+    depths: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, key: str, keys: Collection[str]) -> ShapeKeys:
+        """Looks from the nearest name outward: for image/raw, at image/raw/height, image/height, height."""
+        stems = [key, *(key[: match.start()] for match in reversed(list(re.finditer("[/_]", key))))]
+        for prefix in [stem + separator for stem in stems for separator in "/_"] + ["", "image/", "image_"]:
+            depths = tuple(prefix + name for name in _DEPTHS if prefix + name in keys)
+            for names in (("shape",), *_SIDES):
+                if all(prefix + name in keys for name in names):
+                    return cls(tuple(prefix + name for name in names), depths)
+        return cls()
+
+    def stated_sides(self, features: Mapping[str, Feature]) -> list[int]:
+        """The two or three sides that a record states, or none."""
+        sides = [side for key in self.sides for side in _counts(features.get(key))]
+        if len(sides) == 4 and sides[0] == 1:  # A batch of one.
+            return sides[1:]
+        if len(sides) == 2 or (len(sides) == 3 and len(self.sides) == 1):
+            return sides
+        return []
+
+    def stated_depths(self, features: Mapping[str, Feature]) -> list[int]:
+        """The numbers of channels that a record states."""
+        counts = [_counts(features.get(key)) for key in self.depths]
+        return [count[0] for count in counts if len(count) == 1]
+
+
+def _counts(feature: Feature | None) -> list[int]:
+    """Empty for a feature that only shares the name, such as a map of depths or a height in metres."""
+    if feature is None or feature.kind == BYTES or len(feature.values) > 4:
+        return []
+    if not all(value > 0 and float(value).is_integer() for value in feature.values):
+        return []
+    return [int(value) for value in feature.values]
+
+
+def from_sides(sides: Sequence[int], bands: bool) -> RawShape:
+    """The shape that two or three `sides` mean. With `bands`, any of them could be the channels."""
+    first, second, third = (*sides, 1)[:3]
+    if third <= MAX_COLOR_CHANNELS:
+        return RawShape(first, second, third)
+    if not bands and first <= MAX_COLOR_CHANNELS:
+        return RawShape(second, third, first, channels_first=True)
+    if bands and first != second and (second == third or 2 * first <= min(second, third)):
+        raise SampleError(
+            f"has the shape {tuple(sides)}, which may be stored channels first",
+            f"Pass raw_shape={second, third, first} if it has {first} bands, or raw_shape={tuple(sides)} if {third}.",
+        )
+    return RawShape(first, second, third)
+
+
+def from_raw_shape(raw_shape: Sequence[int], stated: Sequence[int], bands: bool) -> RawShape:
+    """The shape that a field gives. The sides that the record has `stated` still tell where the channels are."""
+    height, width, channels = (*raw_shape, 1)[:3]
+    if tuple(stated) == (channels, height, width) and len({height, width, channels}) > 1:
+        return RawShape(height, width, channels, channels_first=True)
+    if bands:
+        return RawShape(height, width, channels)
+    return from_sides(raw_shape, bands)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, WarnOnce
-from ..samplers import Sampler, substitute_classes
-from .randomness import Purpose, SampleKeys
+from ..samplers import substitute_classes
+from .randomness import Picks, Purpose
+from .settings import Settings
 
 ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
 
@@ -30,47 +31,40 @@ class Replacement(NamedTuple):
         return cls(error.row or 0, error.column, error.path, str(error), epoch, replacement)
 
 
-class BadRowPolicy(NamedTuple):
-    training: bool
-    replace: bool  # whether the user has asked for it
-    sampler: Sampler | None  # which decides the rows that may stand in for one another
-
-    @property
-    def hint(self) -> str:
-        """The end of a bad row's error."""
-        if self.training and self.replace:
-            return ". Too many rows are bad: no good one was found to replace it."
-        if self.training:
-            return ', or pass on_error="replace".'
-        if self.replace:
-            return f". {ONLY_IN_TRAINING}"
-        return "."
-
-
-RAISE = BadRowPolicy(training=False, replace=False, sampler=None)
-
-
 class Substitutes:
     """The rows that may stand in for a bad one. Finding them costs the same however many rows there are."""
 
-    def __init__(self, df: pd.DataFrame, policy: BadRowPolicy) -> None:
-        self._allowed = policy.training and policy.replace
-        if not self._allowed:
-            return
-        self._codes = substitute_classes(policy.sampler, df)
-        by_class = np.argsort(self._codes, kind="stable")
-        self._class_rows = np.split(by_class, np.bincount(self._codes).cumsum()[:-1])
+    def __init__(self, df: pd.DataFrame, settings: Settings) -> None:
+        self._settings = settings
+        if settings.replaces_bad_rows:
+            self._codes = substitute_classes(settings.sampler, df)
+            by_class = np.argsort(self._codes, kind="stable")
+            self._class_rows = np.split(by_class, np.bincount(self._codes).cumsum()[:-1])
 
-    def row_then_substitutes(self, row: int, key: SampleKeys) -> Iterator[int]:
+    def row_then_substitutes(self, pick: Picks) -> Iterator[int]:
+        """The row of this one sample, and then those to try in its place. All patches of a row try the same."""
+        (row,), (position,) = pick.rows, pick.positions
         yield row
-        if not self._allowed:
+        if not self._settings.replaces_bad_rows:
             return
         rows = self._class_rows[self._codes[row]]
-        (rng,) = key.generators(Purpose.REPLACEMENT)
+        (rng,) = pick._replace(positions=(position // self._settings.per_image,)).generators(Purpose.REPLACEMENT)
         others = len(rows) - 1
-        picks = rng.choice(others, min(others, _MAX_TRIES), replace=False)
-        picks[picks >= rows.searchsorted(row)] += 1  # Step over the bad row itself.
-        yield from rows[picks].tolist()
+        chosen = rng.choice(others, min(others, _MAX_TRIES), replace=False)
+        chosen[chosen >= rows.searchsorted(row)] += 1  # Step over the bad row itself.
+        yield from rows[chosen].tolist()
+
+    def explained(self, error: SampleError) -> SampleError:
+        """The error of a row that nothing has replaced, with the reason for that."""
+        ending = "."
+        if self._settings.replaces_bad_rows:
+            ending = ". Too many rows are bad: no good one was found to replace it."
+        elif self._settings.training:
+            ending = ', or pass on_error="replace".'
+        elif self._settings.on_error == "replace":
+            ending = f". {ONLY_IN_TRAINING}"
+        error.remedy = error.remedy.rstrip(".") + ending
+        return error.at()
 
 
 class BadRows:

@@ -1,0 +1,265 @@
+"""Filling one batch. `Batch._load` is the whole trip from rows to arrays."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import SampleError, describe_error
+from ..fields import ALL_VIEWS, Field, Spec
+from ..images.settings import Size
+from ..text import function_name
+from ..transforms import Sample, apply_transforms, warn_of_unmoved
+from .bad_rows import Replacement
+from .padding import batch_sizes, padded
+from .patches import SharedPictures
+from .randomness import Picks, Purpose
+from .rows import RowReader, Run
+
+Slots = Mapping[str, Sequence[np.ndarray]]  # by field name, where in the batch each value goes
+Allocate = Callable[[str, tuple[int, ...], np.dtype], np.ndarray]
+
+_NOT_THE_FILES_FAULT = ("size", "transform")
+
+
+class Batch:
+    """One batch. After `start`, threads may `fill` separate spans of it at once, and the last one finishes it."""
+
+    def __init__(self, reader: RowReader, picks: Picks, allocate: Allocate, shared: SharedPictures) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self.result: Any = None  # in the user's structure, after any `batch_transform`
+        self.rows = list(picks.rows)  # with replacements
+        self.replacements: list[Replacement] = []
+        self.original_sizes: dict[str, list[Size | None]] = {}  # of the pictures, before they were resized
+        self.unpadded_sizes: dict[str, list[Size]] = {}  # of the fields that come at native size
+        self.unwanted = False
+        self._reader, self._picks, self._allocate, self._shared = reader, picks, allocate, shared
+        self._settings, self._layout = reader.settings, reader.layout
+        self._runs: dict[int, Run] = {}  # by their first sample; they keep their values only until those are written
+        self._unfilled = len(picks.rows)
+        self._lock = threading.Lock()
+
+    def start(self) -> range:
+        """Returns the samples that are still to be filled. Call `fill` at least once, even if there are none."""
+        if self._reader.specs:
+            self._make_arrays()
+            return range(len(self.rows))
+        self._load_or_replace(0)  # The arrays cannot be made until a sample has shown their shapes.
+        self._unfilled -= 1
+        return range(1, len(self.rows))
+
+    def fill(self, span: range) -> None:
+        left = span
+        while left and not self.unwanted:
+            runs = math.ceil(len(left) / self._reader.run_length)
+            length = math.ceil(len(left) / runs)
+            self._load_run(left.start, left.start + length)
+            left = left[length:]
+        with self._lock:
+            self._unfilled -= len(span)
+            is_last = self._unfilled == 0
+        if is_last and not self.unwanted:
+            self._finish()
+
+    def _load(self, picks: Picks, start: int) -> None:
+        """Read, transform and write a run of samples, stage by stage."""
+        slots = self._slots(start, start + len(picks.rows))
+        if self._settings.transforms:
+            run = self._reader.read(picks, {}, self._shared)
+            run = run._replace(values=self._transformed(run, picks, slots))
+        else:
+            run = self._reader.read(picks, slots, self._shared)
+        if not slots:  # It is the very first sample, or the batch is padded once all of its sizes are known.
+            run = run._replace(values={name: list(values) for name, values in run.values.items()})
+        if not self._reader.specs:
+            self._learn_specs(run)
+            self._make_arrays()
+            slots = self._slots(start, start + len(picks.rows))
+        if slots:
+            self._write(run, slots)
+            run = run._replace(values={})
+        self._runs[start] = run
+
+    def _transformed(self, run: Run, picks: Picks, slots: Slots) -> dict[str, Iterable[np.ndarray]]:
+        """The values after the transforms. The work on pixels is done only as each is taken to be written."""
+        reader, transforms = self._reader, self._settings.transforms
+        samples: dict[str, list[Any]] = {name: [None] * len(values) for name, values in run.values.items()}
+        for view, given, kept, key in _turns(reader):
+            layout = self._layout.only(given)
+            values = {name: _values_of_view(reader, run, name, view) for name in given}
+            changed = []
+            for number, rng in enumerate(picks.generators(Purpose.TRANSFORM, *key)):
+                sample = Sample({name: values[name][number] for name in given}, layout.fields, layout.roles)
+                if not reader.specs:
+                    warn_of_unmoved(transforms, sample, reader.warn_once)
+                try:
+                    changed.append(apply_transforms(transforms, sample, rng))
+                except SampleError as error:
+                    raise error.at(row=picks.rows[number]) from error.__cause__
+            for name in kept:
+                if axis := reader.view_axis(name):
+                    samples[name][view :: axis[0]] = changed
+                else:
+                    samples[name] = changed
+        return {name: _settled(name, samples[name], slots.get(name)) for name in samples}
+
+    def _write(self, run: Run, slots: Slots) -> None:
+        """A slot may be written again, as when a row turns out to be bad."""
+        for name, field in self._layout.fields.items():
+            fitting = None
+            for value, slot, row in zip(run.values[name], slots[name], run.rows[name], strict=True):
+                try:
+                    if (value.shape, value.dtype) != fitting:
+                        self._require_fit(field, value, slot)
+                        fitting = value.shape, value.dtype
+                    field.write(slot, value)
+                except SampleError as error:
+                    column = getattr(field, "column", name)
+                    raise error.at(path=self._reader.path(field, row), row=row, column=column) from None
+
+    def _require_fit(self, field: Field, value: np.ndarray, slot: np.ndarray) -> None:
+        found, expected = field.batch_spec(value), Spec(slot.shape, slot.dtype)
+        if found.shape == expected.shape and np.can_cast(found.dtype, expected.dtype):
+            return
+        found_text, expected_text, remedy = field.mismatch(found, expected)
+        if self._settings.transforms:
+            found_text += " after the transforms"
+        first_row = self._reader.rows_of_specs[field.name][0]
+        first = f"{self._reader.path(field, first_row)} in row {first_row}"
+        raise SampleError(f"is {found_text}, but {first} is {expected_text}", remedy, kind="size")
+
+    def _load_run(self, start: int, stop: int) -> None:
+        if stop - start > 1:
+            try:
+                self._load(self._picks.part(start, stop), start)
+                return
+            except SampleError as error:  # One at a time, the bad rows show themselves.
+                if error.kind in _NOT_THE_FILES_FAULT:
+                    raise
+        for number in range(start, stop):
+            self._load_or_replace(number)
+
+    def _load_or_replace(self, number: int) -> None:
+        """One sample, of its own row or else of the first substitute that loads."""
+        pick, errors = self._picks.part(number, number + 1), []
+        for row in self._reader.substitutes.row_then_substitutes(pick):
+            try:
+                self._load(pick._replace(rows=(row,)), number)
+            except SampleError as error:
+                if error.kind in _NOT_THE_FILES_FAULT:
+                    raise
+                errors.append(error.at(row=row))
+            else:
+                self.rows[number] = row
+                self.replacements.extend([Replacement.of(error, pick.epoch, row) for error in errors])
+                return
+        raise self._reader.substitutes.explained(errors[0])
+
+    def _learn_specs(self, run: Run) -> None:
+        specs = self._specs_of(run)
+        self._layout.check_weights(specs)
+        self._reader.rows_of_specs, self._reader.specs = run.rows, specs
+
+    def _specs_of(self, run: Run) -> dict[str, Spec]:
+        return {name: field.batch_spec(run.values[name][0]) for name, field in self._layout.fields.items()}
+
+    def _make_arrays(self) -> None:
+        if not self._settings.pad_to_multiple:
+            self.arrays = self._new_arrays(self._reader.specs)
+
+    def _new_arrays(self, specs: Mapping[str, Spec]) -> dict[str, np.ndarray]:
+        return {
+            name: self._allocate(name, (len(self.rows), *self._reader.view_axis(name), *spec.shape), spec.dtype)
+            for name, spec in specs.items()
+        }
+
+    def _slots(self, start: int, stop: int) -> Slots:
+        """An array for each value of these samples, with the views of a sample in a row. Empty without arrays."""
+        slots = {}
+        for name, array in self.arrays.items():
+            part = array[start:stop]
+            for count in self._reader.view_axis(name):
+                part = part.reshape(len(part) * count, *array.shape[2:])
+            slots[name] = [part[number, ...] for number in range(len(part))]
+        return slots
+
+    def _finish(self) -> None:
+        runs = [self._runs.pop(start) for start in sorted(self._runs)]
+        whole = Run(*(_joined(parts) for parts in zip(*runs, strict=True)))
+        del runs
+        self.original_sizes = whole.original_sizes
+        if self._settings.pad_to_multiple:
+            self._pad(whole, self._settings.pad_to_multiple)
+            self.arrays = self._new_arrays(self._specs_of(whole))
+            self._write(whole, self._slots(0, len(self.rows)))
+        batch = self._layout.assemble(self.arrays)
+        if function := self._settings.batch_transform:
+            batch = _transform_batch(function, batch, next(self._picks.generators(Purpose.BATCH)))
+        self.result = batch
+
+    def _pad(self, whole: Run, multiple: int) -> None:
+        fields, roles, pictures = self._layout.fields, self._layout.roles, self._reader.source.settings
+        for name, values in whole.values.items():
+            has_own_size = name in pictures and pictures[name].size is not None
+            if not has_own_size and fields[name].is_spatial(values[0], roles[name]):
+                self.unpadded_sizes[name] = [value.shape[:2] for value in values]
+        for name, size in batch_sizes(self.unpadded_sizes, multiple).items():
+            for number, value in enumerate(whole.values[name]):
+                whole.values[name][number] = padded(value, size, fields[name], roles[name])
+
+
+def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int, ...]]]:
+    """The transforms run once for each view, so that they see one picture of each field.
+
+    A turn has its view, the fields that it is given, those whose results count, and a key. One key gives one draw.
+    """
+    views, names = reader.settings.views, list(reader.view_of)
+    if views and views.group == ():  # Unrelated pictures, each with its own draw.
+        by_view = [[name for name in names if reader.view_of[name] in (view, ALL_VIEWS)] for view in range(views.count)]
+        return [(view, own, own, (view,)) for view, own in enumerate(by_view) if own]
+    turns: list[tuple[int, list[str], list[str], tuple[int, ...]]] = [(0, names, names, ())]
+    if views and (with_axis := [name for name in names if reader.view_axis(name)]):
+        turns += [(view, names, with_axis, ()) for view in range(1, views.count)]
+    return turns
+
+
+def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[np.ndarray]:
+    values: list[np.ndarray] = run.values[name]
+    if axis := reader.view_axis(name):
+        return values[view :: axis[0]]
+    if ALL_VIEWS in reader.view_of.values():  # Later turns get it too, and a user's function may change it in place.
+        return [value.copy() for value in values]
+    return values
+
+
+def _settled(name: str, samples: list[Sample], slots: Sequence[np.ndarray] | None) -> Iterable[np.ndarray]:
+    for number, sample in enumerate(samples):
+        yield np.asarray(sample.settled(name, slots[number] if slots else None))
+
+
+def _joined(parts: Sequence[Mapping[str, Sequence[Any]]]) -> dict[str, Any]:
+    return {name: [item for part in parts for item in part[name]] for name in parts[0]}
+
+
+def _transform_batch(function: Callable[..., Any], batch: tuple[Any, ...], rng: np.random.Generator) -> Any:
+    try:
+        result = function(batch, rng)
+    except Exception as error:
+        cause = f"the batch_transform {function_name(function)} failed: {describe_error(error)}"
+        remedy = "It is called with (batch, rng), where batch is the tuple of inputs and targets."
+        raise SampleError(cause.rstrip("."), remedy, kind="transform") from error
+    if result is None:
+        cause = f"the batch_transform {function_name(function)} returned None"
+        raise SampleError(cause, "Return the batch.", kind="transform")
+    return result
+
+
+def parts_of(batch: Any) -> Sequence[Any]:
+    """The inputs of a finished batch, then any targets and weights. What is no tuple or list is the inputs alone."""
+    if isinstance(batch, tuple | list):
+        return batch
+    return [batch]

@@ -1,0 +1,180 @@
+"""The values of some samples before any transform: decoded pictures or patches of them, and what the tables hold."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ConfigError, SampleError, WarnOnce
+from ..fields import ALL_VIEWS, Field, Layout, Spec, Table, View, resized_points
+from ..images.settings import Size
+from ..sources import Source, decode_fetched
+from ..transforms import Sample
+from .bad_rows import Substitutes
+from .padding import padded_weights, without_border
+from .patches import SharedPictures, cut_patch
+from .randomness import Picks, Purpose
+from .settings import Settings
+from .views import Groups, view_of_each_field
+
+# A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
+_RUN_BYTES = 12 << 20
+_LONGEST_RUN = 16
+
+
+class Run(NamedTuple):
+    """Some samples, by field name. A field with an axis of views has all views of a sample in a row."""
+
+    values: dict[str, Any]  # a list of arrays, with pixels in their stored dtype
+    rows: dict[str, Sequence[int]]  # that each value came from
+    original_sizes: dict[str, list[Size | None]]  # of the pictures, unless they are patches
+
+
+class RowReader:
+    """Reads the rows of one manifest, from any thread.
+
+    What it gives depends only on its arguments. It does remember two things: the `specs` of the first sample, which
+    every later one must fit, and the `run_length` that suits the size of the pictures.
+    """
+
+    def __init__(self, source: Source, layout: Layout, settings: Settings, earlier: RowReader | None) -> None:
+        self.source, self.layout, self.settings = source, layout, settings
+        self.view_of = view_of_each_field(layout, settings.views)
+        self.substitutes = Substitutes(source.df, settings)
+        self.specs: dict[str, Spec] = {}  # of one view
+        self.rows_of_specs: Mapping[str, Sequence[int]] = {}
+        self.run_length = 1
+        self._padded_weights = padded_weights(source, layout)
+        self._picture_under = _picture_under_each_points_field(source, layout, self.view_of)
+        self._sources = {
+            view: source.only([field for field in source.fields if self.view_of[field.name] == view])
+            for view in dict.fromkeys(self.view_of.values())
+        }
+        self.warn_once, earlier_tables = WarnOnce(), {}
+        if earlier:  # After an update, no warning comes again, and classes keep their ids.
+            self.warn_once, earlier_tables = earlier.warn_once, earlier.tables
+        self.groups = None
+        if settings.views:
+            self.groups = Groups(source.df, settings.views, settings.training, self.warn_once)
+        self.tables: dict[str, Table] = {
+            name: field.read_table(source.df, earlier_tables.get(name))
+            for name, field in layout.fields.items()
+            if field not in source.fields
+        }
+
+    def read(self, picks: Picks, slots: Mapping[str, Sequence[np.ndarray]], shared: SharedPictures) -> Run:
+        """Whole pictures are decoded straight into their arrays in `slots`, where they fit."""
+        if self.settings.patches:
+            run = self._patches(picks, shared)
+            self._learn_run_length(sum(values[0].nbytes for values in run.values.values()))
+            return run
+        pictures, sample_bytes = self._pictures(picks, slots)
+        self._learn_run_length(sample_bytes)
+        return self._with_tables(pictures, picks)
+
+    def _pictures(self, picks: Picks, slots: Mapping[str, Sequence[np.ndarray]]) -> tuple[Run, int]:
+        """What the source gives, and the memory that a sample took on the way."""
+        rows_by_view: dict[View, Sequence[int]] = {0: picks.rows}
+        if self.groups:
+            table = self.groups.views_of(picks)
+            rows_by_view = {ALL_VIEWS: table.ravel().tolist(), **dict(enumerate(table.T.tolist()))}
+        run = Run({}, {name: rows_by_view[view] for name, view in self.view_of.items()}, {})
+        held = 0
+        for view, source in self._sources.items():
+            fetched = source.fetch(rows_by_view[view])
+            run.values.update(decode_fetched(source, rows_by_view[view], fetched, slots))
+            for name, values in fetched.items():
+                run.original_sizes[name] = [value.original_size for value in values]
+                held += (values[-1].nbytes + run.values[name][-1].nbytes) * len(values)
+        for name in self._padded_weights:
+            run.values[name] = list(map(without_border, run.values[name], run.original_sizes[name]))
+        return run, held // len(picks.rows)
+
+    def _with_tables(self, pictures: Run, picks: Picks) -> Run:
+        values, rows = dict(pictures.values), pictures.rows
+        for name, table in self.tables.items():
+            taken = table.take(rows[name], _noise_generators(picks, name, len(rows[name])))
+            values[name] = [taken[number, ...] for number in range(len(taken))]
+        for name, picture in self._picture_under.items():
+            size_of: dict[int, Any] = dict(zip(rows[picture], pictures.original_sizes[picture], strict=True))
+            for points, row in zip(values[name], rows[name], strict=True):
+                points[:] = resized_points(points, size_of[row], self.source.settings[picture])
+        return pictures._replace(values=values)
+
+    def _patches(self, picks: Picks, shared: SharedPictures) -> Run:
+        """Each picture is decoded once, and all of its windows are cut from it."""
+        per_image = self.settings.per_image
+        numbers_by_picture = defaultdict(list)
+        for number, (row, position) in enumerate(zip(picks.rows, picks.positions, strict=True)):
+            numbers_by_picture[row, position // per_image, picks.epoch, self].append(number)
+
+        def decode(picture: tuple[int, int, int, RowReader]) -> Run:
+            return self._pictures(picks._replace(rows=picture[:1]), {})[0]
+
+        values: dict[str, Any] = {name: [None] * len(picks.rows) for name in self.layout.fields}
+        uses = {picture: len(numbers) for picture, numbers in numbers_by_picture.items()}
+        for picture, decoded in shared.each(uses, decode, per_image, self.settings.batch_size):
+            for number in numbers_by_picture[picture]:
+                patch = self._patch(decoded, picks.part(number, number + 1))
+                for name in values:
+                    values[name][number] = patch[name]
+        return Run(values, dict.fromkeys(values, picks.rows), {})
+
+    def _patch(self, pictures: Run, pick: Picks) -> Sample:
+        assert self.settings.patches is not None
+        values = {name: value for name, (value,) in self._with_tables(pictures, pick).values.items()}
+        sample = Sample(values, self.layout.fields, self.layout.roles)
+        if not self.settings.training:  # Scores of separate runs can then be compared, whatever their seeds.
+            pick = pick._replace(seed=0)
+        (rng,) = pick.generators(Purpose.PATCH)
+        try:
+            cut_patch(sample, self.settings.patches, rng)
+        except SampleError as error:
+            raise error.at(row=pick.rows[0]) from None
+        return sample
+
+    def _learn_run_length(self, sample_bytes: int) -> None:
+        self.run_length = min(max(_RUN_BYTES // (sample_bytes + 1), 1), _LONGEST_RUN)
+
+    def view_axis(self, name: str) -> tuple[int, ...]:
+        """What stands in the field's shape between the batch and one value."""
+        if self.settings.views and self.view_of[name] == ALL_VIEWS:
+            return (self.settings.views.count,)
+        return ()
+
+    def path(self, field: Field, row: int) -> str:
+        """Where a value comes from, for a message."""
+        for fetched in self.source.fields:
+            if fetched is field:
+                return self.source.path(fetched, row)
+        return "the value"
+
+
+def _noise_generators(picks: Picks, name: str, count: int) -> Iterator[np.random.Generator]:
+    """One for each of `count` values. The views of a sample draw one after another from the sample's."""
+    for rng in picks.generators(Purpose.NOISE, zlib.crc32(name.encode())):
+        for _ in range(count // len(picks.positions)):
+            yield rng
+
+
+def _picture_under_each_points_field(source: Source, layout: Layout, view_of: Mapping[str, View]) -> dict[str, str]:
+    """By name, the first picture of the sample that comes from the same rows."""
+    pictures = [field for field in source.fields if field.name in source.settings]
+    found = {}
+    for name, field in layout.fields.items():
+        if not field.holds_points:
+            continue
+        picture = next((picture for picture in pictures if view_of[picture.name] in (view_of[name], ALL_VIEWS)), None)
+        if picture is None:
+            raise ConfigError(f"{field} has no picture to lie on. Add an Image or a Mask with the same view=.")
+        if not source.knows_original_size(picture):
+            raise ConfigError(
+                f"{field} needs the size that {picture.name!r} had before it was resized, which these shards do not "
+                "record. Pack them again."
+            )
+        found[name] = picture.name
+    return found

@@ -1,0 +1,136 @@
+"""The contract of a source, and the step from what it has fetched to pixels."""
+
+from __future__ import annotations
+
+import copy
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..errors import SampleError
+from ..fields import ColumnField
+from ..images import PixelSettings
+from ..images.codecs import Encoded
+from ..images.settings import Size
+
+EntryName = tuple[str, str]  # the settings, and the file or record
+Stamp = tuple[EntryName, object]  # what a cache knows a value by: a name, and a version that changes with the value
+Fetched = dict[str, list[Encoded]]  # by field name, the value of each row
+
+
+class Source(ABC):
+    """Gives the fields that do not come from the DataFrame, for many rows at once and from any thread."""
+
+    df: pd.DataFrame
+    fields: Sequence[ColumnField]  # those that it fetches
+    settings: dict[str, PixelSettings]  # of the pictures among them, by name
+    remote: bool  # whether fetching waits for a network
+    calls_read = False  # whether it calls a user's function, whose changes a cache cannot see
+
+    @abstractmethod
+    def fetch(self, rows: Sequence[int]) -> Fetched:
+        """The rows' values, still encoded. Raises `SampleError` or `StorageError`, with the row and the column."""
+
+    @abstractmethod
+    def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
+        """What a cache knows the values by: for each field, the stamp of each row."""
+
+    @abstractmethod
+    def path(self, field: ColumnField, row: int) -> str:
+        """Where the value comes from, for a message."""
+
+    @abstractmethod
+    def with_rows(self, df: pd.DataFrame) -> Source:
+        """The same source for another manifest."""
+
+    @abstractmethod
+    def identity(self) -> Iterator[bytes]:
+        """Bytes that differ for other data, and stay the same when the data moves or is packed."""
+
+    def only(self, fields: Sequence[ColumnField]) -> Source:
+        """This source for some of its fields."""
+        if list(fields) == list(self.fields):
+            return self
+        source = copy.copy(self)
+        source._select(fields)
+        return source
+
+    def _select(self, fields: Sequence[ColumnField]) -> None:
+        self.fields = list(fields)
+
+    def knows_original_size(self, field: ColumnField) -> bool:
+        """Whether decoding the field's pictures also tells the size that they had before they were resized."""
+        return True
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of open files. Reading again opens them anew."""
+
+
+def decode_fetched(
+    source: Source, rows: Sequence[int], fetched: Fetched, slots: Mapping[str, Sequence[np.ndarray]]
+) -> dict[str, list[np.ndarray]]:
+    """By field name, the prepared pixels of each row. Each goes straight into its array in `slots`, if it fits there.
+
+    Only one picture at a time is in memory at its full size.
+    """
+    pixels: dict[str, list[np.ndarray]] = {name: [] for name in fetched}
+    for first, *others in _sharing_pictures(source.fields, fetched):
+        for number, value in enumerate(fetched[first.name]):
+            field = first
+            try:
+                if not others:
+                    pixels[field.name].append(value.decode(_slot(slots, field, number)))
+                    continue
+                decoded = value.open()()
+                for field in others:  # Copies, because a user's transform may change them in place.
+                    pixels[field.name].append(fetched[field.name][number].prepare(decoded).copy())
+                field = first
+                pixels[field.name].append(value.prepare(decoded, _slot(slots, field, number)))
+            except SampleError as error:
+                raise error.at(path=source.path(field, rows[number]), row=rows[number], column=field.column) from None
+    return pixels
+
+
+def _slot(slots: Mapping[str, Sequence[np.ndarray]], field: ColumnField, number: int) -> np.ndarray | None:
+    if field.name in slots:
+        return slots[field.name][number]
+    return None
+
+
+def _sharing_pictures(fields: Sequence[ColumnField], fetched: Fetched) -> list[list[ColumnField]]:
+    """The fields in groups that can share one decoding of each file, as the halves of side-by-side pairs do."""
+    groups: dict[object, list[ColumnField]] = {}
+    for field in fields:
+        values = fetched[field.name]
+        settings = values[0].encoding.settings
+        key: object = field.name
+        if settings is not None:
+            key = tuple([id(value.data) for value in values]), _what_decides_the_scale(settings)
+        groups.setdefault(key, []).append(field)
+    return list(groups.values())
+
+
+def _what_decides_the_scale(settings: PixelSettings) -> object:
+    if not settings.reduces_jpeg:
+        return None
+    return settings.size, settings.fit, settings.exif, settings.part is None
+
+
+def decode_rows(source: Source, rows: Sequence[int]) -> dict[str, list[tuple[np.ndarray, Size | None]]]:
+    """By field name, the prepared pixels of each row, with the size that the picture had before."""
+    fetched = source.fetch(rows)
+    return {
+        name: [(pixels, value.original_size) for pixels, value in zip(pictures, fetched[name], strict=True)]
+        for name, pictures in decode_fetched(source, rows, fetched, {}).items()
+    }
+
+
+def identity_of_paths(labels: Sequence[object]) -> bytes:
+    """The paths without the folder that they share. Other labels of cells count as file names."""
+    paths = list(map(str, labels))
+    extremes = [path.replace("\\", "/") for path in (min(paths), max(paths))]
+    shared = os.path.commonprefix(extremes).rfind("/") + 1  # noqa: RUF071  (They may be URLs.)
+    return "\0".join(path[shared:] for path in paths).replace("\\", "/").encode("utf-8", "surrogateescape")
