@@ -105,7 +105,7 @@ class Batch:
                     samples[name][view :: axis[0]] = changed
                 else:
                     samples[name] = changed
-        return {name: _settled(name, samples[name], slots.get(name)) for name in samples}
+        return {name: _settled(name, samples[name], run.rows[name], slots.get(name)) for name in samples}
 
     def _write(self, run: Run, slots: Slots) -> None:
         """A slot may be written again, as when a row turns out to be bad."""
@@ -236,9 +236,14 @@ def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[n
     return values
 
 
-def _settled(name: str, samples: list[Sample], slots: Sequence[np.ndarray] | None) -> Iterable[np.ndarray]:
+def _settled(
+    name: str, samples: list[Sample], rows: Sequence[int], slots: Sequence[np.ndarray] | None
+) -> Iterable[np.ndarray]:
     for number, sample in enumerate(samples):
-        yield np.asarray(sample.settled(name, slots[number] if slots else None))
+        try:
+            yield np.asarray(sample.settled(name, slots[number] if slots else None))
+        except SampleError as error:
+            raise error.at(row=rows[number]) from error.__cause__
 
 
 def _joined(parts: Sequence[Mapping[str, Sequence[Any]]]) -> dict[str, Any]:

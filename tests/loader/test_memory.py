@@ -16,7 +16,10 @@ import seqloader as sl
 
 
 @pytest.fixture
-def traced_bytes():
+def traced_bytes(df):
+    """Close a sequence before the test ends: tracemalloc can crash if it stops while another thread allocates."""
+    with sl.DataSequence(df, 1) as sequence:  # Imports and compiling take minutes while memory is traced.
+        sequence[0]
     tracemalloc.start()
     yield lambda: tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -39,10 +42,11 @@ def by_index(sequence):
 
 @pytest.mark.parametrize("read", [loop, by_index])
 def test_an_idle_sequence_lets_go_of_its_batches(tmp_path, traced_bytes, read):
-    sequence, batch_bytes = sl.DataSequence(repeated(tmp_path, 64, 256), 8, targets=None), 8 * 256 * 256 * 12
-    read(sequence)
-    wait_until(lambda: gc.collect() >= 0 and traced_bytes() < batch_bytes, 10)
-    assert sequence[0][0].nbytes == batch_bytes
+    batch_bytes = 8 * 256 * 256 * 12
+    with sl.DataSequence(repeated(tmp_path, 64, 256), 8, targets=None) as sequence:
+        read(sequence)
+        wait_until(lambda: gc.collect() >= 0 and traced_bytes() < batch_bytes, 10)
+        assert sequence[0][0].nbytes == batch_bytes
 
 
 def test_a_batch_that_is_held_outlives_the_spare_memory(tmp_path):
@@ -82,6 +86,7 @@ def test_replacing_a_row_makes_no_array_as_long_as_the_manifest(tmp_path, traced
     before = traced_bytes()
     tracemalloc.reset_peak()
     sequence[1]
+    sequence.close()
     assert tracemalloc.get_traced_memory()[1] - before < rows
     assert len(sequence.replaced) == 1
 
