@@ -17,7 +17,7 @@ import pandas as pd
 from .concurrency import usable_cores
 from .errors import SampleError
 from .fields import Layout, Picture
-from .images import MASK, decode_cell, prepare
+from .images import MASK
 from .loader import Loader, parse_settings
 from .manifest import evenly_spaced_rows
 from .packing import write_shards
@@ -141,12 +141,11 @@ def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]
             values = {name: value for name, (value,) in source.fetch([row]).items()}
         arrays = {}
         for field in source.fields:
-            settings = source.settings[field.name]
             try:
                 with timed("decode"):
-                    decoded = decode_cell(values[field.name].data, settings)
+                    decoded = values[field.name].open()()
                 with timed("resize"):
-                    arrays[field.name] = prepare(decoded, settings)
+                    arrays[field.name] = values[field.name].prepare(decoded)
             except SampleError as error:
                 raise error.at(path=source.path(field, row), row=row, column=field.column) from None
         with timed("transform"):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,27 +84,28 @@ class Predictions:
         self._inputs = self._loader_of_inputs()
 
     def _loader_of_inputs(self) -> Loader:
-        """A loader with threads of its own, so that training notices nothing."""
-        source, layout = self.loader.source, self.loader.layout
-        settings = replace(
-            self.loader.settings,
+        """This rank's rows, in order and unchanged. It derives from the sequence's, so classes keep their ids."""
+        loader, settings = copy.copy(self.loader), self.loader.settings
+        batch_size, multiple = settings.batch_size, settings.pad_to_multiple
+        if settings.batch_transform is None:  # Otherwise it gets the whole batch that it was written for.
+            loader.layout = loader.layout.without_targets()
+            fetched = [field for field in loader.source.fields if field.name in loader.layout.fields]
+            loader.source = loader.source.only(fetched)
+            if self.picture is None:
+                multiple = None
+        if self._tiler:
+            batch_size, multiple = 1, 1
+        elif self._sizes_may_differ:
+            batch_size, multiple = 1, multiple or 1
+        return loader.with_settings(
+            batch_size=batch_size,
+            pad_to_multiple=multiple,
             mode="predict",
             sampler=InOrder(),
             drop_remainder=False,
             patches=None,
             transforms=(),
-            on_error="raise",
         )
-        if settings.batch_transform is None:  # Otherwise it gets the whole batch that it was written for.
-            layout = layout.without_targets()
-            source = source.only([field for field in source.fields if field.name in layout.fields])
-            if self.picture is None:
-                settings = replace(settings, pad_to_multiple=None)
-        if self._tiler:
-            settings = replace(settings, batch_size=1, pad_to_multiple=1)
-        elif self._sizes_may_differ:
-            settings = replace(settings, batch_size=1, pad_to_multiple=settings.pad_to_multiple or 1)
-        return Loader(source, layout, settings)
 
     def with_rows(self) -> Generator[tuple[pd.Series, Any], None, None]:
         """Each row of the manifest with its outputs, in the model's own structure."""
@@ -113,20 +114,25 @@ class Predictions:
                 yield self.loader.df.iloc[row], with_leaves(structure, [output.values for output in outputs])
 
     def __iter__(self) -> Generator[Prediction, None, None]:
-        batches = self._batches()
-        if self._sizes_may_differ and not self._tiler:
-            batches = _joined(batches, self.loader.settings.batch_size)
-        with closing(self._inputs), progress_bar("Predicting", len(self.rows), "rows") as bar:
+        with closing(self._batches()) as loaded, progress_bar("Predicting", len(self.rows), "rows") as bar:
+            batches: Iterable[Inputs] = loaded
+            if self._sizes_may_differ and not self._tiler:
+                batches = _joined(loaded, self.loader.settings.batch_size)
             for inputs in batches:
                 for prediction in self._predict(inputs):
                     yield prediction
                     bar.update()
 
-    def _batches(self) -> Iterator[Inputs]:
+    def _batches(self) -> Generator[Inputs, None, None]:
         plan = self._inputs.plan(0)
-        for index in range(len(plan)):
-            batch = self._inputs.load(plan, index, ((plan, later) for later in range(index + 1, len(plan))))
-            yield Inputs(batch.rows, map_leaves(as_array, parts_of(batch.result)[0]), self._placements(batch))
+        reader = object()  # with a look-ahead of its own, so that training notices nothing
+        try:
+            for index in range(len(plan)):
+                upcoming = ((plan, later) for later in range(index + 1, len(plan)))
+                batch = self._inputs.load(plan, index, upcoming, reader)
+                yield Inputs(batch.rows, map_leaves(as_array, parts_of(batch.result)[0]), self._placements(batch))
+        finally:
+            self._inputs.discard(reader)
 
     def _placements(self, batch: Batch) -> list[Placement]:
         if self.picture is None:

@@ -22,7 +22,7 @@ from ..fields import ALL_VIEWS, Field, Image, Layout, Mask, Picture
 from ..images import BANDS
 from ..images.color import white_level
 from ..loader import Loader, Plan, parse_settings
-from ..sources import ManifestSource
+from ..sources import ManifestSource, survey
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 96
 _PAPER, _INK = (244, 244, 246), (30, 30, 30)
@@ -106,8 +106,9 @@ def save_batch(
     if file_format not in ("PNG", "JPEG", "WEBP"):
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
     layout = Layout.first_as_input(fields)
-    settings = parse_settings(count, "train", seed=seed)
-    with closing(Loader(ManifestSource(df, fields, size, "stretch"), layout, settings)) as loader:
+    source = ManifestSource(df, fields, size, "stretch")
+    survey(source, layout.roles)
+    with closing(Loader(source, layout, parse_settings(count, "train", seed=seed))) as loader:
         plan = loader.plan(0)
         picture = draw_batch(loader, plan, 0, loader.load(plan, 0).result, None, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):

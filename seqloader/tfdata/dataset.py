@@ -16,6 +16,7 @@ from ..errors import ConfigError, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
 from ..images.settings import is_native
 from ..loader import Loader, parse_settings
+from ..loader.padding import padded_weights
 from ..sources import RecordSource, ShardSource, open_records
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
@@ -132,11 +133,8 @@ def _refuse_what_needs_python(source: RecordSource, layout: Layout) -> None:
     packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
     if source.calls_read or packed_values:
         _refuse("give what read= returns")
-    for field in source.fields:
-        settings = source.settings.get(field.name)
-        is_padded = settings and settings.size and settings.fit == "pad"
-        if is_padded and layout.roles[field.name] == "weight" and source.knows_original_size(field):
-            _refuse('clear the border that fit="pad" gave the weights')
+    if padded_weights(source, layout):
+        _refuse('clear the border that fit="pad" gave the weights')
     if any(field.holds_points for field in layout.fields.values()):
         _refuse("move points with their pictures")
 

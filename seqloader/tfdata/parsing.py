@@ -13,7 +13,8 @@ from ..fields import Image, Mask, Picture, Spec, Values
 from ..images import BANDS, CHANNELS, PixelSettings, decode, image_format
 from ..images.codecs import JPEG, ORIGINAL
 from ..manifest import evenly_spaced_rows
-from ..sources import ForeignSource, RecordSource, ShardSource, foreign, remaining_settings
+from ..sources import ForeignSource, RecordSource, ShardSource, remaining_settings
+from ..sources.bare_pixels import only_value
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
 from ..tfrecord.metadata import StoredPicture
 from . import pixels as ops
@@ -142,7 +143,7 @@ class RecordParser:
             raise _needs_python(field, "an EXIF orientation")
         dtype = tf.uint16 if stored and stored.dtype != "uint8" else tf.uint8
         for record in evenly_spaced_rows(len(records), _SAMPLED_RECORDS):
-            data = foreign.only_value(parse_example(records.read(record)), key).values[0]
+            data = only_value(parse_example(records.read(record)), key).values[0]
             decoded = decode(data)
             if image_format(data) not in ("PNG", "JPEG", "BMP", "WebP"):
                 raise _needs_python(field, f"{image_format(data) or 'that kind of'} files")
