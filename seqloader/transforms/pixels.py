@@ -76,12 +76,13 @@ def warp(pixels: np.ndarray, matrix: Matrix, rule: WarpRule, out: np.ndarray | N
 def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray | None) -> np.ndarray:
     """Change the colours of a gray, RGB or RGBA picture. Alpha stays."""
     (red, green, blue), mean_gain = mixing
-    channels, mean = pixels.shape[2], cv2.mean(pixels)
+    height, width, channels = pixels.shape
+    sums, gain = cv2.sumElems(pixels), mean_gain / (height * width)  # Three times as fast as `cv2.mean`.
     affine: Any
     if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
-        affine = [(sum(red), mean_gain * mean[0])]
+        affine = [(sum(red), gain * sums[0])]
     else:
-        offset = mean_gain * (LUMA_WEIGHTS[0] * mean[0] + LUMA_WEIGHTS[1] * mean[1] + LUMA_WEIGHTS[2] * mean[2])
+        offset = gain * (LUMA_WEIGHTS[0] * sums[0] + LUMA_WEIGHTS[1] * sums[1] + LUMA_WEIGHTS[2] * sums[2])
         affine = [(*red, offset), (*green, offset), (*blue, offset)]
         if channels == 4:
             affine = [(*red, 0, offset), (*green, 0, offset), (*blue, 0, offset), (0, 0, 0, 1, 0)]

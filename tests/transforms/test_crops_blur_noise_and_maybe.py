@@ -27,9 +27,12 @@ def test_a_resized_crop_is_antialiased_and_invents_no_id():
 @pytest.mark.parametrize("shape", [(300, 400), (100, 4000)])
 def test_a_resized_crops_windows_keep_to_scale_and_ratio(shape):
     crop = sl.RandomResizedCrop(8, (0.2, 0.5), (0.5, 1.5))
-    sample = sl.Sample({"x": np.zeros((*shape, 1))}, {"x": sl.Image("x")}, {"x": "input"})
-    top, left, height, width = np.concatenate([crop.draw(sample, rng(seed)) for seed in range(100)]).T
-    assert (top + height <= shape[0]).all() and (left + width <= shape[1]).all() and len(set(left)) > 50
+    # Each pixel holds its own row and column, and those of the result are an eighth of the window apart.
+    places = np.indices(shape, np.float32).transpose(1, 2, 0)
+    sample = sl.Sample({"x": places}, {"x": sl.Image("x", "bands")}, {"x": "input"})
+    results = np.array([crop(sample, rng(seed))["x"] for seed in range(100)])
+    height, width = (results[:, 6, 6] - results[:, 1, 1]).T * 8 / 5
+    assert len(set(results[:, 0, 0, 1].round())) > 50
     assert (width / height > 0.49).all() and (width / height < 1.52).all()
     if shape == (300, 400):
         shares = height * width / 120_000
@@ -98,6 +101,10 @@ def test_maybe_names_its_function_in_states_and_errors(df):
         (lambda: sl.RandomResizedCrop(8, scale=(0.5, 2)), "scale"),
         (lambda: sl.RandomResizedCrop(8, ratio=(0, 1)), "ratio"),
         (lambda: sl.CenterCrop(0), "size"),
+        (lambda: sl.RandomAffine(np.inf), "finite degrees"),
+        (lambda: sl.RandomAffine(np.nan), "finite degrees"),
+        (lambda: sl.RandomAffine(scale=(1e-200, 1)), "scale"),
+        (lambda: sl.RandomAffine(scale=(1, np.inf)), "scale"),
     ],
 )
 def test_bad_arguments(make, words):
@@ -109,6 +116,7 @@ def test_bad_arguments(make, words):
     "keywords, words",
     [
         ({"size": 8, "transform": sl.CenterCrop(9)}, "does not fit"),
+        ({"size": 8, "transform": sl.RandomCrop(9)}, "does not fit"),
         ({"patches": sl.Patches(4), "transform": sl.RandomCrop(5)}, "does not fit"),
         ({"size": 8, "transform": [sl.RandomResizedCrop(4), sl.RandomCrop(5)]}, "does not fit"),
         ({"transform": [sl.RandomResizedCrop(4), sl.CenterCrop(5)]}, "does not fit"),
@@ -124,9 +132,3 @@ def test_crops_that_cannot_work_are_refused_at_once(df, keywords, words):
 def test_crops_that_can_work_are_not_refused(df):
     transform = [sl.Maybe(0.5, sl.RandomCrop(6)), sl.RandomResizedCrop(12), sl.CenterCrop(10)]
     assert sl.DataSequence(df, size=8, transform=transform)[0][0].shape == (32, 10, 10, 3)
-
-
-def test_a_released_crop_that_is_too_large_fails_only_at_the_first_batch(df):
-    sequence = sl.DataSequence(df, size=8, transform=sl.RandomCrop(9))
-    with pytest.raises(sl.SampleError, match="does not fit"):
-        sequence[0]

@@ -1,4 +1,4 @@
-"""Transforms that are done together for a run give what they give one after another, and what the formulas say."""
+"""Transforms that are done together give what they give one after another, and what the formulas say."""
 
 import numpy as np
 import pandas as pd
@@ -39,9 +39,7 @@ def unchanged(sample, rng):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(st.sampled_from(TRANSFORMS), min_size=2, max_size=4), st.integers(1, 40), st.integers(1, 40), st.booleans()
-)
+@given(st.permutations(TRANSFORMS), st.integers(1, 40), st.integers(1, 40), st.booleans())
 def test_fused_transforms_give_what_separate_ones_give(transforms, height, width, square):
     df = pictures(height, [(height, height if square else width)] * 5)
     apart = [step for transform in transforms for step in (transform, unchanged)]
@@ -56,7 +54,7 @@ def test_fused_transforms_give_what_separate_ones_give(transforms, height, width
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.data(), st.sampled_from([12, 20]), st.sampled_from([1, 2]))
 def test_fused_crops_give_what_separate_ones_give(data, size, factor):
-    """At a size of 12, the pictures are decoded into the very batch that their crops are written to."""
+    """At a size of 12, the decoded pictures would fit the very batch that their crops are written to."""
     crops = [sl.RandomCrop(12), sl.CenterCrop(12), sl.RandomResizedCrop(12)]
     transforms = data.draw(st.lists(st.sampled_from([*crops, *TRANSFORMS[:2], TRANSFORMS[3]]), max_size=3))
     transforms.insert(data.draw(st.integers(0, len(transforms))), data.draw(st.sampled_from(crops)))
@@ -121,10 +119,10 @@ def test_jitter_gives_the_same_shades_at_every_depth(dtype):
         assert np.abs(expected - pixels).max() > 5
 
 
-def test_a_subclass_keeps_its_own_apply():
+def test_a_subclass_keeps_its_own_change():
     class InvertedCrop(sl.CenterCrop):
-        def apply(self, sample, parameters):
-            super().apply(sample, parameters)
+        def change(self, sample, rng):
+            super().change(sample, rng)
             sample["Color"] = 255 - sample["Color"]
 
     df = pictures(0, [(8, 8)] * 3)
