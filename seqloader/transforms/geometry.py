@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from ..errors import ConfigError, WarnOnce
-from ..fields import Field
+from ..fields import Field, WarpRule
 from ..images import Window
 from ..images.settings import Size, parse_size
 from .albumentations import Albumentations, refuse_fields
@@ -107,7 +107,8 @@ class RandomAffine(BuiltInTransform):
         zoom = float(self.scale[0] + zoom * (self.scale[1] - self.scale[0]))
         cos, sin = math.cos(turn) * zoom, math.sin(turn) * zoom
 
-        aspect, rules = 1.0, {}
+        aspect = 1.0
+        rules: dict[str, WarpRule] = {}
         for name, array in unsettled_arrays(sample).items():
             if not rules:  # Angles are those in the first picture. One of other proportions moves by the same shares.
                 aspect = array.shape[1] / array.shape[0]
