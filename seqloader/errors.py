@@ -43,8 +43,8 @@ class SeqloaderError(Exception):
     """The base of every error that seqloader raises. It can be pickled.
 
     Args:
-        message: This says what went wrong. It is joined into one line, control codes are spelled out, and the login
-            and query of any URL in it are masked.
+        message: What went wrong. It is joined into one line, control codes are spelled out, and the login and query of
+            any URL in it are masked.
     """
 
     def __init__(self, message: str) -> None:
@@ -55,7 +55,7 @@ class ConfigError(SeqloaderError, ValueError):
     """An argument is wrong, or does not fit the data. It is also a `ValueError`.
 
     Args:
-        message: This says what was passed and what to pass instead, and is joined into one line.
+        message: What was passed and what to pass instead. It is joined into one line.
     """
 
 
@@ -63,7 +63,7 @@ class ManifestError(SeqloaderError, ValueError):
     """A manifest cannot be built, read, saved or used. It is also a `ValueError`.
 
     Args:
-        message: This names the cause and a remedy, and is joined into one line.
+        message: The cause and a remedy, which are joined into one line.
     """
 
 
@@ -73,16 +73,16 @@ class StorageError(SeqloaderError, OSError):
     The data may be fine, so `on_error="replace"` never replaces a row for it.
 
     Args:
-        message: This names the cause and a remedy, and is joined into one line.
+        message: The cause and a remedy, which are joined into one line.
     """
 
     def at(self, *, row: int, column: str, path: str | None = None) -> StorageError:
         """Return a copy of this error whose message starts with the row and the column.
 
         Args:
-            row: This is the position of the row in the manifest, from 0.
-            column: This is the column of the manifest that was being read.
-            path: This is ignored, because the message has the path already.
+            row: The position of the row in the manifest, from 0.
+            column: The column of the manifest that was being read.
+            path: Ignored, because the message has the path already.
         """
         return StorageError(f"Row {row}, column {column!r}: {self}")
 
@@ -93,12 +93,12 @@ class SampleError(SeqloaderError):
     Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
 
     Args:
-        cause: This says what is wrong, in words that follow the path, such as "is empty".
-        remedy: This sentence says what to do about it.
-        kind: This is the kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
-        path: This names the file or shard.
-        row: This is the position of the row in the manifest, from 0.
-        column: This is the column of the manifest that was being read.
+        cause: What is wrong, in words that follow the path, such as "is empty".
+        remedy: A sentence that says what to do about it.
+        kind: The kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
+        path: The file or shard that was being read.
+        row: The position of the row in the manifest, from 0.
+        column: The column of the manifest that was being read.
     """
 
     def __init__(
@@ -137,9 +137,9 @@ class SampleError(SeqloaderError):
         """Fill in what the code that raised the error could not know, and return the same error.
 
         Args:
-            path: This names the file or shard.
-            row: This is the position of the row in the manifest, from 0.
-            column: This is the column of the manifest that was being read.
+            path: The file or shard that was being read.
+            row: The position of the row in the manifest, from 0.
+            column: The column of the manifest that was being read.
         """
         if self.path is None:
             self.path = _masked(path)
@@ -157,12 +157,12 @@ class ShardError(SampleError):
     Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
 
     Args:
-        cause: This says what is wrong, in words that follow the path, such as "is empty".
-        remedy: This sentence says what to do about it.
-        kind: This is the kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
-        path: This names the shard or its folder.
-        row: This is the position of the row in the manifest, from 0.
-        column: This is the column of the manifest that was being read.
+        cause: What is wrong, in words that follow the path, such as "is empty".
+        remedy: A sentence that says what to do about it.
+        kind: The kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
+        path: The shard or its folder.
+        row: The position of the row in the manifest, from 0.
+        column: The column of the manifest that was being read.
     """
 
 

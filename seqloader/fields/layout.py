@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import ConfigError, WarnOnce
-from .base import Field, Spec
+from .field import Field, Spec
 
 Structure = Field | tuple[Any, ...] | list[Any] | Mapping[str, Any]
 
 
 def flatten(structure: Any, argument: str) -> Iterator[Field]:
+    """The fields in the order in which they were written, a dict's included. `argument` is for the error."""
     if isinstance(structure, Field):
         yield structure
     elif isinstance(structure, tuple | list | Mapping) and structure:
@@ -43,10 +44,11 @@ class Layout:
         if weights is not None and targets is None:
             raise ConfigError("weights= needs targets=, because Keras takes weights as the third part of a batch.")
         parts = {"input": inputs, "target": targets, "weight": weights}
-        self._parts = {role: part for role, part in parts.items() if part is not None or role == "input"}
-        placed = [(role, field) for role, part in self._parts.items() for field in flatten(part, f"{role}s")]
+        parts = {role: part for role, part in parts.items() if part is not None or role == "input"}
+        placed = [(role, field) for role, part in parts.items() for field in flatten(part, f"{role}s")]
         self.fields = by_unique_name([field for _, field in placed])
         self.roles = {field.name: role for role, field in placed}
+        self._parts = {role: _filled(part, self.fields) for role, part in parts.items()}  # as tuples and dicts
         self.warn_once = WarnOnce()
 
     @classmethod
@@ -57,7 +59,7 @@ class Layout:
 
     def check_weights(self, specs: Mapping[str, Spec]) -> None:
         """Warn of a weight for each row on a picture, which Keras would spread along the picture's last axes."""
-        for weight, target in _weighted(self._parts.get("weight"), self._parts.get("target")):
+        for weight, target in _weighted(self.part("weight"), self.part("target")):
             shape = specs[weight.name].shape
             if len(shape) < 2 and math.prod(shape) == 1 and len(specs[target.name].shape) >= 3:
                 self.warn_once(
@@ -75,9 +77,7 @@ class Layout:
 
     def part(self, role: str) -> Any:
         """The fields of one role in their structure, or None."""
-        if role not in self._parts:
-            return None
-        return _filled(self._parts[role], self.fields)
+        return self._parts.get(role)
 
     def without_targets(self) -> Layout:
         return Layout(self.part("input"), None, None)
@@ -92,7 +92,7 @@ class Layout:
 
     def in_target_order(self, outputs: Any) -> list[Any]:
         """A model's outputs as a flat list."""
-        targets = self._parts.get("target")
+        targets = self.part("target")
         if isinstance(outputs, Mapping):
             if isinstance(targets, Mapping) and targets.keys() == outputs.keys():
                 return [outputs[key] for key in targets]
@@ -102,7 +102,7 @@ class Layout:
         return [outputs]
 
     def describe(self) -> dict[str, str]:
-        return {f"{role}s": repr(_filled(part, self.fields)) for role, part in self._parts.items()}
+        return {f"{role}s": repr(part) for role, part in self._parts.items()}
 
 
 def _weighted(weights: Any, targets: Any) -> Iterator[tuple[Field, Field]]:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ManifestError, require_count
-from ..images import PixelSettings, placement
+from ..images import PixelSettings
+from ..images.resizing import fit_windows
 from ..images.settings import Size
 from ..manifest import require_columns
-from .base import ALL_VIEWS, ColumnField, View
+from .field import ALL_VIEWS, ColumnField, View
 from .values import ValuesTable
 
 
@@ -26,8 +27,8 @@ class Points(ColumnField):
             upright. (0, 0) is the centre of the top left pixel.
         max_count: Every row is padded to this many points, and a row with more is an error. Without it, all rows must
             have the same number.
-        name: This is the field's key in a transform's sample. It is the column's name by default, and no two fields
-            may share one.
+        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
+            one.
         view: In a sequence with `views=`, a number picks that one view. By default, as with "all", the array has an
             axis of all views after the batch axis.
     """
@@ -107,11 +108,6 @@ def window_matrix(old: tuple[float, ...], new: tuple[float, ...]) -> list[list[f
 def resized_points(points: np.ndarray, original_size: Size, settings: PixelSettings) -> np.ndarray:
     """The points of a picture once it has been brought to the size and fit of `settings`."""
     size = settings.size or original_size
-    old: tuple[int, ...] = (0, 0, *original_size)
-    new: tuple[int, ...] = (0, 0, *size)
-    if settings.fit == "crop":
-        old = placement(size, original_size)
-    elif settings.fit == "pad":
-        new = placement(original_size, size)
+    if settings.fit == "pad":
         points = moved_points(points, np.eye(2, 3), original_size)  # One beside the picture is not on its border.
-    return moved_points(points, window_matrix(old, new), size)
+    return moved_points(points, window_matrix(*fit_windows(original_size, size, settings.fit)), size)

@@ -1,17 +1,17 @@
-"""Numbers and arrays from a manifest's columns."""
+"""The fields that are no pictures: numbers and arrays, class labels, and noise."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, SampleError, warn
-from ..manifest import require_columns
-from .base import ColumnField, ReadFunction, Table, View, parse_number_type, parse_shape, refuse_big_endian
+from ..errors import ConfigError, ManifestError, SampleError, listed, require_choice, require_count, warn
+from ..manifest import natural_key, require_columns
+from .field import ColumnField, Field, ReadFunction, Table, View, parse_shape, parse_view, refuse_big_endian
 
 _SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
 
@@ -31,14 +31,14 @@ class Values(ColumnField):
     """A field that gives the numbers or arrays in a column, stacked along the batch axis.
 
     Args:
-        column: This column holds a number or an array in each row. A list of columns gives `(batch, columns)`.
+        column: The column that holds a number or an array in each row. A list of columns gives `(batch, columns)`.
         dtype: The values are converted to this number type, and keep their stored one by default. A value that an
             integer type cannot hold is an error.
         shape: Each row's values are reshaped to this.
-        raw_dtype: This is the type of the numbers in a TFRecord feature that holds them as bare bytes.
-        name: This is the field's key in a transform's sample. It is the column's name by default, and no two fields
-            may share one.
-        read: This function turns any cell into a number or an array. It is called when the row is loaded.
+        raw_dtype: The type of the numbers in a TFRecord feature that holds them as bare bytes.
+        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
+            one.
+        read: A function that turns any cell into a number or an array. It is called when the row is loaded.
         view: In a sequence with `views=`, a number picks the view that the value comes from, which is view 0 by
             default. "all" adds an axis of all views after the batch axis.
     """
@@ -65,10 +65,10 @@ class Values(ColumnField):
             raise ConfigError("Values got an empty list of columns.")
         self.dtype = self.raw_dtype = self.shape = None
         if dtype is not None:
-            self.dtype = parse_number_type(dtype)
+            self.dtype = _parse_number_type(dtype)
         if raw_dtype is not None:
             refuse_big_endian(raw_dtype)
-            self.raw_dtype = parse_number_type(raw_dtype)
+            self.raw_dtype = _parse_number_type(raw_dtype)
         if shape is not None:
             self.shape = parse_shape("shape", shape)
 
@@ -145,3 +145,185 @@ def _stacked(cells: pd.Series) -> np.ndarray:
     if values.dtype.kind == "f" and (gaps := np.isnan(values).reshape(len(values), -1).any(axis=1)).any():
         warn(f"Column {cells.name!r} is NaN in {gaps.sum()} rows, first in row {gaps.argmax()}.")
     return values
+
+
+def _parse_number_type(dtype: Any) -> str:
+    try:
+        if np.dtype(dtype).kind in "biuf":
+            return str(np.dtype(dtype).name)
+    except TypeError:
+        pass
+    raise ConfigError(f'dtype must be a number type such as "float32", but is {dtype!r}.')
+
+
+@dataclass(frozen=True)
+class LabelTable(Table):
+    ids: np.ndarray
+    classes: list[Any] | None
+    one_hot_width: int | None
+
+    def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
+        ids = self.ids.take(rows)
+        if self.one_hot_width is None:
+            return ids
+        return np.asarray(ids[:, None] == np.arange(self.one_hot_width), np.float32)
+
+    def identity(self) -> bytes:
+        return self.ids.astype("<f8").tobytes()
+
+
+class Label(ColumnField):
+    """A field that reads one class for each row, and gives int64 ids as `(batch,)`.
+
+    Args:
+        column: The column that holds the classes. Integers are used as they are stored. Text needs `classes` or a
+            Categorical column, so that the ids agree between splits.
+        classes: The classes in the order of their ids, as `class_names` gives them. For a column of integer ids, it may
+            be the number of classes.
+        one_hot: If true, the field gives float32 one-hot vectors as `(batch, classes)`.
+        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
+            one.
+        view: In a sequence with `views=`, a number picks the view that the value comes from, which is view 0 by
+            default. "all" adds an axis of all views after the batch axis.
+    """
+
+    kind = "label"
+
+    def __init__(
+        self,
+        column: str,
+        *,
+        classes: Iterable[Any] | int | None = None,
+        one_hot: bool = False,
+        name: str | None = None,
+        view: View | None = None,
+    ) -> None:
+        super().__init__(column, name, view=view)
+        self.classes = _parse_classes(classes)
+        self.one_hot = one_hot
+
+    def read_table(self, df: pd.DataFrame, earlier: LabelTable | None) -> LabelTable:
+        """The column as ids. Classes that `earlier` rows had keep theirs."""
+        require_columns(df, self.columns)
+        cells = df[self.column]
+        self._refuse(cells.isna().to_numpy(), cells, "is empty. Fill it in, or drop the row")
+        if cells.dtype == object:
+            complaint = "is a list, but a Label is one class. For several, read a column of 0-or-1 vectors with Values"
+            self._refuse(np.array([self._is_list(cell) for cell in cells]), cells, complaint)
+        classes = self._class_list(cells, earlier)
+        if classes is None:
+            ids = self._integers(cells)
+            count = self._class_count(ids, earlier)
+        else:
+            ids = pd.Index(classes, dtype=object).get_indexer(cells.astype(object))
+            self._refuse(ids < 0, cells, f"is not among the classes {listed(classes)}. Add it to classes=")
+            count = len(classes)
+        if self.one_hot or self.classes:
+            self._refuse((ids < 0) | (ids >= count), cells, f"is not from 0 to {count - 1}. Set classes=")
+        one_hot_width = None
+        if self.one_hot:
+            one_hot_width = count
+        return LabelTable(ids.astype(np.int64), classes, one_hot_width)
+
+    def _is_list(self, cell: Any) -> bool:
+        if isinstance(cell, tuple):  # It may be the name of a class.
+            return not isinstance(self.classes, list)
+        return not isinstance(cell, Hashable)
+
+    def _class_count(self, ids: np.ndarray, earlier: LabelTable | None) -> int:
+        if isinstance(self.classes, int):
+            return self.classes
+        if earlier and earlier.one_hot_width:
+            return earlier.one_hot_width
+        return int(ids.max()) + 1
+
+    def _class_list(self, cells: pd.Series, earlier: LabelTable | None) -> list[Any] | None:
+        """None where the cells are the ids."""
+        if isinstance(self.classes, list):
+            return self.classes
+        if self.classes is not None:
+            return None
+        known = []
+        if earlier and earlier.classes:
+            known = earlier.classes
+        if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.cat.categories.dtype.kind in "iu":
+            return known or None
+        seen = set(known)
+        return known + [category for category in cells.cat.categories if category not in seen]
+
+    def _integers(self, cells: pd.Series) -> np.ndarray:
+        numbers = cells.to_numpy()
+        if numbers.dtype == object:
+            numbers = np.array(numbers.tolist())
+        if numbers.dtype.kind not in "biuf" or numbers.ndim != 1:
+            raise ConfigError(
+                f"Column {self.column!r} holds {cells.iloc[0]!r}, not an integer, so its ids could differ "
+                f"between splits. Pass Label({self.column!r}, classes=sl.class_names(df, {self.column!r})) "
+                "with the whole manifest, or make the column Categorical before you split it."
+            )
+        self._refuse(numbers % 1 != 0, cells, "is not a whole number. Read it with Values")
+        return numbers.astype(np.int64)
+
+    def _refuse(self, wrong: np.ndarray, cells: pd.Series, complaint: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = cells.iloc[[row]].tolist()[0]
+            raise ManifestError(f"Row {row}, column {self.column!r}: the label {cell!r:.80} {complaint}.")
+
+
+def _parse_classes(classes: Any) -> list[Any] | int | None:
+    if classes is None:
+        return None
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        return require_count("classes", classes)
+    if isinstance(classes, set | frozenset):  # A set's order differs from run to run.
+        classes = sorted(classes, key=lambda name: natural_key(str(name)))
+    names = [name.item() if isinstance(name, np.generic) else name for name in classes]
+    if not names or not all(isinstance(name, Hashable) for name in names) or len(set(names)) < len(names):
+        raise ConfigError(f"classes must name each class once, but is {listed(names)}.")
+    return names
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseTable(Table):
+    shape: tuple[int, ...]
+    distribution: str
+
+    def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
+        if self.distribution == "normal":
+            return np.stack([rng.standard_normal(self.shape, dtype=np.float32) for rng in generators])
+        return np.stack([rng.random(self.shape, dtype=np.float32) for rng in generators])
+
+    def identity(self) -> bytes:
+        return b""
+
+
+class Noise(Field):
+    """A field of random float32 values, as `(batch, *shape)`.
+
+    Every sample gets its own. They are new in each epoch of training, and fixed in the other modes.
+
+    Args:
+        shape: The values of one sample have this shape. One number gives a vector of that length.
+        distribution: "normal" has mean 0 and standard deviation 1, and "uniform" is from 0 up to 1.
+        name: The field's key in a transform's sample. Fields with different names get independent values.
+        view: In a sequence with `views=`, "all" adds an axis of views, and gives each view values of its own.
+    """
+
+    kind = "noise"
+
+    def __init__(
+        self,
+        shape: int | tuple[int, ...],
+        *,
+        distribution: str = "normal",
+        name: str = "noise",
+        view: View | None = None,
+    ) -> None:
+        require_choice("distribution", distribution, ("normal", "uniform"))
+        self.shape = parse_shape("shape", shape)
+        self.distribution = distribution
+        self.name, self.view = name, parse_view(view)
+
+    def read_table(self, df: pd.DataFrame, earlier: Any) -> NoiseTable:
+        return NoiseTable(self.shape, self.distribution)

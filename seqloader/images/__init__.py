@@ -1,14 +1,13 @@
 """Bytes to pixels: decode, convert, resize, scale."""
 
-from .arrays import LARGE_PICTURE_BYTES, fitting_array
-from .cells import decode_cell, describe_cell, open_cell
-from .decode import decode, image_format, jpeg, missing_file, name_too_long, png, read_image_file
-from .decode.decoded import Decoded, Opened, check_dimensions, damaged
+from . import jpeg, png
+from .decoded import Decoded, Opened, check_dimensions, damaged
+from .decoding import decode, describe_cell, image_format, missing_file, name_too_long, open_cell, read_image_file
+from .decoding import decode as decode_cell
 from .load import load_image
-from .prepare import prepare, visible_size
-from .prepare.masks import reads_stored_ids
-from .prepare.placement import Window, placement
-from .prepare.resize import resize
+from .masks import reads_stored_ids
+from .preparing import prepare, visible_size
+from .resizing import LARGE_PICTURE_BYTES, Window, fitting_array, placement, resize
 from .settings import BANDS, CHANNELS, MASK, PixelSettings
 
 __all__ = [

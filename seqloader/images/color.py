@@ -11,7 +11,6 @@ from PIL import Image
 from .settings import Background, Color
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
 
 
 @cache
@@ -20,13 +19,6 @@ def white_level(dtype: np.dtype) -> float:
     if dtype.kind == "u":
         return float(np.iinfo(dtype).max)
     return 1.0
-
-
-def as_pixel_type(values: np.ndarray) -> np.ndarray:
-    """`values` as they are if they are scaled by bit depth, and else as float32."""
-    if values.dtype in _SCALED_BY_DEPTH:
-        return values
-    return values.astype(np.float32, copy=False)
 
 
 def from_float(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

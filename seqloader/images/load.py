@@ -10,8 +10,8 @@ import numpy as np
 from .. import storage
 from ..errors import ConfigError, SampleError, require_choice
 from ..manifest import as_picture
-from .cells import decode_cell, describe_cell
-from .prepare import prepare
+from .decoding import decode, describe_cell
+from .preparing import prepare
 from .scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
 from .settings import COLOR_MODES, DEFAULT_BACKGROUND_NAME, PixelSettings, parse_background, parse_size
 
@@ -32,22 +32,22 @@ def load_image(
     """Read one picture as `(height, width, channels)`, exactly as an `Image` field with these settings does.
 
     Args:
-        path: This is a path or a URL, whose format is told by the content. It may also be encoded bytes, a dict with
-            "bytes" or "path", a Pillow image, or an array `(height, width)` or `(height, width, channels)`.
-        color_mode: "rgb", "grayscale" and "rgba" convert the picture to 3, 1 or 4 channels. "bands" keeps every
-            channel as it is stored.
-        size: The picture is resized to this `(height, width)`, or to this one number for both. By default it keeps
-            its own size.
+        path: A path or a URL, whose format is told by the content. It may also be encoded bytes, a dict with "bytes" or
+            "path", a Pillow image, or an array `(height, width)` or `(height, width, channels)`.
+        color_mode: "rgb", "grayscale" and "rgba" convert the picture to 3, 1 or 4 channels. "bands" keeps every channel
+            as it is stored.
+        size: The picture is resized to this `(height, width)`, or to this one number for both. By default it keeps its
+            own size.
         dtype: With "float32", 8- and 16-bit pixels are scaled by their bit depth into `value_range`. "uint8" and
             "uint16" give integers over the whole range of that type.
         value_range: Black and white become these two values. Any range but `(0, 1)` needs float32.
-        resize: This names the filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full
-            strength. "auto" uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but
-            decodes a JPEG at a reduced scale that is still twice `size` or more.
-        fit: This says how a picture of other proportions gets that size. "stretch" distorts it, "pad" adds a border
-            around it, and "crop" keeps its middle.
-        background: This colour shows through transparency, and fills padding. It is a colour's name, a gray level or
-            an RGB triple from 0 to 255. For "bands" it is any number or NaN, and 0 unless given.
+        resize: The filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full strength. "auto"
+            uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but decodes a JPEG at a
+            reduced scale that is still twice `size` or more.
+        fit: How a picture of other proportions gets that size. "stretch" distorts it, "pad" adds a border around it,
+            and "crop" keeps its middle.
+        background: The colour that shows through transparency, and fills padding. It is a colour's name, a gray level
+            or an RGB triple from 0 to 255. For "bands" it is any number or NaN, and 0 unless given.
         part: "left" or "right" reads only that half of the picture.
         exif: If true, the picture is turned upright by its EXIF orientation.
     """
@@ -62,7 +62,7 @@ def load_image(
     if cell is None:
         raise ConfigError(f"Expected a path, a URL or a picture, but got {path!r:.60}.")
     try:
-        pixels = prepare(decode_cell(cell, settings), settings)
+        pixels = prepare(decode(cell, settings), settings)
         scaled = np.empty(pixels.shape, dtype)
         scale_into(scaled, pixels, value_range)
     except SampleError as error:

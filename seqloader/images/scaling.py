@@ -68,8 +68,26 @@ def divisor_and_offset(
     return (white / (high - low) * spread).astype(np.float32), ((low - centre) / spread).astype(np.float32)
 
 
-def normalize_into(out: np.ndarray, pixels: np.ndarray, divisor: np.ndarray, offset: np.ndarray) -> None:
-    """Write `pixels / divisor + offset` into the float32 `out`, with one number or one for each channel."""
+def scale_into(
+    out: np.ndarray,
+    pixels: np.ndarray,
+    value_range: tuple[float, float] = UNIT_RANGE,
+    mean: PerChannel | None = None,
+    std: PerChannel | None = None,
+) -> None:
+    """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range.
+
+    Args:
+        out: The array to fill, in the dtype that the model gets.
+        pixels: Pixels in their stored dtype.
+        value_range: The values of black and white, if `out` is float.
+        mean: What is then subtracted, if `out` is float.
+        std: What the result is divided by, if `out` is float.
+    """
+    if out.dtype.kind != "f":
+        _change_depth(out, pixels)
+        return
+    divisor, offset = divisor_and_offset(white_level(pixels.dtype), value_range, mean, std)
     if pixels.shape == out.shape and out.flags.c_contiguous:
         if pixels.dtype == np.uint8:
             scale(pixels.ravel(), divisor, offset, out.ravel())
@@ -82,17 +100,8 @@ def normalize_into(out: np.ndarray, pixels: np.ndarray, divisor: np.ndarray, off
         out += offset
 
 
-def scale_into(out: np.ndarray, pixels: np.ndarray, value_range: tuple[float, float] = UNIT_RANGE) -> None:
-    """Write `pixels` into `out`, scaled by bit depth. Float pixels count as being in the unit range.
-
-    Args:
-        out: The array to fill, in the dtype that the model gets.
-        pixels: Pixels in their stored dtype.
-        value_range: The values of black and white, if `out` is float.
-    """
-    if out.dtype.kind == "f":
-        normalize_into(out, pixels, *divisor_and_offset(white_level(pixels.dtype), value_range, None, None))
-    elif pixels.dtype == out.dtype:
+def _change_depth(out: np.ndarray, pixels: np.ndarray) -> None:
+    if pixels.dtype == out.dtype:
         np.copyto(out, pixels)
     elif pixels.dtype == np.uint8:
         np.multiply(pixels, np.uint16(257), out=out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -12,10 +13,11 @@ import pandas as pd
 from ..errors import ConfigError, listed, require_choice, require_count
 from ..manifest import column_list, group_codes, require_columns, with_layout_columns
 from ..text import hide_at_default
-from .classes import ByClass
-from .grouped_episodes import GroupedEpisodes
+from .orders import ByClass
 
 _UNBALANCED_RATIO = 1.5
+_FREE, _SUPPORT, _QUERIES = range(3)
+_TRIES = 20
 
 
 @hide_at_default("uniform", "group")
@@ -28,14 +30,14 @@ class Episodes(ByClass):
     too small, of rows that are left over, and of classes that come far more often than others.
 
     Args:
-        column: This column of the manifest holds each row's class.
+        column: The column that holds each row's class.
         ways: An episode has this many classes.
         shots: Each of those classes gives this many support rows.
         queries: Each of those classes also gives this many query rows.
-        episodes: An epoch has this many episodes, and reuses rows as needed. By default it has as many as the rows
-            fill once.
-        uniform: If true, every class has the same chance in each episode, as in few-shot papers, so small classes
-            reuse rows. By default a class comes in proportion to its rows.
+        episodes: An epoch has this many episodes, and reuses rows as needed. By default it has as many as the rows fill
+            once.
+        uniform: If true, every class has the same chance in each episode, as in few-shot papers, so small classes reuse
+            rows. By default a class comes in proportion to its rows.
         group: Rows that agree in this column, or in these columns, are one part. No part is then in both the support
             and the queries of an episode.
     """
@@ -57,14 +59,12 @@ class Episodes(ByClass):
             object.__setattr__(self, "episodes", require_count("episodes", self.episodes))
         object.__setattr__(self, "group", tuple(column_list(self.group)) or None)
 
-    def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
-        """Return the positions of the rows of one epoch, in their order.
+    @property
+    def _unit_length(self) -> int:
+        return self.ways * (self.shots + self.queries)
 
-        Args:
-            df: This is the manifest whose row positions are returned.
-            epoch: This is the number of the epoch, from 0.
-            rng: All randomness comes from this generator, which the sequence makes from its seed and the epoch.
-        """
+    def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions in `df` of one epoch's rows, in their order."""
         classes = self._shuffled_classes(df, rng)
         needed = self.shots + self.queries
         grouped = self._grouped(df)
@@ -107,15 +107,15 @@ class Episodes(ByClass):
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
 
-    def _grouped(self, df: pd.DataFrame) -> GroupedEpisodes | None:
+    def _grouped(self, df: pd.DataFrame) -> _GroupedEpisodes | None:
         if self.group is None:
             return None
         df = with_layout_columns(df)
         require_columns(df, self.group)
-        return GroupedEpisodes(group_codes(df[list(self.group)]), self.ways, self.shots, self.queries)
+        return _GroupedEpisodes(group_codes(df[list(self.group)]), self.ways, self.shots, self.queries)
 
     def _uniform_episodes(
-        self, classes: list[np.ndarray], grouped: GroupedEpisodes | None, rng: np.random.Generator
+        self, classes: list[np.ndarray], grouped: _GroupedEpisodes | None, rng: np.random.Generator
     ) -> np.ndarray:
         """(episodes, ways, rows). A class deals its rows out, and shuffles them again when too few are left."""
         needed = self.shots + self.queries
@@ -132,7 +132,7 @@ class Episodes(ByClass):
         return episodes
 
     def _proportional_episodes(
-        self, classes: list[np.ndarray], grouped: GroupedEpisodes | None, rng: np.random.Generator
+        self, classes: list[np.ndarray], grouped: _GroupedEpisodes | None, rng: np.random.Generator
     ) -> np.ndarray:
         draw = self._disjoint_episodes
         if grouped:
@@ -158,3 +158,102 @@ class Episodes(ByClass):
                     heapq.heappush(heap, (minus_left + 1, next(tie_breakers), end))
         episodes = rng.permutation(rng.permuted(np.reshape(chosen, (-1, self.ways)), axis=1))
         return np.concatenate(groups)[episodes]
+
+
+@dataclass(frozen=True)
+class _GroupedEpisodes:
+    """Episodes in which no group of rows, such as the views of a part, is in both the support and the queries.
+
+    A group may span classes, so its side holds for the whole episode. Results are (episodes, ways, rows).
+    """
+
+    group_of_row: np.ndarray
+    ways: int
+    shots: int
+    queries: int
+
+    def can_split(self, rows: np.ndarray) -> bool:
+        """Whether a class can give its support and its queries from different groups. It is so in every epoch."""
+        return self._split(rows, self._free_sides(), np.random.default_rng(0)) is not None
+
+    def uniform(self, classes: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+        """A class deals its rows out, and starts again when those that are left cannot be split."""
+        left = list(classes)
+        episodes = []
+        for _ in range(count):
+            episode = self._episode(left, np.zeros(len(left)), rng, refills=classes)
+            if episode is None:
+                raise self._impossible()
+            episodes.append(episode)
+        return np.array(episodes)
+
+    def disjoint(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """No row comes twice. It draws from the classes that have most left, so that few rows stay over."""
+        left = list(classes)
+        episodes = []
+        while (episode := self._episode(left, np.array([len(rows) for rows in left]), rng)) is not None:
+            episodes.append(rng.permutation(episode))
+        if not episodes:
+            raise self._impossible()
+        return rng.permutation(np.array(episodes))
+
+    def _episode(
+        self,
+        left: list[np.ndarray],
+        priorities: np.ndarray,
+        rng: np.random.Generator,
+        refills: list[np.ndarray] | None = None,
+    ) -> np.ndarray | None:
+        """Takes its rows out of `left`. One class's choice of sides can block the others, so it tries again."""
+        for _ in range(_TRIES):
+            sides, taken = self._free_sides(), {}
+            for number in np.lexsort([rng.random(len(left)), -priorities]):
+                rows = left[number]
+                chosen = self._split(rows, sides, rng)
+                if chosen is None and refills:
+                    rows = rng.permutation(refills[number])
+                    chosen = self._split(rows, sides, rng)
+                if chosen is not None:
+                    taken[number] = rows[chosen], np.delete(rows, chosen)
+                if len(taken) == self.ways:
+                    for way, (_, rest) in taken.items():
+                        left[way] = rest
+                    return np.array([used for used, _ in taken.values()])
+        return None
+
+    def _split(self, rows: np.ndarray, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """Where in `rows` the support and then the queries are. The sides of their groups are noted in `sides`."""
+        if len(rows) < self.shots + self.queries:
+            return None
+        groups = self.group_of_row[rows]
+        side_of_row = sides[groups]
+        free, sizes = np.unique(groups[side_of_row == _FREE], return_counts=True)
+        least = self.shots - np.sum(side_of_row == _SUPPORT)
+        most = np.sum(side_of_row != _SUPPORT) - self.queries
+        for order in _orders(sizes, rng):
+            support_rows = np.append(0, sizes[order].cumsum())
+            cuts = np.flatnonzero((least <= support_rows) & (support_rows <= most))
+            if len(cuts):
+                in_support = (side_of_row == _SUPPORT) | np.isin(groups, free[order[: cuts[len(cuts) // 2]]])
+                support, queries = np.flatnonzero(in_support)[: self.shots], np.flatnonzero(~in_support)[: self.queries]
+                sides[groups[support]], sides[groups[queries]] = _SUPPORT, _QUERIES
+                return np.append(support, queries)
+        return None
+
+    def _free_sides(self) -> np.ndarray:
+        return np.full(len(self.group_of_row), _FREE, np.int8)
+
+    def _impossible(self) -> ConfigError:
+        return ConfigError(
+            f"Episodes found no {self.ways} classes whose groups can be kept to the support or to the queries. If "
+            "classes merely reuse names, add the class's column to group=; else lower ways, shots or queries."
+        )
+
+
+def _orders(sizes: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Orders of groups to cut in two: random ones, and then by size, which finds the cuts that chance rarely does."""
+    if len(sizes) > 1:
+        for _ in range(_TRIES):
+            yield rng.permutation(len(sizes))
+    yield np.argsort(sizes)
+    yield np.argsort(-sizes)

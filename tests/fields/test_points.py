@@ -1,12 +1,11 @@
-import shutil
+from pathlib import Path
 
-import fsspec
 import numpy as np
 import pytest
-import release_cases as cases
 
 import seqloader as sl
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 RAGGED = [[[1, 2], [3.5, 4]], [], [[7, 0]]]
 UNUSED = [np.nan, np.nan]
 PADDED = np.array([[[1, 2], [3.5, 4]], [UNUSED, UNUSED], [[7, 0], UNUSED]], np.float32)
@@ -61,14 +60,11 @@ def test_points_need_a_picture(df):
 
 def test_the_resized_shards_of_the_release_are_refused():
     with pytest.raises(sl.ConfigError, match="Pack them again"):
-        sl.TFRecordSequence(cases.FIXTURES / "shards_v1", targets=sl.Points("At"))
+        sl.TFRecordSequence(FIXTURES / "shards_v1", targets=sl.Points("At"))
 
 
-def test_a_cache_of_the_release_gives_the_same_points(tmp_path):
-    cache = shutil.copytree(cases.CACHE / "files", tmp_path / "cache")
-    df = cases.files_in_memory([10, 20]).assign(At=[[[1, 1]]] * 2)
-    fields = {**cases.CACHED_FILE_FIELDS, "targets": sl.Points("At")}
-    points = [sl.DataSequence(df, 2, "val", cache=folder, **fields)[0][1] for folder in (None, cache, cache)]
-    fsspec.filesystem("memory").rm(cases.CACHED_FOLDER, recursive=True)
-    assert np.isfinite(points).all() and (points[0] != 1).all()
-    np.testing.assert_array_equal(points[1:], [points[0]] * 2)
+def test_a_cache_folder_gives_the_same_points(df, tmp_path):
+    keywords = {"size": 16, "targets": sl.Points("At", max_count=2), "cache": tmp_path / "cache"}
+    for _ in ("written", "read"):
+        points = sl.DataSequence(df[:3].assign(At=RAGGED), 3, "val", **keywords)[0][1]
+        np.testing.assert_array_equal(points, PADDED * 2 + 0.5)

@@ -1,6 +1,7 @@
 """resize="fast" decodes less of a JPEG, and must still show what "auto" shows, in the same place."""
 
 import io
+import struct
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,36 @@ def test_bad_files_get_the_same_errors():
     for bad, part, cause in [(data[:-900], None, "cut off"), (huge, None, "past the limit"), (data, "left", "801")]:
         with pytest.raises(sl.SampleError, match=cause):
             sl.load_image(bad, size=32, resize="fast", part=part)
+
+
+def is_refused(data, resize):
+    try:
+        sl.load_image(data, size=16, resize=resize)
+    except sl.SampleError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("kind", [{}, {"mode": "L"}, {"progressive": True}])
+def test_it_refuses_the_damaged_files_that_the_default_refuses(kind):
+    rng = np.random.default_rng(0)
+    data = jpeg(rng.integers(0, 256, (128, 128, 3), np.uint8), **kind)
+    verdicts = set()
+    for place in rng.integers(1000, len(data) - 4, 40):
+        damaged = data[:place] + bytes([rng.choice([3, 255]), rng.integers(256)]) + data[place + 2 :]
+        verdicts.add((is_refused(damaged, "auto"), is_refused(damaged, "fast")))
+    assert verdicts == {(True, True), (False, False)}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("resize", ["auto", "fast"])
+def test_a_damaged_exif_tag_neither_warns_nor_hides_the_orientation(resize):
+    make_past_the_end, orientation = (0x010F, 2, 20, 9999), (0x0112, 3, 1, 6)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIIHHIII", 8, 2, *make_past_the_end, *orientation, 0)
+    pixels, file = waves(128, 256), io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=97, subsampling=0, exif=exif)
+    expected = sl.load_image(jpeg(pixels, orientation=6), size=16, resize=resize)
+    np.testing.assert_array_equal(sl.load_image(file.getvalue(), size=16, resize=resize), expected)
 
 
 def test_every_source_gives_the_same_pixels_and_points(tmp_path):

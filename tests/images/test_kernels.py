@@ -1,4 +1,4 @@
-"""The compiled loops give the pixels of libpng, Pillow and NumPy, and nothing depends on having them."""
+"""The compiled loops give the pixels of libpng, Pillow and NumPy."""
 
 import struct
 import zlib
@@ -8,12 +8,12 @@ import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
-from painted import painted_manifest, save
+from painted import save
 from PIL import Image
 from processes import output_of
 
 import seqloader as sl
-from seqloader.images import kernels
+from seqloader.images import resize
 
 GRAY, RGB, GRAY_ALPHA, RGBA = 0, 2, 4, 6
 CHANNELS = {GRAY: 1, RGB: 3, GRAY_ALPHA: 2, RGBA: 4}
@@ -75,7 +75,7 @@ def test_a_wrong_checksum_of_the_stream_is_an_error_wherever_it_falls(tmp_path):
             sl.load_image(png_file(tmp_path / "a.png", width, 1, 8, GRAY, stream[:20] + b"x" + stream[21:]))
 
 
-def test_both_paths_take_an_understated_window_and_refuse_the_same_width(tmp_path):
+def test_an_understated_window_is_read_and_too_long_a_side_is_refused(tmp_path):
     row = np.random.default_rng(0).bytes(3000)
     stream = b"\x08\x1d" + zlib.compress((b"\0" + row) * 4)[2:]
     path = png_file(tmp_path / "a.png", 3000, 4, 8, GRAY, stream)
@@ -85,8 +85,7 @@ def test_both_paths_take_an_understated_window_and_refuse_the_same_width(tmp_pat
 
 
 @pytest.mark.parametrize("kind", ["gray", "rgb", "rgba", "uint16", "float32"])
-def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_level(tmp_path, monkeypatch, kind):
-    kernels.load()
+def test_resizing_and_scaling_agree_with_pillow_to_a_level(tmp_path, kind):
     rng = np.random.default_rng(0)
     for _ in range(25):
         old, new = (tuple(rng.choice([1, 2, 3, 17, 40, 41, 150], 2).tolist()) for _ in range(2))
@@ -96,13 +95,9 @@ def test_resizing_and_scaling_agree_with_numpy_to_the_bit_and_with_pillow_to_a_l
         stored = {"gray": gray, "rgb": pixels[..., :3], "rgba": pixels, "uint16": gray * np.uint16(257)}
         path = save(tmp_path / "a.tif", stored.get(kind, gray / np.float32(255)))
         mode = kind if kind.startswith("rgb") else "grayscale"
-        settings = {"size": new, "resize": "bilinear", "value_range": (-255, 255)}
-        fast = sl.load_image(path, mode, **settings)
-        with monkeypatch.context() as patch:
-            patch.setattr(kernels, "loops", None)
-            np.testing.assert_array_equal(fast, sl.load_image(path, mode, **settings), strict=True)
+        resized = sl.load_image(path, mode, size=new, resize="bilinear", value_range=(-255, 255))
         by_pillow = np.asarray(Image.fromarray(pixels).resize(new[::-1], Image.BILINEAR))
-        np.testing.assert_allclose((fast + 255) / 2, by_pillow[..., : fast.shape[2]], atol=1.01)
+        np.testing.assert_allclose((resized + 255) / 2, by_pillow[..., : resized.shape[2]], atol=1.01)
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop"])
@@ -147,42 +142,34 @@ def test_resizing_keeps_white_and_does_not_turn_infinity_into_nan(tmp_path):
     assert set(resized.ravel().tolist()) == {1, np.inf}
 
 
-PACK = """
-    import sys, warnings
-    import seqloader as sl
-    from seqloader.images import kernels
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_floats_of_any_width_can_be_resized(dtype):
+    pixels = np.random.default_rng(0).random((9, 14, 3), np.float32)
+    resized = resize(pixels.astype(dtype), (4, 5), "bilinear")
+    assert resized.dtype == dtype
+    np.testing.assert_allclose(resized, resize(pixels, (4, 5), "bilinear"), atol=1e-3)
 
-    df = sl.build_manifest(sys.argv[1])
-    sl.load_image(df.Model[0], size=(5, 5))
-    assert "numba" not in sys.modules
-    with warnings.catch_warnings(record=True) as caught:
-        shards = sl.write_shards(df.iloc[[0, 1] * 250], sys.argv[2], size=(5, 5))
-    print(bool(kernels.loops), [str(warning.message) for warning in caught], shards[0][-30:])
+
+HALVE = """
+    import numpy as np
+    import seqloader as sl
+
+    print(sl.load_image(np.uint8([[0, 10], [20, 50]]), "grayscale", size=1, dtype="uint8").item())
 """
 
 
 @pytest.mark.slow
-def test_only_much_work_loads_the_loops_and_a_damaged_cache_or_no_numba_changes_nothing(tmp_path):
-    painted_manifest(tmp_path / "cad", 2)
-    cache = tmp_path / "numba"
+def test_a_compiled_loop_is_kept_and_is_made_again_if_it_is_damaged(tmp_path):
+    def halved():
+        return int(output_of(HALVE, environment={"NUMBA_CACHE_DIR": str(tmp_path)}))
 
-    def pack(**environment):
-        environment["NUMBA_CACHE_DIR"] = str(cache)
-        return output_of(PACK, tmp_path / "cad", tmp_path / "set", environment=environment)
-
-    first = pack()
-    assert first.startswith("True [] ")
-    kept = list(cache.rglob("*.nbc"))
-    written_at = [path.stat().st_mtime_ns for path in kept]
-    assert kept
-    assert pack() == first
-    assert [path.stat().st_mtime_ns for path in kept] == written_at
-    for path in kept:
-        code = path.read_bytes()
-        path.write_bytes(code[: len(code) // 8] + bytes(512) + code[len(code) // 8 + 512 :])
-    damaged = [path.read_bytes() for path in kept]
-    assert pack() == first
-    assert all(path.read_bytes() != code for path, code in zip(kept, damaged, strict=True))
-    without = pack(NUMBA_DISABLE_JIT="1")
-    assert without.startswith("False ['Pictures will load at half the usual speed")
-    assert without.split()[-1] == first.split()[-1]  # A shard is named after its content.
+    assert halved() == 20
+    (kept,) = tmp_path.rglob("*.nbc")
+    written_at = kept.stat().st_mtime_ns
+    assert halved() == 20
+    assert kept.stat().st_mtime_ns == written_at
+    code = kept.read_bytes()
+    damaged = code[: len(code) // 8] + bytes(512) + code[len(code) // 8 + 512 :]
+    kept.write_bytes(damaged)
+    assert halved() == 20
+    assert kept.read_bytes() != damaged

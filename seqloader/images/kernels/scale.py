@@ -1,7 +1,7 @@
 """Resizing pictures, and copying or scaling them into a batch, for which NumPy would take several passes.
 
-A batch is larger than the processor's cache. An ordinary store first reads the line that it is about to overwrite, and evicts
-something useful for it, so non-temporal stores take as little as half the time.
+A batch is larger than the processor's cache. An ordinary store first reads the line that it is about to overwrite,
+and evicts something useful for it, so non-temporal stores take as little as half the time.
 """
 
 from __future__ import annotations

@@ -1,16 +1,18 @@
-"""Every format that has no faster decoder."""
+"""Pillow's images, the formats that have no faster decoder, and what to say of a file that none reads."""
 
 from __future__ import annotations
 
 import io
+import re
 import threading
 from functools import cache
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from ...errors import SampleError
+from ..errors import SampleError
 from .decoded import (
+    MAX_PIXELS,
     Decoded,
     check_dimensions,
     cut_off,
@@ -18,14 +20,38 @@ from .decoded import (
     exif_orientation,
     oriented,
     several_pages,
-    too_many_pixels,
+    too_large,
 )
-from .unsupported import unsupported
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
 _UNDO_ORIENTATION = {6: 8, 8: 6}
 # An image reads its file on first use, which two threads must not do at once. Its id picks its lock.
 _LOADING = [threading.Lock() for _ in range(61)]
+
+_CONVERT = "Convert it to PNG."
+_CONVERT_VALUES = "Save its values as TIFF or .npy, or give the field a read= function that returns them."
+_UNSUPPORTED = (
+    (rb"version https://git-lfs", "a Git LFS pointer, not the picture itself", "Fetch it with `git lfs pull`."),
+    (rb"(\.\./)*/?(\.git/)?annex/objects/", "a git-annex pointer", "Fetch it with `git annex get`."),
+    (rb"\0\x05\x16\x07", "macOS's AppleDouble companion of a file", "Name the file without the ._ prefix."),
+    (rb".{4}ftypavi[fs]", "an AVIF file that this Pillow cannot read", "Upgrade Pillow, or convert it to PNG."),
+    (rb".{4}ftyp(he[iv].|m[is]f1)", "a HEIC (HEIF) file, which seqloader does not read", _CONVERT),
+    (rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video", "Save each frame as a PNG file."),
+    (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL file, which seqloader does not read", _CONVERT),
+    (rb"8BPS", "a Photoshop (PSD) file, which seqloader does not read", _CONVERT),
+    (rb"%PDF", "a PDF document", _CONVERT),
+    (rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml.*)?<svg", "an SVG drawing", _CONVERT),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)", "an HTML page", "Download the picture itself."),
+    (rb".{128}DICM", "a DICOM file, which seqloader does not read", _CONVERT_VALUES),
+    (rb".{344}n[+i]1\0|.{4}n\+2\0", "a NIfTI volume, which seqloader does not read", _CONVERT_VALUES),
+    (rb"\x89HDF", "an HDF5 file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"MATLAB ", "a MATLAB file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"SIMPLE  =", "a FITS file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"PF\s", "a colour PFM file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"PK\x03\x04", "a zip or .npz archive", "Name a picture inside it, as in archive.zip/picture.png."),
+    (rb"\x1f\x8b", "compressed with gzip", "Unpack it."),
+)
 
 
 class _StrictStream(io.BytesIO):
@@ -61,9 +87,9 @@ def decode_with_pillow(data: bytes) -> Decoded:
     except (SampleError, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise too_many_pixels("too many pixels") from None
+        raise too_large(f"has too many pixels, past the limit of {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
-        raise unsupported(data) from None
+        raise _unsupported(data) from None
     except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
         if "truncated" in str(error).lower():
             raise cut_off(data) from None
@@ -132,3 +158,12 @@ def _pixels(image: Image.Image) -> Decoded:
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return Decoded(pixels.reshape(image.height, image.width, -1))
+
+
+def _unsupported(data: bytes) -> SampleError:
+    """The error for a file with this `data`. It names the kind of file, where that is known."""
+    for pattern, kind, remedy in _UNSUPPORTED:
+        if re.match(pattern, data[:1024], re.DOTALL):
+            return SampleError(f"is {kind}", remedy)
+    remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
+    return SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy)

@@ -175,12 +175,3 @@ def refuse_big_endian(raw_dtype: Any) -> None:
     with suppress(TypeError):  # Parsing it names the types that there are.
         if np.dtype(raw_dtype).byteorder == ">":
             raise ConfigError(f"raw_dtype={raw_dtype!r} is big-endian. Write the records again in little-endian order.")
-
-
-def parse_number_type(dtype: Any) -> str:
-    try:
-        if np.dtype(dtype).kind in "biuf":
-            return str(np.dtype(dtype).name)
-    except TypeError:
-        pass
-    raise ConfigError(f'dtype must be a number type such as "float32", but is {dtype!r}.')

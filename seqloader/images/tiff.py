@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import SampleError
+from ..errors import SampleError
 from .decoded import Decoded, check_dimensions, cut_off, damaged, several_pages, to_full_range
 from .pillow import decode_tiff_with_pillow
 

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import SampleError
+from ..errors import SampleError
 
 MAX_PIXELS = 150_000_000
 MAX_VALUES = 4 * MAX_PIXELS
 MAX_FILE_BYTES = 1 << 30
 EXPORT_AGAIN = "Export it again."
+# The EXIF orientations that bring a file's last pixels to the top, and to the left.
+REVERSED_DOWN = (3, 4, 7, 8)
+REVERSED_ACROSS = (2, 3, 6, 7)
 
 _ORIENTATION_TAG = 0x0112
 _EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
@@ -55,14 +58,13 @@ def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:
 def check_dimensions(height: int, width: int, channels: int = 1) -> None:
     """Refuse a picture of this `height`, `width` and number of `channels` if it is too large to decode."""
     if height * width > MAX_PIXELS:
-        raise too_many_pixels(f"{height:,}×{width:,} pixels")
+        raise too_large(f"has {height:,}×{width:,} pixels, past the limit of {MAX_PIXELS:,}")
     if height * width * channels > MAX_VALUES:
-        cause = f"has {height:,}×{width:,}×{channels:,} values, past the limit of {MAX_VALUES:,}"
-        raise SampleError(cause, "Shrink or tile it.", kind="too_large")
+        raise too_large(f"has {height:,}×{width:,}×{channels:,} values, past the limit of {MAX_VALUES:,}")
 
 
-def too_many_pixels(how_many: str) -> SampleError:
-    return SampleError(f"has {how_many}, past the limit of {MAX_PIXELS:,}", "Shrink or tile it.", kind="too_large")
+def too_large(cause: str) -> SampleError:
+    return SampleError(cause, "Shrink or tile it.", kind="too_large")
 
 
 def cut_off(data: bytes) -> SampleError:
@@ -78,7 +80,10 @@ def several_pages(count: int, advice: str = "") -> SampleError:
 
 
 def exif_orientation(exif: bytes) -> int:
-    """The orientation tag of an EXIF block; upright if the block is malformed."""
+    """The orientation tag of an EXIF block; upright if the block is malformed.
+
+    Pillow's reader would warn of any other damaged tag, and lose the orientation if that tag comes first.
+    """
     exif = exif.removeprefix(b"Exif\0\0")
     order = ">"
     if exif[:2] == b"II":
@@ -98,14 +103,19 @@ def exif_orientation(exif: bytes) -> int:
     return 1
 
 
+def upright_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    """The height and width of a picture once `oriented` has turned it."""
+    if orientation >= 5:
+        return size[1], size[0]
+    return size
+
+
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """`pixels` turned upright, given their EXIF `orientation` from 1 to 8."""
-    if orientation == 1:
-        return pixels
     if orientation >= 5:
         pixels = pixels.swapaxes(0, 1)
-    if orientation in (3, 4, 7, 8):
+    if orientation in REVERSED_DOWN:
         pixels = pixels[::-1]
-    if orientation in (2, 3, 6, 7):
+    if orientation in REVERSED_ACROSS:
         pixels = pixels[:, ::-1]
     return np.ascontiguousarray(pixels)

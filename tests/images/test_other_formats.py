@@ -12,7 +12,7 @@ from painted import save
 from PIL import Image, ImageFile
 
 import seqloader as sl
-from seqloader.images.decode import decode_array, decode_pillow_image, png
+from seqloader.images import decode, png
 
 VALUES = np.random.default_rng(0).random((20, 24, 3), np.float32)
 RGB = (VALUES * 255).astype(np.uint8)
@@ -54,8 +54,10 @@ def test_npy_of_any_layout(written, array):
         (npy(np.array([[{}]])), "array of object"),
         (npy(np.zeros(4)), r"shape \(4,\)"),
         (npy(VALUES)[:-1], "cut off"),
-        (npy(VALUES)[:30], "header"),
-        (npy(VALUES).replace(b"(20, 24, 3), }    ", b"(20000, 24000), } "), "past the limit"),
+        (npy(VALUES)[:30], "cut off"),
+        (npy(VALUES).replace(b"shape", b"sh\0pe"), "damaged"),
+        (npy(VALUES).replace(b"(20, 24, 3), }    ", b"(20000, 24000), } "), "cut off"),
+        (npy(VALUES).replace(b"(20, 24, 3), }" + b" " * 12, b"(2000000000, 240000000), }"), "damaged"),
         (npy(np.moveaxis(VALUES, 2, 0)), "moveaxis"),
         (npy(VALUES[..., :2]), '2 bands.*"bands"'),
         (npy(np.dstack([VALUES, VALUES[..., 0] * 9])), '4 bands.*"bands"'),
@@ -142,11 +144,11 @@ def test_an_impossible_png_is_damaged(written, depth, color, interlaced, length)
 
 def test_a_users_array_cannot_be_written_through():
     array = RGB.copy()
-    assert not decode_array(array).pixels.flags.writeable
+    assert not decode(array).pixels.flags.writeable
     assert array.flags.writeable
 
 
 def test_threads_may_share_a_lazily_opened_image(tmp_path):
     with Image.open(save(tmp_path / "a.png", RGB)) as image, ThreadPoolExecutor(4) as pool:
-        for decoded in pool.map(decode_pillow_image, [image] * 8):
+        for decoded in pool.map(decode, [image] * 8):
             np.testing.assert_array_equal(decoded.pixels, RGB)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...errors import SampleError, listed
-from ..color import has_alpha, to_gray
-from ..decode.decoded import Decoded
-from ..settings import MASK, PixelSettings
+from ..errors import SampleError, listed
+from .color import has_alpha, to_gray
+from .decoded import Decoded
+from .settings import MASK, PixelSettings
 
 _ID_RANGE = np.iinfo(np.int32)
 
@@ -41,10 +41,7 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
             remedy = "Map them to class ids with Mask(ids={(red, green, blue): id, ...})."
             if decoded.lossy:
                 remedy = "JPEG has blurred them, so pass Mask(threshold=) for two classes, or export it as PNG."
-            raise SampleError(
-                f"is painted in the colours {_values_in(pixels.reshape(-1, 3))}",
-                remedy,
-            )
+            raise SampleError(f"is painted in the colours {_values_in(pixels.reshape(-1, 3))}", remedy)
         return pixels[..., :1]
     if decoded.gray_step > 1:
         return pixels // decoded.gray_step

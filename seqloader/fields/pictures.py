@@ -1,0 +1,404 @@
+"""The fields that are read from pictures: `Image` for colours and measurements, and `Mask` for class ids."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, SampleError, require_choice, require_count
+from ..images import resize as resize_pixels
+from ..images.color import background_pixel, white_level
+from ..images.scaling import (
+    UNIT_RANGE,
+    divisor_and_offset,
+    parse_dtype,
+    parse_per_channel,
+    parse_value_range,
+    scale_into,
+)
+from ..images.settings import (
+    BANDS,
+    CHANNELS,
+    COLOR_MODES,
+    DEFAULT_BACKGROUND,
+    MASK,
+    PixelSettings,
+    is_native,
+    parse_background,
+    parse_size,
+)
+from ..manifest import as_picture
+from .field import ALL_VIEWS, ColumnField, Field, ReadFunction, Spec, View, WarpRule, parse_shape, refuse_big_endian
+
+_RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+
+
+class Picture(ColumnField):
+    """An `Image` or a `Mask`."""
+
+    dtype: str
+    default_view = ALL_VIEWS
+
+    def __init__(
+        self,
+        column: str,
+        name: str | None,
+        settings: PixelSettings,
+        raw_shape: Any,
+        raw_dtype: Any,
+        read: ReadFunction | None,
+        view: View | None,
+    ) -> None:
+        super().__init__(column, name, read, view)
+        self._settings = settings
+        self.size, self.part, self.exif = settings.size, settings.part, settings.exif
+        self.raw_shape = self.raw_dtype = None
+        if raw_shape is not None:
+            self.raw_shape = parse_shape("raw_shape", raw_shape)
+        if raw_dtype is not None:
+            refuse_big_endian(raw_dtype)
+            self.raw_dtype = parse_dtype(raw_dtype, _RAW_DTYPES)
+
+    def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
+        """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
+        if is_native(size):
+            size = None
+        return replace(self._settings, size=self.size or parse_size(size), fit=fit)
+
+    def with_fast_resize(self) -> Picture:
+        """This field with `resize="fast"`, where that can take the place of its filter."""
+        return self
+
+    def accept_read(self, result: Any) -> Any:
+        picture = as_picture(result, os.getcwd())
+        if picture is None or isinstance(picture, str):
+            raise SampleError(f"became {result!r:.60} in read=", "Return an array (height, width, channels).")
+        return picture
+
+    def batch_spec(self, value: np.ndarray) -> Spec:
+        return Spec(value.shape, np.dtype(self.dtype))
+
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `write`, for a batch's values or a model's outputs of the shape (..., H, W, C)."""
+        raise NotImplementedError
+
+    def scales_zero_to_zero(self) -> bool:
+        """Whether a stored 0, such as the padding of weights, is still 0 in a batch."""
+        return True
+
+    def mismatch(self, found: Spec, expected: Spec) -> tuple[str, str, str]:
+        shapes = [found.shape, expected.shape]
+        if found.shape[2:] == expected.shape[2:]:
+            shapes = [shape[:2] for shape in shapes]
+        texts = ["×".join(map(str, shape)) for shape in shapes]
+        return texts[0], texts[1], 'Pass size=(height, width) to resize them, or size="native" to pad each batch.'
+
+    def is_spatial(self, value: np.ndarray, role: str) -> bool:
+        return True
+
+
+def pictures_among(fields: Iterable[Field]) -> list[Picture]:
+    return [field for field in fields if isinstance(field, Picture)]
+
+
+def fetched_among(fields: Iterable[Field]) -> list[ColumnField]:
+    """The fields whose values take work for each row: the pictures, and those with `read=`."""
+    keyed = [field for field in fields if isinstance(field, ColumnField)]
+    return [field for field in keyed if isinstance(field, Picture) or field.read is not None]
+
+
+def _retyped_error(before: np.dtype, after: np.dtype, advice: str = "") -> SampleError:
+    """The error for a transform that has changed the dtype of a picture."""
+    remedy = f"Return {before} values in the range that it was given. {advice}".strip()
+    return SampleError(f"a transform turned its {before} pixels into {after}", remedy, kind="transform")
+
+
+class Image(Picture):
+    """A field that reads pictures, and gives them as `(batch, height, width, channels)`.
+
+    Args:
+        column: The manifest's column, or the key in TFRecords, that holds the pictures. A cell may be a path or URL,
+            encoded bytes, a dict with "bytes" or "path", a Pillow image or an array.
+        color_mode: "rgb", "grayscale" and "rgba" convert every picture to 3, 1 or 4 channels. "bands" is for
+            measurements such as depth: it keeps every channel as it is stored, and transforms of colour leave it alone.
+        size: The pictures get this `(height, width)`, or this one number for both, whatever the size of the sequence
+            is.
+        dtype: With "float32", 8- and 16-bit pixels are scaled by their bit depth into `value_range`. "uint8" and
+            "uint16" give integers over the whole range of that type.
+        value_range: Black and white become these two values. Any range but `(0, 1)` needs float32.
+        mean: What is subtracted after scaling to `value_range`: one number, or one for each channel.
+        std: What the values are then divided by: one number, or one for each channel.
+        resize: The filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full strength. "auto"
+            uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but decodes a JPEG at a
+            reduced scale that is still twice the size or more.
+        background: The colour that shows through transparency, and fills padding and the corners that a rotation
+            uncovers. It is a colour's name, a gray level or an RGB triple from 0 to 255. For "bands" it is any number
+            or NaN, and 0 unless given.
+        part: "left" or "right" reads only that half of each picture, for pairs that are stored side by side.
+        exif: If true, a picture is turned upright by its EXIF orientation.
+        raw_shape: The `(height, width, channels)` of bare pixels in other people's TFRecords, where the records do not
+            state it.
+        raw_dtype: The number type of those bare pixels, such as "uint16" or "float32".
+        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
+            one.
+        read: A function that turns any cell into an array, a Pillow image or encoded bytes. Its result is resized,
+            transformed and packed like a file.
+        view: In a sequence with `views=`, a number picks that one view. By default, as with "all", the array has an
+            axis of all views after the batch axis.
+    """
+
+    kind = "image"
+
+    def __init__(
+        self,
+        column: str,
+        color_mode: str = "rgb",
+        *,
+        size: tuple[int, int] | int | None = None,
+        dtype: Any = "float32",
+        value_range: tuple[float, float] = UNIT_RANGE,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        resize: str = "auto",
+        background: Any = DEFAULT_BACKGROUND,
+        part: str | None = None,
+        exif: bool = True,
+        raw_shape: tuple[int, ...] | None = None,
+        raw_dtype: Any = None,
+        name: str | None = None,
+        read: ReadFunction | None = None,
+        view: View | None = None,
+    ) -> None:
+        require_choice("color_mode", color_mode, COLOR_MODES)
+        self.color_mode, self.resize = color_mode, resize
+        self.dtype = parse_dtype(dtype)
+        self.value_range = parse_value_range(value_range, self.dtype)
+        self.mean, self.std = parse_per_channel("mean", mean, self.dtype), parse_per_channel("std", std, self.dtype)
+        self._channels = self._normalized_channels()
+        background = parse_background(background, color_mode)
+        self.background = background
+        if color_mode == BANDS:
+            self.background = float(background)
+        settings = PixelSettings(
+            color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
+        )
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
+
+    def _normalized_channels(self) -> int | None:
+        """How many channels `mean` and `std` are for, or None if they suit any number."""
+        if self.std is not None and np.min(self.std) <= 0:
+            raise ConfigError(f"std must be above 0, but is {self.std}.")
+        counts = {len(numbers) for numbers in (self.mean, self.std) if isinstance(numbers, tuple)}
+        if len(counts) > 1:
+            raise ConfigError(f"mean={self.mean} and std={self.std} differ in length. Give one for each channel.")
+        if self.color_mode in CHANNELS and counts - {CHANNELS[self.color_mode]}:
+            raise ConfigError(
+                f"mean= or std= has {counts.pop()} numbers, but {self.color_mode!r} has {CHANNELS[self.color_mode]} "
+                "channels. Give one number, or one for each channel."
+            )
+        return max(counts, default=None)
+
+    def _require_channels(self, channels: int) -> None:
+        if self._channels not in (None, channels):
+            cause = f"has {channels} channels, but mean= or std= of {self.name!r} has {self._channels} numbers"
+            raise SampleError(cause, "Give one number, or one for each channel.")
+
+    def with_fast_resize(self) -> Image:
+        if self.resize != "auto":  # Any other filter was chosen for its pixels.
+            return self
+        field = copy.copy(self)
+        field.resize, field._settings = "fast", replace(self._settings, resize="fast")
+        return field
+
+    def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        self._require_channels(values.shape[-1])
+        scale_into(out, values, self.value_range, self.mean, self.std)
+
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """As float32 in which 0 is black and 1 is white, and not clipped."""
+        values = np.asarray(values, np.float32)
+        if self.dtype != "float32":
+            return values / np.float32(white_level(np.dtype(self.dtype)))
+        self._require_channels(values.shape[-1])
+        divisor, offset = divisor_and_offset(1, self.value_range, self.mean, self.std)
+        return (values - offset) * divisor
+
+    def scales_zero_to_zero(self) -> bool:
+        return not np.any(np.subtract(self.value_range[0], self.mean or 0))
+
+    def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
+        are_bands = self.color_mode == BANDS or value.shape[2] > 4
+        value = np.asarray(value, value.dtype.newbyteorder("="))
+        resized = resize_pixels(value, out.shape[:2], self.resize, are_bands, out)
+        if resized is not out:
+            out[...] = resized
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        fill = [0.0]
+        if role != "weight":
+            fill = background_pixel(self._settings.background, value.shape[2], value.dtype).tolist()
+        return WarpRule(self.resize == "nearest", fill)
+
+    def has_colors(self, role: str) -> bool:
+        return role == "input" and self.color_mode != BANDS
+
+    def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
+        # Floats made from integers could mean 0 to 1 or 0 to 255, and guessing would scale them wrongly.
+        if before.kind != "f" or after.kind != "f":
+            advice = "To normalise, pass mean= and std= to the Image, or do it in batch_transform."
+            raise _retyped_error(before, after, advice)
+
+
+class Mask(Picture):
+    """A field that reads pictures of class ids, and gives them as `(batch, height, width, 1)`.
+
+    Ids are never interpolated or scaled. A picture with a palette gives its indices, unless `ids` names colours or
+    there is a `threshold`.
+
+    Args:
+        column: The manifest's column, or the key in TFRecords, that holds the masks. A cell may be a path or URL,
+            encoded bytes, a dict with "bytes" or "path", a Pillow image or an array.
+        size: The masks get this `(height, width)`, or this one number for both, whatever the size of the sequence is.
+        dtype: The ids come as "int32", "int64", "uint8" or "float32".
+        ids: A dict that maps stored values, or `(red, green, blue)` colours, to ids, as in `{0: 0, 255: 1}`. A value
+            that it does not list is an error.
+        threshold: Gray values above this become 1, and the rest become 0. It is on the stored scale, such as 0 to 255,
+            and cannot be combined with `ids`.
+        ignore_id: Padding, and the corners that a rotation uncovers, get this id. A mask that is padded needs one.
+        one_hot: Given the number of classes, the field gives float32 `(batch, height, width, classes)`. Pixels with the
+            `ignore_id` are all zeros.
+        part: "left" or "right" reads only that half of each picture, for pairs that are stored side by side.
+        exif: If true, a picture is turned upright by its EXIF orientation.
+        raw_shape: The `(height, width, channels)` of bare pixels in other people's TFRecords, where the records do not
+            state it.
+        raw_dtype: The number type of those bare pixels, such as "uint16" or "float32".
+        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
+            one.
+        read: A function that turns any cell into an array, a Pillow image or encoded bytes. Its result is resized,
+            transformed and packed like a file.
+        view: In a sequence with `views=`, a number picks that one view. By default, as with "all", the array has an
+            axis of all views after the batch axis.
+    """
+
+    kind = "mask"
+
+    def __init__(
+        self,
+        column: str,
+        *,
+        size: tuple[int, int] | int | None = None,
+        dtype: Any = "int32",
+        ids: Mapping[Any, int] | None = None,
+        threshold: float | None = None,
+        ignore_id: int | None = None,
+        one_hot: int | None = None,
+        part: str | None = None,
+        exif: bool = True,
+        raw_shape: tuple[int, ...] | None = None,
+        raw_dtype: Any = None,
+        name: str | None = None,
+        read: ReadFunction | None = None,
+        view: View | None = None,
+    ) -> None:
+        if not isinstance(ids, Mapping | None):
+            raise ConfigError(f"ids must be a dict from stored values to ids, as in {{0: 0, 255: 1}}, but is {ids!r}.")
+        if ids is not None and threshold is not None:
+            raise ConfigError("Mask got both ids= and threshold=. Pass one of them.")
+        self.dtype = parse_dtype(dtype, ("int32", "int64", "uint8", "float32"))
+        self.ids = self.threshold = self.ignore_id = id_table = None
+        if ids is not None:
+            self.ids, id_table = dict(ids), _id_table(ids)
+        if threshold is not None:
+            self.threshold = float(threshold)
+        if ignore_id is not None:
+            self.ignore_id = int(ignore_id)
+        self.has_padding = ignore_id is not None
+        settings = PixelSettings(
+            MASK,
+            parse_size(size),
+            part=part,
+            exif=exif,
+            ids=id_table,
+            threshold=self.threshold,
+            ignore_id=self.ignore_id,
+        )
+        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
+        self.one_hot = None
+        if one_hot is not None:
+            self.one_hot = require_count("one_hot, the number of classes,", one_hot, 2)
+            self._check_one_hot(self.one_hot)
+
+    def _check_one_hot(self, classes: int) -> None:
+        if self.dtype not in ("int32", "float32"):
+            raise ConfigError(f"one_hot= gives float32, but dtype is {self.dtype!r}. Leave dtype out.")
+        for id_ in (self.ids or {}).values():
+            if id_ != self.ignore_id and not 0 <= id_ < classes:
+                raise ConfigError(f"ids= gives the id {id_}, but one_hot={classes} has the ids 0 to {classes - 1}.")
+
+    def batch_spec(self, value: np.ndarray) -> Spec:
+        if self.one_hot:
+            return Spec((*value.shape[:2], self.one_hot), np.dtype(np.float32))
+        return super().batch_spec(value)
+
+    def _write_one_hot(self, out: np.ndarray, values: np.ndarray, classes: int) -> None:
+        ids = values.reshape(out.shape[:-1]).astype(np.intp)
+        ignored = ids == self.ignore_id
+        stray = ((ids < 0) | (ids >= classes)) & ~ignored
+        if stray.any():
+            cause = f"holds the id {ids[stray][0]}, but one_hot={classes} has the ids 0 to {classes - 1}"
+            raise SampleError(cause, "Raise one_hot, map the values with ids=, or pass that id as ignore_id.")
+        out[...] = 0
+        ids[ignored] = 0
+        np.put_along_axis(out, ids[..., None], ~ignored[..., None], axis=-1)
+
+    def unscale(self, values: np.ndarray) -> np.ndarray:
+        """The likeliest ids as int32 (..., H, W, 1). One channel of floats is the probability of the id 1."""
+        values = np.asarray(values)
+        if values.shape[-1] > 1:
+            ids = values.argmax(axis=-1, keepdims=True).astype(np.int32)
+            if self.one_hot and self.ignore_id is not None:
+                ids[~values.any(axis=-1)] = self.ignore_id
+            return ids
+        if values.dtype.kind in "biu":
+            return values.astype(np.int32)
+        return (values > 0.5).astype(np.int32)
+
+    def write(self, out: np.ndarray, values: np.ndarray) -> None:
+        if self.one_hot:
+            self._write_one_hot(out, values, self.one_hot)
+            return
+        if out.dtype == np.uint8 and values.dtype != np.uint8 and (values.min() < 0 or values.max() > 255):
+            cause = f"holds ids from {values.min()} to {values.max()}, which do not fit uint8"
+            raise SampleError(cause, 'Pass dtype="int32".')
+        np.copyto(out, values, casting="unsafe")
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        if self.ignore_id is not None:
+            return WarpRule(nearest=True, fill=[self.ignore_id])
+        if role == "weight":
+            return WarpRule(nearest=True, fill=[0])
+        return WarpRule(nearest=True, fill=None)
+
+    def for_function(self, value: np.ndarray) -> np.ndarray:
+        return np.require(value, np.int32, "W")
+
+    def check_transformed(self, before: np.dtype, after: np.dtype) -> None:
+        if after.kind not in "biu":
+            raise _retyped_error(before, after)
+
+
+def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]:
+    keys = [np.atleast_1d(value) for value in ids]
+    whole_numbers = all(np.asarray(item).dtype.kind in "iu" for item in [*keys, *ids.values()])
+    if not whole_numbers or {key.shape for key in keys} not in ({(1,)}, {(3,)}):
+        raise ConfigError(f"ids must map either values or (red, green, blue) colours to ids, but is {ids!r}.")
+    return tuple(sorted((tuple(key.tolist()), int(id_)) for key, id_ in zip(keys, ids.values(), strict=True)))
+
+
+DEFAULT_INPUTS = Image("Model")
+DEFAULT_TARGETS = Image("Wireframe", "grayscale")

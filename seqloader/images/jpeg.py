@@ -1,0 +1,146 @@
+"""Gray and colour JPEG through libjpeg-turbo, in full or at the reduced scale of `resize="fast"`.
+
+A reduced pixel stands for `scale` × `scale` pixels of the file, and those of the last row and column may reach past
+its edge. So the part to be read is worked out in the file's own pixels, and may start and end inside a reduced one.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+import imagecodecs
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from .decoded import REVERSED_ACROSS, REVERSED_DOWN, Decoded, check_dimensions, cut_off, exif_orientation, upright_size
+from .pillow import decode_with_pillow
+from .resizing import Span, Window, fit_windows, resize, resize_bilinear
+from .settings import PixelSettings, Size
+
+SIGNATURE = b"\xff\xd8\xff"
+_END_OF_IMAGE = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\0\xff]")
+_START_OF_SCAN, _EXIF = 0xDA, 0xE1
+_ORDINARY_FRAMES = (0xC0, 0xC1, 0xC2)
+_SCALES = (8, 4, 2)
+_MIN_OVERSAMPLING = 2
+
+
+def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
+    """The picture in a JPEG file's `data`, at a reduced scale if `settings` allow one."""
+    size, orientation = _read_header(data)
+    if size is None:
+        return decode_with_pillow(data)
+    if settings and settings.reduces_jpeg and (scale := _decoding_scale(size, orientation, settings)) > 1:
+        with suppress(OSError, SyntaxError, ValueError):  # The full decoder then judges the damage, as it always does.
+            pixels = np.atleast_3d(_decode_reduced(data, scale))
+            return Decoded(pixels, orientation=orientation, lossy=True, scale=scale, full_size=size)
+    try:
+        pixels = np.atleast_3d(imagecodecs.jpeg8_decode(data))
+    except (RuntimeError, ValueError):
+        return decode_with_pillow(data)
+    return Decoded(pixels, orientation=orientation, lossy=True)
+
+
+def _read_header(data: bytes) -> tuple[Size | None, int]:
+    """The stored size and the EXIF orientation. The size is None for a kind that is left to Pillow, such as CMYK."""
+    size = orientation = None
+    for marker, start, end in _segments(data):
+        if marker == _START_OF_SCAN:
+            if data.rfind(_END_OF_IMAGE, start) < 0:  # libjpeg would paint the rest gray and report success.
+                break
+            return size, orientation or 1
+        if marker in _ORDINARY_FRAMES and start + 6 <= len(data):
+            depth, height, width, channels = struct.unpack_from(">BHHB", data, start)
+            check_dimensions(height, width)
+            if depth == 8 and channels in (1, 3):
+                size = height, width
+        elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0", start):
+            orientation = exif_orientation(data[start:end])
+    raise cut_off(data)
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker of each segment, and where its content starts and ends."""
+    end = 2
+    while found := _MARKER.search(data, end):
+        start = found.end() + 2
+        end = found.end() + int.from_bytes(data[found.end() : start])
+        yield found[0][1], start, end
+
+
+def _decoding_scale(stored_size: Size, orientation: int, settings: PixelSettings) -> int:
+    height, width = upright_size(stored_size, orientation if settings.exif else 1)
+    if not (height and width) or (settings.part and width % 2):  # The full path says what is wrong.
+        return 1
+    window, size = _window_and_size(height, width, settings)
+    most = min(window.height / size[0], window.width / size[1]) / _MIN_OVERSAMPLING
+    return next((scale for scale in _SCALES if scale <= most), 1)
+
+
+class _JpegWithoutExif(JpegImagePlugin.JpegImageFile):
+    """Pillow would search the EXIF block for a resolution, and warn if the block is damaged."""
+
+    def getexif(self) -> Image.Exif:
+        return Image.Exif()
+
+
+def _decode_reduced(data: bytes, scale: int) -> np.ndarray:
+    """Through Pillow, because imagecodecs cannot scale, and OpenCV accepts damaged files."""
+    with _JpegWithoutExif(io.BytesIO(data)) as image:
+        image.decodermaxblock = len(data)  # One call of the decoder, which frees the GIL.
+        image.draft(None, (image.width // scale, image.height // scale))
+        return np.asarray(image)
+
+
+def resize_reduced(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    """The part of `decoded` that `settings` ask for, at its size before padding. `pixels` are upright and whole."""
+    orientation = decoded.orientation if settings.exif else 1
+    height, width = upright_size(decoded.stored_size, orientation)
+    window, size = _window_and_size(height, width, settings)
+    rows, down = _locate(window.top, window.height, height, decoded.scale, orientation in REVERSED_DOWN)
+    columns, across = _locate(window.left, window.width, width, decoded.scale, orientation in REVERSED_ACROSS)
+    if settings.part:  # A reduced pixel on the seam shows some of both halves.
+        columns, across = _without_seam(columns, across, settings.part)
+    pixels = pixels[rows, columns]
+    if (down, across) == (Span(0, pixels.shape[0]), Span(0, pixels.shape[1])):
+        return resize(pixels, size, "auto", bands=True)
+    return resize_bilinear(pixels, size, down, across)
+
+
+def _window_and_size(height: int, width: int, settings: PixelSettings) -> tuple[Window, Size]:
+    """What is read of an upright picture, and the size that it is brought to."""
+    assert settings.size
+    if settings.part:
+        width //= 2
+    source, target = fit_windows((height, width), settings.size, settings.fit)
+    if settings.part == "right":
+        source = source._replace(left=width + source.left)
+    return source, target[2:]
+
+
+def _locate(start: int, length: int, side: int, scale: int, is_reversed: bool) -> tuple[slice, Span]:
+    """The reduced pixels whose centres lie in a span of one side, and where the span lies on them."""
+    overhang = 0
+    if is_reversed:
+        overhang = -side % scale
+    begin, end = (start + overhang) / scale, (start + length + overhang) / scale
+    first, last = round(begin), round(end)
+    if start == 0:
+        first = 0
+    if start + length == side:
+        last = math.ceil(end)
+    return slice(first, last), Span(begin - first, length / scale)
+
+
+def _without_seam(columns: slice, across: Span, part: str) -> tuple[slice, Span]:
+    if part == "right" and across.start > 0:
+        return slice(columns.start + 1, columns.stop), Span(across.start - 1, across.length)
+    if part == "left" and across.start + across.length < columns.stop - columns.start:
+        return slice(columns.start, columns.stop - 1), across
+    return columns, across

@@ -1,0 +1,180 @@
+"""Pictures that often hold measurements: arrays, `.npy`, OpenEXR, JPEG 2000, PGM and PPM."""
+
+from __future__ import annotations
+
+import io
+import re
+import struct
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import ImageFile
+
+from ..errors import SampleError
+from ..manifest import natural_key
+from .decoded import Decoded, check_dimensions, cut_off, damaged, several_pages, to_full_range
+from .pillow import decode_with_pillow
+
+NPY_SIGNATURE = b"\x93NUMPY"
+_ARRAY_REMEDY = "Give one picture as an array of numbers, shaped (height, width) or (height, width, channels)."
+
+EXR_SIGNATURE = b"\x76\x2f\x31\x01"
+_EXR_CHANNEL_ORDER = {"R": 0, "G": 1, "B": 2, "X": 3, "Y": 4, "A": 5}
+_EXR_COLORS = (["R", "G", "B"], ["R", "G", "B", "A"], ["Y", "A"], ["X", "Y", "Z"])
+
+_CODESTREAM = b"\xff\x4f\xff\x51"
+JPEG2000_SIGNATURES = (b"\0\0\0\x0cjP  \r\n\x87\n", _CODESTREAM)
+_SIGNED_FLAG = 0x80
+
+NETPBM_SIGNATURE = re.compile(rb"P[2356][\s#]")
+_COMMENT = rb"#[^\r\n]*+"
+_NETPBM_HEADER = re.compile(rb"P(\d)" + 3 * (rb"(?:\s|" + _COMMENT + rb")++(\d{1,10})") + rb"(?:" + _COMMENT + rb")?\s")
+_GRAY_KINDS, _TEXT_KINDS = (2, 5), (2, 3)
+
+
+def decode_array(array: np.ndarray) -> Decoded:
+    """A user's (H, W) or (H, W, C) `array` as a picture. The pixels may share its memory, but are read-only."""
+    array = np.asarray(array)
+    if array.dtype.kind not in "buif":
+        raise SampleError(f"is an array of {array.dtype}, not of real numbers", _ARRAY_REMEDY)
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise SampleError(f"is an array of shape {array.shape}, which is no picture", _ARRAY_REMEDY)
+    check_dimensions(*array.shape)
+    pixels = np.atleast_3d(array)
+    gray_step = 1
+    if pixels.dtype == bool:
+        gray_step = 255
+        pixels = pixels * np.uint8(gray_step)
+    pixels = np.require(pixels, pixels.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"]).view()
+    pixels.flags.writeable = False
+    # Two channels are far more often a pair of measurements, such as optical flow, than gray with an alpha.
+    return Decoded(pixels, gray_step=gray_step, only_bands=pixels.shape[2] not in (1, 3, 4))
+
+
+def decode_npy(data: bytes) -> Decoded:
+    """The picture in a `.npy` file's `data`. A pickle is never loaded."""
+    try:
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # A bad header raises many types, and a MemoryError if it claims a huge shape.
+        if "EOF: reading" in str(error):
+            raise cut_off(data) from None
+        if "Object arrays" in str(error):
+            raise SampleError("is an array of object, not of real numbers", _ARRAY_REMEDY) from None
+        raise damaged(error) from None
+    return decode_array(array)
+
+
+def decode_exr(data: bytes) -> Decoded:
+    """The picture in an OpenEXR file's `data`, or a `SampleError` that says what is wrong with it."""
+    import OpenEXR
+
+    try:
+        outline = OpenEXR.File(io.BytesIO(data), header_only=True)
+        if len(outline.parts) > 1:
+            raise several_pages(len(outline.parts))
+        header = outline.header()
+        is_deep = header.get("type") in (OpenEXR.deepscanline, OpenEXR.deeptile)
+        if is_deep or any(channel.xSampling * channel.ySampling != 1 for channel in header["channels"]):
+            raise SampleError("is a deep or subsampled OpenEXR file", "Export it as a flat one, in RGB.")
+        for window in header["dataWindow"], header["displayWindow"]:
+            check_dimensions(*_window_size(window), len(header["channels"]))
+        file = OpenEXR.File(io.BytesIO(data), separate_channels=True)
+        if not file.parts:
+            raise damaged("its pixels are cut off or do not decompress")
+        channels = file.channels()
+        names = sorted(channels, key=_channel_order)
+        pixels = np.dstack([channels[name].pixels for name in names])
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise damaged(error) from None
+    pixels = _in_display_window(pixels, header["dataWindow"], header["displayWindow"])
+    letters = [_layer_and_letter(name)[1] for name in names]
+    is_color = letters in _EXR_COLORS or len(letters) == 1
+    return Decoded(pixels, only_bands=not is_color, premultiplied=True)
+
+
+def _layer_and_letter(name: str) -> tuple[str, str]:
+    layer, _, letter = name.rpartition(".")
+    return layer, letter.upper()
+
+
+def _channel_order(name: str) -> tuple[Any, ...]:
+    """Files list their channels by the alphabet, which would make RGB into BGR."""
+    layer, letter = _layer_and_letter(name)
+    rank = _EXR_CHANNEL_ORDER.get(letter, len(_EXR_CHANNEL_ORDER))
+    return natural_key(layer), rank, natural_key(letter)
+
+
+def _window_size(window: Any) -> tuple[int, int]:
+    (left, top), (right, bottom) = np.array(window).tolist()
+    return bottom - top + 1, right - left + 1
+
+
+def _in_display_window(pixels: np.ndarray, data_window: Any, display_window: Any) -> np.ndarray:
+    """A renderer may store only the part that is not empty, or a margin beyond the picture."""
+    if np.array_equal(data_window, display_window):
+        return pixels
+    canvas = np.zeros((*_window_size(display_window), pixels.shape[2]), pixels.dtype)
+    left, top = (np.array(data_window[0], np.int64) - display_window[0]).tolist()
+    visible = pixels[max(0, -top) :, max(0, -left) :]
+    target = canvas[max(0, top) :, max(0, left) :]
+    height, width = np.minimum(visible.shape[:2], target.shape[:2])
+    target[:height, :width] = visible[:height, :width]
+    return canvas
+
+
+def decode_jpeg2000(data: bytes) -> Decoded:
+    """A JPEG 2000 file's picture. Pillow knows its palettes, but brings every depth to 8 or 16 bits."""
+    try:
+        start = data.index(_CODESTREAM)
+        right, bottom, left, top, channels, precision = struct.unpack_from(">8x4I16xHB", data, start)
+    except (ValueError, struct.error):
+        raise cut_off(data) from None
+    check_dimensions(bottom - top, right - left, channels)
+    bits = precision % _SIGNED_FLAG + 1
+    if (precision == 7 and channels <= 4) or b"pclr" in data[:start]:
+        if ImageFile.LOAD_TRUNCATED_IMAGES:  # Pillow would then hide its decoder's failure.
+            _jpeg2000_values(data)
+        return decode_with_pillow(data)
+    stored = _jpeg2000_values(data)
+    only_bands = stored.shape[2] > 4
+    if stored.dtype not in (np.uint8, np.uint16):
+        return Decoded(stored, only_bands=only_bands)
+    white = 2**bits - 1
+    return Decoded(to_full_range(stored, white), only_bands=only_bands, stored=stored, stored_white=white)
+
+
+def _jpeg2000_values(data: bytes) -> np.ndarray:
+    try:
+        return np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False))
+    except (RuntimeError, ValueError) as error:
+        raise damaged(error) from None
+
+
+def decode_netpbm(data: bytes) -> Decoded:
+    """A PGM or PPM file's picture. Pillow would rescale its values, and keep only 8 bits of a colour."""
+    header = _NETPBM_HEADER.match(data)
+    if header is None:
+        raise damaged("its header is malformed")
+    kind, width, height, white = map(int, header.groups())
+    if not (width and height and 0 < white < 65536):
+        raise damaged("its header is malformed")
+    check_dimensions(height, width)
+    channels = 3
+    if kind in _GRAY_KINDS:
+        channels = 1
+    dtype = np.min_scalar_type(white)
+    count, body = height * width * channels, data[header.end() :]
+    if kind in _TEXT_KINDS:
+        try:
+            values = np.array(re.sub(_COMMENT, b" ", body).split(maxsplit=count)[:count], np.uint32)
+        except (ValueError, OverflowError):
+            raise damaged("it holds text that is no pixel value") from None
+    else:
+        values = np.frombuffer(body, dtype.newbyteorder(">"), min(count, len(body) // dtype.itemsize))
+    if len(values) < count:
+        raise cut_off(data)
+    if kind in _TEXT_KINDS and values.max() > white:
+        raise damaged(f"it holds values above its stated maximum of {white}")
+    stored = values.astype(dtype).reshape(height, width, channels)
+    return Decoded(to_full_range(stored, white), stored=stored, stored_white=white)

@@ -1,0 +1,172 @@
+"""PNG files.
+
+The chunks are read here, and a decoder gets only the pixel stream. So all decoders give the same pixels and the
+same errors, and none sees text, colour profiles or a palette.
+"""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from imagecodecs import deflate_crc32, deflate_decode, png_decode
+
+from .decoded import Decoded, Opened, check_dimensions, cut_off, damaged, exif_orientation, several_pages, too_large
+from .kernels.png import unfilter
+from .pillow import decode_with_pillow
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 1, _GRAY_ALPHA: 2, _RGBA: 4}
+_NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_LONGEST_SIDE = 1_000_000  # libpng's limit
+_MAX_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
+_MAX_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
+# The first column and row of each pass of an interlaced file, and its steps across and down.
+_PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_LONGEST_SMALL_CHUNK = 1024
+_WIDEST_WINDOW = b"\x78\x9c"
+
+
+class _Header(NamedTuple):
+    """What the IHDR chunk says about the inflated stream."""
+
+    content: bytes  # with a palette's colour type set to gray, so that a decoder gives the indices
+    shape: tuple[int, int, int]
+    depth: int
+    color: int
+    pixel_bytes: int
+    stream_bytes: int
+    is_ordinary: bool  # whether the compiled loop can unfilter it
+
+
+def chunk(kind: bytes, content: bytes) -> bytes:
+    """A chunk of a PNG file with this four-letter `kind` and `content`."""
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
+
+
+def open_png(data: bytes) -> Opened:
+    """Check the chunks of a PNG file's `data`. Both this and decoding raise a `SampleError` if it is damaged."""
+    chunks, stream = _read_chunks(data)
+    if len(chunks.get(b"IHDR", b"")) != 13 or not any(stream):
+        raise damaged("its header or its pixels are missing")
+    header = _parse_header(chunks[b"IHDR"])
+    if b"acTL" in chunks and (frames := int.from_bytes(chunks[b"acTL"][:4])) > 1:
+        raise several_pages(frames)
+    return partial(_decode, header, chunks, stream)
+
+
+def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
+    """The content of the small chunks that matter, and that of the pixel chunks."""
+    chunks: dict[bytes, bytes] = {}
+    stream: list[memoryview] = []
+    view, start, size = memoryview(data), len(SIGNATURE), len(data)
+    while start + 12 <= size:
+        length, kind = struct.unpack_from(">I4s", data, start)
+        end = start + 12 + length
+        if kind == b"IEND":
+            return chunks, stream
+        if end > size or kind == b"\0\0\0\0":  # A download may have reserved its space with zeros.
+            break
+        if kind in _NEEDED_CHUNKS and _checksum(view[start + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
+            raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
+        if kind == b"IDAT":
+            stream.append(view[start + 8 : end - 4])
+        elif kind in _NEEDED_CHUNKS or kind in (b"eXIf", b"acTL"):
+            chunks[kind] = data[start + 8 : end - 4]
+        start = end
+    raise cut_off(data)
+
+
+def _checksum(content: memoryview) -> int:
+    if len(content) <= _LONGEST_SMALL_CHUNK:  # libdeflate is faster for a byte, but each call gives up the GIL.
+        return zlib.crc32(content)
+    return int(deflate_crc32(content))
+
+
+@lru_cache(64)  # The files of a data set have few different headers.
+def _parse_header(content: bytes) -> _Header:
+    width, height, depth, color, methods = struct.unpack(">IIBB3s", content)
+    check_dimensions(height, width)
+    if (side := max(height, width)) > _LONGEST_SIDE:
+        raise too_large(f"has a side of {side:,} pixels, past the limit of {_LONGEST_SIDE:,} for PNG")
+    if depth not in (1, 2, 4, 8, 16) or (color == _PALETTE and depth == 16):
+        raise damaged(f"its kind of PNG cannot have {depth} bits")
+    if color == _PALETTE:
+        content = content[:9] + bytes([_GRAY]) + content[10:]
+    channels = _CHANNELS.get(color, 4)
+    pixel_bytes = channels * max(1, depth // 8)
+    stream_bytes = _stream_bytes(height, width, depth * channels, interlaced=bool(methods[2]))
+    is_ordinary = depth >= 8 and color in _CHANNELS and not any(methods) and stream_bytes > 0
+    return _Header(content, (height, width, channels), depth, color, pixel_bytes, stream_bytes, is_ordinary)
+
+
+def _stream_bytes(height: int, width: int, bits: int, interlaced: bool) -> int:
+    """The inflated bytes of a picture with `bits` to a pixel. Each row starts with the number of its filter."""
+    sizes = [(height, width)]
+    if interlaced:
+        sizes = [(len(range(y, height, down)), len(range(x, width, across))) for x, y, across, down in _PASSES]
+    return sum(rows * (1 + (columns * bits + 7) // 8) for rows, columns in sizes if columns)
+
+
+def _decode(header: _Header, chunks: dict[bytes, bytes], stream: list[memoryview]) -> Decoded:
+    pixels = _stored_values(header, stream[0] if len(stream) == 1 else b"".join(stream))
+    step = 1
+    if header.depth < 8:
+        step = 255 // (2**header.depth - 1)
+    orientation = 1
+    if b"eXIf" in chunks:
+        orientation = exif_orientation(chunks[b"eXIf"])
+    transparency = chunks.get(b"tRNS", b"")
+    if header.color == _PALETTE:
+        if step > 1:
+            pixels = pixels // step
+        return Decoded(pixels, _palette(chunks.get(b"PLTE", b""), transparency), orientation=orientation)
+    if transparency and header.color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
+        opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
+        shown = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+        return Decoded(shown, gray_step=step, orientation=orientation, stored=pixels)
+    return Decoded(pixels, gray_step=step, orientation=orientation)
+
+
+def _stored_values(header: _Header, stream: bytes | memoryview) -> np.ndarray:
+    height, width, _ = header.shape
+    row_bytes = width * header.pixel_bytes
+    # The stream is inflated one row in, and `unfilter` moves the finished rows to the start.
+    memory = np.empty((height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES, np.uint8)
+    # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
+    try:
+        length = len(deflate_decode(stream, out=memory.data[row_bytes:]))
+    except RuntimeError:
+        raise damaged("its pixels do not decompress") from None
+    if length < header.stream_bytes:
+        raise damaged("it holds too few pixels")
+    if not (header.is_ordinary and unfilter(memory, height, row_bytes, header.pixel_bytes)):
+        return _decode_with_library(header.content, stream).reshape(height, width, -1)
+    if header.depth == 16:
+        return np.ndarray(header.shape, ">u2", memory).astype(np.uint16)
+    return np.ndarray(header.shape, np.uint8, memory)
+
+
+def _decode_with_library(header: bytes, stream: bytes | memoryview) -> np.ndarray:
+    stream = _WIDEST_WINDOW + stream[2:]  # Some writers state too small a one, which only libpng minds.
+    png = b"".join([SIGNATURE, chunk(b"IHDR", header), chunk(b"IDAT", stream), chunk(b"IEND", b"")])
+    depth, interlaced = header[8], header[12]
+    if interlaced and depth < 16:  # imagecodecs logs a warning for each interlaced file.
+        return decode_with_pillow(png).pixels
+    try:
+        return np.asarray(png_decode(png))
+    except (RuntimeError, ValueError) as error:
+        raise damaged(error) from None
+
+
+def _palette(colors: bytes, alphas: bytes) -> np.ndarray:
+    if not colors:
+        raise damaged("its palette is missing")
+    palette = np.frombuffer(colors[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
+    if not alphas:
+        return palette
+    return np.column_stack([palette, np.frombuffer(alphas[:256].ljust(256, b"\xff"), np.uint8)])

@@ -1,0 +1,182 @@
+"""Resizing, cropping and padding. Every method samples at pixel centres, so images and masks stay aligned."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .color import from_float
+from .kernels.scale import blend_rows, halve
+from .settings import Size
+
+# Copying pictures into a stack spares Python for each of them at every later stage. From this size on, it costs more.
+LARGE_PICTURE_BYTES = 512 << 10
+_MAX_OPENCV_CHANNELS = 4
+
+
+class Window(NamedTuple):
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def scaled(self, down: int, across: int) -> Window:
+        """The same window in a picture that is so many times as high and as wide."""
+        return Window(self.top * down, self.left * across, self.height * down, self.width * across)
+
+
+class Span(NamedTuple):
+    """An interval of one side, in pixels from the outer edge of the first."""
+
+    start: float
+    length: float
+
+
+def placement(proportions: Size, bounds: Size) -> Window:
+    """The largest central window inside `bounds` that has these proportions."""
+    scale = min(bounds[0] / proportions[0], bounds[1] / proportions[1])
+    height, width = max(1, round(proportions[0] * scale)), max(1, round(proportions[1] * scale))
+    return Window((bounds[0] - height) // 2, (bounds[1] - width) // 2, height, width)
+
+
+def fit_windows(old: Size, new: Size, fit: str) -> tuple[Window, Window]:
+    """The part of a picture of the size `old` that `fit` keeps, and where it lies in one of the size `new`."""
+    if fit == "crop":
+        return placement(new, old), Window(0, 0, *new)
+    if fit == "pad":
+        return Window(0, 0, *old), placement(old, new)
+    return Window(0, 0, *old), Window(0, 0, *new)
+
+
+def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
+    """`pixels` in the middle of a canvas of `size`, whose other pixels are `fill`."""
+    height, width, channels = pixels.shape
+    canvas = np.empty((*size, channels), np.result_type(pixels.dtype, fill.dtype))
+    canvas[:] = fill
+    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    canvas[top : top + height, left : left + width] = pixels
+    return canvas
+
+
+def fitting_array(out: np.ndarray | None, shape: tuple[int, ...], dtype: np.dtype | None) -> np.ndarray:
+    """`out` if it has this shape and dtype, and otherwise a new array that has."""
+    if out is not None and out.shape == shape and out.dtype == dtype:
+        return out
+    return np.empty(shape, dtype)
+
+
+def resize(
+    pixels: np.ndarray, size: Size, method: str, bands: bool = False, out: np.ndarray | None = None
+) -> np.ndarray:
+    """A picture at another size, in the same dtype.
+
+    Args:
+        pixels: An (H, W, C) array.
+        size: The new height and width.
+        method: One of `RESIZE_METHODS`.
+        bands: Whether the channels are separate measurements, rather than colours and an alpha.
+        out: A contiguous array that may be written to. It is returned if the result went there.
+    """
+    height, width, channels = pixels.shape
+    if (height, width) == size:
+        return pixels
+    if method == "nearest":
+        return pixels.take(_centres(height, size[0]), axis=0).take(_centres(width, size[1]), axis=1)
+    if method == "lines" and (height > size[0] or width > size[1]):
+        if bands:
+            return np.dstack([_keep_lines(band, size) for band in np.dsplit(pixels, channels)])
+        return _keep_lines(pixels, size)
+    whole_factors = height % size[0] == 0 and width % size[1] == 0
+    smooth: Callable[..., np.ndarray] = resize_bilinear
+    if method == "area" or (method in ("auto", "fast") and whole_factors):
+        smooth = _area
+    if bands or channels < 4:
+        return smooth(pixels, size, out=out)
+    # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
+    weighted = pixels.astype(np.float32)
+    weighted[..., :3] *= weighted[..., 3:]
+    resized = smooth(weighted, size)
+    resized[..., :3] /= np.maximum(resized[..., 3:], 1e-12)
+    return from_float(resized, pixels.dtype)
+
+
+@lru_cache(1024)  # Random crops come in some hundred lengths.
+def _centres(old: int, new: int) -> np.ndarray:
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
+def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
+    height, width, channels = pixels.shape
+    if height == 2 * size[0] and width == 2 * size[1] and channels in halve and pixels.dtype == np.uint8:
+        halved = fitting_array(out, (*size, channels), pixels.dtype)
+        halve[channels](np.ascontiguousarray(pixels), halved)
+        return halved
+    if channels > _MAX_OPENCV_CHANNELS:
+        starts = range(0, channels, _MAX_OPENCV_CHANNELS)
+        return np.dstack([_area(pixels[..., start : start + _MAX_OPENCV_CHANNELS], size) for start in starts])
+    if (size[0] - height) * (size[1] - width) < 0:  # OpenCV averages only when neither side grows.
+        shrunk = _area(pixels.astype(np.float32), (min(height, size[0]), min(width, size[1])))
+        return from_float(_area(shrunk, size), pixels.dtype)
+    return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)).reshape(*size, -1)
+
+
+def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """Each new pixel takes the value farthest from the paper among the old pixels that it covers."""
+    paper = float(np.median(pixels[::7, ::7]))
+    dark_lines = paper - float(pixels.min()) >= float(pixels.max()) - paper
+    strongest: np.ufunc = np.maximum
+    if dark_lines:
+        strongest = np.minimum
+    for axis, new in enumerate(size):
+        old = pixels.shape[axis]
+        edges = np.arange(new + 1) * old // new
+        first, last = edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])
+        pooled = pixels.take(first, axis)
+        for offset in range(1, math.ceil(old / new)):
+            strongest(pooled, pixels.take(np.minimum(first + offset, last), axis), out=pooled)
+        pixels = pooled
+    return pixels
+
+
+def resize_bilinear(
+    pixels: np.ndarray, size: Size, down: Span | None = None, across: Span | None = None, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Pillow's bilinear filter, which widens as it shrinks so that no source pixel is skipped.
+
+    `down` and `across` are what the result shows, by default all. It goes into `out`, if it fits there.
+    """
+    if pixels.dtype not in blend_rows:  # A user's transform may return any float type.
+        return resize_bilinear(pixels.astype(np.float32), size, down, across).astype(pixels.dtype)
+    height, width, channels = pixels.shape
+    # Blending whole rows suits the processor, so the columns are turned into rows and back.
+    rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0], down or Span(0, height))
+    columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1], across or Span(0, width))
+    out = fitting_array(out, (*size, channels), pixels.dtype)
+    cv2.transpose(columns.reshape(-1, size[0]), out.reshape(size[0], -1))
+    return out
+
+
+def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
+    if len(rows) == count and span == (0, count):
+        return rows
+    sources, weights = _taps(len(rows), count, span, np.float32 if rows.itemsize == 1 else np.float64)
+    rounding = 0.5 if rows.dtype.kind == "u" else 0.0
+    out = np.empty((count, rows.shape[1]), rows.dtype)
+    blend_rows[rows.dtype](rows, sources, weights, rounding, out)
+    return out
+
+
+@lru_cache(1024)  # Random crops come in some hundred lengths.
+def _taps(old: int, new: int, span: Span, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row: the old rows under its triangle, and their weights."""
+    reach = max(span.length / new, 1)
+    centres = (np.arange(new)[:, None] + 0.5) * span.length / new - 0.5 + span.start
+    sources = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
+    weights = (1 - np.abs(sources - centres) / reach).clip(0)
+    weights[(sources < 0) | (sources >= old)] = 0
+    return sources.clip(0, old - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(dtype)
