@@ -5,11 +5,9 @@ other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
 from .archives import LastArchive
-from .descriptors import TooLargeError
-from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
-from .ranges import RangeReader, read_at
-from .reading import (
+from .files import (
     FileInfo,
+    atomic_write,
     glob,
     in_archive,
     info,
@@ -19,12 +17,17 @@ from .reading import (
     is_packed_folder,
     list_files,
     list_names,
+    move,
     read_bytes,
     read_range,
     refuse_remote_archive,
+    remove,
+    write_bytes,
 )
+from .local import TooLargeError, read_at
+from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
+from .ranges import RangeReader
 from .retry import NameTooLongError, RefusedError, blaming_storage
-from .writing import atomic_write, move, remove, write_bytes
 
 __all__ = [
     "REQUESTS",

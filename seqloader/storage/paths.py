@@ -16,7 +16,7 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 def is_url(path: str) -> bool:
     """Whether `path` starts with a scheme, such as `s3://`."""
-    return _URL.match(path) is not None
+    return "://" in path and _URL.match(path) is not None
 
 
 def absolute(path: PathLike) -> str:

@@ -76,12 +76,7 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
 
 @contextmanager
 def blaming_storage(verb: str, path: str) -> Iterator[None]:
-    """Turns the operating system's errors in the block into a `StorageError`.
-
-    Args:
-        verb: What is being done, such as "read", for the message.
-        path: What it is done to.
-    """
+    """Turns the operating system's errors in the block into a `StorageError`, worded as by `retrying`."""
     try:
         yield
     except SeqloaderError:

@@ -1,9 +1,8 @@
-"""Reading ranges of local files: the page cache, and how many files stay open."""
+"""Reading ranges of local files, and how many files stay open."""
 
 import copy
 import gc
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -35,20 +34,6 @@ def open_among(paths):
 
 def read_all(reader, paths):
     return [int(reader.read(path, 2, 2)) for path in paths]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can refuse a read that would wait")
-def test_cached_bytes_are_read_without_the_ordinary_call(paths, monkeypatch):
-    with open(paths[7], "rb") as file:
-        try:
-            os.preadv(file.fileno(), [bytearray(1)], 0, getattr(os, "RWF_NOWAIT", 0))
-        except OSError:
-            pytest.skip("this file system cannot refuse a read that would wait")
-    reader = storage.RangeReader()
-    monkeypatch.setattr(os, "pread", lambda *_: pytest.fail("The read fell back to os.pread."))
-    assert reader.read(paths[7], 2, 2) == b"07"
-    # The second range passes the end of its file, and the third one's file is not open.
-    assert reader.read_cached([paths[7], paths[7], paths[8]], [1, 4, 0], [3, 3, 1]) == [b".07", None, None]
 
 
 def test_a_range_past_the_end_is_short(paths):

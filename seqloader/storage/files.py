@@ -1,17 +1,23 @@
-"""Reading and listing files."""
+"""Reading, listing and writing files, wherever they are."""
 
 from __future__ import annotations
 
 import glob as local_glob
 import os
+import secrets
+import shutil
 import stat
-from typing import NamedTuple
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
 
 from . import archives, remote
 from .archives import LastArchive, could_be_archive
-from .descriptors import READ_FLAGS, check_size
+from .local import READ_FLAGS, check_size, read_at
 from .paths import is_url
-from .retry import retrying
+from .remote import filesystem
+from .retry import blaming_storage, retrying
 
 
 class FileInfo(NamedTuple):
@@ -43,48 +49,19 @@ def _read_local(path: str, limit: int, last_archive: LastArchive | None) -> byte
         if not stat.S_ISREG(status.st_mode):
             raise FileNotFoundError(path)
         check_size(status.st_size, limit)
-        data = os.read(descriptor, status.st_size)
-        while len(data) < status.st_size:
-            more = os.read(descriptor, status.st_size - len(data))
-            if not more:
-                break
-            data += more
-        return data
+        return read_at(descriptor, 0, status.st_size)
     finally:
         os.close(descriptor)
 
 
-def _member_at(path: str) -> archives.Inside | None:
-    """Where the local `path` leads in an archive, unless it is the archive itself."""
-    inside = archives.find_inside(path)
-    if inside is None or not inside.name:
-        return None
-    return inside
-
-
-def _inside(path: str) -> archives.Inside | None:
-    """The place in an archive that the local `path` names, or None if no archive can be seen there."""
-    try:
-        return archives.find_inside(path)
-    except (OSError, ValueError):
-        return None
-
-
 def read_range(path: str, start: int, length: int) -> bytes:
-    """A range of a file, or less where the file ends.
-
-    Args:
-        path: A local path or a URL.
-        start: The offset of the first byte.
-        length: How many bytes to read.
-    """
+    """`length` bytes of a file from the offset `start`, or fewer where it ends."""
 
     def read() -> bytes:
-        if member := _member_at(path):
-            return member.read_range(start, length)
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(length)
+        if (inside := archives.find_inside(path)) and inside.name:
+            return inside.read_range(start, length)
+        with open(path, "rb", buffering=0) as file:
+            return read_at(file, start, length)
 
     if length == 0:
         return b""
@@ -106,10 +83,18 @@ def info(path: str) -> FileInfo:
 
 
 def _local_info(path: str) -> FileInfo:
-    if could_be_archive(path) and (member := _member_at(path)):
-        return FileInfo(member.size(), member.version)
+    if could_be_archive(path) and (inside := archives.find_inside(path)) and inside.name:
+        return FileInfo(inside.member().size, inside.version)
     status = os.stat(path)
     return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _inside(path: str) -> archives.Inside | None:
+    """The place in a local archive that `path` names, or None if no archive can be seen there."""
+    if not is_url(path):
+        with suppress(OSError, ValueError):
+            return archives.find_inside(path)
+    return None
 
 
 def is_file(path: str) -> bool:
@@ -132,16 +117,12 @@ def is_folder(path: str) -> bool:
 
 def is_archive(path: str) -> bool:
     """Whether `path` is a local file that is named like an archive."""
-    if is_url(path):
-        return False
     inside = _inside(path)
     return inside is not None and not inside.name
 
 
 def in_archive(path: str) -> bool:
     """Whether `path` leads into a local archive."""
-    if is_url(path):
-        return False
     inside = _inside(path)
     return inside is not None and bool(inside.name)
 
@@ -158,19 +139,16 @@ def refuse_remote_archive(path: str) -> None:
 
 
 def list_names(folder: str) -> list[str]:
-    """The sorted names of the files and folders in a local `folder`."""
+    """The sorted names of the files in `folder` and, unless it is at a URL, of its folders."""
+    if is_url(folder):
+        return list_files(folder)
     if inside := _inside(folder):
         return sorted(retrying(inside.list_names, "list", folder))
     return sorted(os.listdir(folder))
 
 
 def list_files(folder: str, *, recursive: bool = False) -> list[str]:
-    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end.
-
-    Args:
-        folder: A local path or a URL.
-        recursive: Whether to list the folders inside it too.
-    """
+    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end."""
     if is_url(folder):
         return sorted(remote.list_files(folder, recursive))
     if inside := _inside(folder):
@@ -202,3 +180,82 @@ def glob(pattern: str) -> list[str]:
     if is_url(pattern):
         return sorted(remote.glob(pattern))
     return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
+
+
+@contextmanager
+def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` when the block ends without an error. Makes missing folders.
+
+    Args:
+        path: A local path or a URL.
+        durable: False skips the flush to disk: enough to survive a kill, though not a power cut.
+    """
+    if is_url(path):
+        writing = _uploading(path)
+    else:
+        writing = _replacing(path, durable)
+    with blaming_storage("write", path), writing as file:
+        yield file
+
+
+@contextmanager
+def _replacing(path: str, durable: bool) -> Iterator[IO[bytes]]:
+    path = os.path.realpath(path)
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f".{secrets.token_hex(8)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(partial)
+
+
+@contextmanager
+def _uploading(url: str) -> Iterator[IO[bytes]]:
+    files, path = filesystem(url)
+    # An object store shows an upload only once it is complete, and a local copy can be sent again.
+    with tempfile.TemporaryDirectory(prefix="seqloader-") as folder:
+        local = os.path.join(folder, "upload")
+        with open(local, "wb") as file:
+            yield file
+        retrying(lambda: files.put_file(local, path), "write", url)
+
+
+def write_bytes(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Write a file through `atomic_write`, so that it appears whole or not at all."""
+    with atomic_write(path, durable=durable) as file:
+        file.write(data)
+
+
+def move(source: str, destination: str) -> None:
+    """Rename the file `source` to `destination` within one file system, replacing any file of that name."""
+    if not is_url(source):
+        retrying(lambda: os.replace(source, destination), "write", destination)
+        return
+    files, old = filesystem(source)
+    retrying(lambda: files.cp_file(old, filesystem(destination)[1]), "write", destination)
+    remove(source)
+
+
+def remove(path: str, *, recursive: bool = False) -> None:
+    """Delete the file at `path`, or the folder if `recursive`. It need not exist."""
+
+    def delete() -> None:
+        if is_url(path):
+            files, inner = filesystem(path)
+            names = files.find(inner) if recursive else [inner]
+            for name in names:
+                files.rm_file(name)
+        elif recursive:
+            shutil.rmtree(path)
+        else:
+            os.remove(path)
+
+    with suppress(FileNotFoundError):
+        retrying(delete, "delete", path)
