@@ -1,23 +1,36 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
 from .build import build_manifest
-from .cells import as_picture, picture_cells
-from .columns import class_names, column_like, evenly_spaced_rows, numbers_then_text, require_columns, require_rows
-from .embedded import embedded_columns, is_description
-from .formats import load_manifest, save_manifest
-from .groups import (
+from .columns import (
+    as_picture,
+    as_text,
+    class_names,
+    column_like,
+    embedded_columns,
+    evenly_spaced_rows,
+    is_description,
+    mostly,
+    numbers_then_text,
+    path_columns,
+    picture_cells,
+    refuse_encoded_text,
+    require_columns,
+    require_rows,
+    sampled_cells,
+)
+from .files import load_manifest, save_manifest
+from .locate import Lookup
+from .names import SLASH, has_image_suffix, natural_key
+from .split import (
     Columns,
     column_list,
     group_codes,
     part_columns,
+    split_manifest,
     warn_of_repeated_names,
     with_index_columns,
     with_layout_columns,
 )
-from .locate import Lookup
-from .names import SLASH, has_image_suffix, natural_key
-from .paths import as_text, mostly, path_cells, path_columns, refuse_encoded_text, sampled_cells
-from .split import split_manifest
 
 __all__ = [
     "SLASH",
@@ -39,7 +52,6 @@ __all__ = [
     "natural_key",
     "numbers_then_text",
     "part_columns",
-    "path_cells",
     "path_columns",
     "picture_cells",
     "refuse_encoded_text",

@@ -1,16 +1,28 @@
-"""What the columns of a manifest hold, and the checks that every user of a manifest shares."""
+"""What the columns of a manifest hold: classes, paths, or pictures as bytes, dicts, Pillow images or arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import os
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
 
+from .. import storage
 from ..errors import ManifestError, listed
-from .names import natural_key
+from .names import SLASH, has_image_suffix, natural_key, without_suffix
+
+_SAMPLED_ROWS = 16
+_MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
+_ROWS_AT_ONCE = 4096
+_RUN_LENGTHS = re.compile(r"\[?\s*[0-9]+(?:[\s,]+[0-9]+)+\s*\]?")
+_LONGEST_NAME = 255  # that a file system takes
 
 
 def require_rows(df: pd.DataFrame) -> None:
@@ -40,9 +52,19 @@ def require_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = ""
         )
 
 
-def evenly_spaced_rows(row_count: int, most: int) -> list[int]:
-    """At most that many row positions from the first to the last, by which to judge all rows."""
-    return np.unique(np.linspace(0, row_count - 1, most).astype(int)).tolist()
+def column_like(df: pd.DataFrame, name: str) -> str | None:
+    """The column of that name, or else of that name in another letter case."""
+    if name in df.columns:
+        return name
+    return next((column for column in df.columns if str(column).strip().lower() == name.lower()), None)
+
+
+def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
+    """Text in the dtype that this pandas gives to text by default."""
+    try:
+        return pd.Series(cells)
+    except UnicodeEncodeError:  # Arrow cannot hold a file name that is not valid UTF-8
+        return pd.Series(cells, dtype=object)
 
 
 def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
@@ -52,8 +74,8 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
     from the whole manifest before a split, so that a class has the same id on every side.
 
     Args:
-        df: This is the manifest whose classes are listed.
-        column: This column holds one class for each row. An empty cell is an error.
+        df: The manifest whose classes are listed.
+        column: A column with one class for each row. An empty cell is an error.
     """
     require_rows(df)
     require_columns(df, [column])
@@ -74,26 +96,198 @@ def numbers_then_text(value: object) -> tuple[Any, ...]:
     return 1, natural_key(str(value))
 
 
-def column_like(df: pd.DataFrame, name: str) -> str | None:
-    """The column of that name, or else of that name in another letter case."""
-    if name in df.columns:
-        return name
-    return next((column for column in df.columns if str(column).strip().lower() == name.lower()), None)
+def evenly_spaced_rows(row_count: int, most: int) -> list[int]:
+    """At most that many row positions from the first to the last, by which to judge all rows."""
+    return np.unique(np.linspace(0, row_count - 1, most).astype(int)).tolist()
 
 
-def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
-    """Text in the dtype that this pandas gives to text by default."""
+def sampled_cells(cells: pd.Series, count: int = _SAMPLED_ROWS) -> list[Any]:
+    """At most `count` filled cells, spread evenly over a column of text or objects."""
+    if cells.dtype.kind not in "OUS":
+        return []
+    present = np.flatnonzero(cells.notna())
+    picks = np.linspace(0, len(present) - 1, min(len(present), count)).astype(int)
+    return list(cells.iloc[present[picks]])
+
+
+def sampled_text(cells: pd.Series) -> list[str]:
+    """A few distinct text or path cells, spread evenly over the column."""
+    return list(dict.fromkeys(filter(None, map(as_text, sampled_cells(cells)))))
+
+
+def mostly(answers: Sequence[bool]) -> bool:
+    """Whether at least half of the answers, and at least one, are true."""
+    return any(answers) and 2 * sum(answers) >= len(answers)
+
+
+def path_columns(df: pd.DataFrame) -> list[str]:
+    """The columns that hold image paths, judged by a sample of their cells."""
+    samples = {column: sampled_text(df[column]) for column in df.columns}
+    found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
+    with_folders = [column for column in found if any(map(SLASH.search, samples[column]))]
+    # Beside whole paths, a column of bare file names that lead nowhere is a description.
+    return [column for column in found if not with_folders or _has_files(df[column])]
+
+
+def _names_image(cell: str) -> bool:
+    if has_image_suffix(cell.rstrip()):
+        return True
+    return os.path.isabs(cell) and without_suffix(cell) == cell and os.path.isfile(cell)
+
+
+def _has_files(cells: pd.Series) -> bool:
+    """Whether a sample of the cells has a whole path, or the name of a file in the working directory."""
+    return any(SLASH.search(cell) or os.path.isfile(cell) for cell in sampled_text(cells))
+
+
+def embedded_columns(df: pd.DataFrame) -> list[str]:
+    """The columns with bytes, Hugging Face's dicts, Pillow images or matrices among a sample of their cells."""
+    return [name for name in df.columns if any(map(_is_embedded, sampled_cells(df[name])))]
+
+
+def _is_embedded(cell: object) -> bool:
+    if isinstance(cell, Mapping):
+        return is_picture_dict(cell)
+    return isinstance(cell, bytes | bytearray | memoryview | Image.Image) or len(getattr(cell, "shape", ())) > 1
+
+
+def is_picture_dict(cell: object) -> bool:
+    return isinstance(cell, Mapping) and "bytes" in cell and "path" in cell
+
+
+def is_description(cells: pd.Series, embedded: Sequence[str]) -> bool:
+    """Whether a column of file names only says what the pictures in the `embedded` columns were once called."""
+    return bool(embedded) and not _has_files(cells)
+
+
+def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
+    """A column by position, with each cell as `as_picture` gives it. Later changes to `df` do not reach it.
+
+    Relative paths start at the current working directory. The result pickles.
+    """
+    require_columns(df, [column])
+    cells, folder = df[column], os.getcwd()
+    if pd.api.types.infer_dtype(cells, skipna=True) == "string":
+        refuse_encoded_text(cells, column)
+        if (texts := _filled_texts(cells)) is not None:
+            return _PathView(texts, folder)
+    pictures = []
+    for row, cell in enumerate(cells.tolist()):
+        picture = as_picture(cell, folder)
+        if picture is None:
+            raise _no_picture(df, row, column, cell)
+        pictures.append(picture)
+    return pictures
+
+
+def _filled_texts(cells: pd.Series) -> pa.ChunkedArray | np.ndarray | None:
+    """A column of text as pandas stores it, or None if a cell is empty."""
+    if isinstance(cells.array, pd.arrays.ArrowExtensionArray):
+        texts = pa.chunked_array(cells.array.__arrow_array__())
+        if texts.num_chunks > _MAX_CHUNKS:
+            texts = texts.combine_chunks()
+        blank = pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
+        is_filled = not texts.null_count and not pc.any(blank).as_py()
+    else:
+        texts = cells.to_numpy(dtype=object, copy=True)
+        is_filled = set(map(type, texts)) == {str} and all(map(str.strip, texts))
+    if is_filled:
+        return texts
+    return None
+
+
+class _PathView(Sequence[str]):
+    """Makes each path when it is asked for, so that a million rows cost no million new strings."""
+
+    def __init__(self, cells: Any, folder: str) -> None:
+        self._cells, self._folder = cells, folder
+        self._in_arrow = not isinstance(cells, np.ndarray)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            cells = self._cells[row]
+            if self._in_arrow:
+                cells = cells.to_pylist()
+            return [absolute_cell(cell, self._folder) for cell in cells]
+        cell = self._cells[row]
+        if self._in_arrow:
+            cell = cell.as_py()
+        return absolute_cell(cell, self._folder)
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[start : start + _ROWS_AT_ONCE]
+
+
+def refuse_encoded_text(cells: pd.Series, column: str) -> None:
+    """Raise if a column's text is the data itself, such as run-length masks, and no path to it."""
+    sample = [text for text in sampled_text(cells) if not has_image_suffix(text) and not storage.is_url(text)]
+    for text in sample:
+        if _RUN_LENGTHS.fullmatch(text.strip()) and not os.path.exists(text):
+            found = "lists of numbers, such as run lengths"
+        elif not SLASH.search(text) and len(text) > _LONGEST_NAME:
+            found = "text that is too long for a file name"
+        else:
+            continue
+        raise ManifestError(
+            f"Column {column!r} holds {found} ({text[:24]!r}), where paths were expected. Give its Image or Mask a "
+            "read= function that turns a cell into an array."
+        )
+
+
+def as_text(cell: object) -> str:
+    """The text of a `str` or `Path` cell; empty for a blank cell and for any other type."""
+    if not isinstance(cell, str) and isinstance(cell, os.PathLike):
+        cell = os.fspath(cell)
+    if isinstance(cell, str) and cell.strip():
+        return cell
+    return ""
+
+
+def absolute_cell(cell: storage.PathLike, folder: str) -> str:
+    path = os.fspath(cell)
+    if path[0] == "/":
+        return path
+    if path.startswith("~/") or storage.is_url(path):
+        return storage.absolute(path)
+    return os.path.normpath(os.path.join(folder, path))
+
+
+def as_picture(cell: Any, folder: str) -> Any:
+    """An absolute path, bytes, a Pillow image or an array; None for any other cell. Paths start at `folder`."""
+    if isinstance(cell, Mapping):
+        cell = cell.get("bytes") or cell.get("path")
+    if path := as_text(cell):
+        return absolute_cell(path, folder)
+    if isinstance(cell, bytes | bytearray | memoryview):
+        return bytes(cell)
+    if isinstance(cell, Image.Image):
+        return cell
+    if isinstance(cell, list | tuple) or (hasattr(cell, "__array__") and np.ndim(cell) > 0):
+        return _as_array(cell)
+    return None
+
+
+def _as_array(cell: Any) -> np.ndarray | None:
     try:
-        return pd.Series(cells)
-    except UnicodeEncodeError:  # Arrow cannot hold a file name that is not valid UTF-8
-        return pd.Series(cells, dtype=object)
+        array = np.asarray(cell)
+        if array.dtype == object:  # Parquet gives a matrix as a vector of vectors.
+            return np.stack([_as_array(item) for item in array])  # type: ignore[misc]
+    except (ValueError, TypeError):
+        return None
+    return array
 
 
-def index_as_columns(df: pd.DataFrame) -> pd.DataFrame:
-    """Rows numbered from 0. An index that holds more than row numbers becomes columns."""
-    names = [name for name in df.index.names if name is not None]
-    numbers_only = not names and all(
-        df.index.get_level_values(level).dtype.kind in "iu" for level in range(df.index.nlevels)
+def _no_picture(df: pd.DataFrame, row: int, column: str, cell: Any) -> ManifestError:
+    other_columns = f"name another of the columns {listed(df.columns)}"
+    if isinstance(cell, str) or pd.isna(cell) is True:
+        found, remedy = "is empty", f"Fill it in, drop the row, or {other_columns}"
+    else:
+        found = f"holds the {type(cell).__name__} {str(cell)[:40]}"
+        remedy = f"Give the field a function from such a cell to an array as read=, or {other_columns}"
+    return ManifestError(
+        f"Row {row}, column {column!r}: the cell {found}, where a path or a picture was expected. {remedy}."
     )
-    repeats_columns = bool(names) and all(name in df.columns for name in names)
-    return df.reset_index(drop=numbers_only or repeats_columns, allow_duplicates=True)

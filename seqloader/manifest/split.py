@@ -1,4 +1,4 @@
-"""Splitting a manifest so that no part is on two sides."""
+"""Which rows are views of one part, and splitting a manifest so that no part is on two sides."""
 
 from __future__ import annotations
 
@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, ManifestError, listed, require_count, warn
-from .columns import column_like, require_columns, require_rows
-from .groups import (
-    Columns,
-    column_list,
-    group_codes,
-    part_columns,
-    warn_of_doubtful_layout,
-    warn_of_repeated_names,
-    with_index_columns,
-    with_layout_columns,
+from .columns import (
+    as_text,
+    column_like,
+    mostly,
+    path_columns,
+    require_columns,
+    require_rows,
+    sampled_text,
+    text_column,
 )
+from .names import SLASH, layout_cells, without_suffix
 
+Columns = str | Sequence[str] | None
+
+_LAYOUT_COLUMNS = ("Class", "Angle", "Name")
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
 _ROW_TOLERANCE = 0.01  # of a split's rows
 _MIN_DRAWS = 4
@@ -41,8 +44,8 @@ def split_manifest(
     Every row is in exactly one of them, in its order and with its index.
 
     Args:
-        df: This is the manifest to split. It is not changed.
-        fractions: These are the splits' shares of the rows, such as `(0.8, 0.2)`. They add up to 1.
+        df: The manifest to split. It is not changed.
+        fractions: The splits' shares of the rows, such as `(0.8, 0.2)`. They add up to 1.
         group: Rows that agree in these columns are one part, and stay together. By default they are `Class` and
             `Name`. Without a `Name` column, both are read from paths in the default layout. With None, or in other
             layouts, each row is its own part.
@@ -61,7 +64,7 @@ def split_manifest(
     if group is ...:
         group = part_columns(table)
         if group:
-            warn_of_doubtful_layout(df, table)
+            _warn_of_doubtful_layout(df, table)
         else:
             warn_of_repeated_names(table)
     group_by, stratify_by = column_list(group), column_list(stratify)
@@ -176,4 +179,109 @@ def _warn_of_absent_classes(labels: pd.DataFrame, classes: np.ndarray, sides: np
         warn(
             f"{absent.sum():,} of {len(present):,} classes have too few parts to be in every split: "
             f"{listed(names)}. Add parts, or give the smaller splits a larger fraction."
+        )
+
+
+def column_list(columns: Columns) -> list[str]:
+    if columns is None:
+        return []
+    if isinstance(columns, pd.Series | np.ndarray):
+        raise ConfigError("Expected column names, not values. Add the values as a column, and pass its name.")
+    if pd.api.types.is_list_like(columns):
+        return list(dict.fromkeys(columns))
+    return [columns]  # type: ignore[list-item]
+
+
+def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """A named index counts as columns, or `set_index("Name")` would scatter a part's views."""
+    levels = [name for name in df.index.names if name is not None and name not in df.columns]
+    if not levels:
+        return df
+    return df.reset_index(levels)
+
+
+def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """`df` with its index as columns and, if it has no `Name`, with what paths in the default layout say.
+
+    Those of `Class`, `Angle` and `Name` that it lacks are added. A row outside the layout is named by its path.
+    """
+    df = with_index_columns(df)
+    if column_like(df, "Name") is not None:
+        return df
+    columns = [name for name in df.columns if mostly([bool(layout_cells(cell)) for cell in sampled_text(df[name])])]
+    if not columns:
+        return df
+    added: dict[str, list[str]] = {name: [] for name in _LAYOUT_COLUMNS if column_like(df, name) is None}
+    for paths in zip(*(map(as_text, df[column].tolist()) for column in columns), strict=True):
+        row = next(filter(None, map(layout_cells, paths)), {"Name": max(paths)})
+        for name, cells in added.items():
+            cells.append(row.get(name, ""))
+    return df.assign(**{name: text_column(cells).array for name, cells in added.items()})
+
+
+def part_columns(df: pd.DataFrame) -> list[str]:
+    """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
+    class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
+    if name_column is None:
+        return []
+    if class_column is None:
+        return [name_column]
+    return [class_column, name_column]
+
+
+def group_codes(keys: pd.DataFrame) -> np.ndarray:
+    """A number for each distinct row. They follow the values' order, so the rows' order changes nothing."""
+    keys = keys.reset_index(drop=True)
+    for name, cells in keys.items():
+        if cells.dtype == object:
+            keys[name] = pd.Series(map(_as_valid_text, cells), dtype=object)
+    try:
+        return keys.groupby(list(keys), sort=True, dropna=False, observed=True).ngroup().to_numpy()
+    except (TypeError, NotImplementedError):
+        raise ManifestError(f"Cannot group by {listed(keys)}: expected text or numbers in each cell.") from None
+
+
+def _as_valid_text(cell: object) -> object:
+    """pandas cannot group a file name that is not valid UTF-8. This keeps texts distinct, and in their order."""
+    if not isinstance(cell, str):
+        return cell
+    return cell.encode("utf-8", "surrogatepass").decode("latin-1")
+
+
+def warn_of_repeated_names(df: pd.DataFrame, sides: np.ndarray | None = None) -> None:
+    """For rows that have no parts: warn if one file name is in two folders, since those may be views of a part.
+
+    Args:
+        df: the manifest.
+        sides: the split of each row. With it, only a name that is in two splits counts.
+    """
+    columns = path_columns(df)
+    if not columns:
+        return
+    firsts: dict[str, tuple[int, str]] = {}
+    for row, path in enumerate(map(as_text, df[columns[0]].tolist())):
+        *folders, name = SLASH.split(path)
+        first_row, first_path = firsts.setdefault(without_suffix(name), (row, path))
+        if SLASH.split(first_path)[:-1] != folders and (sides is None or sides[row] != sides[first_row]):
+            warn(
+                f"File names repeat across folders, as in {first_path} and {path}, but each row counts as a part of "
+                "its own. If these are views of one part, add a column that names the part and pass it as group=. "
+                "If not, pass group=None."
+            )
+            return
+
+
+def _warn_of_doubtful_layout(df: pd.DataFrame, described: pd.DataFrame) -> None:
+    """Warn if the parts that `with_layout_columns` has `described` rest on paths that may fit by chance.
+
+    Any `model/train/1.png` fits the default layout, with the folder above it as the only class.
+    """
+    added = described.columns.difference(with_index_columns(df).columns, sort=False)
+    if not set(_LAYOUT_COLUMNS) <= set(added) or len(set(described["Class"])) > 1:
+        return
+    angles = sorted(set(described["Angle"]))
+    if described["Name"].duplicated().any() and not any("angle" in angle.lower() for angle in angles):
+        warn(
+            f"Files of the same name in the folders {listed(angles, 4)} are kept together, as views of one part. "
+            'To confirm that, pass group="Name". If they are unrelated, pass group=None.'
         )

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import seqloader as sl
-from seqloader.manifest import natural_key, path_cells, path_columns, require_rows
+from seqloader.manifest import natural_key, path_columns, picture_cells, require_rows
 
 DTYPES = [None, object, "string[pyarrow]", "string[python]", "category"]
 
@@ -43,7 +43,7 @@ def test_what_is_no_manifest(df, message):
 def test_path_cells_are_absolute_by_position_and_fixed(dtype, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     df = pd.DataFrame({"P": pd.Series(["/a.png", "b/../c.png", "memory://x/d.png"], [7, 7, 0], dtype)})
-    cells = path_cells(df, "P")
+    cells = picture_cells(df, "P")
     df.iloc[0, 0] = "memory://x/d.png"
     monkeypatch.chdir("/")
     expected = ["/a.png", f"{tmp_path}/c.png", "memory://x/d.png"]
@@ -52,7 +52,7 @@ def test_path_cells_are_absolute_by_position_and_fixed(dtype, tmp_path, monkeypa
 
 
 def test_path_objects_become_text():
-    assert list(path_cells(pd.DataFrame({"P": [Path("/a.png"), "/b.png"]}), "P")) == ["/a.png", "/b.png"]
+    assert list(picture_cells(pd.DataFrame({"P": [Path("/a.png"), "/b.png"]}), "P")) == ["/a.png", "/b.png"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -60,13 +60,13 @@ def test_path_objects_become_text():
 def test_an_empty_path_cell_is_named(dtype, cell):
     df = pd.DataFrame({"P": pd.Series(["/a.png", cell], dtype=dtype), "Class": "x"})
     with pytest.raises(sl.ManifestError, match=r"Row 1, column 'P': the cell is empty.*'Class'"):
-        path_cells(df, "P")
+        picture_cells(df, "P")
 
 
-@pytest.mark.parametrize("cell", [3, np.eye(2), b"a.png"])
+@pytest.mark.parametrize("cell", [3, 2.5])
 def test_a_cell_of_another_type_is_named(cell):
     with pytest.raises(sl.ManifestError, match=f"Row 1, column 'P'.*{type(cell).__name__}"):
-        path_cells(pd.DataFrame({"P": ["/a.png", cell]}), "P")
+        picture_cells(pd.DataFrame({"P": ["/a.png", cell]}), "P")
 
 
 def test_path_columns():

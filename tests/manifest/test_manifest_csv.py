@@ -69,13 +69,27 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(df, load, way):
 @pytest.mark.parametrize(
     ("encoding", "name"), [("big5", "螺絲功"), ("gbk", "螺丝"), ("cp1252", "écrou"), ("cp932", "ねじ")]
 )
-def test_the_files_on_disk_settle_a_legacy_encoding(tmp_path, load, encoding, name):
-    content = f"img,Class\n{name}.png,{name}\n".encode(encoding)
-    with pytest.raises(sl.ManifestError, match=r"not UTF-8.*encoding="):
-        load(content)
-    (tmp_path / unicodedata.normalize("NFD", f"{name}.png")).touch()
+def test_a_legacy_encoding_is_detected_or_given(tmp_path, load, encoding, name):
+    content = f"img,Class\n{name}/0.png,{name}\n".encode(encoding)
+    picture = tmp_path / unicodedata.normalize("NFD", name) / "0.png"
+    picture.parent.mkdir()
+    picture.touch()
     for options in ({}, {"encoding": encoding}):
-        assert load(content, **options).values.tolist() == [[str(next(tmp_path.glob("*.png"))), name]]
+        assert load(content, **options).values.tolist() == [[str(picture), name]]
+
+
+def test_one_garbled_name_among_many_asks_for_the_encoding(tmp_path, load):
+    names = [f"{number}.png" for number in range(99)] + ["螺.png"]
+    for name in names:
+        (tmp_path / name).touch()
+    content = "\n".join(["img", *names]).encode("big5")
+    with pytest.warns(sl.SeqloaderWarning, match="not found.*encoding="):
+        load(content)
+    assert load(content, encoding="big5").img[99] == str(tmp_path / "螺.png")
+
+
+def test_utf8_is_noticed_at_the_end_of_a_long_file(load):
+    assert load("id,Note\n" + f"1,{'a' * 300}\n" * 1000 + "2,é\n").Note[1000] == "é"
 
 
 def test_a_wrong_encoding_is_explained(load):
@@ -207,6 +221,7 @@ def test_any_text_survives(tmp_path_factory, cells, text_first):
         ("img,Class\na.png,x\nb.png,x\nc.png,x,y\n", "3 cells in line 4"),
         ("img,mask\na.png,b.png\nmask,img\nd.png,c.png\n", "another order in line 3"),
         ('img,Class\na.png,x\nb.png,"x\nc.png,y\n', "stray quote"),
+        ('img,Class\na.png,x\nb.png,"x\nc.png,y\nd.png,"z"\n', "line 5.*stray quote"),
     ],
 )
 def test_a_broken_file_is_explained(load, content, message):

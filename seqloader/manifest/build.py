@@ -9,16 +9,14 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
-from ... import storage
-from ...concurrency import progress_bar
-from ...errors import ManifestError, listed, require_count, warn
-from ..columns import text_column
-from ..names import composed, has_image_suffix, is_array_file, natural_key, without_suffix
-from .patterns import Pattern, parse_patterns
+from .. import storage
+from ..concurrency import progress_bar
+from ..errors import ConfigError, ManifestError, listed, require_count, warn
+from .columns import text_column
+from .names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, natural_key, without_suffix
 from .suggest import suggestion
 
-Key = tuple[str, ...]
-Files = dict[Key, str]
+Files = dict[tuple[str, ...], str]  # by the values of their placeholders
 
 _EXAMPLES_SHOWN = 4
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
@@ -37,19 +35,19 @@ def build_manifest(
     Files are partners when the `{placeholders}` of their columns' patterns have the same values.
 
     Args:
-        root: This folder or URL is searched with all of its subfolders. It may also be a local zip or tar file, in
+        root: A folder or URL, searched with all of its subfolders. It may also be a local zip or tar file, in
             which patterns may start below one top folder.
-        patterns: This dict gives each column a path pattern, relative to `root`. By default `Model` is
+        patterns: A path pattern for each column, relative to `root`. By default `Model` is
             `{Class}/model/{Angle}/{Name}.*` and `Wireframe` is `{Class}/wireframe/{Angle}/{Name}.*`.
         shuffle: If true, whole rows come in random order. Otherwise they are in natural order, with "Angle 2" before
             "Angle 10".
-        seed: This fixes the random order. By default it is drawn from NumPy's global state.
+        seed: Fixes the random order. By default it is drawn from NumPy's global state.
         strict: If true, a file without a partner is an error. Otherwise such files are left out, with one warning.
 
     Returns:
-        The DataFrame has a column of absolute paths for each pattern, and then a text column for each placeholder.
+        A column of absolute paths for each pattern, and then a text column for each placeholder.
     """
-    parsed = parse_patterns(patterns)
+    parsed = _parse_patterns(patterns)
     if seed is not None:
         seed = require_count("seed", seed, least=0)
     folder = storage.absolute(root)
@@ -64,10 +62,13 @@ def build_manifest(
     cells = _join(parsed, files)
     if not cells[parsed[0].column]:
         raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
-    if left_out := _describe_left_out(folder, parsed, files, cells, misplaced):
+    unpaired = {path for column in files for path in set(files[column].values()).difference(cells[column])}
+    if unpaired or misplaced:
+        left_out = _sentence(folder, unpaired, "has no partner", "have no partner")
+        left_out += _sentence(folder, misplaced, "does not fit its pattern", "do not fit their pattern")
         if strict:
-            raise ManifestError(f"{left_out} Complete or remove them, or pass strict=False to leave them out.")
-        warn(f"{left_out} They are left out; strict=True makes this an error.")
+            raise ManifestError(f"{left_out}Complete or remove them, or pass strict=False to leave them out.")
+        warn(f"{left_out}They are left out; strict=True makes this an error.")
 
     placeholders = [column for column in cells if column not in files]
     order = _natural_order([cells[column] for column in placeholders or files])
@@ -78,6 +79,26 @@ def build_manifest(
     prefix = storage.join(folder, "")
     cells.update({column: [prefix + path for path in cells[column]] for column in files})
     return pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
+
+
+def _parse_patterns(patterns: Mapping[str, str] | None) -> list[Pattern]:
+    if patterns is None:
+        patterns = DEFAULT_PATTERNS
+    is_filled_dict = isinstance(patterns, Mapping) and len(patterns) > 0
+    if not is_filled_dict or not all(isinstance(text, str) for text in (*patterns, *patterns.values())):
+        raise ConfigError(f"patterns must map columns to text, as in {DEFAULT_PATTERNS}, but is {patterns!r}.")
+    parsed = [Pattern(column, text) for column, text in patterns.items()]
+    placeholders = dict.fromkeys(name for pattern in parsed for name in pattern.placeholders)
+    if clashes := [name for name in placeholders if name in patterns]:
+        raise ConfigError(f"{listed(clashes)} names both a path column and a placeholder. Rename one of them.")
+    if len(parsed) > 1 and not placeholders:
+        raise ConfigError(f"The patterns {patterns} have nothing to pair files by. Put {{Name}} in each.")
+    if all(len(pattern.placeholders) < len(placeholders) for pattern in parsed):
+        raise ConfigError(
+            f"One pattern must hold all of the placeholders {listed(placeholders)}, but none of {patterns} "
+            "does. Spell them alike, and write * for text that is not part of the key."
+        )
+    return parsed
 
 
 def _where_patterns_start(archive: str, paths: list[str], patterns: list[Pattern]) -> tuple[str, list[str]]:
@@ -165,29 +186,13 @@ def _natural_order(columns: list[list[str]]) -> np.ndarray:
     return np.lexsort(ranks)
 
 
-def _describe_left_out(
-    folder: str,
-    patterns: list[Pattern],
-    files: dict[str, Files],
-    cells: dict[str, list[str]],
-    misplaced: list[str],
-) -> str:
-    unpaired: set[str] = set()
-    for pattern in patterns:
-        unpaired |= set(files[pattern.column].values()).difference(cells[pattern.column])
-    sentences = []
-    if unpaired:
-        sentences.append(_sentence(folder, unpaired, "has no partner", "have no partner"))
-    if misplaced:
-        sentences.append(_sentence(folder, misplaced, "does not fit its pattern", "do not fit their pattern"))
-    return " ".join(sentences)
-
-
 def _sentence(folder: str, paths: Collection[str], singular: str, plural: str) -> str:
+    if not paths:
+        return ""
     names = listed(sorted(paths, key=natural_key))
     if len(paths) == 1:
-        return f"1 file in {folder} {singular}: {names}."
-    return f"{len(paths):,} files in {folder} {plural}: {names}."
+        return f"1 file in {folder} {singular}: {names}. "
+    return f"{len(paths):,} files in {folder} {plural}: {names}. "
 
 
 def _describe_no_rows(folder: str, paths: list[str], patterns: list[Pattern], files: dict[str, Files]) -> str:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from ..names import without_suffix
-from .patterns import DEFAULT_PATTERNS, parse_patterns
+from .names import DEFAULT_PATTERNS, LAYOUT, LAYOUT_DEPTH, without_suffix
 
 _MAX_FILES = 200_000
-_DEFAULT_DEPTH = 4  # class, side, angle and file name
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _INPUT_WORD = re.compile(r"(model|image|img|jpegimage|input|render|photo|picture|frame|rgb)s?")
 _TARGET_WORD = re.compile(
@@ -43,12 +41,12 @@ def suggestion(images: list[str]) -> str:
 
 
 def _subfolder_in_default_layout(stems: list[list[str]]) -> str | None:
-    if len(stems[0]) <= _DEFAULT_DEPTH:
+    if len(stems[0]) <= LAYOUT_DEPTH:
         return None
     subfolders: set[str] = set()
-    for pattern in parse_patterns(None):
-        matching = [stem for stem in stems if pattern.match("/".join(stem[-_DEFAULT_DEPTH:]) + ".png")]
-        subfolders = {"/".join(stem[:-_DEFAULT_DEPTH]) for stem in matching}
+    for pattern in LAYOUT:
+        matching = [stem for stem in stems if pattern.match("/".join(stem[-LAYOUT_DEPTH:]) + ".png")]
+        subfolders = {"/".join(stem[:-LAYOUT_DEPTH]) for stem in matching}
         if len(subfolders) != 1:
             return None
     return subfolders.pop()

@@ -1,4 +1,4 @@
-"""Finding where a stored manifest's files are now.
+"""Finding which columns of a stored manifest hold paths, and where their files are now.
 
 One rule serves all the cells of a column that start the same way: drop some of the leading folders that they
 share, and put another folder in front. It is chosen on a sample, so a million rows cost no million look-ups.
@@ -15,10 +15,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from ... import storage
-from ...errors import ManifestError, StorageError, listed, warn
-from ..names import has_image_suffix
-from .lookup import Lookup
+import pandas as pd
+
+from .. import storage
+from ..errors import ManifestError, StorageError, listed, warn
+from .columns import embedded_columns, is_description, mostly, sampled_text
+from .names import PATH_WORDS, SLASH, composed, has_image_suffix, without_suffix
 
 ROOT_REMEDY = "Pass their folder as root=, or a folder for each column as root={column: folder}."
 
@@ -26,8 +28,59 @@ _PARENTS_SEARCHED = 3
 _SUBFOLDERS_SEARCHED = 100
 _LOCAL_SAMPLES = 16
 _REMOTE_SAMPLES = 3
+_SAMPLED_NUMBERS = 1000
+_NEVER_PATHS = {"class", "angle", "label"}
 _ANCHOR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|[A-Za-z]:/|/|")
 _URL_TOP = re.compile(r"[^/]+:/+[^/]*")
+
+
+class Lookup:
+    """Finds the file that a path means, when it lacks its suffix or differs in letter case or Unicode form.
+
+    It lists each folder at most once.
+    """
+
+    def __init__(self) -> None:
+        self._listings: dict[str, dict[str, list[str]]] = {}
+
+    def matches(self, path: str) -> list[str]:
+        """The path itself if it is a file, else the files that it may stand for."""
+        if storage.is_url(path) and has_image_suffix(path):
+            if storage.is_file(path):
+                return [path]
+            return []
+        if not storage.is_url(path) and storage.is_file(path):
+            return [path]
+        return [match for match in self._other_spellings(path) if storage.is_url(match) or storage.is_file(match)]
+
+    def settle(self, path: str) -> str:
+        """The one file that `path` means, or `path` itself if there is none."""
+        matches = self.matches(path) or [path]
+        if len(matches) > 1:
+            raise ManifestError(f"{path} could be any of {listed(matches)}. Write the whole file name in its cell.")
+        return matches[0]
+
+    def _other_spellings(self, path: str) -> list[str]:
+        parent = storage.dirname(path)
+        if parent == path:
+            return []
+        if storage.is_url(parent) or storage.is_folder(parent):
+            folders = [parent]
+        else:
+            folders = self._other_spellings(parent)
+        key = composed(storage.basename(path)).casefold()
+        return [storage.join(folder, name) for folder in folders for name in self._listing(folder).get(key, [])]
+
+    def _listing(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            with suppress(ValueError, FileNotFoundError, NotADirectoryError, PermissionError):
+                for name in storage.list_names(folder):
+                    key = composed(name).casefold()
+                    listing.setdefault(key, []).append(name)
+                    if has_image_suffix(name):
+                        listing.setdefault(without_suffix(key), []).append(name)
+        return self._listings[folder]
 
 
 class _Rule(NamedTuple):
@@ -56,9 +109,10 @@ class Locator:
         if storage.is_url(self._base_folder):
             self._sample_size = _REMOTE_SAMPLES
         self._parents: list[str] = []
-        if not root:
-            self._parents = _parents(folder)
-        self._subfolders = subfolders(self._base_folder)
+        while not root and len(self._parents) < _PARENTS_SEARCHED and not _is_top(folder):
+            folder = storage.dirname(folder)
+            self._parents.append(folder)
+        self._subfolders = _subfolders(self._base_folder)
 
     def count_files(self, cells: list[str]) -> int:
         """How many of a sample of cells lead to a file."""
@@ -161,8 +215,24 @@ class Locator:
         return [path if path.isascii() and has_image_suffix(path) else settle(path) for path in paths]
 
 
-def is_relative(cell: str) -> bool:
-    return bool(cell) and not cell.startswith("~/") and not _anchor(cell.replace("\\", "/"))
+def question_shared_file(manifest_folder: str, columns: tuple[str, str], cell: str, path: str) -> None:
+    """Two `columns` have one `cell`, found at `path`. If it is relative, it may be meant to start at two folders."""
+    tail = cell.replace("\\", "/")
+    if not cell or cell.startswith("~/") or _anchor(tail):
+        return
+    tail, folder = tail.removeprefix("./"), path
+    for _ in tail.split("/"):
+        folder = storage.dirname(folder)
+    shared = f"Columns {columns[0]!r} and {columns[1]!r} both lead to {path}"
+    remedy = f"Pass a folder for each column, as in root={dict.fromkeys(columns, 'FOLDER')}."
+    nearby = _subfolders(folder)
+    if folder != manifest_folder:
+        nearby += [sibling for sibling in _subfolders(storage.dirname(folder)) if sibling != folder]
+    for other in nearby:
+        if twins := Lookup().matches(os.path.join(other, tail)):
+            raise ManifestError(f"{shared}, but {twins[0]} exists too. {remedy}")
+    if folder != manifest_folder or "/" not in tail:
+        warn(f"{shared}, so they hold the same pictures. {remedy}")
 
 
 def _anchor(cell: str) -> str:
@@ -179,27 +249,22 @@ def _even_sample(cells: list[str], count: int) -> list[str]:
     return cells[:: math.ceil(len(cells) / count)]
 
 
+def _is_top(folder: str) -> bool:
+    return _URL_TOP.fullmatch(folder) is not None or storage.dirname(folder) == folder
+
+
 def _join_url(folder: str, tail: str) -> str:
     if "./" not in tail:
         return storage.join(folder, tail)
     for name in tail.split("/"):
-        if name == "..":
-            if not _URL_TOP.fullmatch(folder):
-                folder = storage.dirname(folder)
-        elif name != ".":
+        if name not in (".", ".."):
             folder = storage.join(folder, name)
+        elif name == ".." and not _is_top(folder):
+            folder = storage.dirname(folder)
     return folder
 
 
-def _parents(folder: str) -> list[str]:
-    parents: list[str] = []
-    while len(parents) < _PARENTS_SEARCHED and not _URL_TOP.fullmatch(folder) and storage.dirname(folder) != folder:
-        folder = storage.dirname(folder)
-        parents.append(folder)
-    return parents
-
-
-def subfolders(folder: str) -> list[str]:
+def _subfolders(folder: str) -> list[str]:
     if storage.is_archive(folder) or storage.in_archive(folder):
         paths = [storage.join(folder, name) for name in storage.list_names(folder) if not name.startswith(".")]
         return list(islice(filter(storage.is_folder, paths), _SUBFOLDERS_SEARCHED))
@@ -207,3 +272,59 @@ def subfolders(folder: str) -> list[str]:
         visible = (entry.path for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
         return sorted(islice(visible, _SUBFOLDERS_SEARCHED))
     return []
+
+
+def guess_path_columns(df: pd.DataFrame, recorded: list[str] | None, locator: Locator, named: list[str]) -> list[str]:
+    """The path columns besides those that the user has `named`."""
+    embedded = embedded_columns(df)
+    samples = {
+        name: sampled_text(df[name]) or sampled_text(numbers_as_text(df[name].head(_SAMPLED_NUMBERS)))
+        for name in df.columns
+        if name not in named and name not in embedded
+    }
+    images = [name for name, cells in samples.items() if mostly([has_image_suffix(cell) for cell in cells])]
+    images = [name for name in images if not is_description(df[name], embedded) or locator.count_files(samples[name])]
+    if recorded := [name for name in samples if name in (recorded or [])]:
+        # pandas carries the record along when a user adds or renames a column and saves again.
+        return recorded + [name for name in images if name not in recorded and any(map(SLASH.search, samples[name]))]
+    # Beside real paths, a column of bare file names may be only a description.
+    columns = [name for name in images if _says_path(name) or any(map(SLASH.search, samples[name]))]
+    certain = [*named, *columns]
+    for name in images:
+        if name in certain or _repeats_file_names(df, name, certain):
+            continue
+        if not certain or locator.count_files(samples[name]):
+            columns.append(name)
+    for name, cells in samples.items():
+        # Without an image suffix, only the files themselves can show that a column holds paths.
+        if name in images or not cells:
+            continue
+        if _may_hold_paths(df, name, cells, [*named, *columns]) and locator.finds_most(cells):
+            columns.append(name)
+    return columns
+
+
+def numbers_as_text(cells: pd.Series) -> pd.Series:
+    """`17` may stand for `17.jpg`."""
+    if cells.dtype.kind in "iu":
+        return cells.astype("string")
+    return cells
+
+
+def _may_hold_paths(df: pd.DataFrame, name: str, cells: list[str], known: list[str]) -> bool:
+    if str(name).lower() in _NEVER_PATHS:
+        return False
+    if str(name).lower() in PATH_WORDS or all(map(SLASH.search, cells)) or cells[0].lower().endswith(".npy"):
+        return True
+    if _says_path(name):
+        return not _repeats_file_names(df, name, known)
+    return not known and not any(map(_says_path, df.columns)) and df[name].astype(str).is_unique
+
+
+def _says_path(name: object) -> bool:
+    return not PATH_WORDS.isdisjoint(re.findall("[a-z]+", str(name).lower()))
+
+
+def _repeats_file_names(df: pd.DataFrame, name: str, path_columns: list[str]) -> bool:
+    file_names = [SLASH.split(str(df[column].iloc[0]))[-1] for column in path_columns]
+    return str(df[name].iloc[0]) in [*file_names, *map(without_suffix, file_names)]

@@ -157,26 +157,26 @@ def test_a_pickle_of_something_else_is_named(tmp_path):
 
 @pytest.mark.parametrize("version", ["2.2.3", "3.1.2"])
 def test_text_and_arrow_columns_cross_between_pandas_2_and_3(version):
-    df = sl.load_manifest(Path(__file__).parents[2] / f"fixtures/pandas_pickles/pandas-{version}.pkl")
+    df = sl.load_manifest(Path(__file__).parents[1] / f"fixtures/pandas_pickles/pandas-{version}.pkl")
     assert df[df.Class == "a"].to_dict("list") == {"Class": ["a"], "Count": [1], "Note": ["x"]}
     assert df.iloc[1].isna().tolist() == [False, True, True]
     assert df.Count.dtype == "int32[pyarrow]"
 
 
 @pytest.mark.slow
-def test_the_unpickler_is_imported_only_when_a_pickle_is_read(df, tmp_path):
+def test_the_unpickler_is_imported_only_for_a_pickle(df, tmp_path):
     df.to_csv(tmp_path / "rows.csv", index=False)
     script = """
         import sys
         import seqloader as sl
 
         def report():
-            print([f"seqloader.manifest.formats.pickle.{name}" in sys.modules for name in ("unpickler", "allow_list")])
+            print("seqloader.manifest.pickles" in sys.modules)
 
-        sl.save_manifest(sl.load_manifest(sys.argv[1]), sys.argv[2])
+        df = sl.load_manifest(sys.argv[1])
         report()
-        sl.load_manifest(sys.argv[2])
+        sl.save_manifest(df, sys.argv[2])
         report()
     """
     output = output_of(script, tmp_path / "rows.csv", tmp_path / "rows.pkl")
-    assert output.splitlines() == ["[False, False]", "[True, True]"]
+    assert output.splitlines() == ["False", "True"]

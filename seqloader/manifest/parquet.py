@@ -9,10 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...errors import listed, warn
-from .errors import FormatError
-from .limits import MAX_BYTES, check_shape, past_limit
-from .metadata import METADATA_KEY, metadata, recorded_path_columns
+from ..errors import listed, warn
+from .formats import METADATA_KEY, FormatError, check_shape, check_unpacked_size, metadata, recorded_path_columns
 
 _ROWS_AT_ONCE = 1024  # a repeated value is stored once, so only decoding shows the true size
 _CONVERSION_ERRORS = (pa.ArrowException, ValueError, TypeError, OverflowError)
@@ -34,14 +32,12 @@ def read_parquet(data: bytes) -> tuple[pd.DataFrame, list[str] | None]:
 def _read_within_limits(file: pq.ParquetFile) -> pa.Table:
     layout = file.metadata
     check_shape(layout.num_rows, layout.num_columns)
-    if sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups)) > MAX_BYTES:
-        raise past_limit("bytes after decompression", MAX_BYTES)
+    check_unpacked_size(sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups)))
     size = 0
     for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
         # Every batch of a Categorical column carries all of the categories.
         size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
-        if size > MAX_BYTES:
-            raise past_limit("bytes after decompression", MAX_BYTES)
+        check_unpacked_size(size)
     table = file.read(use_threads=False)
     table.validate(full=True)  # Reading does not check that text is UTF-8.
     return table
@@ -73,8 +69,7 @@ def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
         ) from None
     columns = dict(zip(plain.columns, table.columns, strict=True)) | tensors
     table = pa.table({name: columns[name] for name in df.columns}, metadata=table.schema.metadata)
-    if table.nbytes > MAX_BYTES:
-        raise past_limit("bytes after decompression", MAX_BYTES)
+    check_unpacked_size(table.nbytes)
     if retyped := [field.name for field in table.schema if _loses_categories(field.type)]:
         warn(f"Parquet keeps only categories of text: {listed(retyped)} will load as plain values. Use .pkl.")
     recorded = {**table.schema.metadata, METADATA_KEY: json.dumps(metadata(path_columns))}

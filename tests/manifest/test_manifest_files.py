@@ -17,7 +17,7 @@ import seqloader as sl
 
 pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
 formats = pytest.mark.parametrize("suffix", ["pkl", "csv", "parquet"])
-FIXTURES = Path(__file__).parents[2] / "fixtures" / "manifest_v1"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "manifest_v1"
 
 
 @pytest.fixture

@@ -1,0 +1,324 @@
+"""Loading and saving a manifest, with its paths made absolute or relative on the way."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from .. import storage
+from ..errors import ConfigError, ManifestError, listed, warn
+from .columns import (
+    absolute_cell,
+    as_text,
+    column_like,
+    embedded_columns,
+    is_description,
+    is_picture_dict,
+    mostly,
+    path_columns,
+    require_columns,
+    require_rows,
+    sampled_text,
+    text_column,
+)
+from .csv import read_csv, refuse_plain_list, write_csv
+from .formats import MAX_BYTES, FormatError, check_limit, check_shape, decompressed
+from .locate import ROOT_REMEDY, Locator, guess_path_columns, numbers_as_text, question_shared_file
+from .parquet import read_parquet, write_parquet
+
+Root: TypeAlias = storage.PathLike | Mapping[str, storage.PathLike] | None
+
+_SUFFIXES = (".pkl", ".csv", ".parquet")
+_PICKLE_START = re.compile(rb"\x80[\x02-\x05]|c[a-z_.]+\n\w+\n[(pq]")
+_PICKLE_NAME = re.compile(r"\.(pkl|pickle)(\.\w+)*$", re.IGNORECASE)
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+
+
+def load_manifest(
+    path: storage.PathLike, *, root: Root = None, encoding: str | None = None, trust: bool = False
+) -> pd.DataFrame:
+    """Read a manifest from a pickle, Parquet or CSV file, compressed or not, and make its paths absolute.
+
+    Args:
+        path: The file or URL to read. Its format is recognised by its content.
+        root: The folder that holds the images, or a dict with a folder for each column. Without one, files that are
+            not where their cells say are looked for around the manifest.
+        encoding: The encoding of a CSV file, such as "cp1252". By default it is detected, which is reliable only for
+            UTF-8, UTF-16 and UTF-32.
+        trust: If true, a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
+    """
+    source = storage.absolute(path)
+    folder = storage.dirname(source)
+    default, by_column = Locator(folder, None), {}
+    if isinstance(root, Mapping):
+        by_column = {column: Locator(folder, _checked_root(own)) for column, own in root.items()}
+    elif root is not None:
+        default = Locator(folder, _checked_root(root))
+    recorded, read_as = None, ""
+    try:
+        data = decompressed(storage.read_bytes(source, MAX_BYTES))
+        if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+            df, recorded = read_parquet(data)
+        elif _PICKLE_START.match(data) or _PICKLE_NAME.search(source):
+            from .pickles import read_pickle  # It rests on a private class of pandas, so other formats do without.
+
+            df, recorded = read_pickle(data, trust)
+        else:
+            df, read_as = read_csv(data, encoding)
+            locators = list(by_column.values()) or [default]
+            refuse_plain_list(df, lambda cells: any(locator.count_files(cells) for locator in locators))
+        df = _index_as_columns(df)
+        require_rows(df)
+        not_found = _make_paths_absolute(df, source, recorded, default, by_column)
+    except FileNotFoundError:
+        raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
+    except storage.TooLargeError as error:
+        raise ManifestError(f"{source} {error}. Divide the manifest into several files.") from None
+    except FormatError as error:
+        raise ManifestError(f"{source} {error}") from None
+    except ManifestError as error:
+        raise ManifestError(f"{source}: {error}") from None
+    except MemoryError:
+        raise ManifestError(f"{source} needs more memory than there is. It is damaged or too large.") from None
+    _warn_of_missing_files(df, source, not_found, read_as)
+    return df
+
+
+def _checked_root(root: storage.PathLike) -> str:
+    if not isinstance(root, str | os.PathLike):
+        raise ConfigError(f"root must be a folder, or a dict with a folder for each column, but holds {root!r}.")
+    folder = storage.absolute(root)
+    storage.refuse_credentials(folder)
+    if not storage.is_folder(folder):
+        raise ManifestError(f"root={folder!r} is not a folder. Pass the folder that holds the images.")
+    return folder
+
+
+def _make_paths_absolute(
+    df: pd.DataFrame, source: str, recorded: list[str] | None, default: Locator, by_column: dict[str, Locator]
+) -> dict[str, str]:
+    """Change `df` in place, and return an example for each column whose files were not found."""
+    named = {column_like(df, str(name)) or name: locator for name, locator in by_column.items()}
+    require_columns(df, named)
+    embedded = embedded_columns(df)
+    not_found = {}
+    first_users: dict[str, tuple[str, str]] = {}  # the column and cell that first led to a path
+    for column in dict.fromkeys([*embedded, *named, *guess_path_columns(df, recorded, default, list(named))]):
+        stored = numbers_as_text(df[column]).tolist()
+        cells = _paths_in(stored, column, among_pictures=column in embedded)
+        paths, example = named.get(column, default).locate(cells)
+        if example:
+            not_found[column] = example
+        # The manifest's own URL may have brought a login along.
+        storage.refuse_credentials(next((new for new, old in zip(paths, cells, strict=True) if new != old), ""))
+        if column in embedded:
+            df[column] = pd.Series(_with_paths(stored, paths), dtype=object)
+            continue
+        first = next((row for row, cell in enumerate(cells) if cell), 0)
+        cell, path = cells[first], paths[first]
+        other_column, other_cell = first_users.setdefault(path, (column, cell))
+        if other_column != column and column not in named:
+            if other_cell != cell:
+                raise ManifestError(f"The files {other_cell} and {cell} both lead to {path}. {ROOT_REMEDY}")
+            if recorded is None and not example:
+                question_shared_file(storage.dirname(source), (other_column, column), cell, path)
+        if "" in cells:
+            warn(
+                f"{source}: column {column!r} has no path in {cells.count(''):,} of its rows, first in row "
+                f"{cells.index('')}. Fill them in or drop them before training."
+            )
+        if paths != cells or not isinstance(df[column].iloc[first], str):
+            df[column] = text_column([path or None for path in paths])
+    return not_found
+
+
+def _warn_of_missing_files(df: pd.DataFrame, source: str, not_found: dict[str, str], encoding: str) -> None:
+    """`encoding` is that in which a CSV file was read, and "" for other formats."""
+    remedy = ROOT_REMEDY
+    if encoding:
+        remedy += f" If the name is garbled, the file is not in {encoding}: pass encoding=, such as 'cp1252' or 'big5'."
+    if encoding and not encoding.lower().startswith(("ascii", "utf")):
+        # A wrong encoding may garble only a few rows, which a sample misses.
+        for column in path_columns(df):
+            for path in map(as_text, df[column]):
+                if not path.isascii() and not storage.is_url(path) and not storage.is_file(path):
+                    not_found[column] = path
+                    break
+    if not_found:
+        example = next(iter(not_found.values()))
+        warn(f"{source}: the files of {listed(not_found)} were not found, such as {example}. {remedy}")
+
+
+def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = False) -> None:
+    """Write a manifest to a file, which appears whole or not at all.
+
+    Args:
+        df: The manifest to write. It is not changed.
+        path: The file or URL to write. Its suffix chooses the format: `.pkl`, `.csv` or `.parquet`.
+        relative: If true, paths are stored as seen from the file, so that it can move together with the images.
+            Otherwise they are stored absolute.
+    """
+    require_rows(df)
+    destination = storage.absolute(path)
+    suffix = os.path.splitext(destination)[1].lower()
+    if suffix not in _SUFFIXES:
+        raise ConfigError(f"{destination} has no known suffix. End its name with one of {listed(_SUFFIXES)}.")
+    start = None
+    if relative:
+        start = storage.dirname(destination)
+    try:
+        check_shape(*df.shape)
+        data = _encoded(df, suffix, start)
+        check_limit(len(data), MAX_BYTES, "bytes")
+    except FormatError as error:
+        raise ManifestError(f"{destination} {error}") from None
+    storage.write_bytes(destination, data)
+
+
+def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
+    """The file's bytes, with paths relative to `start` if there is one."""
+    if suffix == ".pkl":
+        stored = df.copy(deep=False)
+    else:
+        stored = _index_as_columns(df)
+    embedded = embedded_columns(stored)
+    for name in embedded:
+        cells = [_storable(cell, name) for cell in stored[name]]
+        paths = _stored_paths(_paths_in(cells, name, among_pictures=True), start)
+        stored[name] = pd.Series(_with_paths(cells, paths), stored.index, dtype=object)
+    images = [name for name in path_columns(stored) if not is_description(stored[name], embedded)]
+    others = [name for name in stored.columns if name not in embedded]
+    columns = [name for name in others if name in images or _holds_other_files(stored[name])]
+    for name in columns:
+        cells = stored[name].tolist()
+        if (paths := _stored_paths(_paths_in(cells, name), start)) != cells:
+            stored[name] = text_column(paths).set_axis(stored.index)
+    if suffix == ".pkl":
+        from .pickles import write_pickle
+
+        return write_pickle(stored, columns)
+    if unnamed := [name for name in stored.columns if not isinstance(name, str)]:
+        raise FormatError(f"needs text as column names, not {listed(unnamed)}. Rename them, or save as .pkl.")
+    if suffix == ".csv":
+        return write_csv(stored)
+    return write_parquet(stored, columns)
+
+
+def _storable(cell: Any, column: str) -> Any:
+    """The same picture as plain bytes or a plain array, which loads without running any code."""
+    if isinstance(cell, Image.Image):
+        try:
+            return _encoded_without_loss(cell)
+        except (OSError, ValueError) as error:
+            raise FormatError(
+                f"cannot hold a Pillow image of column {column!r} ({error}). Put its path or its array in the cell."
+            ) from None
+    if isinstance(cell, memoryview):
+        return bytes(cell)
+    if hasattr(cell, "__array__") and np.ndim(cell) > 1 and not isinstance(cell, np.ma.MaskedArray | pd.DataFrame):
+        return np.asarray(cell)
+    return cell
+
+
+def _encoded_without_loss(image: Image.Image) -> bytes:
+    if image.mode in ("YCbCr", "HSV", "RGBX"):
+        image = image.convert("RGB")
+    file_format = "TIFF"
+    if image.mode in _PNG_MODES:
+        file_format = "PNG"
+    file = io.BytesIO()
+    # A copy has no tags of its source file, whose compression may lose detail.
+    image.copy().save(file, file_format, exif=image.info.get("exif", b""), compression="raw")
+    return file.getvalue()
+
+
+def _holds_other_files(cells: pd.Series) -> bool:
+    """Paths of meshes and the like travel with the images."""
+    return mostly([os.path.isabs(cell) and os.path.isfile(cell) for cell in sampled_text(cells)])
+
+
+def _stored_paths(cells: list[str], start: str | None) -> list[str | None]:
+    seen_from_start = cache(lambda folder: _relative_folder(folder, start or ""))
+    here = os.getcwd()
+    stored: list[str | None] = []
+    for cell in cells:
+        storage.refuse_credentials(cell)
+        if not cell or _is_windows_path(cell):  # kept for load_manifest to report or to resolve
+            stored.append(cell or None)
+        elif start is None:
+            stored.append(absolute_cell(cell, here))
+        else:
+            folder, _, file_name = absolute_cell(cell, here).replace(os.sep, "/").rpartition("/")
+            stored.append(seen_from_start(folder or "/") + file_name)
+    return stored
+
+
+def _is_windows_path(cell: str) -> bool:
+    return os.sep == "/" and ("\\" in cell or cell[1:3] == ":/") and not os.path.isfile(cell)
+
+
+def _relative_folder(folder: str, start: str) -> str:
+    if _store_of(folder) != _store_of(start):
+        raise FormatError(
+            f"cannot name {folder} by a relative path. Save it beside the images, or pass relative=False."
+        )
+    if storage.is_url(folder):
+        steps = posixpath.relpath("/" + folder.partition("://")[2], "/" + start.partition("://")[2])
+    else:
+        steps = os.path.relpath(folder, start).replace(os.sep, "/")
+    if steps == ".":
+        return ""
+    if steps[0] == "~" or ":" in steps.partition("/")[0]:  # It would be read as a home folder, drive or scheme.
+        return f"./{steps}/"
+    return f"{steps}/"
+
+
+def _store_of(path: str) -> list[str]:
+    """The scheme and bucket of a URL, or the drive of a local path."""
+    if storage.is_url(path):
+        return path.split("/")[:3]
+    return [os.path.splitdrive(path)[0].lower()]
+
+
+def _index_as_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """Rows numbered from 0. An index that holds more than row numbers becomes columns."""
+    names = [name for name in df.index.names if name is not None]
+    numbers_only = not names and all(
+        df.index.get_level_values(level).dtype.kind in "iu" for level in range(df.index.nlevels)
+    )
+    repeats_columns = bool(names) and all(name in df.columns for name in names)
+    return df.reset_index(drop=numbers_only or repeats_columns, allow_duplicates=True)
+
+
+def _paths_in(cells: list[Any], column: str, among_pictures: bool = False) -> list[str]:
+    """The path of each cell that points to a file, and "" for each that is empty or a picture."""
+    if among_pictures:
+        return [as_text(cell["path"] if is_picture_dict(cell) and not cell["bytes"] else cell) for cell in cells]
+    paths = list(map(as_text, cells))
+    for row, path in enumerate(paths):
+        if not path and not isinstance(cells[row], str) and pd.isna(cells[row]) is not True:
+            raise ManifestError(
+                f"Row {row}, column {column!r}: the cell holds a {type(cells[row]).__name__}, where a path was "
+                "expected. Correct it, or drop the row."
+            )
+    return paths
+
+
+def _with_paths(cells: list[Any], paths: Sequence[str | None]) -> np.ndarray:
+    """`cells` with new `paths` in place of those that `_paths_in` found."""
+    column = np.fromiter(cells, object, len(cells))
+    for row, path in enumerate(paths):
+        if path and is_picture_dict(cells[row]):
+            column[row] = {**cells[row], "path": path}
+        elif path:
+            column[row] = path
+    return column
