@@ -1,0 +1,169 @@
+"""Pillow's images, the formats that have no faster decoder, and what to say of a file that none reads."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+from functools import cache
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from ..errors import SampleError
+from .decoded import (
+    MAX_PIXELS,
+    Decoded,
+    check_dimensions,
+    cut_off,
+    damaged,
+    exif_orientation,
+    oriented,
+    several_pages,
+    too_large,
+)
+
+_FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
+_UNDO_ORIENTATION = {6: 8, 8: 6}
+# An image reads its file on first use, which two threads must not do at once. Its id picks its lock.
+_LOADING = [threading.Lock() for _ in range(61)]
+
+_CONVERT = "Convert it to PNG."
+_CONVERT_VALUES = "Save its values as TIFF or .npy, or give the field a read= function that returns them."
+_UNSUPPORTED = (
+    (rb"version https://git-lfs", "a Git LFS pointer, not the picture itself", "Fetch it with `git lfs pull`."),
+    (rb"(\.\./)*/?(\.git/)?annex/objects/", "a git-annex pointer", "Fetch it with `git annex get`."),
+    (rb"\0\x05\x16\x07", "macOS's AppleDouble companion of a file", "Name the file without the ._ prefix."),
+    (rb".{4}ftypavi[fs]", "an AVIF file that this Pillow cannot read", "Upgrade Pillow, or convert it to PNG."),
+    (rb".{4}ftyp(he[iv].|m[is]f1)", "a HEIC (HEIF) file, which seqloader does not read", _CONVERT),
+    (rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video", "Save each frame as a PNG file."),
+    (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL file, which seqloader does not read", _CONVERT),
+    (rb"8BPS", "a Photoshop (PSD) file, which seqloader does not read", _CONVERT),
+    (rb"%PDF", "a PDF document", _CONVERT),
+    (rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml.*)?<svg", "an SVG drawing", _CONVERT),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)", "an HTML page", "Download the picture itself."),
+    (rb".{128}DICM", "a DICOM file, which seqloader does not read", _CONVERT_VALUES),
+    (rb".{344}n[+i]1\0|.{4}n\+2\0", "a NIfTI volume, which seqloader does not read", _CONVERT_VALUES),
+    (rb"\x89HDF", "an HDF5 file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"MATLAB ", "a MATLAB file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"SIMPLE  =", "a FITS file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"PF\s", "a colour PFM file, which seqloader does not read", _CONVERT_VALUES),
+    (rb"PK\x03\x04", "a zip or .npz archive", "Name a picture inside it, as in archive.zip/picture.png."),
+    (rb"\x1f\x8b", "compressed with gzip", "Unpack it."),
+)
+
+
+class _StrictStream(io.BytesIO):
+    """Raises at its end, where Pillow would go on in silence if any code has set `LOAD_TRUNCATED_IMAGES`."""
+
+    expects_more = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if self.expects_more and size and not data:
+            raise OSError("truncated")
+        return data
+
+
+@cache
+def _available_formats() -> list[str]:
+    # A fixed list, because some of Pillow's other plug-ins start outside programs.
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def decode_with_pillow(data: bytes) -> Decoded:
+    """The picture in a file's `data`, or a `SampleError` that says what is wrong with it."""
+    stream = _StrictStream(data)
+    try:
+        with Image.open(stream, formats=_available_formats()) as image:
+            check_dimensions(image.height, image.width)
+            # The further frames of a camera's JPEG are previews and depth maps.
+            if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
+                raise several_pages(pages)
+            stream.expects_more = image.format != "JPEG2000"  # Its decoder always reads to the end.
+            return _with_metadata(image)
+    except (SampleError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise too_large(f"has too many pixels, past the limit of {MAX_PIXELS:,}") from None
+    except UnidentifiedImageError:
+        raise _unsupported(data) from None
+    except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
+        if "truncated" in str(error).lower():
+            raise cut_off(data) from None
+        raise damaged(error) from None
+
+
+def decode_pillow_image(image: Image.Image) -> Decoded:
+    """The picture in a user's Pillow `image`, which is left as it is."""
+    check_dimensions(image.height, image.width)
+    if 0 in image.size:
+        raise SampleError("is a Pillow image without pixels", "Replace it.")
+    try:
+        with _LOADING[id(image) % len(_LOADING)]:
+            image.load()
+        return _with_metadata(image)
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
+        remedy = "Give its path instead, or call its load() before its file is closed."
+        raise SampleError(f"is a Pillow image that cannot be read ({error!r})", remedy) from None
+
+
+def _with_metadata(image: Image.Image) -> Decoded:
+    decoded = _pixels(image)
+    if image.format == "PPM" and image.mode == "I":
+        decoded.pixels = decoded.pixels.astype(np.uint16)
+    decoded.orientation = exif_orientation(image.info.get("exif") or b"")
+    decoded.lossy = image.format in ("JPEG", "MPO")
+    return decoded
+
+
+def decode_tiff_with_pillow(data: bytes, page: int, orientation: int) -> Decoded:
+    """A `page` of a TIFF file's `data` in a colour space such as YCbCr or Lab, not yet turned by its `orientation`."""
+    try:
+        with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
+            image.seek(page)
+            decoded = _pixels(image)
+    except UnidentifiedImageError:
+        raise SampleError("is a TIFF in a colour space that seqloader does not read", "Export it as RGB.") from None
+    # Pillow has turned the picture already, and the caller may not want it turned.
+    decoded.pixels = oriented(decoded.pixels, _UNDO_ORIENTATION.get(orientation, orientation))
+    return decoded
+
+
+def _color_mode(image: Image.Image) -> str:
+    if image.has_transparency_data:
+        return "RGBA"
+    return "RGB"
+
+
+def _pixels(image: Image.Image) -> Decoded:
+    image.load()
+    if image.mode == "P":
+        swatches = image.crop((0, 0, 256, 1))
+        swatches.frombytes(bytes(range(256)))
+        palette = np.asarray(swatches.convert(_color_mode(image)))[0]
+        return Decoded(np.asarray(image)[..., None], palette)
+    if image.mode == "1":
+        return Decoded(np.asarray(image.convert("L"))[..., None], gray_step=255)
+    if image.mode == "La" or (image.mode == "L" and image.has_transparency_data):
+        image = image.convert("LA")
+    elif image.mode == "RGB" and image.has_transparency_data:
+        image = image.convert("RGBA")
+    elif image.mode not in ("L", "LA", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
+        image = image.convert(_color_mode(image))
+    pixels = np.asarray(image)
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    return Decoded(pixels.reshape(image.height, image.width, -1))
+
+
+def _unsupported(data: bytes) -> SampleError:
+    """The error for a file with this `data`. It names the kind of file, where that is known."""
+    for pattern, kind, remedy in _UNSUPPORTED:
+        if re.match(pattern, data[:1024], re.DOTALL):
+            return SampleError(f"is {kind}", remedy)
+    remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
+    return SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy)

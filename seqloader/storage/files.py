@@ -1,0 +1,261 @@
+"""Reading, listing and writing files, wherever they are."""
+
+from __future__ import annotations
+
+import glob as local_glob
+import os
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
+
+from . import archives, remote
+from .archives import LastArchive, could_be_archive
+from .local import READ_FLAGS, check_size, read_at
+from .paths import is_url
+from .remote import filesystem
+from .retry import blaming_storage, retrying
+
+
+class FileInfo(NamedTuple):
+    """A file's size and version, which together differ whenever its content may differ."""
+
+    size: int
+    version: object
+
+
+def read_bytes(path: str, limit: int, last_archive: LastArchive | None = None) -> bytes:
+    """A whole file.
+
+    Args:
+        path: A local path or a URL.
+        limit: The most bytes to accept. A larger file raises `TooLargeError` unread.
+        last_archive: Keeps the file's archive open for the next read, if it lies in one.
+    """
+    if is_url(path):
+        return remote.read_bytes(path, limit)
+    return retrying(lambda: _read_local(path, limit, last_archive), "read", path)
+
+
+def _read_local(path: str, limit: int, last_archive: LastArchive | None) -> bytes:
+    if could_be_archive(path) and (member := archives.read_inside(path, limit, last_archive)) is not None:
+        return member
+    descriptor = os.open(path, READ_FLAGS)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError(path)
+        check_size(status.st_size, limit)
+        return read_at(descriptor, 0, status.st_size)
+    finally:
+        os.close(descriptor)
+
+
+def read_range(path: str, start: int, length: int) -> bytes:
+    """`length` bytes of a file from the offset `start`, or fewer where it ends."""
+
+    def read() -> bytes:
+        if (inside := archives.find_inside(path)) and inside.name:
+            return inside.read_range(start, length)
+        with open(path, "rb", buffering=0) as file:
+            return read_at(file, start, length)
+
+    if length == 0:
+        return b""
+    if is_url(path):
+        return remote.read_range(path, start, length)
+    return retrying(read, "read", path)
+
+
+def info(path: str) -> FileInfo:
+    """The size and version of the file at `path`."""
+    if path[0] == "/":  # A cache asks for every sample, so the usual case skips the set-up for retries.
+        try:
+            return _local_info(path)
+        except OSError:
+            pass
+    if is_url(path):
+        return FileInfo(*remote.size_and_version(path))
+    return retrying(lambda: _local_info(path), "look up", path)
+
+
+def _local_info(path: str) -> FileInfo:
+    if could_be_archive(path) and (inside := archives.find_inside(path)) and inside.name:
+        return FileInfo(inside.member().size, inside.version)
+    status = os.stat(path)
+    return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _inside(path: str) -> archives.Inside | None:
+    """The place in a local archive that `path` names, or None if no archive can be seen there."""
+    if not is_url(path):
+        with suppress(OSError, ValueError):
+            return archives.find_inside(path)
+    return None
+
+
+def is_file(path: str) -> bool:
+    """Whether `path` is a file. A server that is down raises `StorageError`."""
+    if is_url(path):
+        return remote.kind(path) == "file"
+    if (inside := _inside(path)) and inside.name:
+        return retrying(inside.is_file, "look up", path)
+    return os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    """Whether `path` is a folder, as a local archive also is. A server that is down raises `StorageError`."""
+    if is_url(path):
+        return remote.kind(path) == "directory"
+    if inside := _inside(path):
+        return retrying(inside.is_folder, "look up", path)
+    return os.path.isdir(path)
+
+
+def is_archive(path: str) -> bool:
+    """Whether `path` is a local file that is named like an archive."""
+    inside = _inside(path)
+    return inside is not None and not inside.name
+
+
+def in_archive(path: str) -> bool:
+    """Whether `path` leads into a local archive."""
+    inside = _inside(path)
+    return inside is not None and bool(inside.name)
+
+
+def is_packed_folder(path: str) -> bool:
+    """Whether `path` is a local archive of several files, unlike a compressed manifest."""
+    return is_archive(path) and retrying(lambda: archives.holds_several_files(path), "read", path)
+
+
+def refuse_remote_archive(path: str) -> None:
+    """Raise an error that names the remedy if `path` is an archive at a URL."""
+    if is_url(path) and path in archives.possible_archives(path) and is_file(path):
+        raise remote.archive_at_url(path)
+
+
+def list_names(folder: str) -> list[str]:
+    """The sorted names of the files in `folder` and, unless it is at a URL, of its folders."""
+    if is_url(folder):
+        return list_files(folder)
+    if inside := _inside(folder):
+        return sorted(retrying(inside.list_names, "list", folder))
+    return sorted(os.listdir(folder))
+
+
+def list_files(folder: str, *, recursive: bool = False) -> list[str]:
+    """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end."""
+    if is_url(folder):
+        return sorted(remote.list_files(folder, recursive))
+    if inside := _inside(folder):
+        return sorted(retrying(lambda: inside.list_files(recursive), "list", folder))
+    return sorted(_list_local(folder, "", recursive, frozenset()))
+
+
+def _list_local(folder: str, prefix: str, recursive: bool, ancestors: frozenset[str]) -> list[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return []
+    names = []
+    for entry in retrying(lambda: list(os.scandir(folder)), "list", folder):
+        if not _leads_to_folder(entry):
+            names.append(prefix + entry.name)
+        elif recursive:
+            names += _list_local(entry.path, f"{prefix}{entry.name}/", True, ancestors | {real})
+    return names
+
+
+def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
+    if entry.is_symlink():
+        return os.path.isdir(entry)  # Unlike `is_dir`, it does not raise on a loop of links.
+    return entry.is_dir()
+
+
+def glob(pattern: str) -> list[str]:
+    """The files that match `pattern`, sorted. `**` stands for any depth of folders."""
+    if is_url(pattern):
+        return sorted(remote.glob(pattern))
+    return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
+
+
+@contextmanager
+def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` when the block ends without an error. Makes missing folders.
+
+    Args:
+        path: A local path or a URL.
+        durable: False skips the flush to disk: enough to survive a kill, though not a power cut.
+    """
+    if is_url(path):
+        writing = _uploading(path)
+    else:
+        writing = _replacing(path, durable)
+    with blaming_storage("write", path), writing as file:
+        yield file
+
+
+@contextmanager
+def _replacing(path: str, durable: bool) -> Iterator[IO[bytes]]:
+    path = os.path.realpath(path)
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f".{secrets.token_hex(8)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(partial)
+
+
+@contextmanager
+def _uploading(url: str) -> Iterator[IO[bytes]]:
+    files, path = filesystem(url)
+    # An object store shows an upload only once it is complete, and a local copy can be sent again.
+    with tempfile.TemporaryDirectory(prefix="seqloader-") as folder:
+        local = os.path.join(folder, "upload")
+        with open(local, "wb") as file:
+            yield file
+        retrying(lambda: files.put_file(local, path), "write", url)
+
+
+def write_bytes(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Write a file through `atomic_write`, so that it appears whole or not at all."""
+    with atomic_write(path, durable=durable) as file:
+        file.write(data)
+
+
+def move(source: str, destination: str) -> None:
+    """Rename the file `source` to `destination` within one file system, replacing any file of that name."""
+    if not is_url(source):
+        retrying(lambda: os.replace(source, destination), "write", destination)
+        return
+    files, old = filesystem(source)
+    retrying(lambda: files.cp_file(old, filesystem(destination)[1]), "write", destination)
+    remove(source)
+
+
+def remove(path: str, *, recursive: bool = False) -> None:
+    """Delete the file at `path`, or the folder if `recursive`. It need not exist."""
+
+    def delete() -> None:
+        if is_url(path):
+            files, inner = filesystem(path)
+            names = files.find(inner) if recursive else [inner]
+            for name in names:
+                files.rm_file(name)
+        elif recursive:
+            shutil.rmtree(path)
+        else:
+            os.remove(path)
+
+    with suppress(FileNotFoundError):
+        retrying(delete, "delete", path)
