@@ -1,4 +1,4 @@
-"""The working tree against release 1.0.0, in turns. A ratio above 1 means that the tree is faster."""
+"""The working tree against the last release, in turns. A ratio above 1 means that the tree is faster."""
 
 from __future__ import annotations
 
@@ -9,116 +9,133 @@ import statistics
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from .harness import Arena, machine, print_table
 from .photos import LANDSCAPES, LARGE_PHOTOS, SMOOTH_PHOTOS, make_landscapes, make_large_photos
 from .runner import FIT, LOOP, Contestant
-from .workloads import BATCH_SIZE, Job, find_workloads
+from .workloads import BATCH_SIZE, Job, Workload, find_workloads
 
-_RELEASE_COMMIT = "0c5f4b1"
+_RELEASE_COMMIT = "5de3a41"
 REPOSITORY = Path(__file__).resolve().parents[1]
 _SIZE = 256
-_TURN_SECONDS = 0.6
 _FEWEST_ROWS = 12 * BATCH_SIZE  # or starting and draining the threads would be much of a turn
+_PHOTOS = (SMOOTH_PHOTOS, LARGE_PHOTOS, LANDSCAPES)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One way to read the pairs. It gives a row for each workload, plain and augmented, in a loop and through fit.
+    """One way to read the pairs.
 
     Args:
-        name: The word for it in titles and in `--only`.
         loader: A function in `loaders/ours.py`.
-        dtype: That of the batches.
-        pairs_per_second: Its rough speed on plain renders, which sets the length of a turn.
+        pairs_per_second: Its rough speed on plain renders in uint8, which sets the length of a turn.
         packer: The function there that writes its shards.
-        baseline: What the release runs in its place, if it uses an option that the release lacks.
         caches: Whether its first epoch fills a cache.
     """
 
-    name: str
     loader: str
-    dtype: str
     pairs_per_second: int
     packer: str | None = None
-    baseline: Source | None = None
     caches: bool = False
 
 
-FILES = Source("files", "files", "float32", 2600)
-SHARDS = Source("shards", "default_shards", "uint8", 12_800, "pack_default")
-LZ4_SHARDS = Source("lz4", "lz4_shards", "uint8", 16_000, "pack_lz4")
-MEMORY_CACHE = Source("cache", "memory_cache", "uint8", 16_000, caches=True)
-RAW_CACHE = Source("raw-cache", "raw_cache", "uint8", 24_000, baseline=MEMORY_CACHE, caches=True)
-FAST_FILES = Source("fast-files", "fast_files", "float32", 100, baseline=FILES)
-JPEG_SHARDS = Source("jpeg-shards", "jpeg_shards", "uint8", 2600, "pack_jpeg", baseline=SHARDS)
-SOURCES = [FILES, SHARDS, LZ4_SHARDS, MEMORY_CACHE, RAW_CACHE]
-
-# The workload, source and work of the rows that `--headline` runs. None stands for the renders.
-HEADLINE = [
-    (None, MEMORY_CACHE, "augmented"),
-    ("chair", MEMORY_CACHE, "augmented"),
-    (None, FILES, "augmented"),
-    (None, FILES, "plain"),
-    (None, RAW_CACHE, "plain"),
-    (SMOOTH_PHOTOS, FAST_FILES, "plain"),
-    (LANDSCAPES, FAST_FILES, "plain"),
-    (LARGE_PHOTOS, FAST_FILES, "plain"),
-    ("chair", JPEG_SHARDS, "plain"),
-]
+SOURCES = {
+    "files": Source("files", 2000),
+    "cache": Source("memory_cache", 16_000, caches=True),
+    "raw-cache": Source("raw_cache", 24_000, caches=True),
+    "shards": Source("default_shards", 10_000, "pack_default"),
+    "lz4-shards": Source("lz4_shards", 16_000, "pack_lz4"),
+    "jpeg-shards": Source("jpeg_shards", 2600, "pack_jpeg"),
+    "fast-files": Source("fast_files", 100),
+}
 
 
-def unpack_release(folder: Path) -> None:
+class Row(NamedTuple):
+    """A row of the table. These words are its title."""
+
+    workload: str
+    source: str
+    work: str
+    dtype: str
+    way: str
+
+
+def main_rows(renders: str) -> list[Row]:
+    return [
+        Row(renders, "files", "plain", "float32", "loop"),
+        Row(renders, "files", "augmented", "float32", "loop"),
+        Row(renders, "files", "plain", "float32", "fit"),
+        Row(renders, "cache", "plain", "uint8", "loop"),
+        Row(renders, "cache", "plain", "float32", "loop"),
+        Row(renders, "cache", "augmented", "uint8", "loop"),
+        Row(renders, "raw-cache", "plain", "uint8", "loop"),
+        Row(renders, "shards", "plain", "uint8", "loop"),
+        Row(renders, "shards", "plain", "float32", "loop"),
+        Row(renders, "shards", "plain", "uint8", "fit"),
+        Row("chair", "files", "plain", "float32", "loop"),
+        Row("chair", "cache", "augmented", "uint8", "loop"),
+        Row("chair", "jpeg-shards", "plain", "uint8", "loop"),
+        Row(SMOOTH_PHOTOS, "fast-files", "plain", "float32", "loop"),
+        Row(LARGE_PHOTOS, "fast-files", "plain", "float32", "loop"),
+    ]
+
+
+def all_rows(renders: str) -> list[Row]:
+    variants = ("plain", "augmented"), ("uint8", "float32"), ("loop", "fit")
+    words = [
+        *itertools.product([renders, "chair"], ["files", "cache", "raw-cache", "shards", "lz4-shards"], *variants),
+        *itertools.product(["chair"], ["jpeg-shards"], *variants),
+        *itertools.product(_PHOTOS, ["fast-files"], ["plain"], ["float32"], ["loop"]),
+    ]
+    return [Row(*row) for row in words]
+
+
+def add_release_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "a folder with the release's `seqloader` in it, which keeps its compiled loops; by default from git"
+    parser.add_argument("--release", type=Path, metavar="FOLDER", help=meaning)
+
+
+def release_folder(unpacked: Path | None, scratch: Path) -> Path:
+    if unpacked is not None:
+        return unpacked.resolve()
     command = ["git", "-C", str(REPOSITORY), "archive", _RELEASE_COMMIT, "seqloader"]
     archive = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+        files.extractall(scratch / "unpacked", filter="data")
+    return scratch / "unpacked"
 
 
-def rows_in_a_turn(source: Source, job: Job) -> int:
-    if source is FAST_FILES:  # Even these take seconds.
-        return _FEWEST_ROWS // 2
-    rate = source.pairs_per_second
-    decodes_photos = job.workload.masks and source.packer == SHARDS.packer
-    if job.augment or decodes_photos:
-        rate = min(rate, FILES.pairs_per_second)
-    return max(int(rate * _TURN_SECONDS), _FEWEST_ROWS)
+def make_photos(name: str, chair: Workload, scratch: Path) -> Workload:
+    if name == LANDSCAPES:
+        return make_landscapes(chair, scratch)
+    return make_large_photos(chair, scratch, name)
 
 
-def comparisons(scratch: Path, headline: bool) -> Iterator[tuple[str, Source, Job, str]]:
-    """The title, source, job and way of reading of every row. Without the photos, their rows are left out."""
-    workloads = find_workloads(scratch)
-    renders = next(iter(workloads))
-    rows = [(name or renders, source, work, "loop") for name, source, work in HEADLINE]
-    if not headline:
-        every_kind = itertools.product(workloads, SOURCES, ("plain", "augmented"), ("loop", "fit"))
-        rows = list(dict.fromkeys([*every_kind, *rows]))
-    if "chair" in workloads:
-        for name in (LARGE_PHOTOS, SMOOTH_PHOTOS):
-            workloads[name] = make_large_photos(workloads["chair"], scratch, name)
-        workloads[LANDSCAPES] = make_landscapes(workloads["chair"], scratch)
-    for name, source, work, way in rows:
-        if name in workloads:
-            job = Job(workloads[name], _SIZE, scratch, source.dtype, augment=work == "augmented")
-            yield f"{name} {source.name} {work} {way}", source, job, {"loop": LOOP, "fit": FIT}[way]
+def rows_in_a_turn(row: Row, seconds: float) -> int:
+    if row.workload in _PHOTOS:  # Even these take seconds.
+        return _FEWEST_ROWS // 3
+    rate = SOURCES[row.source].pairs_per_second
+    keeps_jpeg_files = (row.workload, row.source) == ("chair", "shards")
+    if row.work == "augmented" or keeps_jpeg_files:
+        rate = min(rate, SOURCES["files"].pairs_per_second)
+    elif row.dtype == "float32" or row.way == "fit":
+        rate = min(rate, 6000)
+    return max(int(rate * seconds), _FEWEST_ROWS)
 
 
-def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rounds: int) -> list[str]:
+def compare(arena: Arena, row: Row, job: Job, release: Path, seconds: float) -> list[str]:
     """The cells of one row. Each side packs and reads shards of its own."""
-    rows = rows_in_a_turn(source, job)
-    baseline = source
-    if source.baseline is not None:
-        baseline = source.baseline
+    source, rows, way = SOURCES[row.source], rows_in_a_turn(row, seconds), {"loop": LOOP, "fit": FIT}[row.way]
     entries = []
-    for name, side, root in (("release", baseline, release), ("tree", source, REPOSITORY)):
-        contestant = Contestant(name, f"ours.{side.loader}", rows, side.packer, way, import_root=root)
-        if side.caches:
+    for name, root in (("release", release), ("tree", REPOSITORY)):
+        contestant = Contestant(name, f"ours.{source.loader}", rows, source.packer, way, import_root=root)
+        if source.caches:
             contestant = replace(contestant, rows_to_cache=_FEWEST_ROWS)
         entries.append((contestant, replace(job, owner=name)))
-    rates = arena.take_turns(entries, rounds)
+    rates = arena.take_turns(entries)
     ratios = [new / old for old, new in zip(rates["release"], rates["tree"], strict=True)]
     return [
         f"{statistics.median(rates['release']):,.0f}",
@@ -132,21 +149,33 @@ def compare(arena: Arena, source: Source, job: Job, way: str, release: Path, rou
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help='run the rows whose title has all of these words, as in "lz4 fit"')
-    parser.add_argument("--headline", action="store_true", help="run only the rows that matter most")
-    parser.add_argument("--rounds", type=int, default=5, help="how many turns each side takes in a row")
+    picks = 'run the rows whose title has all of these words, as in "shards fit"; may be given several times'
+    parser.add_argument("--only", action="append", metavar="WORDS", help=picks)
+    parser.add_argument("--all", action="store_true", help="every combination, in place of the main rows")
+    parser.add_argument("--rounds", type=int, default=4, help="how many turns each side takes in a row")
+    parser.add_argument("--seconds", type=float, default=0.5, help="roughly how long a turn takes")
+    add_release_argument(parser)
     arguments = parser.parse_args()
     print(machine())
     table = []
-    with tempfile.TemporaryDirectory() as scratch, Arena(arguments.rounds) as arena:
-        release = Path(scratch) / "unpacked"
-        unpack_release(release)
-        for title, source, job, way in comparisons(Path(scratch), arguments.headline):
-            if set(arguments.only.split()) <= set(title.split()):
-                table.append([title, *compare(arena, source, job, way, release, arguments.rounds)])
-                print(*table[-1], sep="  ", flush=True)
-    if not table:
-        parser.error(f"no row's title has all of the words {arguments.only!r}")
+    with tempfile.TemporaryDirectory() as folder, Arena(arguments.rounds) as arena:
+        scratch = Path(folder)
+        release = release_folder(arguments.release, scratch)
+        workloads = find_workloads(scratch)
+        renders = next(iter(workloads))
+        rows = all_rows(renders) if arguments.all else main_rows(renders)
+        if "chair" not in workloads:  # The photos are made from it.
+            rows = [row for row in rows if row.workload == renders]
+        if arguments.only:
+            rows = [row for row in rows if any(set(words.split()) <= set(row) for words in arguments.only)]
+        if not rows:
+            parser.error("no row's title has those words; --all has more rows to choose from")
+        for row in rows:
+            if row.workload not in workloads:
+                workloads[row.workload] = make_photos(row.workload, workloads["chair"], scratch)
+            job = Job(workloads[row.workload], _SIZE, scratch, row.dtype, augment=row.work == "augmented")
+            table.append([" ".join(row), *compare(arena, row, job, release, arguments.seconds)])
+            print(*table[-1], sep="  ", flush=True)
     later_epochs = "release, pairs/s", "tree, pairs/s", "median ratio", "range of ratios"
     print_table(("row", *later_epochs, "release, first epoch", "tree, first epoch"), table)
 

@@ -9,7 +9,7 @@ import argparse
 import re
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 
 import seqloader as sl
-from seqloader.concurrency import map_in_order
 
 from .harness import machine, print_table
 
@@ -121,7 +120,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, written = Path(scratch), 0
         for pairs in sorted(counts):
-            list(map_in_order(lambda number: _write_pair(folder, number), range(written, pairs)))
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(lambda number: _write_pair(folder, number), range(written, pairs)))
             written = pairs
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 rows.append(process.submit(_figures, folder, pairs).result())

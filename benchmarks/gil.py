@@ -1,4 +1,4 @@
-"""The share of one loader thread's time in which it holds the GIL, for release 1.0.0 and the working tree.
+"""The share of one loader thread's time in which it holds the GIL, for the last release and the working tree.
 
 py-spy looks at random moments, and counts those at which the thread holds it. That needs the right to trace a process.
 """
@@ -15,7 +15,7 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from .against_release import FILES, MEMORY_CACHE, REPOSITORY, unpack_release
+from .against_release import REPOSITORY, SOURCES, add_release_argument, release_folder
 from .harness import machine, print_table
 from .runner import import_seqloader_from
 from .workloads import Job, find_workloads
@@ -52,7 +52,7 @@ def share_with_gil(pid: int, seconds: int, profile: Path) -> str:
     options = ["--pid", pid, "--rate", _LOOKS_A_SECOND, "--duration", seconds, "--format", "raw", "--output", profile]
     subprocess.run([py_spy, "record", "--gil", *map(str, options)], stdout=subprocess.DEVNULL, check=True)
     stacks = [line.rsplit(" ", 1) for line in profile.read_text().splitlines()]
-    held = sum(int(count) for stack, count in stacks if "_worker (" in stack)  # The loop of a pool's thread.
+    held = sum(int(count) for stack, count in stacks if "_bootstrap_inner (" in stack)  # Not the main thread.
     if not held:
         raise RuntimeError("py-spy never saw a loader thread.")
     looks = _LOOKS_A_SECOND * seconds
@@ -63,14 +63,15 @@ def share_with_gil(pid: int, seconds: int, profile: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=8, help="how long to watch each loader")
+    add_release_argument(parser)
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        unpack_release(scratch / "release")
+        release = release_folder(arguments.release, scratch)
         workload = next(iter(find_workloads(scratch).values()))
         sides = []
-        for root in (scratch / "release", REPOSITORY):
+        for root in (release, REPOSITORY):
             line, their_line = multiprocessing.Pipe()
             context = multiprocessing.get_context("spawn")
             process = context.Process(target=load_on_request, args=(root, their_line), daemon=True)
@@ -80,11 +81,11 @@ def main() -> None:
         for _, line in sides:
             line.recv()
         table = []
-        for source in (FILES, MEMORY_CACHE):
-            job = Job(workload, 256, scratch, source.dtype, augment=True, rows=_ROWS, threads=1)
-            cells = [f"{workload.name} {source.name} augmented, {source.dtype}"]
+        for source, dtype in (("files", "float32"), ("cache", "uint8")):
+            job = Job(workload, 256, scratch, dtype, augment=True, rows=_ROWS, threads=1)
+            cells = [f"{workload.name} {source} augmented, {dtype}"]
             for process, line in sides:
-                line.send((source, job))
+                line.send((SOURCES[source], job))
                 line.recv()
                 cells.append(share_with_gil(process.pid, arguments.seconds, scratch / "profile.txt"))
                 line.send("stop")

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 
 import keras
 import numpy as np
 
-from seqloader.images import kernels
-from seqloader.images.scaling import scale_into
-from seqloader.loader.buffers import BufferPool
+from seqloader.images.scaling import scale_into  # Private, but the fastest way to floats that we know.
 
 from ..workloads import BATCH_SIZE, CORES, Job, reference_pixels
 
-kernels.load()  # The fastest way to floats that we know.
+_AHEAD = CORES + 2
+_ALIGNMENT = 64  # TensorFlow takes such an array without a copy.
+
+
+def _aligned(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Copying(keras.utils.Sequence):
@@ -24,25 +31,25 @@ class Copying(keras.utils.Sequence):
         super().__init__()
         self.job, self.pixels = job, reference_pixels(job)
         self.orders = cycle(np.random.default_rng(0).permutation(job.order).reshape(-1, BATCH_SIZE).tolist())
-        self.buffers, self.pool = BufferPool(), ThreadPoolExecutor(CORES)
+        shapes = [(BATCH_SIZE, *pixels.shape[1:]) for pixels in self.pixels]
+        dtypes = job.dtype, job.target_dtype
+        self.buffers = cycle([tuple(map(_aligned, shapes, dtypes)) for _ in range(_AHEAD + 1)])
+        self.pool = ThreadPoolExecutor(CORES)
         self.ahead: list[Future[tuple[np.ndarray, ...]]] = []
 
     def __len__(self) -> int:
         return self.job.rows // BATCH_SIZE
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
-        while len(self.ahead) < CORES + 2:
-            self.ahead.append(self.pool.submit(self._copy, next(self.orders)))
+        while len(self.ahead) < _AHEAD:
+            self.ahead.append(self.pool.submit(self._copy, next(self.orders), next(self.buffers)))
         return self.ahead.pop(0).result()
 
-    def _copy(self, rows: list[int]) -> tuple[np.ndarray, ...]:
-        dtypes = self.job.dtype, self.job.target_dtype
-        batch = []
-        for name, pixels, dtype in zip("xy", self.pixels, dtypes, strict=True):
-            batch.append(out := self.buffers.empty(name, (BATCH_SIZE, *pixels.shape[1:]), np.dtype(dtype)))
-            if dtype == "uint8":
+    def _copy(self, rows: list[int], batch: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        for pixels, out in zip(self.pixels, batch, strict=True):
+            if out.dtype == np.uint8:
                 pixels.take(rows, 0, out, "clip")
             else:
                 for slot, row in enumerate(rows):
                     scale_into(out[slot], pixels[row])
-        return tuple(batch)
+        return batch
