@@ -1,17 +1,13 @@
 """Every Python example in the manual runs, and every link in it leads somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
-from manual import KERAS_LIBRARIES, code_blocks, examples, imports, run_examples, run_program
+from manual import MANUAL, README, RECIPES, ROOT, code_blocks, programs, run_program
 
 import seqloader as sl
 
-ROOT = Path(__file__).parents[1]
-README = ROOT / "README.md"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
-RECIPES = ROOT / "docs" / "recipes.md"  # Each stands alone, and test_recipes.py runs it so.
+PROGRAMS = programs()
 
 
 def prose(page):
@@ -33,23 +29,16 @@ def anchors(page):
 
 
 @pytest.mark.slow
-def test_the_readme_example_runs_in_an_empty_folder(tmp_path):
-    run_program(examples(README) + "assert model.history.history['val_loss']", tmp_path)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_examples_run(name, tmp_path):
+    run_program(name, PROGRAMS[name], tmp_path)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in MANUAL if examples(page) and page != RECIPES], ids=lambda page: page.name
-)
-def test_examples_run(page, tmp_path):
-    run_examples(examples(page), tmp_path)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("library", sorted(KERAS_LIBRARIES))
-def test_the_example_of_a_keras_library_runs_alone(library, tmp_path):
-    [code] = [code for page in MANUAL for code in code_blocks(page) if library in imports(code)]
-    run_examples(code, tmp_path)
+def test_each_section_of_the_recipes_is_listed_and_is_one_program_that_asserts_its_result():
+    titles = re.findall(r"^## (.*)", prose(RECIPES), re.MULTILINE)
+    assert re.findall(r"^- \[(.*)\]\(#", prose(RECIPES), re.MULTILINE) == titles
+    assert len(code_blocks(RECIPES)) == len(titles)
+    assert all("\nassert " in code for code in code_blocks(RECIPES))
 
 
 @pytest.mark.parametrize(

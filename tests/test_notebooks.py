@@ -1,36 +1,44 @@
+"""Each notebook runs in IPython, to the results that it shows."""
+
+import json
+import os
 import re
 from pathlib import Path
 
 import pytest
+from processes import run_in_fork
 
 nbformat = pytest.importorskip("nbformat")
-nbclient = pytest.importorskip("nbclient")
+pytest.importorskip("IPython")
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 
+def execute(name, folder, record):
+    from IPython.core.interactiveshell import InteractiveShell
+    from IPython.utils.capture import capture_output
+
+    os.chdir(folder)
+    shell = InteractiveShell.instance()
+    with shell.display_trap, capture_output() as captured:  # In this order, a cell's last value is captured too.
+        for cell in nbformat.read(NOTEBOOKS / name, as_version=4).cells:
+            if cell.cell_type == "code":
+                shell.run_cell(cell.source).raise_error()
+    assert "SeqloaderWarning" not in captured.stdout + captured.stderr, captured.stderr
+    pictures = sum("image/png" in output.data for output in captured.outputs)
+    html = "".join(output.data.get("text/html", "") for output in captured.outputs)
+    record.write_text(json.dumps([captured.stdout, pictures, html]))
+
+
 class Run:
-    """A notebook executed on this interpreter, in a folder that it must leave empty."""
+    """What a notebook showed, in a folder that it must leave empty."""
 
-    def __init__(self, name, folder):
-        from jupyter_client import AsyncKernelManager
-        from jupyter_client.kernelspec import KernelSpecManager
-
-        class OwnKernel(AsyncKernelManager):
-            def __init__(self, **settings):
-                # With no folders to search, "python3" is this interpreter, whatever kernels are installed.
-                super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
-
-        notebook = nbformat.read(NOTEBOOKS / name, as_version=4)
-        client = nbclient.NotebookClient(notebook, timeout=600, kernel_manager_class=OwnKernel)
-        client.execute(cwd=folder)
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        # Apart from stderr, where a slow machine shows progress bars that end in no newline.
-        self.text = "".join(output["text"] for output in outputs if output.get("name") == "stdout")
-        self.pictures = sum("image/png" in output.get("data", {}) for output in outputs)
-        self.html = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    def __init__(self, name, scratch):
+        folder, record = scratch / "work", scratch / "record.json"
+        folder.mkdir()
+        run_in_fork(execute, name, folder, record, environment={"IPYTHONDIR": str(scratch / "ipython")})
+        self.text, self.pictures, self.html = json.loads(record.read_text())
         assert not list(folder.iterdir())
-        assert not any("SeqloaderWarning" in output.get("text", "") for output in outputs)
 
     def lines_after(self, start):
         return [line.split() for line in re.findall(f"^{start} (.*)$", self.text, re.MULTILINE)]
