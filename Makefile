@@ -2,16 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 
-.PHONY: demo test test-all lint bench
+PYTEST = $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test test-slow test-all lint bench
 
 demo: $(VENV)/.ready
 	$(VENV)/bin/seqloader demo $(if $(DATA),--data "$(DATA)")
 
 test: $(VENV)/.ready
-	$(VENV)/bin/python -m pytest -m "not slow" --numprocesses auto --maxprocesses 4
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow --durations 20
 
 test-all: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -19,26 +24,30 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 bench: $(BENCH_VENV)/.peers
-	$(BENCH_VENV)/bin/python -m benchmarks.against_release --headline
+	$(BENCH_VENV)/bin/python -m benchmarks.against_release
 	$(BENCH_VENV)/bin/python -m benchmarks.gil
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 
-%/.ready: setup.cfg
-	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --editable ".[test]"
+# Installs the package with some extras into the target's folder. With uv, because pip takes minutes for
+# TensorFlow, and searches for many more for an S3 client that both s3fs and moto accept.
+define install
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable ".[$(1)]"
+endef
+
+$(VENV)/.ready: setup.cfg
+	$(call install,test)
 	touch $@
 
-.PRECIOUS: %/.ready
-
-# With uv, because pip searches for many minutes for an S3 client that both s3fs and moto accept.
-$(VENV)/.dev: $(VENV)/.ready
-	$(VENV)/bin/python -m pip install --quiet uv
-	$(VENV)/bin/uv pip install --quiet --python $(VENV) --editable ".[dev]"
-	touch $@
+$(VENV)/.dev: setup.cfg
+	$(call install,dev)
+	touch $@ $(VENV)/.ready
 
 # Each peer on its own: one that does not install is reported as missing, and the others still run.
-$(BENCH_VENV)/.peers: $(BENCH_VENV)/.ready benchmarks/peers.txt
-	$(BENCH_VENV)/bin/python -m pip install --quiet --editable ".[s3]" matplotlib py-spy
+$(BENCH_VENV)/.peers: setup.cfg benchmarks/peers.txt
+	$(call install,s3)
+	$(BENCH_VENV)/bin/python -m pip install --quiet matplotlib psutil py-spy
 	grep -v '^#' benchmarks/peers.txt | while read -r peer; do \
 		$(BENCH_VENV)/bin/python -m pip install --quiet $$peer || echo "$$peer did not install."; \
 	done
