@@ -81,7 +81,9 @@ def read_csv(data: bytes, encoding: str | None) -> tuple[pd.DataFrame, str]:
         raise ConfigError(f"encoding={encoding!r} is unknown. Pass one such as 'cp1252' or 'big5'.") from None
     try:
         if re.search(r"[\x00-\x08]", data[:4096].decode(encoding, "replace")):
-            raise FormatError("is not a pickle, a Parquet file or CSV text: it has control bytes. Save it again.")
+            raise FormatError(
+                "is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again."
+            )
         table = _find_table(text.read(_HEAD_CHARACTERS).removeprefix("\ufeff"))
         check_shape(lines, len(table.header))
         text.seek(0)
