@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 import threading
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from .. import storage
 from ..errors import SampleError
 from .decoded import (
     MAX_PIXELS,
@@ -103,6 +106,7 @@ def decode_pillow_image(image: Image.Image) -> Decoded:
         raise SampleError("is a Pillow image without pixels", "Replace it.")
     try:
         with _LOADING[id(image) % len(_LOADING)]:
+            image = _apart_from_its_file(image)
             image.load()
         return _with_metadata(image)
     except MemoryError:
@@ -110,6 +114,21 @@ def decode_pillow_image(image: Image.Image) -> Decoded:
     except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
         remedy = "Give its path instead, or call its load() before its file is closed."
         raise SampleError(f"is a Pillow image that cannot be read ({error!r})", remedy) from None
+
+
+def _apart_from_its_file(image: Image.Image) -> Image.Image:
+    """An image that has yet to read its file gives way to a twin, since forks share their position in an open file."""
+    file: Any = getattr(image, "fp", None)
+    if not getattr(image, "tile", None) or not isinstance(getattr(file, "raw", file), io.FileIO):
+        return image
+    twin = Image.open(
+        io.BytesIO(storage.read_at(file, 0, os.fstat(file.fileno()).st_size)), formats=[image.format or ""]
+    )
+    twin.seek(image.tell())
+    twin.info.update(image.info)
+    if (twin.size, twin.mode) != (image.size, image.mode):  # The user has asked for a draft.
+        twin.draft(image.mode, image.size)
+    return twin
 
 
 def _with_metadata(image: Image.Image) -> Decoded:
