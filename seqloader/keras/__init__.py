@@ -1,1 +1,1 @@
-"""The Sequence classes, who is reading them, and their callback."""
+"""The Sequence classes, and how they follow what Keras does with them."""

@@ -1,239 +1,171 @@
-"""One reader for each of Keras's adapters. docs/contributing.md states the order in which Keras calls them."""
+"""Those who read a sequence by index: `evaluate`, `predict`, PyTorch's DataLoader, and a loop over a wrapper."""
 
 from __future__ import annotations
 
-import weakref
-from dataclasses import dataclass
-from typing import Any
+import math
+import sys
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import keras
+import numpy as np
 
 from ..errors import ConfigError
-from ..loader import Epoch, Loader
-from ..loader.cursor import Read, Share
-from ..loader.schedule import Schedule
-from ..loader.training import UNRECOGNISED, DirectTraining, Measure, Training
-from ..loader.wrapped_training import WrappedTraining
-from .caller import Caller, dataset_of, find_method
+from ..loader import Settings
+from ..loader.position import Epoch, Mover
+from .caller import Caller
+
+if TYPE_CHECKING:
+    from .serving import ServingSequence
 
 
-@dataclass(frozen=True)
-class FitCall:
-    """What a reader needs to know of its call of `fit`."""
+class Read(NamedTuple):
+    """One reader's request for a batch."""
 
-    frame_id: int
-    model_id: int
-    schedule: Schedule
-    max_batches: int
-    had_callback_list: bool
+    epoch: Epoch
+    index: int  # type: ignore[assignment]
+    upcoming: Sequence[int] = ()  # its next batches
+    reader: Hashable = "look"  # whose look-ahead that is
 
 
-def has_callback_list(arguments: dict[str, Any]) -> bool:
-    """`fit` turns its argument `callbacks` into a CallbackList once it has prepared the data."""
-    return hasattr(arguments.get("callbacks"), "on_train_begin")
+class Share(NamedTuple):
+    """Under `keras.distribution`, Keras deals the batches out to processes in turn."""
+
+    process: int = 0
+    processes: int = 1
+
+    def steps(self, batches: int) -> int:
+        return len(range(self.process, batches, self.processes))
 
 
 class Reader:
-    """A reader that asks by index and moves nothing. Alone, it stands for one that is not recognised."""
+    """One of Keras's adapters. This one, for `evaluate`, `predict` or a validation, moves nothing."""
 
-    def __init__(self, loader: Loader) -> None:
-        self.loader = loader
+    def __init__(self, sequence: ServingSequence, caller: Caller, call: Caller) -> None:
+        self.sequence, self.position = sequence, sequence._position
+        settings = self.position.loader.settings
+        refuse_predict(settings, call)
+        self.share = Share()
+        if not caller.is_legacy:
+            self.share = _share(settings)
+        self._is_wrapped = caller.dataset is not sequence
+        strategy = getattr(call.variables.get("self"), "distribute_strategy", None)
+        self._replicas = getattr(strategy, "num_replicas_in_sync", 1)
+        self._epoch: Epoch | None = None  # of the pass under way
 
-    def length(self, caller: Caller, measure: Measure) -> int:
-        return measure(self.loader.epoch)
+    def open(self) -> None:
+        """What has to wait until the sequence knows this reader."""
 
-    def read(self, caller: Caller, index: int, measure: Measure) -> Read:
-        return Read(self.loader.epoch, index)
+    def length(self, caller: Caller) -> int:
+        if not caller.in_pass:
+            self.position.apply_update()
+        epoch = self.position.epoch.uncut()
+        if caller.in_pass:
+            self._epoch = epoch
+        else:
+            self.refuse_uneven_batches(epoch, training=False)
+        return self.sequence._measure(epoch)
 
-    def begin(self, caller: Caller, measure: Measure) -> None:
+    def read(self, caller: Caller, index: int) -> Read:
+        if not caller.in_pass:
+            return self.probe(caller, index)
+        epoch, stride = self._epoch or self.position.epoch, self.share.processes
+        return Read(epoch, index, range(index + stride, len(epoch.plan), stride), "score")
+
+    def begin(self, caller: Caller) -> None:
         pass
 
-    def end(self, caller: Caller, measure: Measure) -> None:
-        if self.loader.planner.training:
-            self.loader.warn_once("unrecognised", UNRECOGNISED)
-        self.loader.finish_epoch()
+    def end(self, caller: Caller) -> None:
+        self._epoch = None
+        self.position.loader.discard("score")
 
+    def probe(self, caller: Caller, index: int) -> Read:
+        """A batch that shows Keras the shapes. It may ask for any index below the length that it was told."""
+        epoch = self.position.epoch.uncut()
+        if index % 2 and not caller.in_pass:  # Keras fixes every side on which its first two batches agree.
+            epoch = padded_further(epoch)
+        return Read(epoch, index % max(self.sequence._measure(epoch), 1))
 
-class Scoring(Reader):
-    """`evaluate`, `predict`, or the validation of a `fit`."""
-
-    def __init__(self, loader: Loader, name: str, share: Share) -> None:
-        super().__init__(loader)
-        self._name, self._share = name, share
-        self._epoch: Epoch | None = None  # that of the latest pass
-
-    def length(self, caller: Caller, measure: Measure) -> int:
-        if caller.in_pass:
-            self._epoch = self.loader.epoch
-        else:
-            self.loader.apply_update()
-        return measure(self.loader.epoch)
-
-    def read(self, caller: Caller, index: int, measure: Measure) -> Read:
-        if not caller.in_pass:
-            return Read(self.loader.epoch, index, (), self._name)
-        epoch, step = self._epoch or self.loader.epoch, self._share.count
-        return Read(epoch, index, range(index + step, len(epoch.plan), step), self._name)
-
-    def end(self, caller: Caller, measure: Measure) -> None:
-        self.loader.discard_look_ahead(self._name)
-        method = find_method()
-        if method and method.f_code.co_name == "fit":  # Keras ends a validation inside `evaluate`.
-            super().end(caller, measure)
-
-
-class Fit(Reader):
-    """The training of one `fit`. Until Keras's opening `on_epoch_end`, reads only show it the shapes."""
-
-    training: Training
-
-    def __init__(self, loader: Loader, call: FitCall) -> None:
-        super().__init__(loader)
-        self.call = call
-        self._open = call.schedule.pass_per_round  # Legacy Keras has no opening call.
-
-    def length(self, caller: Caller, measure: Measure) -> int:
-        """Before the opening, the longest epoch to come: Keras keeps that length for the whole call."""
-        epoch = self.loader.epoch
-        if self._open:
-            return measure(epoch)
-        length = max(measure(epoch), self.call.max_batches)
-        if self.loader.resumed:
-            length = max(length, epoch.full_length)
-        self.training.frozen_length = length
-        return length
-
-    def start_at(self, keras_epoch: int) -> None:
-        self.training.skip_rounds(keras_epoch)
-
-    def finish(self) -> None:
-        self.training.finished = True
-        self.loader.discard_look_ahead("fit")
-
-    def _probe(self, index: int, measure: Measure) -> Read:
-        """Keras may ask for any index below the length that it was told."""
-        epoch = self.loader.epoch
-        return Read(epoch, index % max(measure(epoch), 1), (), "fit")
-
-    def _opens(self) -> bool:
-        """Whether this `on_epoch_end` is the one that comes before any training."""
-        if self._open:
-            return False
-        self._open = True
-        method = find_method()
-        if method and has_callback_list(method.f_locals) and not self.call.had_callback_list:
-            self.loader.warn_once("unrecognised", UNRECOGNISED)
-            self.loader.finish_epoch()
-        return True
-
-    def _growth(self, length: int) -> str:
-        return f"The data has grown to {length} batches, but Keras was told of {self.training.frozen_length}"
-
-    def _refuse_growth(self, length: int) -> None:
-        if length > self.training.frozen_length:
-            rows = len(self.loader.epoch.plan.rows) * self.loader.planner.world_size
-            raise ConfigError(
-                f"{self._growth(length)} when fit began. "
-                f"So that it skips none, pass callbacks=[seq.callback(max_rows={rows})] or more."
-            )
-
-
-class DirectFit(Fit):
-    """A `fit` on the sequence itself."""
-
-    training: DirectTraining
-
-    def __init__(self, loader: Loader, call: FitCall) -> None:
-        super().__init__(loader, call)
-        self.training = DirectTraining(loader, call.schedule)
-
-    def length(self, caller: Caller, measure: Measure) -> int:
-        if not self._open:
-            return super().length(caller, measure)
-        if caller.in_pass:
-            return self.training.begin_pass(measure)
-        if self.call.schedule.pass_per_round:  # Legacy Keras asks anew before each round.
-            self.training.frozen_length = self.training.remaining(measure)
-        return self.training.frozen_length
-
-    def read(self, caller: Caller, index: int, measure: Measure) -> Read:
-        if self._open and caller.in_pass:
-            return self.training.read(index, measure)
-        return self._probe(index, measure)
-
-    def begin(self, caller: Caller, measure: Measure) -> None:
-        if self._open:
-            self.training.begin_round()
-            if self.training.between_epochs:
-                self._refuse_growth(measure(self.loader.epoch))
-
-    def end(self, caller: Caller, measure: Measure) -> None:
-        if not self._opens():
-            self.training.end_round()
-        elif not self.training.frozen_length:  # A subclass has its own `num_batches`.
-            self.training.frozen_length = measure(self.loader.epoch)
-
-
-class WrappedFit(Fit):
-    """A `fit` on the user's own Sequence, which reads ours."""
-
-    training: WrappedTraining
-
-    def __init__(self, loader: Loader, call: FitCall, wrapper: Any) -> None:
-        super().__init__(loader, call)
-        self.training = WrappedTraining(loader, call.schedule)
-        self._wrapper = weakref.ref(wrapper)
-        self._forwards_end = type(wrapper).on_epoch_end is not keras.utils.PyDataset.on_epoch_end
-        self._unended_epoch, self._unended_reads = loader.number, 0
-        if self._open:
-            self.training.cut_to_rest(self._wrapper_length)
-
-    def _wrapper_length(self) -> int:
-        wrapper: Any = self._wrapper()
-        if hasattr(wrapper, "num_batches"):
-            return wrapper.num_batches or 0  # None is endless.
-        return len(wrapper)
-
-    def start_at(self, keras_epoch: int) -> None:
-        super().start_at(keras_epoch)
-        self.training.cut_to_rest(self._wrapper_length)
-
-    def read(self, caller: Caller, index: int, measure: Measure) -> Read:
-        if caller.in_pass and self._open:
-            self.training.note_read(index)
-        elif caller.in_pass and not self._forwards_end:
-            self._note_read_without_hooks()
-        elif not self._open:
-            return self._probe(index, measure)
-        return Read(self.loader.epoch, index)
-
-    def _note_read_without_hooks(self) -> None:
-        if self._unended_epoch != self.loader.number:  # A callback may end the epochs instead.
-            self._unended_epoch, self._unended_reads = self.loader.number, 0
-        self._unended_reads += 1
-        if self.loader.planner.training and self._unended_reads == 2 * len(self.loader.epoch.plan):
-            self.loader.warn_once(
-                "wrapper",
-                "This wrapper gets the same order, noise and transforms in every epoch. "
-                "Give it an on_epoch_end that calls the sequence's.",
-            )
-
-    def begin(self, caller: Caller, measure: Measure) -> None:
-        if self._open and not self.loader.progress.trained:
-            self.loader.settle_plan()
-            self.loader.progress.started = True
-            self._refuse_growth(self._wrapper_length())
-
-    def end(self, caller: Caller, measure: Measure) -> None:
-        length = self._wrapper_length()
-        if self._opens():
-            self.training.frozen_length = length
-            self.training.cut_to_rest(self._wrapper_length)
+    def refuse_uneven_batches(self, epoch: Epoch, *, training: bool) -> None:
+        """A replica with no rows makes BatchNormalization's weights NaN, and JAX needs equal parts."""
+        devices, replicas = _devices_of_batch(), self._replicas if training else 1
+        if devices == replicas == 1:
             return
-        restarts = self.call.schedule.pass_per_round
-        if not restarts:
-            wrapper = dataset_of(caller.adapter)
-            restarts = wrapper.workers > 1 or wrapper.use_multiprocessing
-            if length > self.training.frozen_length:
-                self.loader.warn_once("growth", f"{self._growth(length)}, and skips the rest. Call fit again.")
-        self.training.end_round(length, restarts)
+        sizes = np.unique(np.diff(epoch.plan.bounds)).tolist()
+        uneven = [size for size in sizes if size % devices or math.ceil(size / replicas) * (replicas - 1) >= size]
+        if uneven and not (self._is_wrapped and epoch.loader.settings.batch_size in uneven):  # It may join batches.
+            count = max(devices, replicas)
+            raise ConfigError(
+                f"A batch of {uneven[0]} rows cannot be shared among {count} devices. "
+                f"Pass drop_remainder=True, and a batch_size that is a multiple of {count}."
+            )
+
+
+def refuse_predict(settings: Settings, call: Caller) -> None:
+    if call.method == "predict" and settings.training:
+        raise ConfigError(
+            "This sequence is in train mode, so the outputs of predict would be shuffled and augmented. "
+            'Make it with mode="predict", or call seq.predictions(model).'
+        )
+
+
+def padded_further(epoch: Epoch) -> Epoch:
+    """At native size, the same epoch with larger sides than those of its first batch."""
+    loader, multiple = epoch.loader, epoch.loader.settings.pad_to_multiple
+    if not multiple:
+        return epoch
+    sizes = loader.load(epoch.plan, 0).unpadded_sizes.values()
+    longest = max((int(np.max(of_field)) for of_field in sizes), default=0)
+    return epoch.with_settings(pad_to_multiple=(math.ceil(longest / multiple) + 1) * multiple)
+
+
+def begin_pass_by_index(sequence: ServingSequence, reader: str, torch_loader: Any = None) -> None:
+    """A pass of a DataLoader, or of a loop over a wrapper, is an epoch. It always starts at batch 0."""
+    position = sequence._position
+    place, training = position.place, position.loader.settings.training
+    if place.step and place.mover is Mover.USER:
+        raise ConfigError(
+            f"{reader} reads by index, so it would repeat the {place.step} batches that came before the state. "
+            "To resume, loop over the sequence itself: for batch in seq."
+        )
+    if training and getattr(torch_loader, "num_workers", 0):  # They may have copied the sequence by now.
+        if torch_loader.persistent_workers:
+            raise ConfigError(
+                "Persistent workers would keep their first epoch for ever, whatever set_epoch says. "
+                "Pass num_workers=0 to the DataLoader: the sequence has its own threads."
+            )
+        if place.step or place.doubt or position.update_waits:
+            raise ConfigError(
+                "The DataLoader's workers would repeat the last epoch. Call seq.set_epoch(epoch) before each pass, "
+                "or pass num_workers=0: the sequence has its own threads."
+            )
+    place = position.start(Mover.LOOP, sequence._measure, sequence._follow)
+    doubt = (
+        f"{reader} reads by index, so a state cannot tell which batches were trained. "
+        "Take it after seq.on_epoch_end(), or loop over the sequence itself."
+    )
+    position.place = place._replace(mover=Mover.LOOP, is_read=True, doubt=doubt)
+
+
+def _share(settings: Settings) -> Share:
+    distribution = keras.distribution.distribution()
+    if not getattr(distribution, "auto_shard_dataset", False) or getattr(distribution, "num_data_shards", 1) == 1:
+        return Share()
+    if settings.world_size > 1:
+        raise ConfigError(
+            "Both shard= and keras.distribution would split the data, so most of it would never be read. "
+            "Pass auto_shard_dataset=False to the distribution, or drop shard=."
+        )
+    if settings.training and not settings.seed_was_given:
+        raise ConfigError("keras.distribution deals batches out to processes, so pass the same seed= on all.")
+    return Share(distribution.data_shard_id, distribution.num_data_shards)
+
+
+def _devices_of_batch() -> int:
+    """Among how many devices `keras.distribution` splits a batch of this process."""
+    distribution = keras.distribution.distribution()
+    if distribution is None or keras.backend.backend() != "jax":
+        return 1
+    mesh = distribution.device_mesh
+    axis = getattr(distribution, "batch_dim_name", None) or mesh.axis_names[0]
+    return int(max(1, mesh.shape[list(mesh.axis_names).index(axis)] // sys.modules["jax"].process_count()))

@@ -2,53 +2,85 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+import keras
 import pandas as pd
 
-from ..errors import ConfigError
+from .. import preview
+from ..errors import ConfigError, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
 from ..images.settings import is_native
-from ..loader import Loader, Patches, Views, parse_options
-from ..loader.batch_transform import BatchTransform
+from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parse_settings, parts_of
+from ..loader.state import load_state, save_state
+from ..predictions import Predictions, predict_function, save_predictions
 from ..samplers import Sampler
 from ..sources import ManifestSource, Source, cached, open_records
 from ..storage import PathLike
 from ..tfrecord.discover import Location
-from .base import BaseSequence
-from .mistakes import explain_arguments
+from .caller import find_caller
+from .fit import RowLimit
+from .serving import ServingSequence
+
+if TYPE_CHECKING:
+    import PIL.Image
+    import tensorflow as tf
+
+Init = TypeVar("Init", bound=Callable[..., None])
+
+_KERAS_KEYWORDS = {
+    "shuffle": 'mode="train" to shuffle, or mode="val" or sampler=sl.InOrder() not to',
+    "target_size": "size=(height, width)",
+    "image_size": "size=(height, width)",
+}
 
 
-class DataSequence(BaseSequence):
+def _name_replacements(init: Init) -> Init:
+    """Makes `__init__` say what replaces a keyword of Keras's image utilities."""
+
+    @wraps(init)
+    def checked(self: Any, *arguments: Any, **keywords: Any) -> None:
+        for name in keywords.keys() & _KERAS_KEYWORDS.keys():
+            raise TypeError(f"{type(self).__name__} takes no {name}=. Pass {_KERAS_KEYWORDS[name]}.")
+        init(self, *arguments, **keywords)
+
+    return cast(Init, checked)
+
+
+class DataSequence(ServingSequence):
     """A Keras Sequence of batches from the pictures that a manifest names or holds.
 
     Pass it to `fit`, `evaluate` or `predict`, loop over it, or index it. A batch depends only on the data, the
     settings, the seed, the epoch and its index.
 
     Args:
-        df: The manifest is a DataFrame with one row for each sample. The sequence keeps a copy of it.
-        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        df: The manifest, a DataFrame with one row for each sample. The sequence keeps a copy of it.
+        batch_size: The samples in a batch. The last one of an epoch may have fewer.
         mode: "train" gives a new order, new noise and new transforms in each epoch. "val", "validation", "test" and
             "predict" give the same batches in every epoch, by default in manifest order.
-        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
-            number for both. By default nothing is resized, so the pictures of a field must come out at one size.
-            "native" resizes nothing either, but pads each batch at the bottom and right to its largest picture.
-        fit: This says how a picture of other proportions gets that size. "stretch", the default, distorts it, "pad"
-            adds a border around it, and "crop" keeps its middle.
-        inputs: The first part of a batch comes from this field, such as `Image("Photo")`, or from this tuple or dict
-            of fields.
-        targets: The second part comes from this field, or tuple or dict of fields. With None, a batch is `(inputs,)`.
-        weights: This field, or tuple or dict of fields, adds a third part, which Keras takes as sample weights.
-        sampler: This plans the rows of each epoch. It is a sampler such as `Balanced("Class")`, or any function `(df,
-            epoch, rng) -> row positions`. The default is `Shuffle()` in train mode, and `InOrder()` otherwise.
-        transform: This changes each sample after resizing, in any mode. It is a transform such as `RandomFlip()`, any
-            function `(sample, rng) -> sample`, or a list of those.
+        size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. By
+            default nothing is resized, so the pictures of a field must come out at one size. "native" resizes
+            nothing either, but pads each batch at the bottom and right to its largest picture.
+        fit: How a picture of other proportions gets that size. "stretch", the default, distorts it, "pad" adds a
+            border around it, and "crop" keeps its middle.
+        inputs: The first part of a batch: a field such as `Image("Photo")`, or a tuple or dict of fields.
+        targets: The second part, in the same form. With None, a batch is `(inputs,)`.
+        weights: A third part in the same form, which Keras takes as sample weights.
+        sampler: Plans the rows of each epoch: a sampler such as `Balanced("Class")`, or any function `(df, epoch,
+            rng) -> row positions`. The default is `Shuffle()` in train mode, and `InOrder()` otherwise.
+        transform: Changes each sample after resizing, in any mode: a transform such as `RandomFlip()`, any function
+            `(sample, rng) -> sample`, or a list of those.
         cache: With "memory" or a local folder, each picture is decoded and resized once, and then kept there.
-        cache_limit: The cache holds at most this many bytes, by default 4 GiB in memory and 50 GiB in a folder. What
-            does not fit is read again in each epoch.
-        cache_codec: The cache holds pixels as "lz4", the default, or as "raw", which is faster and takes more room.
-        seed: This fixes the order, the noise and the transforms. By default it is drawn from NumPy's global state.
+        cache_limit: The most bytes in the cache, by default 4 GiB in memory and 50 GiB in a folder. What does not fit
+            is read again in each epoch.
+        cache_codec: "lz4", the default, or "raw", which is faster and takes more room.
+        seed: Fixes the order, the noise and the transforms. By default it is drawn from NumPy's global state in train
+            mode, and is 0 otherwise.
         shard: With `(rank, world_size)`, the sequence gives only that process's share of each epoch. In train mode,
             every rank needs the same `seed`.
         drop_remainder: If true, a last batch that is short is left out.
@@ -56,19 +88,19 @@ class DataSequence(BaseSequence):
             training, and `replaced` lists it.
         max_bad_rows: "replace" raises an error once more than this many rows are bad. The default is 5% of the rows
             or 10, whichever is more, but at most a third of the rows.
-        threads: This many threads load the batches. By default there is one for each core, and at least 32 for URLs.
-        workers: This is Keras's name for `threads`. It counts if it is above 1 and `threads` is not given.
-        use_multiprocessing: This keyword of Keras is accepted and ignored, because no process is ever started.
-        max_queue_size: At most this many batches are loaded ahead. The default is 3, or more if the threads need more
-            to stay busy.
+        threads: How many threads load the batches. By default one for each core, and at least 32 for URLs.
+        workers: Keras's name for `threads`. It counts if it is above 1 and `threads` is not given.
+        use_multiprocessing: A keyword of Keras that is accepted and ignored, because no process is ever started.
+        max_queue_size: The most batches that are loaded ahead. The default is 3, or more if the threads need more to
+            stay busy.
         pad_to_multiple: With `size="native"`, the height and width of a batch are rounded up to a multiple of this.
         patches: A `Patches` cuts several samples from each picture.
         views: A `Views` makes each sample of several rows.
-        batch_transform: This function `(batch, rng) -> batch` gets each finished batch in the loader's threads, and
+        batch_transform: A function `(batch, rng) -> batch` that gets each finished batch in the loader's threads, and
             may return any structure, shape or dtype.
     """
 
-    @explain_arguments
+    @_name_replacements
     def __init__(
         self,
         df: pd.DataFrame,
@@ -102,7 +134,7 @@ class DataSequence(BaseSequence):
         if threads is None and workers > 1:
             threads = workers
         layout = Layout(inputs, targets, weights)
-        options = parse_options(
+        settings = parse_settings(
             batch_size,
             mode,
             sampler=sampler,
@@ -123,10 +155,168 @@ class DataSequence(BaseSequence):
         if is_native(size) and fit is not None:
             raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
         source = self._open(df, list(layout.fields.values()), size, fit)
-        super().__init__(Loader(cached(source, cache, cache_limit, layout.roles, cache_codec), layout, options))
+        super().__init__(Loader(cached(source, cache, cache_limit, cache_codec), layout, settings))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
         return ManifestSource(data, fields, size, fit or "stretch")
+
+    # Rows
+
+    def rows(self, index: int) -> pd.DataFrame:
+        """Return the manifest rows of a batch, one for each sample and in the same order.
+
+        A bad row that was replaced shows as its replacement. With `views=`, these are the rows of view 0.
+
+        Args:
+            index: The batch's number in the current epoch, from 0.
+        """
+        return self._loader.rows(self._epoch.plan, index)
+
+    @property
+    def replaced(self) -> pd.DataFrame:
+        """A DataFrame of the bad rows that `on_error="replace"` has met, each with its latest replacement."""
+        return self._loader.bad_rows.table()
+
+    # The position in the data
+
+    @property
+    def seed(self) -> int:
+        """The seed: the one passed, drawn, or adopted from a state."""
+        return self._loader.settings.seed
+
+    @property
+    def epoch(self) -> int:
+        """The number of the current pass over the data, from 0. It counts on through every loop and `fit`."""
+        return self._epoch.number
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of any epoch, with the order, noise and transforms that belong to it.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
+        self._position.set_epoch(require_count("The epoch", epoch, 0))
+
+    def callback(self, max_rows: int | None = None) -> keras.callbacks.Callback:
+        """Return a callback that lets the data grow during `fit`, which fixes the length of an epoch when it starts.
+
+        Args:
+            max_rows: The most rows that any epoch will have.
+        """
+        max_batches, settings = 0, self._loader.settings
+        if max_rows is not None:
+            max_batches = math.ceil(require_count("max_rows", max_rows) / (settings.batch_size * settings.world_size))
+        return RowLimit(self, max_batches)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position in the data, as a small dict that JSON can hold.
+
+        It counts the batches that `fit` has trained, or that a loop has handed out. Where those cannot be known, as
+        under a generator that Keras reads ahead, it raises a `ConfigError`.
+        """
+        place = self._position.place
+        if place.doubt and not (place.is_end and find_caller().callback in ("on_epoch_end", "on_train_end")):
+            raise ConfigError(place.doubt)
+        return save_state(self._position)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved position, with the very same rows, noise and transforms.
+
+        The saved seed is adopted, unless this sequence was given another.
+
+        Args:
+            state: A dict that `state_dict()` returned. One from other data or settings is refused with a
+                `ConfigError` that names the difference.
+        """
+        load_state(self._position, state)
+
+    # Looking, predicting, converting and closing
+
+    def show(self, index: int = 0, *, model: Any = None, overlay: bool = False, count: int = 8) -> PIL.Image.Image:
+        """Draw a batch as a Pillow image, with a column for each sample and a row for each picture field.
+
+        It shows the batch before any `batch_transform`, and does not move the position in the data.
+
+        Args:
+            index: The batch's number in the current epoch, from 0.
+            model: A Keras model, or a function of a batch of inputs, whose outputs are drawn below the targets.
+            overlay: If true, the other pictures of a sample are drawn over its first one, to show whether they line
+                up.
+            count: The most samples to draw, from the start of the batch.
+        """
+        epoch = plain = self._epoch
+        index = checked_index(index, len(epoch.plan))
+        if epoch.loader.settings.batch_transform:
+            plain = epoch.with_settings(batch_transform=None)
+        batch, predictions = self._look(plain, index), None
+        if model is not None:
+            finished = batch if plain is epoch else self._look(epoch, index)
+            predictions = predict_function(model)(parts_of(finished)[0])
+        return preview.draw_batch(epoch.loader, epoch.plan, index, batch, predictions, overlay, count)
+
+    def predictions(
+        self, model: Any, tile: int | tuple[int, int] | None = None, overlap: int = 32
+    ) -> Iterator[tuple[pd.Series, Any]]:
+        """Yield each manifest row, once and in order, with the model's output for it.
+
+        Resizing and padding are undone, so a predicted picture lies on the row's first input picture, at that
+        picture's own size times the model's zoom. Transforms and patches are left out, and the epoch does not move.
+        Under `shard=`, each rank gives its share.
+
+        Args:
+            model: A Keras model, or a function that takes a batch of inputs.
+            tile: The `(height, width)`, or one number for both, of overlapping windows that the model runs on. The
+                results are blended. By default it gets whole pictures.
+            overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+        """
+        return Predictions(self._loader, model, tile, overlap).with_rows()
+
+    def save_predictions(
+        self, model: Any, pattern: PathLike, tile: int | tuple[int, int] | None = None, overlap: int = 32
+    ) -> pd.DataFrame:
+        """Save each of the `predictions` as a file, and return the manifest with a `Prediction` column of paths.
+
+        The scaling of the target field is undone. For a `Mask`, the likeliest id is saved.
+
+        Args:
+            model: A Keras model, or a function that takes a batch of inputs.
+            pattern: A path or URL that names the files, with columns in braces, as in
+                "out/{Class}/{Angle}/{Name}.png". Its suffix chooses the format: .png, .tif, .npy, .webp, .bmp or .jpg.
+                Two rows with one name are refused before anything is written.
+            tile: The `(height, width)`, or one number for both, of overlapping windows that the model runs on. The
+                results are blended. By default it gets whole pictures.
+            overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+        """
+        return save_predictions(Predictions(self._loader, model, tile, overlap), pattern)
+
+    def to_tf_dataset(self) -> tf.data.Dataset:
+        """Return this sequence as a `tf.data.Dataset`. Each pass over it is a loop over the sequence."""
+        from .tf_dataset import to_tf_dataset
+
+        return to_tf_dataset(self)
+
+    def __repr__(self) -> str:
+        if "_thread" not in vars(self):
+            return super().__repr__()
+        return preview.summary_text(type(self).__name__, self._loader, self._epoch.plan)
+
+    def _repr_html_(self) -> str:
+        return preview.summary_html(type(self).__name__, self._loader, self._epoch.plan)
+
+    def close(self) -> None:
+        """End the threads and close the files. Reading again starts them anew."""
+        self._loader.close()
+        if self._position.update_waits:
+            self._position.loader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)  # A shallow copy would share the position, and move with the original.
 
 
 class TFRecordSequence(DataSequence):
@@ -135,20 +325,20 @@ class TFRecordSequence(DataSequence):
     It reads the shards that `write_shards` wrote, and other people's files if the fields name their keys.
 
     Args:
-        path_or_glob: This is the folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
+        path_or_glob: The folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
             those. Each may be a URL.
-        batch_size: A batch has this many samples. The last one of an epoch may have fewer.
+        batch_size: The samples in a batch. The last one of an epoch may have fewer.
         mode: "train" gives a new order, new noise and new transforms in each epoch. "val", "validation", "test" and
             "predict" give the same batches in every epoch, by default in manifest order.
-        **keywords: These are the keywords of `DataSequence`, which follow.
+        **keywords: The keywords of `DataSequence`, which follow.
         size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
             number for both. It is the stored size by default, and shards of resized pictures allow no other. "native"
             resizes nothing, but pads each batch at the bottom and right to its largest picture.
-        fit: This says how a picture of other proportions gets that size: "stretch", "pad" or "crop". By default it is
+        fit: How a picture of other proportions gets that size: "stretch", "pad" or "crop". By default it is
             as in the shards, or else "stretch".
     """
 
-    @explain_arguments
+    @_name_replacements
     def __init__(self, path_or_glob: Location, batch_size: int = 32, mode: str = "train", **keywords: Any) -> None:
         super().__init__(path_or_glob, batch_size, mode, **keywords)
 

@@ -9,15 +9,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
+from ..reprs import describe
 from ..samplers import row_weights, runs_across_epochs
-from ..text import describe
-from .epoch import Epoch
 from .loader import Loader
-from .pipeline import Pipeline
 from .plan import Segment
+from .position import Epoch, Position
 
 _FORMAT_VERSION = 1
-_NEWER_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform")  # A state names only those that are set.
+_OPTIONAL_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform")  # A state names those that are set.
 _MAX_RANKS = 1_000_000
 
 
@@ -30,35 +29,45 @@ class _State(NamedTuple):
     first_epoch: int  # of the rows, where the sampler's passes run across epochs
 
 
-def save_state(loader: Loader, epoch: Epoch, position: int) -> dict[str, Any]:
-    if not epoch.plan.is_the_samplers:
+def save_state(position: Position) -> dict[str, Any]:
+    place = position.place
+    epoch, step = place.epoch, place.step
+    if place.is_end and not position.in_loop:  # Whoever reads next starts the next epoch.
+        epoch, step = position.planned(epoch.number + 1), 0
+    if epoch.is_reordered:
         raise ConfigError("This epoch's order was set through `indexes`, which a state cannot hold. Use a sampler.")
+    if step and epoch.batch_order is not None:
+        raise ConfigError(
+            "fit has shuffled the batches of a sequence that is not in train mode, which a state cannot hold. "
+            'Train on a sequence with mode="train".'
+        )
+    settings = epoch.loader.settings
     state = {
         "version": _FORMAT_VERSION,
-        "seed": loader.planner.seed,
+        "seed": settings.seed,
         "epoch": epoch.number,
-        "step": epoch.cut_steps + position,
-        "world_size": loader.planner.world_size,
+        "step": epoch.cut + step,
+        "world_size": settings.world_size,
         "earlier": [list(segment) for segment in epoch.earlier],
         "order": epoch.plan.digest,
-        "settings": _settings(loader, epoch.pipeline),
+        "settings": _settings(epoch.loader),
     }
-    if runs_across_epochs(loader.planner.sampler):
-        state["first_epoch"] = epoch.pipeline.first_epoch
+    if runs_across_epochs(settings.sampler):
+        state["first_epoch"] = epoch.first_epoch
     return state
 
 
-def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
+def load_state(position: Position, state: Mapping[str, Any]) -> None:
     """Nothing changes unless the whole state fits."""
-    saved = _parse(state)
-    pipeline = loader.newest_pipeline
-    df, last = pipeline.source.df, saved.segments[-1]
-    same_world = last.world_size == loader.planner.world_size
+    saved, loader = _parse(state), position.loader
+    last = saved.segments[-1]
+    same_world = last.world_size == loader.settings.world_size
     _require_same_settings(loader, saved, same_world)
 
-    planner = replace(loader.planner, seed=saved.seed)
-    whole = planner.plan(df, saved.epoch, (), pipeline.gatherer.groups, saved.first_epoch)
-    if whole.digest != saved.order:
+    if saved.seed != loader.settings.seed:
+        loader = loader.with_settings(seed=saved.seed)
+    whole = Epoch(loader, saved.epoch, saved.first_epoch)
+    if whole.plan.digest != saved.order:
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
@@ -67,14 +76,13 @@ def load_state(loader: Loader, state: Mapping[str, Any]) -> None:
         earlier, step = saved.segments[:-1], last.steps
     else:
         earlier, step = saved.segments, 0
-    plan = whole
+    epoch = whole
     if earlier:
-        plan = planner.plan(df, saved.epoch, earlier, pipeline.gatherer.groups, saved.first_epoch)
-        if not len(plan):
-            earlier, plan, step = (), whole, len(whole)
-    step = min(step, len(plan))  # In evaluation, the rank that saved may have had one more batch.
-    loader.planner, pipeline.first_epoch = planner, saved.first_epoch
-    loader.move_to(Epoch(saved.epoch, pipeline, plan, len(whole), earlier), step)
+        epoch = replace(whole, earlier=earlier)
+        if not len(epoch.plan):
+            epoch, step = whole, len(whole.plan)
+    position.loader, position.is_set = loader, True
+    position.jump(epoch, min(step, len(epoch.plan)))  # In evaluation, the rank that saved may have had one more batch.
 
 
 def _parse(state: Mapping[str, Any]) -> _State:
@@ -114,12 +122,12 @@ def _parse_segment(*values: Any) -> Segment:
 
 
 def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> None:
-    saved, own = dict(state.settings), _settings(loader, loader.newest_pipeline)
-    for name in _NEWER_SETTINGS:
+    saved, own = dict(state.settings), _settings(loader)
+    for name in _OPTIONAL_SETTINGS:
         saved.setdefault(name, "none")
         own.setdefault(name, "none")
-    if loader.options.seed_was_given:
-        saved["seed"], own["seed"] = state.seed, loader.planner.seed
+    if loader.settings.seed_was_given:
+        saved["seed"], own["seed"] = state.seed, loader.settings.seed
     if not same_world:  # People change the batch size with the world size, to keep their product.
         del own["batch_size"]
     differences = [f"{name} was {saved.get(name)} but is {own[name]}" for name in own if saved.get(name) != own[name]]
@@ -127,25 +135,24 @@ def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> N
         raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
 
 
-def _settings(loader: Loader, pipeline: Pipeline) -> dict[str, Any]:
-    planner, recipe = loader.planner, pipeline.recipe
-    pictures = pipeline.source.settings.values()
-    settings = {
-        "rows": len(pipeline.source.df),
-        "data": pipeline.digest,
-        "batch_size": planner.batch_size,
-        "mode": "train" if planner.training else "evaluation",
-        "drop_remainder": planner.drop_remainder,
-        "size": ", ".join(f"{settings.size} {settings.fit}" for settings in pictures),
-        "sampler": describe(planner.sampler),
-        "transform": ", ".join(map(describe, recipe.transforms)) or "none",
+def _settings(loader: Loader) -> dict[str, Any]:
+    settings = loader.settings
+    described = {
+        "rows": len(loader.df),
+        "data": loader.digest,
+        "batch_size": settings.batch_size,
+        "mode": "train" if settings.training else "evaluation",
+        "drop_remainder": settings.drop_remainder,
+        "size": ", ".join(f"{picture.size} {picture.fit}" for picture in loader.source.settings.values()),
+        "sampler": describe(settings.sampler),
+        "transform": ", ".join(map(describe, settings.transforms)) or "none",
         "targets": "none",
         "weights": "none",
         **loader.layout.describe(),
-        **{name: describe(value) for name in _NEWER_SETTINGS if (value := getattr(recipe, name)) is not None},
+        **{name: describe(value) for name in _OPTIONAL_SETTINGS if (value := getattr(settings, name)) is not None},
     }
-    weights = row_weights(planner.sampler, pipeline.source.df)
+    weights = row_weights(settings.sampler, loader.df)
     if weights is not None:  # A small change may leave this epoch's order as it was.
         checksum = hashlib.sha256(weights.astype("<f8").tobytes()).hexdigest()[:16]
-        settings["the checksum of the sampler's weights"] = checksum
-    return settings
+        described["the checksum of the sampler's weights"] = checksum
+    return described

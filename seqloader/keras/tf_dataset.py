@@ -1,0 +1,75 @@
+"""A sequence as a `tf.data.Dataset`."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..errors import ConfigError
+from ..loader.position import Mover, Position
+from .caller import calls_under_way
+from .readers import padded_further, refuse_predict
+from .serving import ServingSequence
+
+
+def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
+    position = sequence._position
+    length = None  # The rest of a resumed epoch is shorter than the passes after it.
+    if not _resumed_steps(position) and not position.epoch.earlier:
+        length = len(sequence)
+
+    def batches() -> Iterator[Any]:
+        skipped = _resumed_steps(position)
+        for call in calls_under_way():
+            data = call.variables.get("x")
+            if data is not None and data is own_dataset():
+                refuse_predict(position.loader.settings, call)
+            infers_length = call.method == "fit" and not call.variables.get("steps_per_epoch")
+            if skipped and length is None and infers_length and isinstance(data, tf.data.Dataset):
+                raise ConfigError(
+                    "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
+                    "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."
+                )
+        for count, batch in enumerate(sequence):
+            if not count and length not in (None, remaining := len(sequence) - skipped):
+                raise ConfigError(
+                    f"This epoch has {remaining} batches, but the dataset was made with {length}: the data has grown "
+                    "or shrunk, or was resumed from a state. Call to_tf_dataset() again, or pass the sequence itself."
+                )
+            yield batch
+
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=_signature(sequence))
+    if length is not None:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
+    own_dataset = weakref.ref(dataset)
+    return dataset
+
+
+def _resumed_steps(position: Position) -> int:
+    if position.place.mover is Mover.USER:
+        return position.place.step
+    return 0
+
+
+def _signature(sequence: ServingSequence) -> Any:
+    """The sides that may vary are None. At native size, two paddings of one batch show which they are."""
+    epoch = sequence._epoch
+    first = second = sequence._look(epoch, 0)
+    if epoch.loader.settings.pad_to_multiple:
+        second = sequence._look(padded_further(epoch), 0)
+
+    def spec(array: Any, other: Any) -> tf.TensorSpec:
+        array = tf.convert_to_tensor(array)
+        sides = list(array.shape)
+        for axis, (side, other_side) in enumerate(zip(array.shape, np.shape(other), strict=True)):
+            if side != other_side:
+                sides[axis] = None
+        if sides and not epoch.loader.settings.drop_remainder:
+            sides[0] = None
+        return tf.TensorSpec(sides, array.dtype)
+
+    return tf.nest.map_structure(spec, first, second)
