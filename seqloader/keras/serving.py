@@ -268,7 +268,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         if plan.rows[plan.bounds[read.index] : plan.bounds[read.index + 1]].tolist() != sliced:
             raise ConfigError(
                 "Model_list and Wireframe_list are in the manifest's order, so a slice of them holds other rows than "
-                'the rest of this batch. Take the paths of a batch from self.rows(index), as in self.rows(index)["Model"].'
+                "the rest of this batch. Take the paths of a batch from self.rows(index)."
             )
 
     # Batches

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
-from ..reprs import describe
 from ..samplers import row_weights, runs_across_epochs
+from ..text import describe
 from .loader import Loader
 from .plan import Segment
 from .position import Epoch, Position
