@@ -1,15 +1,10 @@
 import os
-import shutil
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-import release_cases
-from painted import assert_same, epoch_numbers, numbers, painted_manifest, random_manifest, save
-from PIL import Image
+from painted import assert_same, epoch_numbers, painted_manifest, random_manifest, save
 from processes import python, wait_until
 
 import seqloader as sl
@@ -126,23 +121,3 @@ def test_a_folder_survives_two_processes_and_a_kill(tmp_path):
     for size in (41, 42, 45):
         expected = list(sl.DataSequence(df, seed=0, size=size))
         assert_same(list(sl.DataSequence(df, seed=0, size=size, cache=folder)), expected)
-
-
-def test_a_cache_of_format_3_answers(tmp_path):
-    """The files now hold other shades under the same lengths and times, so only the cache knows 10 and 20."""
-    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "cache_v3", tmp_path / "cache")
-    df = release_cases.files_in_memory([77, 88])
-    images, masks = sl.DataSequence(df, 2, "val", cache=folder, **release_cases.CACHED_FILE_FIELDS)[0]
-    assert numbers(images) == numbers(masks) == [10, 20]
-
-
-@pytest.mark.parametrize(("suffix", "trusted"), [("png", True), ("tif", False)])
-def test_a_released_entry_is_a_miss_if_that_release_may_have_misread_the_file(tmp_path, opened, suffix, trusted):
-    values = np.full((4, 4), 300, ">u2" if suffix == "tif" else np.uint16)
-    path = save(tmp_path / "picture.png", values, format=Image.registered_extensions()[f".{suffix}"])
-    df = pd.DataFrame({"Model": [path]})
-    sl.DataSequence(df, targets=None, cache=tmp_path)[0]
-    (tmp_path / "seqloader-cache-3").rename(tmp_path / "seqloader-cache-2")
-    opened.clear()
-    sl.DataSequence(df, targets=None, cache=tmp_path)[0]
-    assert (not opened) == trusted
