@@ -151,10 +151,10 @@ def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]
         with timed("transform"):
             sample = apply_transforms(transforms, Sample(arrays, layout.fields, layout.roles), rng)
             arrays = {name: sample.settled(name) for name in arrays}
-        for name, field in layout.fields.items():
-            out = np.ones(*field.batch_spec(arrays[name]))  # Touched already, as a batch's memory is.
+        for field in source.fields:
+            out = np.ones(*field.batch_spec(arrays[field.name]))  # Touched already, as a batch's memory is.
             with timed("scale"):
-                field.write(out, arrays[name])
+                field.write(out, arrays[field.name])
         return sum({id(value.data): value.nbytes for value in values.values()}.values())  # Two may share a file.
 
     rows = min(len(source.df), _STAGED_ROWS)

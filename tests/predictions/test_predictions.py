@@ -110,9 +110,10 @@ def test_outputs_meet_a_tuple_of_targets_in_the_order_of_their_keys(mixed, mappi
 
 
 def test_a_label_among_the_inputs_keeps_its_ids_after_an_update(mixed):
-    df = mixed.assign(Kind=list("abcde"))
+    df = mixed.assign(Kind=pd.Categorical(list("abcde")))
     seq = sl.DataSequence(df, 2, "val", size=8, inputs=sl.Label("Kind"), targets=None)
-    seq.update(df[3:])
+    list(seq)
+    seq.update(mixed[3:].assign(Kind=pd.Categorical(["d", "e"])))
     assert pictures(seq) == [3, 4]
 
 

@@ -84,11 +84,15 @@ def test_a_dataset_never_changes_its_length_silently(df):
     sequence.update(df)
     with pytest.raises(tf.errors.OpError, match="has 6 batches, but the dataset was made with 2"):
         next(iter(dataset))
-    sequence[0]
-    sequence.load_state_dict(sequence.state_dict())
-    with pytest.warns(sl.SeqloaderWarning, match="rest of a resumed epoch"):
-        dataset = sequence.to_tf_dataset()
-    assert [len(list(dataset)) for _ in range(2)] == [5, 6]
+
+
+def test_the_first_pass_of_a_resumed_dataset_is_the_rest_of_its_epoch(df):
+    first, sequence = (sl.DataSequence(df, 8, seed=0) for _ in range(2))
+    loop = iter(first)
+    next(loop), next(loop)
+    sequence.load_state_dict(first.state_dict())
+    dataset = sequence.to_tf_dataset()
+    assert [len(list(dataset)) for _ in range(2)] == [4, 6]
 
 
 def test_one_turned_photo_among_many_is_refused(df, tmp_path):
