@@ -178,7 +178,7 @@ class Fit(Reader):
     def enter_round(self, number: int) -> None:
         with self._lock:
             if number != self._round:
-                self._round, self.begun_steps, self._counted_steps, self._first_step = number, 0, 0, 0
+                self._round, self.begun_steps, self._counted_steps = number, 0, 0
                 self._note_backup()
 
     def count_up_to(self, steps: int) -> None:
@@ -191,6 +191,7 @@ class Fit(Reader):
         """Keras's hook and the counter both call this: a wrapper may not forward the one, and a stop skips it."""
         with self._lock:
             self.count_up_to(self.begun_steps)
+            self._first_step = 0
             self._end()
 
     def finish(self) -> None:

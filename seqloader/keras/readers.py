@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import keras
 import numpy as np
@@ -119,7 +119,7 @@ def padded_further(epoch: Epoch) -> Epoch:
     return epoch.with_settings(pad_to_multiple=(math.ceil(longest / multiple) + 1) * multiple)
 
 
-def begin_pass_by_index(sequence: ServingSequence, reader: str, torch_loader: Any = None) -> None:
+def begin_pass_by_index(sequence: ServingSequence, reader: str, caller: Caller) -> None:
     """A pass of a DataLoader, or of a loop over a wrapper, is an epoch. It always starts at batch 0."""
     position = sequence._position
     place, training = position.place, position.loader.settings.training
@@ -128,13 +128,14 @@ def begin_pass_by_index(sequence: ServingSequence, reader: str, torch_loader: An
             f"{reader} reads by index, so it would repeat the {place.step} batches that came before the state. "
             "To resume, loop over the sequence itself: for batch in seq."
         )
-    if training and getattr(torch_loader, "num_workers", 0):  # They may have copied the sequence by now.
-        if torch_loader.persistent_workers:
+    if training and getattr(caller.torch_loader, "num_workers", 0):
+        if caller.torch_loader.persistent_workers:
             raise ConfigError(
                 "Persistent workers would keep their first epoch for ever, whatever set_epoch says. "
                 "Pass num_workers=0 to the DataLoader: the sequence has its own threads."
             )
-        if place.step or place.doubt or position.update_waits:
+        has_forked = getattr(caller.torch_iterator, "_workers", None)  # A random sampler starts only after that.
+        if has_forked and (place.step or place.doubt or position.update_waits):
             raise ConfigError(
                 "The DataLoader's workers would repeat the last epoch. Call seq.set_epoch(epoch) before each pass, "
                 "or pass num_workers=0: the sequence has its own threads."

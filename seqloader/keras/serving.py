@@ -194,13 +194,15 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         """
         position, epoch = self._position, epoch.uncut()
         own = replace(epoch, given_plan=replace(epoch.plan, rows=epoch.plan.rows.copy()))
-        trial = Position(position.loader, Place(own, is_read=is_read))
+        loader = position.loader
+        trial = Position(loader, Place(own, is_read=is_read))
         with self._seeing(None, trial):
             if hook:
                 hook()
             else:
                 type(self).on_epoch_end(self)
-        position.loader = trial.loader
+        if trial.loader is not loader:  # The hook has called `update`.
+            position.loader = trial.loader
         if not is_read or trial.epoch.number != epoch.number:
             return trial.epoch
         following = trial.planned(epoch.number + 1)
@@ -222,7 +224,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         started = self._readers.get().torch_iterators
         if caller.torch_iterator is not None and caller.torch_iterator not in started and not caller.callback:
             started.add(caller.torch_iterator)
-            begin_pass_by_index(self, "A DataLoader", caller.torch_loader)
+            begin_pass_by_index(self, "A DataLoader", caller)
 
     def _read_for(self, caller: Caller, index: int) -> Read:
         position = self._position
@@ -236,7 +238,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
             if caller.wrapper_step == 0 and is_spent and position.loader.settings.training:
                 position.start(Mover.LOOP, self._measure, self._follow)
             elif caller.wrapper_step == 1 and not is_spent:  # Its first batch may have been a look.
-                begin_pass_by_index(self, "A loop over a wrapper")
+                begin_pass_by_index(self, "A loop over a wrapper", caller)
             position.note_read()
         return self._read_by_index(index)
 

@@ -24,16 +24,7 @@ def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
 
     def batches() -> Iterator[Any]:
         skipped = _resumed_steps(position)
-        for call in calls_under_way():
-            data = call.variables.get("x")
-            if data is not None and data is own_dataset():
-                refuse_predict(position.loader.settings, call)
-            infers_length = call.method == "fit" and not call.variables.get("steps_per_epoch")
-            if skipped and length is None and infers_length and isinstance(data, tf.data.Dataset):
-                raise ConfigError(
-                    "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
-                    "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."
-                )
+        _refuse_misuse(position, own_dataset(), is_short=length is None)
         for count, batch in enumerate(sequence):
             if not count and length not in (None, remaining := len(sequence) - skipped):
                 raise ConfigError(
@@ -47,6 +38,22 @@ def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
     own_dataset = weakref.ref(dataset)
     return dataset
+
+
+def _refuse_misuse(position: Position, dataset: tf.data.Dataset | None, *, is_short: bool) -> None:
+    """A pass starts. `is_short` says that the dataset was made in a resumed epoch."""
+    is_short = is_short and position.place.mover is Mover.USER and bool(position.place.step or position.epoch.earlier)
+    for call in calls_under_way():
+        data = call.variables.get("x")
+        if not isinstance(data, tf.data.Dataset):
+            continue
+        if data is dataset:
+            refuse_predict(position.loader.settings, call)
+        if is_short and call.method == "fit" and not call.variables.get("steps_per_epoch"):
+            raise ConfigError(
+                "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
+                "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."
+            )
 
 
 def _resumed_steps(position: Position) -> int:

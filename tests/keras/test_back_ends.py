@@ -164,9 +164,32 @@ def test_mirrored_strategy_through_fit(manifest):
         sequence.indexes = range(16)
         model.fit(sequence, verbose=0, callbacks=[mark])
         model.fit(sequence, epochs=2, verbose=0, callbacks=[mark])
-        print(json.dumps(epochs))
+        try:
+            model.fit(sl.DataSequence(sequence.df[:9], 8), verbose=0)
+        except sl.ConfigError as error:
+            print(json.dumps([*epochs, str(error)]))
     """
-    chosen, first, second = json.loads(output_of(script, manifest))
+    chosen, first, second, empty_replica = json.loads(output_of(script, manifest))
+    assert "drop_remainder=True" in empty_replica
     assert sorted(chosen) == list(range(16))
     assert sorted(first) == sorted(second) == list(range(43))
     assert first != second
+
+
+@needs("jax")
+def test_a_last_batch_that_does_not_divide_among_devices_is_refused(manifest):
+    script = """
+        import os, sys
+        os.environ.update(KERAS_BACKEND="jax", XLA_FLAGS="--xla_force_host_platform_device_count=2")
+        import keras, seqloader as sl
+        keras.distribution.set_distribution(keras.distribution.DataParallel())
+        model, df = keras.Sequential([keras.layers.Dense(1)]), sl.load_manifest(sys.argv[1])
+        model.compile("sgd", "mse")
+        model.fit(sl.DataSequence(df, 8, drop_remainder=True), verbose=0)
+        for method in (model.fit, model.evaluate):
+            try:
+                method(sl.DataSequence(df, 8), verbose=0)
+            except sl.ConfigError as error:
+                print(error)
+    """
+    assert output_of(script, manifest).count("drop_remainder=True") == 2

@@ -13,7 +13,7 @@ from recording import AfterEachBatch, Recorder, after_each_epoch, planned
 
 import seqloader as sl
 
-pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning")
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "error:Your input ran out")
 
 ALL = list(range(48))
 
@@ -36,22 +36,6 @@ def test_fit_follows_the_planned_epochs_on_every_source(make_sequence, df):
     assert epochs == [planned(df, 3), planned(df, 4)]
 
 
-@pytest.mark.filterwarnings("ignore:Your input ran out")
-@pytest.mark.parametrize(("steps", "epochs", "shuffle"), [(2, 9, True), (4, 6, False), (6, 3, True)])
-def test_steps_per_epoch_keeps_passes_whole(df, steps, epochs, shuffle):
-    model = Recorder()
-    model.fit(sl.DataSequence(df, 8, seed=0), steps_per_epoch=steps, epochs=epochs, shuffle=shuffle, verbose=0)
-    passes = np.reshape(model.ids(), (3, 48)).tolist()
-    assert [sorted(ids) for ids in passes] == [ALL] * 3
-    assert passes == [planned(df, epoch) for epoch in range(3)]
-
-
-def test_a_fit_that_stopped_early_is_followed_by_a_whole_new_epoch(df):
-    sequence, model = sl.DataSequence(df, 4, seed=0), Recorder()
-    model.fit(sequence, verbose=0, callbacks=[AfterEachBatch(lambda step: setattr(model, "stop_training", True))])
-    assert model.fit_epochs(sequence) == [planned(df, 1)]
-
-
 def test_scoring_the_training_sequence_does_not_disturb_it(df):
     sequence = sl.DataSequence(df, 8, seed=0)
     look = after_each_epoch(lambda epoch: (sequence[0], list(sequence)))
@@ -64,13 +48,6 @@ def test_predict_and_evaluate_keep_manifest_order(df):
     assert numbers(model.predict(sequence, verbose=0)) == ALL
     expected = np.mean([((255 - 2 * number) / 255) ** 2 for number in ALL])
     assert model.evaluate(sequence, verbose=0) == pytest.approx(expected, rel=1e-4)
-
-
-def test_rows_tell_whose_predictions_they_are_in_train_mode(df):
-    sequence = sl.DataSequence(df, 5, targets=None)
-    with pytest.warns(sl.SeqloaderWarning, match='mode="predict"'):
-        predicted = numbers(Recorder().predict(sequence, verbose=0))
-    assert predicted == [number for index in range(len(sequence)) for number in sequence.rows(index).Id] != ALL
 
 
 def test_subclasses_change_what_fit_sees(df):
@@ -157,40 +134,29 @@ def test_class_incremental_learning_with_a_growing_output_layer(df):
         assert model.evaluate(sequence, verbose=0)[1] > 0.8
 
 
-@pytest.mark.filterwarnings("ignore:Your input ran out")
-@pytest.mark.parametrize("steps_per_epoch", [None, 2])
-@pytest.mark.parametrize("ours_first", [True, False])
-def test_the_state_after_each_step_resumes_exactly(df, ours_first, steps_per_epoch):
+@pytest.mark.parametrize("steps_per_epoch", [None, 9])
+def test_the_state_after_each_step_resumes_exactly(df, steps_per_epoch):
     def new_sequence(seed):
         return sl.DataSequence(df, 8, inputs=(sl.Image("Model"), sl.Noise(2)), seed=seed)
 
     sequence, model, states = new_sequence(4), Recorder(), []
-    callbacks = [AfterEachBatch(lambda step: states.append(json.dumps(sequence.state_dict()))), sequence.callback()]
+    callbacks = [AfterEachBatch(lambda step: states.append(json.dumps(sequence.state_dict())))]
     model.fit(
         sequence,
-        epochs=9 if steps_per_epoch else 3,
+        epochs=2 if steps_per_epoch else 3,
         steps_per_epoch=steps_per_epoch,
         verbose=0,
-        callbacks=callbacks[::-1] if ours_first else callbacks,
+        callbacks=callbacks,
     )
     states = [json.loads(state) for state in states]
     assert [(state["epoch"], state["step"]) for state in states] == [divmod(step, 6) for step in range(1, 19)]
+    other = Recorder()
     for step in (2, 11, 6):
-        resumed, other = new_sequence(None), Recorder()
+        resumed = new_sequence(None)
+        other.forget()
         resumed.load_state_dict(states[step - 1])
         other.fit(resumed, initial_epoch=resumed.epoch, epochs=3, verbose=0)
         np.testing.assert_array_equal(other.facts(), model.facts()[8 * step :])
-
-
-@pytest.mark.parametrize(("mode", "advice"), [("val", 'mode="train"'), ("train", r"seq.callback\(\)")])
-def test_a_state_that_cannot_be_exact_says_what_to_pass(df, mode, advice):
-    sequence, states = sl.DataSequence(df, 2, mode), []
-    callbacks = [AfterEachBatch(lambda step: states.append(sequence.state_dict()))]
-    if mode == "val":
-        callbacks.append(sequence.callback())
-    with pytest.warns(sl.SeqloaderWarning, match=advice):
-        Recorder().fit(sequence, verbose=0, callbacks=callbacks)
-    assert states[2]["step"] == 0
 
 
 def test_dict_keys_reach_their_own_inputs_and_outputs(df):
@@ -228,7 +194,7 @@ def test_weights_for_each_pixel_reach_the_loss(df):
     assert loss == pytest.approx(np.mean([n / 255 * ((255 - 2 * n) / 255) ** 2 for n in ALL]), rel=1e-4)
 
 
-def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
+def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_evaluate(tmp_path):
     df = painted_manifest(tmp_path, 24)
     os.remove(df.Model[20])
     with pytest.raises(Exception, match=r"Row 20, column 'Model': .*part20\.png does not exist"):
@@ -237,7 +203,7 @@ def test_a_bad_file_reaches_the_user_and_is_not_replaced_in_predict(tmp_path):
     with pytest.warns(sl.SeqloaderWarning, match="takes its place"):
         assert len(Recorder().fit_epochs(sequence)[0]) == 24
     with pytest.raises(Exception, match=r"Row 20.*would misalign"):
-        Recorder().predict(sequence, verbose=0)
+        Recorder().evaluate(sequence, verbose=0)
     assert len(list(sequence)) == 6
 
 
@@ -250,6 +216,7 @@ def test_native_sizes_whose_first_batches_are_alike(tmp_path):
     history = model.fit(train, validation_data=sl.DataSequence(df, 1, "val", size="native"), verbose=0).history
     expected = np.mean([((255 - row) / 255) ** 2 for row in range(6)])
     assert history["loss"] + history["val_loss"] == pytest.approx([expected] * 2, rel=1e-4)
+    assert len(model.fit(train, steps_per_epoch=1, epochs=6, verbose=0).history["loss"]) == 6
 
 
 def test_patches_views_and_a_batch_transform_reach_the_model(df):
@@ -262,3 +229,27 @@ def test_patches_views_and_a_batch_transform_reach_the_model(df):
     views = sl.DataSequence(df, 16, sampler=sl.InOrder(), views=sl.Views(2, group="Class"), batch_transform=second_view)
     seen = np.array(Recorder().fit_epochs(views)[0])
     assert (seen != ALL).all() and (seen % 4 == np.array(ALL) % 4).all()
+
+
+@pytest.mark.parametrize(("steps", "epochs"), [(48 // 5, 4), (25, 2)])
+def test_every_epoch_has_its_steps_and_passes_run_on(df, steps, epochs):
+    model, counter = Recorder(), AfterEachBatch(lambda step: None)
+    model.fit(sl.DataSequence(df, 5, seed=0), steps_per_epoch=steps, epochs=epochs, verbose=0, callbacks=[counter])
+    passes, rest = divmod(steps * epochs, 10)
+    assert counter.steps == steps * epochs
+    assert model.ids() == [row for epoch in range(6) for row in planned(df, epoch)][: 48 * passes + 5 * rest]
+
+
+def test_predict_in_train_mode_is_refused(df):
+    sequence, model = sl.DataSequence(df, 5), Recorder()
+    for data in (sequence, (batch for batch in sequence)):
+        with pytest.raises(sl.ConfigError, match='mode="predict"'):
+            model.predict(data, verbose=0)
+
+
+def test_outside_train_mode_fit_shuffles_the_batches_and_refuses_a_state_in_mid_epoch(df):
+    sequence, model = sl.DataSequence(df, 2, "val"), Recorder()
+    first, second = model.fit_epochs(sequence, epochs=2)
+    assert sorted(first) == sorted(second) == ALL != first != second
+    with pytest.raises(sl.ConfigError, match='mode="train"'):
+        model.fit(sequence, verbose=0, callbacks=[AfterEachBatch(lambda step: sequence.state_dict())])

@@ -72,7 +72,7 @@ def test_a_default_fit_loads_ahead(df, model):
     assert waits == [True]
 
 
-@pytest.mark.parametrize("kind", [Forwarding, ByParts])
+@pytest.mark.parametrize("kind", [Wrapper, Forwarding, ByParts])
 @pytest.mark.parametrize(("steps", "epochs"), [(None, 2), (4, 4)])
 def test_a_wrapper_gets_whole_new_epochs(df, sequence, model, kind, steps, epochs):
     model.evaluate(sequence, verbose=0)
@@ -83,44 +83,19 @@ def test_a_wrapper_gets_whole_new_epochs(df, sequence, model, kind, steps, epoch
 def test_a_wrapper_with_workers_gets_new_epochs(df, sequence, model):
     model.fit(Forwarding(sequence, workers=2), epochs=2, verbose=0)
     assert sequence.epoch == 2
-    with pytest.warns(sl.SeqloaderWarning, match="steps_per_epoch"):
-        model.fit(Forwarding(sequence, workers=2), steps_per_epoch=2, verbose=0)
-
-
-def test_a_wrapper_resumes(df, sequence, model):
-    states = []
-    callbacks = [sequence.callback(), AfterEachBatch(lambda step: states.append(sequence.state_dict()))]
-    model.fit(Forwarding(sequence), shuffle=False, verbose=0, callbacks=callbacks)
-    sequence.load_state_dict(states[1])
-    assert model.fit_epochs(Forwarding(sequence), epochs=2, shuffle=False) == [planned(df, 0)[16:], planned(df, 1)]
-
-
-def test_a_wrapper_that_never_ends_an_epoch_is_told(sequence, model):
-    with pytest.warns(sl.SeqloaderWarning, match="on_epoch_end"):
-        model.fit(Wrapper(sequence), epochs=2, verbose=0)
+    with pytest.raises(sl.ConfigError, match="on_epoch_end"):
+        model.fit(Wrapper(sequence, workers=2), verbose=0)
 
 
 def test_a_fit_inside_a_callback_leaves_the_outer_pass_whole(df, sequence, model):
-    inner = after_each_epoch(lambda epoch: Recorder().fit(sequence, verbose=0, callbacks=[sequence.callback()]))
-    model.fit(sequence, steps_per_epoch=3, epochs=2, verbose=0, callbacks=[sequence.callback(), inner])
+    inner = after_each_epoch(
+        lambda epoch: Recorder().fit(
+            sequence,
+            verbose=0,
+        )
+    )
+    model.fit(sequence, steps_per_epoch=3, epochs=2, verbose=0, callbacks=[inner])
     assert model.ids() == planned(df, 0)
-
-
-def test_backup_and_restore_goes_on_with_the_data(df, tmp_path):
-    def crash(epoch, logs):
-        if epoch == 2:
-            raise InterruptedError
-
-    def run(*callbacks):
-        sequence, model = sl.DataSequence(df, 8, seed=0), Recorder()
-        model(sequence[0][0])
-        backup = keras.callbacks.BackupAndRestore(tmp_path)
-        model.fit(sequence, steps_per_epoch=2, epochs=6, verbose=0, callbacks=[sequence.callback(), backup, *callbacks])
-        return model.ids()
-
-    with pytest.raises(InterruptedError):
-        run(keras.callbacks.LambdaCallback(on_epoch_begin=crash))
-    assert run() == planned(df, 0) + planned(df, 1)
 
 
 def test_a_sampler_sees_what_a_callback_has_just_set(df, model):
@@ -139,17 +114,162 @@ def test_a_subclass_that_shuffles_in_mid_pass_repeats_no_row(df, model):
     assert np.sort(np.reshape(model.ids(), (2, 48))).tolist() == [list(range(48))] * 2
 
 
-def test_only_a_callback_that_is_passed_counts_and_so_does_its_copy(sequence, model):
-    sequence.callback(max_rows=100)
-    steps = []
-    keep = AfterEachBatch(lambda step: steps.append(sequence.state_dict()["step"]))
-    history = model.fit(sequence, verbose=0, callbacks=[copy.deepcopy(sequence.callback()), keep])
-    assert (history.params["steps"], steps) == (6, [1, 2, 3, 4, 5, 0])
+class Zipped(keras.utils.Sequence):
+    def __init__(self, first, second):
+        super().__init__()
+        self.first, self.second = first, second
+
+    def __len__(self):
+        return min(len(self.first), len(self.second))
+
+    def __getitem__(self, index):
+        first, second = self.first[index], self.second[index]
+        return (first[0] + second[0]) / 2, first[1]
 
 
-def test_a_keras_without_the_opening_call_gets_a_warning_and_new_epochs(df, sequence, model, monkeypatch):
-    monkeypatch.setattr("keras.src.trainers.epoch_iterator.EpochIterator.reset", lambda self: None)
-    model.fit(*sequence[0], verbose=0)  # Builds the model.
-    with pytest.warns(sl.SeqloaderWarning, match="does not recognise"):
-        first, second = model.fit_epochs(sequence, epochs=2)
-    assert (sorted(first), second) == (list(range(48)), planned(df, 1))
+class OwnLength(Forwarding):
+    def __len__(self):
+        return 6
+
+
+def resumed_at(df, step):
+    sequence = sl.DataSequence(df, 8, seed=0)
+    sequence.load_state_dict({**sequence.state_dict(), "step": step})
+    return sequence
+
+
+def interrupt_at(last):
+    def action(step):
+        if step == last:
+            raise KeyboardInterrupt
+
+    return AfterEachBatch(action)
+
+
+def endless(sequence):
+    while True:
+        yield from sequence
+
+
+@pytest.mark.parametrize("kind", [Wrapper, ByParts])
+def test_a_wrapper_that_reads_in_order_has_exact_states(df, sequence, model, kind):
+    states = []
+    keep = AfterEachBatch(lambda step: states.append(sequence.state_dict()))
+    model.fit(kind(sequence), shuffle=False, verbose=0, callbacks=[keep])
+    assert [(state["epoch"], state["step"]) for state in states] == [divmod(step, 6) for step in range(1, 7)]
+    sequence.load_state_dict(states[1])
+    assert model.fit_epochs(kind(sequence), epochs=2, shuffle=False) == [planned(df, 0)[16:], planned(df, 1)]
+
+
+def test_a_wrapper_of_two_sequences_resumes_both(df, model):
+    both = Zipped(resumed_at(df, 2), resumed_at(df, 2))
+    assert model.fit_epochs(both, epochs=2, shuffle=False) == [planned(df, 0)[16:], planned(df, 1)]
+
+
+def test_a_wrapper_follows_initial_epoch(df, sequence, model):
+    assert model.fit_epochs(Wrapper(sequence), initial_epoch=2, epochs=3, shuffle=False) == [planned(df, 2)]
+
+
+def test_what_a_wrapper_cannot_do_exactly_is_refused(df, model):
+    sequence = sl.DataSequence(df, 2)
+    with pytest.raises(sl.ConfigError, match="which batches a wrapper"):
+        model.fit(Forwarding(sequence), verbose=0, callbacks=[AfterEachBatch(lambda step: sequence.state_dict())])
+    for wrapper in (OwnLength(resumed_at(df, 2)), Forwarding(resumed_at(df, 2), workers=2)):
+        with pytest.raises(Exception, match="cannot resume"):
+            model.fit(wrapper, verbose=0)
+
+
+def test_a_wrapper_grows_only_within_the_limit(df, model):
+    def grown(max_rows):
+        sequence = sl.DataSequence(df[:16], 8)
+        callbacks = [after_each_epoch(lambda epoch: sequence.update(df)), sequence.callback(max_rows)]
+        return [len(set(rows)) for rows in model.fit_epochs(Forwarding(sequence), callbacks, epochs=2)]
+
+    assert grown(48) == [16, 48]
+    with pytest.raises(Exception, match="has grown"):
+        grown(None)
+
+
+def test_ending_the_epoch_in_a_callback_changes_nothing(df, sequence, model):
+    end = after_each_epoch(lambda epoch: sequence.on_epoch_end())
+    assert model.fit_epochs(sequence, [end], epochs=2) == [planned(df, 0), planned(df, 1)]
+
+
+@pytest.mark.parametrize("same_sequence", [False, True])
+def test_backup_and_restore_goes_on_with_the_data(df, tmp_path, same_sequence):
+    def run(sequence, *callbacks):
+        model = Recorder()
+        model(sequence[0][0])
+        backup = keras.callbacks.BackupAndRestore(tmp_path)
+        model.fit(sequence, steps_per_epoch=4, epochs=3, verbose=0, callbacks=[backup, *callbacks])
+        return model.ids()
+
+    first, second = sl.DataSequence(df, 8, seed=0), sl.DataSequence(df, 8, seed=0)
+    with pytest.raises(KeyboardInterrupt):
+        run(first, interrupt_at(7))
+    assert run(first if same_sequence else second) == planned(df, 0) + planned(df, 1)
+
+
+def test_fit_goes_on_after_a_failure_and_an_interrupt(df, model):
+    sequence, unfit = resumed_at(df, 1), keras.Sequential([keras.Input((9, 9, 3)), keras.layers.Dense(1)])
+    unfit.compile("sgd", "mse")
+    with pytest.raises(Exception, match=r"9, 9|shape"):
+        unfit.fit(sequence, verbose=0)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(sequence, verbose=0, callbacks=[interrupt_at(2)])
+    assert sequence.state_dict()["step"] == 3
+    model.forget()
+    assert model.fit_epochs(sequence) == [planned(df, 0)[24:]]
+
+
+def test_a_generator_gets_the_rest_and_then_new_epochs_but_no_state(df, model):
+    sequence = resumed_at(df, 2)
+    model.fit(endless(sequence), steps_per_epoch=5, epochs=2, shuffle=False, verbose=0)
+    assert model.ids() == planned(df, 0)[16:] + planned(df, 1)
+    ask = AfterEachBatch(lambda step: sequence.state_dict())
+    with pytest.raises(sl.ConfigError, match="a state cannot tell"):
+        model.fit(endless(sequence), steps_per_epoch=2, shuffle=False, verbose=0, callbacks=[ask])
+
+
+def test_a_dataset_has_states_between_epochs_and_refuses_to_shorten_them(df, sequence, model):
+    states = []
+    keep = after_each_epoch(lambda epoch: states.append(sequence.state_dict()))
+    epochs = model.fit_epochs(sequence.to_tf_dataset(), [keep], epochs=2, shuffle=False)
+    assert epochs == [planned(df, state["epoch"] - 1) for state in states] and epochs[0] != epochs[1]
+    with pytest.raises(Exception, match="rest of a resumed epoch"):
+        model.fit(resumed_at(df, 2).to_tf_dataset(), epochs=2, shuffle=False, verbose=0)
+
+
+def test_a_subclass_ends_each_pass_once(df, model):
+    ended = []
+
+    class Noting(sl.DataSequence):
+        def on_epoch_end(self):
+            ended.append(self.epoch)
+            super().on_epoch_end()
+
+    sequence = Noting(df, 8)
+    model.fit(sequence, steps_per_epoch=4, epochs=3, validation_data=sequence, verbose=0)
+    assert ended == [0, 1]
+
+
+def test_only_a_limit_that_is_passed_counts_also_alone_or_as_a_copy(sequence, model):
+    limit = sequence.callback(max_rows=80)
+    assert model.fit(sequence, verbose=0).params["steps"] == 6
+    assert model.fit(sequence, verbose=0, callbacks=copy.deepcopy(limit)).params["steps"] == 10
+    model.fit(sequence, steps_per_epoch=5, verbose=0, callbacks=limit)
+    assert (sequence.epoch, sequence.state_dict()["step"]) == (2, 5)
+
+
+def test_the_users_own_callback_list_is_left_as_it_was(sequence, model):
+    callbacks = keras.callbacks.CallbackList([], add_history=True, model=model)
+    before = list(callbacks.callbacks)
+    model.fit(sequence, steps_per_epoch=2, verbose=0, callbacks=callbacks)
+    assert (callbacks.callbacks, sequence.state_dict()["step"]) == (before, 2)
+
+
+def test_a_keras_that_is_not_recognised_gets_new_epochs_but_no_state_in_mid_epoch(df, sequence, model, monkeypatch):
+    monkeypatch.setattr("seqloader.keras.fit.Fit._join", lambda self, variables: None)
+    assert model.fit_epochs(sequence, epochs=2, shuffle=False) == [planned(df, 0), planned(df, 1)]
+    with pytest.raises(sl.ConfigError, match="between epochs"):
+        model.fit(sequence, verbose=0, callbacks=[AfterEachBatch(lambda step: sequence.state_dict())])

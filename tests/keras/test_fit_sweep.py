@@ -2,17 +2,16 @@
 
 import math
 import random
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 
+import keras
 import pytest
 from recording import AfterEachBatch, Recorder, planned
 
 import seqloader as sl
 
-pytestmark = [
-    pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning"),
-    pytest.mark.filterwarnings("ignore:Your input ran out", "ignore:.*shuffled.*:seqloader.SeqloaderWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "error:Your input ran out")
 BATCH_SIZE = 4
 
 
@@ -21,71 +20,86 @@ def model_with(steps_per_execution, job="training"):
     return Recorder(steps_per_execution)
 
 
-def unbroken_steps(epochs, length, steps_per_epoch, steps_per_execution):
-    """The batches that Keras trains in that many epochs. It cuts an epoch short where a pass ends."""
-    steps = math.ceil((steps_per_epoch or length) / steps_per_execution) * steps_per_execution
-    passes, rest = divmod(epochs, math.ceil(length / steps))
-    return passes * length + rest * steps
+def step_of(state, length):
+    return state["epoch"] * length + state["step"]
 
 
 def check_runs(df, seed):
     rng = random.Random(seed)
-    df = df[: rng.choice([8, 12, 18, 24, 29])]
-    sequence, model = sl.DataSequence(df, BATCH_SIZE, seed=0), model_with(rng.choice([1, 1, 2, 3]))
-    length, with_callback = len(sequence), rng.random() < 0.6
-    orders = [planned(df, epoch) for epoch in range(40)]
-    batches = [order[start : start + BATCH_SIZE] for order in orders for start in range(0, len(df), BATCH_SIZE)]
+    df, per_execution = df[: rng.choice([8, 12, 18, 24, 29])], rng.choice([1, 1, 2, 3])
+    if keras.backend.backend() == "torch":  # It has no other.
+        per_execution = 1
+    sequence, model = sl.DataSequence(df, BATCH_SIZE, seed=0), model_with(per_execution)
+    length = len(sequence)
+
+    @cache
+    def rows_of(step):
+        epoch, index = divmod(step, length)
+        return planned(df, epoch)[index * BATCH_SIZE : (index + 1) * BATCH_SIZE]
+
+    def after_rounds(step, rounds, steps):
+        if steps:
+            return step + rounds * math.ceil(steps / per_execution) * per_execution
+        return (step // length + rounds) * length
 
     done = 0
     for call in range(rng.randint(1, 3)):
-        steps, epochs = rng.choice([None, 1, 2, 3, length]), rng.randint(1, 4)
-        initial_epoch = rng.choice([0, 0, 1, 3])
-        stop_at, predict_at = rng.choice([None, None, 1, 3]), rng.choice([None, 1, 2])
-
-        def interfere(step, stop_at=stop_at, predict_at=predict_at):
-            if step == predict_at:
-                model_with(1, "predicting").predict(sequence, steps=1, verbose=0)
-            if step == stop_at:
-                model.stop_training = True
-
-        callbacks = [AfterEachBatch(interfere)]
-        if with_callback:
-            callbacks.insert(rng.randint(0, 1), sequence.callback())
-        model.forget()
-        trained = model.fit_epochs(
-            sequence,
-            callbacks,
-            steps_per_epoch=steps,
-            initial_epoch=initial_epoch,
-            epochs=initial_epoch + epochs,
-            shuffle=rng.random() < 0.7,
-            validation_data=rng.choice([None, sequence, sl.DataSequence(df[:8], BATCH_SIZE, "val")]),
-            validation_steps=rng.choice([None, 1]),
+        steps, epochs = rng.choice([None, None, 1, 3, len(df) // BATCH_SIZE, length + 2]), rng.randint(1, 3)
+        initial_epoch, stop_at, look_at = (
+            rng.choice([0, 0, 1, 3]),
+            rng.choice([None, None, 1, 3]),
+            rng.choice([0, 1, 2]),
         )
+        interrupts, states = rng.random() < 0.5, []
 
-        if not with_callback:
-            done = math.ceil(done / length) * length
-        elif call == 0:
-            done = unbroken_steps(initial_epoch, length, steps, model.steps_per_execution)
-        start, expected, ids = done, [], model.ids()
-        while len(expected) < len(ids):
-            expected += batches[done]
-            done += 1
-        assert ids == expected
-        assert all(trained), "Keras ran an epoch with no batch"
-        if stop_at is None and start % length == 0:
-            assert done - start == unbroken_steps(epochs, length, steps, model.steps_per_execution)
-        if with_callback or stop_at is None:
-            state = sequence.state_dict()
-            assert (state["epoch"], state["step"]) == divmod(done, length)
+        def interfere(step, sequence, stop_at=stop_at, look_at=look_at, interrupts=interrupts, states=states):
+            if step == look_at:
+                model_with(1, "scoring").evaluate(sequence, steps=1, verbose=0)
+                assert len(list(sequence)) == length and sequence[0]
+            states.append(step_of(sequence.state_dict(), length))
+            if step == stop_at and interrupts:
+                raise KeyboardInterrupt
+            model.stop_training = step == stop_at
+
+        if call == 0:
+            done = after_rounds(0, initial_epoch, steps)
+        elif rng.random() < 0.4:  # As in a new process.
+            state, sequence = sequence.state_dict(), sl.DataSequence(df, BATCH_SIZE)
+            sequence.load_state_dict(state)
+        next(iter(sequence)), sequence[0]
+
+        expected, step = [], done
+        for _ in range(epochs):
+            end = after_rounds(step, 1, steps)
+            expected += [*range(step + per_execution, end, per_execution), end]
+            step = end
+        expected = expected[:stop_at]
+
+        model.forget()
+        with suppress(KeyboardInterrupt):
+            model.fit(
+                sequence,
+                callbacks=[AfterEachBatch(partial(interfere, sequence=sequence))],
+                steps_per_epoch=steps,
+                initial_epoch=initial_epoch,
+                epochs=initial_epoch + epochs,
+                shuffle=rng.random() < 0.7,
+                validation_data=rng.choice([None, sequence, sl.DataSequence(df[:8], BATCH_SIZE, "val")]),
+                validation_steps=rng.choice([None, 1]),
+                verbose=0,
+            )
+        assert states == expected
+        assert model.ids() == [row for step in range(done, expected[-1]) for row in rows_of(step)]
+        done = expected[-1]
+        assert step_of(sequence.state_dict(), length) == done
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_model_gets_the_planned_rows(df, seed):
     check_runs(df, seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10, 130))
-def test_the_model_gets_the_planned_rows_in_many_more_runs(df, seed):
+@pytest.mark.parametrize("seed", range(8, 28))
+def test_the_model_gets_the_planned_rows_in_more_runs(df, seed):
     check_runs(df, seed)

@@ -36,13 +36,13 @@ def test_fit_gets_each_epoch_in_order_while_the_sequence_also_validates(df, step
     assert seen == [row for epoch in range(4) for row in planned(df, epoch)]
 
 
-def test_the_callback_resumes_and_restarts(df):
+def test_initial_epoch_and_a_state_in_mid_epoch_resume(df):
     sequence, seen, states = sl.DataSequence(df, 8, seed=0), [], []
     model = legacy_model(seen)
     keep = tf.keras.callbacks.LambdaCallback(on_batch_end=lambda batch, logs: states.append(sequence.state_dict()))
-    model.fit(sequence, initial_epoch=1, epochs=2, callbacks=[sequence.callback(), keep], verbose=0)
+    model.fit(sequence, initial_epoch=1, epochs=2, callbacks=[keep], verbose=0)
     sequence.load_state_dict(states[1])
-    model.fit(sequence, epochs=2, callbacks=[sequence.callback()], verbose=0)
+    model.fit(sequence, epochs=2, verbose=0)
     assert seen == planned(df, 1) + planned(df, 1)[16:] + planned(df, 2)
 
 
@@ -53,4 +53,59 @@ def test_predict_keeps_manifest_order(df):
 
 def test_keras_3_models_still_train(df):
     sequence = sl.DataSequence(df, 8, seed=0)
-    assert Recorder().fit_epochs(sequence, [sequence.callback()], epochs=2) == [planned(df, 0), planned(df, 1)]
+    assert Recorder().fit_epochs(sequence, epochs=2) == [planned(df, 0), planned(df, 1)]
+
+
+def test_short_fits_and_a_restart_go_on_with_their_pass(df):
+    sequence, seen = sl.DataSequence(df, 8, seed=0), []
+    model = legacy_model(seen)
+    model.fit(sequence, steps_per_epoch=4, initial_epoch=1, epochs=2, verbose=0)
+    model.fit(sequence, steps_per_epoch=4, verbose=0)
+    assert seen == planned(df, 0)[32:] + planned(df, 1)
+
+
+@pytest.mark.parametrize("save_freq", ["epoch", 2])
+def test_backup_and_restore_goes_on_with_the_data(df, tmp_path, save_freq):
+    def crash(batch, logs):
+        if len(seen) == 48 + 24:
+            raise InterruptedError
+
+    def run(*callbacks):
+        backup = tf.keras.callbacks.BackupAndRestore(str(tmp_path), save_freq)
+        legacy_model(seen).fit(sl.DataSequence(df, 8, seed=0), epochs=3, verbose=0, callbacks=[backup, *callbacks])
+
+    seen = []
+    with pytest.raises(InterruptedError):
+        run(tf.keras.callbacks.LambdaCallback(on_batch_end=crash))
+    seen[:] = [None] * 100
+    run()
+    assert seen[100:] == planned(df, 1)[0 if save_freq == "epoch" else 16 :] + planned(df, 2)
+
+
+def test_a_wrapper_resumes_and_gets_new_epochs(df):
+    class Wrapper(tf.keras.utils.Sequence):
+        def __len__(self):
+            return len(sequence)
+
+        def __getitem__(self, index):
+            return sequence[index]
+
+    sequence, seen = sl.DataSequence(df, 8, seed=0), []
+    sequence.load_state_dict({**sequence.state_dict(), "step": 2})
+    legacy_model(seen).fit(Wrapper(), epochs=2, shuffle=False, verbose=0)
+    assert seen == planned(df, 0)[16:] + planned(df, 1)
+
+
+def test_growth_and_workers_lose_no_row(df):
+    sequence, seen = sl.DataSequence(df[:16], 8, seed=0), []
+    model, grow = legacy_model(seen), tf.keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: sequence.update(df))
+    model.fit(sequence, epochs=2, verbose=0, callbacks=[grow])
+    assert seen == planned(df[:16], 0) + planned(df, 1)
+    seen.clear()
+    model.fit(sequence, epochs=2, workers=2, shuffle=False, verbose=0)
+    assert sorted(seen[:48]) == sorted(seen[48:]) == list(range(48)) and seen[:48] != seen[48:]
+
+
+def test_predict_in_train_mode_is_refused(df):
+    with pytest.raises(sl.ConfigError, match='mode="predict"'):
+        legacy_model([]).predict(sl.DataSequence(df, 8), verbose=0)

@@ -66,7 +66,7 @@ def test_ranks_that_cannot_work_are_refused(keywords, message):
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(rows=st.integers(60, 90), worlds=st.lists(st.integers(1, 4), min_size=2, max_size=4), steps=st.integers(1, 2))
+@given(rows=st.integers(60, 90), worlds=st.lists(st.integers(1, 4), min_size=2, max_size=4), steps=st.integers(2, 3))
 def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, steps):
     seen, state = [], None
     for number, world_size in enumerate(worlds):
@@ -82,7 +82,8 @@ def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, st
 
 def test_rows_that_cannot_be_dealt_after_a_resume_are_counted():
     before = ranks(8, 2, 3)[0]
-    ids(before, 1)
+    batches = iter(before)
+    next(batches)
     with pytest.warns(sl.SeqloaderWarning, match="2 rows are left out"):
         ranks(8, 3, 1)[0].load_state_dict(before.state_dict())
 

@@ -34,18 +34,11 @@ def test_a_loop_goes_on_with_the_very_same_batches(make_sequence, tmp_path, step
     assert_same(list(resumed), list(original))
 
 
-def test_a_loop_over_indices_counts_too(df):
-    sequence = sl.DataSequence(df, 4)
-    for index in range(3):
-        sequence[index]
-    sequence.show(3)
-    assert sequence.state_dict()["step"] == 3
-
-
 def test_a_state_follows_its_data_to_another_folder(tmp_path):
     original = sl.DataSequence(painted_manifest(tmp_path / "here", 12), 4)
-    rest = epoch_numbers(original)[4:]
-    next(iter(original))
+    rest = original.indexes[4:].tolist()
+    batches = iter(original)
+    next(batches)
     shutil.move(tmp_path / "here", tmp_path / "there")
     resumed = sl.DataSequence(painted_manifest(tmp_path / "there", 12), 4)
     resumed.load_state_dict(original.state_dict())
@@ -109,15 +102,6 @@ def test_a_malformed_state_is_refused(df, damage):
         sequence.load_state_dict({**sequence.state_dict(), **damage})
 
 
-def test_reading_a_resumed_epoch_by_index_from_the_start_warns(df):
-    sequence = sl.DataSequence(df, 4)
-    list(islice(sequence, 3))
-    sequence.load_state_dict(sequence.state_dict())
-    with pytest.warns(sl.SeqloaderWarning, match="before the resume"):
-        for index in range(len(sequence)):
-            sequence[index]
-
-
 TRAINING = """
     import json, os, signal, sys, seqloader as sl
     from recording import AfterEachBatch, Recorder
@@ -137,7 +121,7 @@ TRAINING = """
             with open(checkpoint + ".json", "w") as file:
                 json.dump(sequence.state_dict(), file)
 
-    callbacks = [sequence.callback(), AfterEachBatch(after_batch)]
+    callbacks = [AfterEachBatch(after_batch)]
     model.fit(sequence, initial_epoch=sequence.epoch, epochs=3, verbose=0, callbacks=callbacks)
     print(json.dumps([model.facts().tolist(), float(model.gain.numpy())]))
 """
