@@ -220,7 +220,7 @@ class Fit(Reader):
         self.position.train_to(Place(self.sequence._follow(self.position.epoch), mover=Mover.TRAINER))
 
     def _expect(self, batches: int) -> None:
-        """Tell Keras of a shorter round. Otherwise it finds the end by reading past it, and some releases warn."""
+        """Tell Keras how long a pass is. It would find a short one's end by reading past it, and some releases warn."""
         iterator = self._keras_iterator()
         if hasattr(iterator, "_num_batches"):
             iterator._num_batches = self.share.steps(batches)
@@ -364,6 +364,8 @@ class DirectFit(Fit):
     def _end(self) -> None:
         self._round_length, self._left = None, 0
         self._untrained.clear()
+        if not (self.steps or self.is_legacy):
+            self._expect(self.longest)
         if self._trained and self._trained.is_end:
             if self.position.place is self._trained:
                 self._leave_epoch()
@@ -486,6 +488,8 @@ class WrappedFit(Fit):
         if self._restarts or is_endless or self.position.place.is_end:
             self._leave_epoch()
             self._pass_length, self._left_round = None, self._round
+            if self._told:
+                self._expect(self._told)
 
 
 def has_workers(caller: Caller, call: Caller) -> bool:

@@ -113,6 +113,19 @@ def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df, shuffle):
     assert [sorted(epoch) for epoch in epochs] == [list(stage.Id) for stage in stages]
 
 
+def test_a_subclass_with_its_own_hook_and_length_resumes_and_then_has_whole_epochs(df):
+    class Shorter(sl.DataSequence):
+        def __len__(self):
+            return super().__len__() - 1
+
+        def on_epoch_begin(self):
+            pass
+
+    sequence = Shorter(df, 8, seed=0)
+    sequence.load_state_dict({**sequence.state_dict(), "step": 3})
+    assert Recorder().fit_epochs(sequence, epochs=2) == [planned(df, 0)[24:40], planned(df, 1)[:40]]
+
+
 def test_growth_that_keras_would_cut_off_is_an_error(df):
     sequence = sl.DataSequence(df[:16], 8)
     with pytest.raises(sl.ConfigError, match=r"callback\(max_rows=48\)"):

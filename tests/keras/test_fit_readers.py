@@ -211,9 +211,9 @@ def test_backup_and_restore_goes_on_with_the_data(df, tmp_path, same_sequence):
 
 
 def test_fit_goes_on_after_a_failure_and_an_interrupt(df, model):
-    sequence, unfit = resumed_at(df, 1), keras.Sequential([keras.Input((9, 9, 3)), keras.layers.Dense(1)])
+    sequence, unfit = resumed_at(df, 1), keras.Sequential([keras.Input((8, 8, 5)), keras.layers.Dense(1)])
     unfit.compile("sgd", "mse")
-    with pytest.raises(Exception, match=r"9, 9|shape"):
+    with pytest.raises((ValueError, RuntimeError)):
         unfit.fit(sequence, verbose=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(sequence, verbose=0, callbacks=[interrupt_at(2)])

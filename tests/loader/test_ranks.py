@@ -66,7 +66,7 @@ def test_ranks_that_cannot_work_are_refused(keywords, message):
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(rows=st.integers(60, 90), worlds=st.lists(st.integers(1, 4), min_size=2, max_size=4), steps=st.integers(2, 3))
+@given(rows=st.integers(60, 90), worlds=st.lists(st.integers(1, 4), min_size=2, max_size=4), steps=st.integers(1, 2))
 def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, steps):
     seen, state = [], None
     for number, world_size in enumerate(worlds):
@@ -74,8 +74,9 @@ def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, st
         for sequence in sequences if state else ():
             sequence.load_state_dict(state)
         assert len(set(map(len, sequences))) == 1
-        for sequence in sequences:
-            seen += ids(sequence, None if number == len(worlds) - 1 else steps)
+        loops = [iter(sequence) for sequence in sequences]  # Held, since one that is dropped may be only a look.
+        for loop in loops:
+            seen += ids(loop, None if number == len(worlds) - 1 else steps)
         state = sequences[-1].state_dict()
     assert len(seen) == len(set(seen)) == (rows if len(set(worlds)) > 1 else rows - rows % worlds[0])
 
