@@ -178,7 +178,7 @@ class Fit(Reader):
     def enter_round(self, number: int) -> None:
         with self._lock:
             if number != self._round:
-                self._round, self.begun_steps, self._counted_steps, self._first_step = number, 0, 0, 0
+                self._round, self.begun_steps, self._counted_steps = number, 0, 0
                 self._note_backup()
 
     def count_up_to(self, steps: int) -> None:
@@ -191,6 +191,7 @@ class Fit(Reader):
         """Keras's hook and the counter both call this: a wrapper may not forward the one, and a stop skips it."""
         with self._lock:
             self.count_up_to(self.begun_steps)
+            self._first_step = 0
             self._end()
 
     def finish(self) -> None:
@@ -219,7 +220,7 @@ class Fit(Reader):
         self.position.train_to(Place(self.sequence._follow(self.position.epoch), mover=Mover.TRAINER))
 
     def _expect(self, batches: int) -> None:
-        """Tell Keras of a shorter round. Otherwise it finds the end by reading past it, and some releases warn."""
+        """Tell Keras how long a pass is. It would find a short one's end by reading past it, and some releases warn."""
         iterator = self._keras_iterator()
         if hasattr(iterator, "_num_batches"):
             iterator._num_batches = self.share.steps(batches)
@@ -363,6 +364,8 @@ class DirectFit(Fit):
     def _end(self) -> None:
         self._round_length, self._left = None, 0
         self._untrained.clear()
+        if not (self.steps or self.is_legacy):
+            self._expect(self.longest)
         if self._trained and self._trained.is_end:
             if self.position.place is self._trained:
                 self._leave_epoch()
@@ -485,6 +488,8 @@ class WrappedFit(Fit):
         if self._restarts or is_endless or self.position.place.is_end:
             self._leave_epoch()
             self._pass_length, self._left_round = None, self._round
+            if self._told:
+                self._expect(self._told)
 
 
 def has_workers(caller: Caller, call: Caller) -> bool:

@@ -74,15 +74,17 @@ def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, st
         for sequence in sequences if state else ():
             sequence.load_state_dict(state)
         assert len(set(map(len, sequences))) == 1
-        for sequence in sequences:
-            seen += ids(sequence, None if number == len(worlds) - 1 else steps)
+        loops = [iter(sequence) for sequence in sequences]  # Held, since one that is dropped may be only a look.
+        for loop in loops:
+            seen += ids(loop, None if number == len(worlds) - 1 else steps)
         state = sequences[-1].state_dict()
     assert len(seen) == len(set(seen)) == (rows if len(set(worlds)) > 1 else rows - rows % worlds[0])
 
 
 def test_rows_that_cannot_be_dealt_after_a_resume_are_counted():
     before = ranks(8, 2, 3)[0]
-    ids(before, 1)
+    batches = iter(before)
+    next(batches)
     with pytest.warns(sl.SeqloaderWarning, match="2 rows are left out"):
         ranks(8, 3, 1)[0].load_state_dict(before.state_dict())
 
