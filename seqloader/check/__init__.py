@@ -1,7 +1,6 @@
 """Finding bad files and wrong pairs before training, and describing what a manifest holds."""
 
-from .report import Report
-from .run import check_manifest
+from .report import Report, check_manifest
 from .stats import Stats, manifest_stats
 
 __all__ = ["Report", "Stats", "check_manifest", "manifest_stats"]

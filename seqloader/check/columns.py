@@ -1,21 +1,24 @@
-"""Which columns hold pictures, and how each is read."""
+"""Which columns hold pictures, how each is read, and one of their pictures as the checks see it."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from ..errors import ConfigError, ManifestError, SampleError, listed
 from ..fields import Field, Mask, Picture
-from ..images import Decoded, decode_cell, image_format
-from ..images.settings import BANDS
+from ..images import BANDS, Decoded, PixelSettings, decode_cell, image_format, prepare
 from ..manifest import (
     as_picture,
     column_list,
@@ -27,16 +30,20 @@ from ..manifest import (
     sampled_cells,
 )
 from ..sources.cells import call_read
-from .packed import PackedPicture, PackedSet
+from .packed import PackedColumn, PackedPicture, PackedSet
 
 PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
 
 _SAMPLED_ROWS = 4
 _SMALLEST_SIDE = 8  # Poses, covariances, boxes and lists of points are narrower.
 _PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
+_LONGEST_SIDE = 1024
+_ON_WHITE = PixelSettings("rgb")
+_ON_BLACK = PixelSettings("rgb", background=(0, 0, 0))
+_BANDS = PixelSettings(BANDS, background="0")
 
 
-class PictureColumn(NamedTuple):
+class ColumnReader(NamedTuple):
     """A column to read, with the user's field for it if there is one."""
 
     name: str
@@ -52,7 +59,7 @@ class PictureColumn(NamedTuple):
         return getattr(self.field, "color_mode", None) == BANDS
 
     def decode(self, cell: Any) -> Decoded:
-        """The picture of a cell as `Table.cell` gives it."""
+        """The picture of a cell as `SplitTable.cell` gives it."""
         if isinstance(cell, PackedPicture):
             return cell.decode()
         if self.field is not None and self.calls_read:
@@ -62,20 +69,20 @@ class PictureColumn(NamedTuple):
         return decode_cell(cell)
 
 
-def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[PictureColumn]:
+def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
     """The `columns=` of a check, or else the picture columns of `df`."""
     if columns is None:
         columns = picture_columns(df)
-    chosen: dict[tuple[str, int], PictureColumn] = {}
+    chosen: dict[tuple[str, int], ColumnReader] = {}
     for item in _names_and_fields(columns):
         if isinstance(item, Picture):
             # Two fields for the halves of one file are one picture.
             key = item.column, id(item.read)
-            reader = chosen.setdefault(key, PictureColumn(item.column, item))
+            reader = chosen.setdefault(key, ColumnReader(item.column, item))
             if isinstance(item, Mask) and reader.mask is None:
                 chosen[key] = reader._replace(mask=item)
         else:
-            chosen.setdefault((item, id(None)), PictureColumn(item))
+            chosen.setdefault((item, id(None)), ColumnReader(item))
     if not chosen:
         raise ManifestError(
             f"Found no column of image paths or pictures among {listed(df.columns, 40)}. Name them with columns=."
@@ -84,29 +91,28 @@ def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[PictureCol
     return list(chosen.values())
 
 
-def packed_columns(shards: PackedSet, columns: PictureColumns) -> list[PictureColumn]:
+def packed_columns(shards: PackedSet, columns: PictureColumns) -> list[ColumnReader]:
     """The `columns=` of a check, or else every picture that the shards hold."""
-    fields = shards.fields
-    if columns is not None:
-        fields = []
-        for item in _names_and_fields(columns):
-            if isinstance(item, Picture):
-                fields.append(item)
-            else:
-                fields += shards.fields_named(item)
+    if columns is None:
+        columns = shards.fields
+    fields = []
+    for item in _names_and_fields(columns):
+        if isinstance(item, Picture):
+            fields.append(item)
+        else:
+            fields += shards.fields_named(item)
     if not fields:
         raise ManifestError("The shards hold no pictures, or columns= names none.")
-    readers = []
-    for field in dict.fromkeys(fields):
-        mask = None
-        if isinstance(field, Mask):
-            mask = field
-        readers.append(PictureColumn(field.column, field, mask))
-    return readers
+    return [ColumnReader(each.column, each, each if isinstance(each, Mask) else None) for each in dict.fromkeys(fields)]
 
 
-def is_among(field: Picture, columns: PictureColumns) -> bool:
-    return columns is not None and any(item is field for item in _names_and_fields(columns))
+def packed_column(shards: PackedSet, reader: ColumnReader, columns: PictureColumns) -> PackedColumn:
+    """A field that the user gave must fit the shards. Otherwise each split is read as it was packed."""
+    if reader.field is not None and any(item is reader.field for item in _names_and_fields(columns)):
+        return shards.column(reader.field)
+    fields = shards.fields_named(reader.name)
+    namesakes = [field for field in fields if reader.field is not None and field.name == reader.field.name]
+    return shards.column((namesakes or fields)[0])
 
 
 def _names_and_fields(columns: PictureColumns) -> list[Any]:
@@ -153,10 +159,6 @@ def _sampled_pictures(cells: pd.Series) -> list[Any]:
     return [as_picture(cell, os.getcwd()) for cell in sampled_cells(cells, _SAMPLED_ROWS)]
 
 
-def _first_large_array(cells: list[Any]) -> np.ndarray | None:
-    return next((pixels for pixels in map(_large_array, cells) if pixels is not None), None)
-
-
 def _is_image(cell: Any, among_pictures: bool) -> bool:
     if isinstance(cell, bytes):
         return image_format(cell) not in (None, "NumPy")
@@ -167,13 +169,110 @@ def _is_image(cell: Any, among_pictures: bool) -> bool:
     return isinstance(cell, Image.Image)
 
 
-def _large_array(cell: Any) -> np.ndarray | None:
-    if cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
-        return None
-    try:
-        pixels = decode_cell(cell).pixels
-    except SampleError:
-        return None
-    if sorted(pixels.shape)[1] < _SMALLEST_SIDE:
-        return None
-    return pixels
+def _first_large_array(cells: list[Any]) -> np.ndarray | None:
+    for cell in cells:
+        if cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
+            continue
+        with suppress(SampleError):
+            pixels = decode_cell(cell).pixels
+            if sorted(pixels.shape)[1] >= _SMALLEST_SIDE:
+                return pixels
+    return None
+
+
+@dataclass(frozen=True)
+class OpenedPicture:
+    pixels: np.ndarray  # uint8 RGB, shrunk if very large
+    shown: np.ndarray  # the same as a viewer shows it, with transparency always on white
+    height: int
+    width: int
+    digest: int  # equal for equal pixels, whatever the file format
+    blank: bool
+    lossy: bool
+    not_finite: int  # how many values are NaN or infinite
+
+
+def colors_or_bands(decoded: Decoded, bands: bool = False) -> tuple[np.ndarray, bool]:
+    """RGB on white or, if `bands` are asked for or the channels are no colours, every band; and whether it is those."""
+    if not bands:
+        with suppress(SampleError):
+            return prepare(decoded, _ON_WHITE), False
+    return prepare(decoded, _BANDS), True
+
+
+def holds_bands(cells: pd.Series) -> bool:
+    """Whether the first picture of a column can only be read as bands."""
+    with suppress(SampleError):
+        for cell in sampled_cells(cells, 1):
+            return colors_or_bands(ColumnReader("").decode(as_picture(cell, os.getcwd())))[1]
+    return False
+
+
+def open_picture(column: ColumnReader, cell: Any) -> OpenedPicture:
+    decoded = column.decode(cell)
+    on_white, bands = colors_or_bands(decoded, column.bands)
+    pixels = on_white
+    if not bands:
+        pixels = _with_contrast(decoded, on_white)
+    not_finite = 0
+    if decoded.pixels.dtype.kind == "f":
+        not_finite = int(np.count_nonzero(~np.isfinite(decoded.pixels)))
+    digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
+    digest.update(pixels.data)
+    shown = contrasting = _for_viewing(pixels)
+    if pixels is not on_white:
+        shown = _for_viewing(on_white)
+    height, width = pixels.shape[:2]
+    number, blank = int.from_bytes(digest.digest()[:8]), _is_blank(pixels, has_nan=not_finite > 0)
+    return OpenedPicture(contrasting, shown, height, width, number, blank, decoded.lossy, not_finite)
+
+
+def open_shown(column: ColumnReader, cell: Any) -> np.ndarray:
+    """`OpenedPicture.shown` alone, which is quicker."""
+    return _for_viewing(colors_or_bands(column.decode(cell), column.bands)[0])
+
+
+def _is_blank(pixels: np.ndarray, has_nan: bool) -> bool:
+    if not np.array_equal(pixels[0, 1:], pixels[0, :-1], equal_nan=has_nan):
+        return False
+    return np.array_equal(pixels[1:], pixels[:-1], equal_nan=has_nan)
+
+
+def fitted(pixels: np.ndarray, longest_side: int) -> tuple[int, int]:
+    height, width = pixels.shape[:2]
+    scale = longest_side / max(height, width)
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    if pixels.shape[:2] == size:
+        return pixels
+    method = cv2.INTER_LINEAR
+    if size[0] < len(pixels):
+        method = cv2.INTER_AREA
+    return np.asarray(cv2.resize(pixels, size[::-1], interpolation=method))
+
+
+def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
+    """RGB, with what is transparent in black or white, whichever lets the rest stand out more."""
+    channels = decoded.pixels.shape[-1]
+    if decoded.palette is not None:
+        channels = decoded.palette.shape[-1]
+    if channels in (1, 3):
+        return on_white
+    on_black = prepare(decoded, _ON_BLACK)
+    spread_on_white, spread_on_black = (cv2.meanStdDev(pixels)[1].sum() for pixels in (on_white, on_black))
+    if spread_on_black > 2 * spread_on_white:
+        return on_black
+    return on_white
+
+
+def _for_viewing(pixels: np.ndarray) -> np.ndarray:
+    """As uint8 RGB, shrunk if very large."""
+    if pixels.shape[2] != 3:
+        pixels = np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
+    if pixels.dtype != np.uint8:
+        # Deep pictures often use a small part of their range, which a plain cut to 8 bits would flatten.
+        finite = np.nan_to_num(pixels, posinf=0, neginf=0)
+        pixels = cv2.normalize(finite, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return resized(pixels, fitted(pixels, min(_LONGEST_SIDE, max(pixels.shape[:2]))))

@@ -1,23 +1,78 @@
-"""What `check_manifest` returns."""
+"""`check_manifest`, which measures every row and then judges each against the whole set, and its `Report`."""
 
 from __future__ import annotations
 
 from collections import Counter
+from concurrent.futures import Executor
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from .. import storage
 from ..errors import without_credentials
+from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
 from ..text import escaped, html_notes, html_table, json_records, printable
-from .findings import KINDS, Findings, counted
-from .page.render import render_page
-from .table import Table
+from .columns import PictureColumns
+from .faults import find_blanks, find_not_finite, find_odd_sizes
+from .mismatches import find_mismatches
+from .page import render_page
+from .repeats import find_repeats
+from .survey import survey
+from .table import KINDS, Findings, Manifests, SplitTable, counted
 
 _JSON_VERSION = 1
 _EXAMPLES_OF_A_KIND = 3
 _ROWS_IN_JUPYTER = 50
+
+
+def check_manifest(
+    df: Manifests,
+    *,
+    columns: PictureColumns = None,
+    group: Columns | EllipsisType = ...,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Report:
+    """Read every picture of a manifest, and report all that is wrong.
+
+    Args:
+        df: A DataFrame, or a folder that `write_shards` wrote. Several splits may come as a dict, list or tuple,
+            and are then also checked for leaks.
+        columns: The picture columns, as names or as `Image` and `Mask` fields, whose `read=` and "bands" then apply.
+            By default they are detected.
+        group: The columns that name a part, as in `split_manifest`. Rows that agree in them are its views.
+        executor: An `Executor` that runs the work, with the same result. By default there is a thread for each core.
+        progress: Whether to show a progress bar.
+
+    Raises:
+        StorageError: a disk or server failed. A bad file is no error, but a problem in the report.
+    """
+    table = SplitTable(df, columns, executor, progress)
+    if group is ...:
+        group_by = part_columns(table.first)
+        if column_like(table.splits[table.names[0]], "Name") is None and not all(map(table.has_column, group_by)):
+            group_by = []  # Only some of the splits are in the default layout.
+        if not group_by and len(table.names) > 1:
+            warn_of_repeated_names(table.cells(table.readers[0].name).to_frame(), table.split_of_row)
+    else:
+        group_by = column_list(group)
+    parts = table.codes(group_by)
+    guess_parts = group is ... and not group_by
+
+    # Each core has a picture to work on already, and BLAS's own threads would only spin.
+    with threadpool_limits(1, "blas"):
+        measured, input_column = survey(table, parts)
+        files = measured.files
+        findings = Findings(measured.failures)
+        find_blanks(table, files, findings)
+        find_not_finite(table, files, findings)
+        find_odd_sizes(table, files, findings)
+        find_mismatches(table, measured, input_column, findings)
+        find_repeats(table, files, input_column, parts, findings, guess_parts=guess_parts)
+    return Report(table, findings)
 
 
 class Report:
@@ -29,10 +84,10 @@ class Report:
         notes: what is worth knowing but is no problem.
     """
 
-    def __init__(self, table: Table, findings: Findings, drawing_columns: list[int]) -> None:
-        self._table, self._drawing_columns = table, drawing_columns
-        self._found = sorted(findings.problems, key=lambda problem: (problem.row, problem.column))
-        self._copies = sorted(findings.copies, key=lambda copy: copy.row)
+    def __init__(self, table: SplitTable, findings: Findings) -> None:
+        findings.problems.sort(key=lambda problem: (problem.row, problem.column))
+        findings.copies.sort(key=lambda copy: copy.row)
+        self._table, self._findings, self._found = table, findings, findings.problems
         self._bad = np.zeros(len(table), bool)
         self._bad[[problem.row for problem in self._found if problem.kind != "conflict"]] = True
         self._conflict_rows = len({problem.row for problem in self._found if not self._bad[problem.row]})
@@ -55,17 +110,9 @@ class Report:
         """Write one HTML page that needs no other file. The pictures on it are read again.
 
         Args:
-            path: This is the file or URL to write.
+            path: The file or URL to write.
         """
-        page = render_page(
-            self._table,
-            self._found,
-            self._copies,
-            self._drawing_columns,
-            self._headline(),
-            self.notes,
-            self._as_frame(),
-        )
+        page = render_page(self._table, self._findings, self._headline(), self.notes, self._as_frame())
         storage.write_bytes(storage.absolute(path), page.encode())
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,9 +155,8 @@ class Report:
             return f"No problems in {rows}."
         headline = f"{counted(len(self._found), 'problem')} in {self._bad.sum() + self._conflict_rows:,} of {rows}."
         if self._conflict_rows:
-            headline += (
-                f" Cleaning keeps {counted(self._conflict_rows, 'row')} with only a conflict, for you to settle."
-            )
+            kept = counted(self._conflict_rows, "row")
+            headline += f" Cleaning keeps {kept} with only a conflict, for you to settle."
         return headline
 
     def _counts(self) -> dict[str, int]:

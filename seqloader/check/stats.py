@@ -1,11 +1,12 @@
-"""Counts, sizes and channel statistics of a manifest."""
+"""Counts, sizes, channel statistics and mask ids of a manifest."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+import re
+from collections import Counter
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import EllipsisType
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, warn
+from ..images import MASK, Decoded, PixelSettings, prepare
 from ..images.color import white_level
 from ..manifest import (
     Columns,
@@ -25,16 +27,21 @@ from ..manifest import (
     with_index_columns,
 )
 from ..text import escaped, html_notes, html_table, json_records, printable
-from .columns import PictureColumn, PictureColumns
-from .findings import counted
-from .ids import IdCounts, count_ids
-from .pictures import colors_or_bands
-from .table import Chunk, Manifest, Table, rows_by_chunk
+from .columns import ColumnReader, PictureColumns, colors_or_bands
+from .packed import PackedPicture
+from .table import Chunk, Manifest, SplitTable, counted, rows_by_chunk
 
 _JSON_VERSION = 1
 _MAX_LINES = 40
 _ID_COLUMNS = ["column", "id", "pixels", "share", "files"]
 _COLORS = ("red", "green", "blue")
+_FEW_IDS = 32
+_MOST_IDS = 256  # in one picture of a column that was not given as a Mask
+_FLAT_SHARE = 0.8  # of pixels that equal their neighbour: more in a mask, and less in a photo with a palette
+_BORDER_SHARE_OF_LINES = 0.4  # of their pixels; a region has far fewer
+_MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
+_DRAWING_WORD = re.compile(r"wireframe|sketch|drawing", re.IGNORECASE)
+_STORED_IDS = PixelSettings(MASK)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -100,44 +107,44 @@ def manifest_stats(
     are left out, with a warning. NaN and infinity are left out too, with a note.
 
     Args:
-        df: This is the manifest, or a folder that `write_shards` wrote.
-        columns: These are the picture columns, as names or as `Image` and `Mask` fields. By default they are detected.
-            Ids are counted for a `Mask`, by its `ids=` or `threshold=`, and for other columns that evidently hold
-            masks.
-        by: Rows are counted by these columns. By default they are `Class` and `Angle`, as far as those exist.
-        executor: This `Executor` runs the work, with the same result. By default there is a thread for each core.
-        progress: If true, a progress bar is shown.
+        df: The manifest, or a folder that `write_shards` wrote.
+        columns: The picture columns, as names or as `Image` and `Mask` fields. By default they are detected. Ids are
+            counted for a `Mask`, by its `ids=` or `threshold=`, and for other columns that evidently hold masks.
+        by: The columns to count rows by. By default they are `Class` and `Angle`, as far as those exist.
+        executor: An `Executor` that runs the work, with the same result. By default there is a thread for each core.
+        progress: Whether to show a progress bar.
     """
-    table = Table({0: df}, columns, executor, progress)
+    table = SplitTable({0: df}, columns, executor, progress)
     described = with_index_columns(table.splits[0])
     if by is ...:
         by = [found for name in ("Class", "Angle") if (found := column_like(described, name))]
-    counts = _counts(table.first, column_list(by))
+    by = column_list(by)
+    require_columns(table.first, by)
+    counts = pd.DataFrame({"rows": [len(table)]})
+    if by:
+        counts = _summed(table.first[by], np.ones(len(table)))
 
-    totals: dict[int, _Totals] = defaultdict(_Totals)
+    totals = [_Totals() for _ in table.columns]
     for _, of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
-        for column, part in enumerate(of_chunk):
-            totals[column].add(part)
+        for total, part in zip(totals, of_chunk, strict=True):
+            total.add(part)
 
     sizes, channels, ids, notes = [], [], [], list(table.notes)
-    for name, reader, total in zip(table.columns, table.readers, totals.values(), strict=True):
-        sizes += [(name, *size, files) for size, files in total.sizes.most_common()]
+    for name, reader, total in zip(table.columns, table.readers, totals, strict=True):
+        sizes += [(name, *size, count) for size, count in total.sizes.most_common()]
         channels += [(name, *channel) for channel in total.channels()]
         if total.unread:
-            notes.append(
-                f"Left out {counted(total.unread, 'file')} of column {name!r} that could not be read. "
-                "check_manifest lists them."
-            )
+            files = counted(total.unread, "file")
+            notes.append(f"Left out {files} of column {name!r} that could not be read. check_manifest lists them.")
             warn(notes[-1])
         if total.not_finite:
             notes.append(f"Left out NaN and infinity in {counted(total.not_finite, 'picture')} of column {name!r}.")
         if total.ids.are_of_masks(reader):
-            ids += [(name, *row) for row in total.ids.rows()]
+            pixels, all_pixels = total.ids.pixels, total.ids.pixels.total()
+            ids += [(name, id_, pixels[id_], pixels[id_] / all_pixels, total.ids.files[id_]) for id_ in sorted(pixels)]
             if total.ids.refused:
-                notes.append(
-                    f"Left out the ids of {counted(total.ids.refused, 'picture')} of column {name!r}. "
-                    f"The first {total.ids.reason}."
-                )
+                pictures = counted(total.ids.refused, "picture")
+                notes.append(f"Left out the ids of {pictures} of column {name!r}. The first {total.ids.reason}.")
                 warn(notes[-1])
     return Stats(
         len(table),
@@ -150,13 +157,54 @@ def manifest_stats(
 
 
 @dataclass
+class _IdCounts:
+    """The pixels of each id in a column, and what tells whether it holds masks."""
+
+    pixels: Counter[int] = field(default_factory=Counter)
+    files: Counter[int] = field(default_factory=Counter)
+    counted: int = 0  # pictures
+    varied: int = 0  # pictures with more than one id
+    with_palette: int = 0
+    flat: float = 0  # the sum of the pictures' shares of pixels that equal their neighbour
+    refused: int = 0  # pictures that give no ids
+    reason: str = ""  # of the first of those
+
+    def add(self, other: _IdCounts) -> None:
+        self.pixels.update(other.pixels)
+        self.files.update(other.files)
+        self.counted += other.counted
+        self.varied += other.varied
+        self.with_palette += other.with_palette
+        self.flat += other.flat
+        self.refused += other.refused
+        self.reason = self.reason or other.reason
+
+    def are_of_masks(self, column: ColumnReader) -> bool:
+        if column.mask is not None:
+            return True
+        if not self.counted or self.refused > self.counted / 10:
+            return False
+        named = bool(_MASK_WORD.search(str(column.name)))
+        if not named and (_DRAWING_WORD.search(str(column.name)) or self._are_lines_on_white()):
+            return False
+        if len(self.pixels) <= _FEW_IDS:
+            return named or self.varied > 0
+        return (named or self.with_palette == self.counted) and self.flat > _FLAT_SHARE * self.counted
+
+    def _are_lines_on_white(self) -> bool:
+        ink = 1 - self.pixels[255] / self.pixels.total()
+        borders = 1 - self.flat / self.counted
+        return ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
+
+
+@dataclass
 class _Totals:
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     moments: dict[str, np.ndarray] = field(default_factory=dict)  # by channel: the count, sum and sum of squares
     colored: bool = False
     unread: int = 0
     not_finite: int = 0
-    ids: IdCounts = field(default_factory=IdCounts)
+    ids: _IdCounts = field(default_factory=_IdCounts)
 
     def add(self, other: _Totals) -> None:
         self.sizes.update(other.sizes)
@@ -183,14 +231,14 @@ class _Totals:
 
 
 def _total(chunk: Chunk) -> list[_Totals]:
-    totals = [_Totals() for _ in chunk.columns]
+    totals = [_Totals() for _ in chunk.readers]
     for cells in chunk.cells:
-        for total, column, cell in zip(totals, chunk.columns, cells, strict=True):
+        for total, column, cell in zip(totals, chunk.readers, cells, strict=True):
             total.add(_of_picture(column, cell))
     return totals
 
 
-def _of_picture(column: PictureColumn, cell: Any) -> _Totals:
+def _of_picture(column: ColumnReader, cell: Any) -> _Totals:
     try:
         decoded = column.decode(cell)
         pixels, bands = colors_or_bands(decoded, column.bands)
@@ -199,7 +247,7 @@ def _of_picture(column: PictureColumn, cell: Any) -> _Totals:
     height, width, depth = pixels.shape
     moments = _moments(pixels)
     totals = _Totals(Counter([(height, width)]), not_finite=int(moments[:, 0].sum() < pixels.size))
-    totals.ids = count_ids(column, cell, decoded)
+    totals.ids = _count_ids(column, cell, decoded)
     if bands:
         totals.moments = {f"band {band}": moments[band] for band in range(depth)}
     else:
@@ -222,13 +270,6 @@ def _moments(pixels: np.ndarray) -> np.ndarray:
     return np.array(moments)
 
 
-def _counts(df: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    require_columns(df, by)
-    if not by:
-        return pd.DataFrame({"rows": [len(df)]})
-    return _summed(df[by], np.ones(len(df)))
-
-
 def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     """The distinct `keys` in natural order, each with its sum of `rows`."""
     codes = group_codes(keys)
@@ -239,3 +280,45 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
         total_name = "rows_"
     counts = counts.assign(**{total_name: np.bincount(codes, rows).astype(np.int64)})
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
+
+
+def _count_ids(column: ColumnReader, cell: Any, decoded: Decoded) -> _IdCounts:
+    """Of one picture. They are the ids that the column's `Mask` gives, or else a plain one."""
+    settings = _STORED_IDS
+    if column.mask is None:
+        if column.bands or not _may_be_mask(decoded):
+            return _IdCounts(refused=1, reason="is no mask")
+    elif not isinstance(cell, PackedPicture):  # Shards hold the ids themselves.
+        settings = replace(column.mask.pixel_settings(None, "stretch"), size=None)
+    try:
+        ids = prepare(decoded, settings)[..., 0]
+    except SampleError as error:
+        return _IdCounts(refused=1, reason=f"{error.cause}. {error.remedy}".strip(" ."))
+    present, counts = _histogram(ids)
+    if column.mask is None and len(present) > _MOST_IDS:
+        return _IdCounts(refused=1, reason="is no mask")
+    return _IdCounts(
+        pixels=Counter(dict(zip(present, counts, strict=True))),
+        files=Counter(present),
+        counted=1,
+        varied=int(len(present) > 1),
+        with_palette=int(decoded.palette is not None),
+        flat=1 - np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size,
+    )
+
+
+def _may_be_mask(decoded: Decoded) -> bool:
+    """A quick look, which spares photos the count."""
+    if decoded.lossy or decoded.only_bands:
+        return False
+    colors = decoded.pixels[::4, ::4, :3]
+    return colors.shape[2] < 3 or bool((colors == colors[..., :1]).all())
+
+
+def _histogram(ids: np.ndarray) -> tuple[list[int], list[int]]:
+    if ids.dtype.kind != "u":
+        present, counts = np.unique(ids, return_counts=True)
+        return present.tolist(), counts.tolist()
+    counts = np.bincount(ids.ravel())
+    present = np.flatnonzero(counts)
+    return present.tolist(), counts[present].tolist()

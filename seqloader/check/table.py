@@ -1,11 +1,12 @@
-"""One manifest or several splits, as one run of rows that can be handed out in chunks."""
+"""One manifest or several splits as one run of rows, to hand out in chunks, and what the checks find in them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -17,6 +18,7 @@ from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, without_credentials
 from ..manifest import (
     as_picture,
+    column_like,
     group_codes,
     has_image_suffix,
     refuse_encoded_text,
@@ -24,8 +26,23 @@ from ..manifest import (
     require_rows,
     with_layout_columns,
 )
-from .columns import PictureColumn, PictureColumns, chosen_columns, is_among, packed_columns, passed_over
-from .packed import PackedColumn, PackedSet, holds_shards
+from .columns import ColumnReader, PictureColumns, chosen_columns, packed_column, packed_columns, passed_over
+from .packed import PackedColumn, PackedPicture, PackedSet, holds_shards
+
+# Each kind of problem and what it means, in the order in which reports list them.
+KINDS = {
+    "missing": "The file is not there, or the cell is empty",
+    "unreadable": "The file is damaged, or is not a picture",
+    "truncated": "The file is empty or cut off",
+    "too_large": "The file is past the limit on bytes or pixels",
+    "size": "The size does not agree with its partner's",
+    "blank": "Every pixel is the same",
+    "not_finite": "Some values are NaN or infinite",
+    "duplicate": "An earlier row has the same picture",
+    "conflict": "Another row has the same picture with a different target",
+    "leak": "The same part, picture or an altered copy of it is in an earlier split",
+    "mismatch": "The two pictures do not belong together",
+}
 
 R = TypeVar("R")
 Manifest: TypeAlias = pd.DataFrame | storage.PathLike | PackedSet  # A path names a folder of shards.
@@ -34,13 +51,36 @@ Manifests: TypeAlias = Manifest | Mapping[Any, Manifest] | Sequence[Manifest]
 _CHUNK_ROWS = 24
 
 
+class Problem(NamedTuple):
+    row: int
+    column: int
+    kind: str
+    message: str
+    other_row: int | None = None  # what a duplicate, conflict or leak repeats; the input that a mismatched target fits
+    partner_column: int | None = None  # the input of a mismatched or conflicting target, which is in `column`
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    copies: list[Problem] = field(default_factory=list)  # altered copies within a split, which are no problems
+    drawings: list[int] = field(default_factory=list)  # the columns that proved to be line drawings
+
+
+def counted(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
 class Chunk(NamedTuple):
     rows: np.ndarray
-    columns: list[PictureColumn]
+    readers: list[ColumnReader]
     cells: list[list[Any]]  # by row, then by column
 
 
-class Table:
+class SplitTable:
     """Rows are numbered through all splits, and picture columns by their position in `columns`."""
 
     def __init__(
@@ -49,25 +89,25 @@ class Table:
         if executor is not None and not hasattr(executor, "submit"):
             raise ConfigError(f"executor must be a concurrent.futures executor, but is a {type(executor).__name__}.")
         self._executor, self._progress = executor, progress
-        self.readers: list[PictureColumn] = []
+        self.readers: list[ColumnReader] = []
         self.notes: list[str] = []
-        self._packed: list[list[PackedColumn] | None] = []  # by split
+        self._packed: list[tuple[PackedSet, list[PackedColumn]] | None] = []  # by split
         named = _by_name(manifests)
-        given = {}
+        self.splits = {}
         for name, manifest in named.items():
             try:
-                given[name] = self._add_split(manifest, columns)
+                # A copy, so that positions still hold if the caller sorts a manifest before using the report.
+                self.splits[name] = self._add_split(manifest, columns).copy()
             except ManifestError as error:
                 if len(named) == 1:
                     raise
                 raise ManifestError(f"Split {name!r}: {error}") from None
         self.columns = _labels(self.readers)
-        # Copies, so that positions still hold if the caller sorts a manifest before using the report.
-        self.splits = {name: df.copy() for name, df in given.items()}
         self._described = [with_layout_columns(df) for df in self.splits.values()]
-        self._container = next((kind for kind in (Mapping, tuple, list) if isinstance(manifests, kind)), None)
-        self.names = list(given)
-        lengths = [len(df) for df in given.values()]
+        self.first = self._described[0]
+        self._container: Any = next((kind for kind in (Mapping, tuple, list) if isinstance(manifests, kind)), None)
+        self.names = list(named)
+        lengths = [len(df) for df in self.splits.values()]
         self.split_of_row = np.repeat(np.arange(len(lengths)), lengths)
         self.starts = np.cumsum([0, *lengths])
         self._folder = os.getcwd()
@@ -90,7 +130,7 @@ class Table:
             manifest = PackedSet(manifest)
         if isinstance(manifest, PackedSet):
             self.readers = self.readers or packed_columns(manifest, columns)
-            self._packed.append([_packed_column(manifest, reader, columns) for reader in self.readers])
+            self._packed.append((manifest, [packed_column(manifest, reader, columns) for reader in self.readers]))
             return manifest.df
         require_rows(manifest)
         if not self.readers:
@@ -107,10 +147,6 @@ class Table:
     def __len__(self) -> int:
         return len(self.split_of_row)
 
-    @property
-    def first(self) -> pd.DataFrame:
-        return self._described[0]
-
     def has_column(self, column: str | None) -> bool:
         return all(column in df.columns for df in self._described)
 
@@ -126,11 +162,19 @@ class Table:
         keys = pd.concat([self.cells(column) for column in columns], axis=1)
         return pd.factorize(group_codes(keys))[0]  # In the manifest's order.
 
+    def codes_like(self, name: str) -> np.ndarray | None:
+        """The `codes` of the column with a name like that, if every split has it."""
+        column = column_like(self.first, name)
+        if column and self.has_column(column):
+            return self.codes([column])
+        return None
+
     def cell(self, row: int, column: int) -> Any:
         """An absolute path, a picture, or None. For a field with `read=`, it is the cell as a sequence passes it."""
         split = self.split_of_row[row]
         if packed := self._packed[split]:
-            return packed[column].cell(int(row - self.starts[split]))
+            shards, columns = packed
+            return PackedPicture(columns[column], shards.addresses[int(row - self.starts[split])])
         if self.readers[column].calls_read:
             return self._cells[column][row : row + 1].tolist()[0]
         return as_picture(self._cells[column][row], self._folder)
@@ -165,39 +209,27 @@ class Table:
         kept = [df.take(np.flatnonzero(keep[start:end])) for df, (start, end) in bounds]
         if self._container is Mapping:
             return dict(zip(self.names, kept, strict=True))
-        if self._container is tuple:
-            return tuple(kept)
-        if self._container is list:
-            return kept
+        if self._container in (tuple, list):
+            return self._container(kept)
         return kept[0]
 
     def map_chunks(
-        self, task: Callable[[Chunk], R], chunks: Iterable[np.ndarray], description: str
+        self, task: Callable[[Chunk], R], chunks: list[np.ndarray], description: str
     ) -> Iterator[tuple[np.ndarray, R]]:
         """Run `task` on the executor for each array of rows. It gives the rows with their result, in order."""
-        chunk_rows = list(chunks)
-        total = sum(map(len, chunk_rows))
-        results: Any = map_in_order(task, map(self._chunk, chunk_rows), self._executor)
+        total = sum(map(len, chunks))
+        work = (Chunk(rows, self.readers, list(map(self._row_cells, rows.tolist()))) for rows in chunks)
+        results: Any = map_in_order(task, work, self._executor)
         with closing(results), progress_bar(description, total, "rows", self._progress) as bar:
-            for rows, result in zip(chunk_rows, results, strict=True):
+            for rows, result in zip(chunks, results, strict=True):
                 bar.update(len(rows))
                 yield rows, result
 
-    def _chunk(self, rows: np.ndarray) -> Chunk:
-        columns = range(len(self.columns))
-        return Chunk(rows, self.readers, [[self.cell(row, column) for column in columns] for row in rows.tolist()])
+    def _row_cells(self, row: int) -> list[Any]:
+        return [self.cell(row, column) for column in range(len(self.columns))]
 
 
-def _packed_column(shards: PackedSet, reader: PictureColumn, columns: PictureColumns) -> PackedColumn:
-    """A field that the user gave must fit the shards. Otherwise each split is read as it was packed."""
-    if reader.field is not None and is_among(reader.field, columns):
-        return shards.column(reader.field)
-    fields = shards.fields_named(reader.name)
-    namesakes = [field for field in fields if reader.field is not None and field.name == reader.field.name]
-    return shards.column((namesakes or fields)[0])
-
-
-def _labels(readers: list[PictureColumn]) -> list[str]:
+def _labels(readers: list[ColumnReader]) -> list[str]:
     """The columns' names, and the fields' own where two of them read one column."""
     names = [reader.name for reader in readers]
     for position, reader in enumerate(readers):
@@ -216,15 +248,21 @@ def _by_name(manifests: Manifests) -> dict[Hashable, Manifest]:
     return dict(enumerate(manifests))
 
 
-def rows_by_chunk(parts: np.ndarray, length: int = _CHUNK_ROWS) -> Iterator[np.ndarray]:
-    """All rows, at most `length` at a time, with the rows of a part together where they fit."""
+def rows_by_chunk(parts: np.ndarray) -> list[np.ndarray]:
+    """All rows, a chunk at a time, with the rows of a part together where they fit."""
     order = np.argsort(parts, kind="stable")
     part_ends = np.append(np.flatnonzero(np.diff(parts[order])) + 1, len(order))
-    start = 0
-    while start < len(order):
-        fitting = np.searchsorted(part_ends, start + length, "right")
-        end = start + length
-        if fitting and part_ends[fitting - 1] > start:  # Only a part that is longer than a chunk is cut.
-            end = part_ends[fitting - 1]
-        yield order[start:end]
-        start = end
+    ends = [0]
+    while (start := ends[-1]) < len(order):
+        fitting = np.searchsorted(part_ends, start + _CHUNK_ROWS, "right")
+        if fitting and part_ends[fitting - 1] > start:
+            ends.append(part_ends[fitting - 1])
+        else:  # Only a part that is longer than a chunk is cut.
+            ends.append(start + _CHUNK_ROWS)
+    return [order[start:end] for start, end in pairwise(ends)]
+
+
+def first_with_key(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first of them with the same key."""
+    _, first, inverse = np.unique(keys[rows], return_index=True, return_inverse=True)
+    return rows[first[inverse]]

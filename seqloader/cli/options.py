@@ -1,52 +1,18 @@
-"""Options that several commands share. The library is imported only once a command runs, so `--help` is instant."""
+"""From the flags that several commands share to the manifest, fields, size and executor that they mean."""
 
 from __future__ import annotations
 
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator
+from argparse import Namespace
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import seqloader as sl
 
-from ..errors import for_terminal, warn
+from ..errors import warn
 
 _CONNECT_SECONDS = 10
-
-
-def add_command(commands: Any, run: Callable[[Namespace], int | None]) -> ArgumentParser:
-    """The function's name and docstring become the command's."""
-    parser: ArgumentParser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
-    parser.set_defaults(run=run)
-    return parser
-
-
-def say(text: object) -> None:
-    """Print text that may hold names from the user's files."""
-    print(for_terminal(str(text)))
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"expected a whole number above 0, but got {text!r}")
-    return int(text)
-
-
-def add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: bool = False) -> None:
-    what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in the default layout"
-    if shards:
-        what += ", or a folder of shards"
-    parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
-    parser.add_argument(
-        "--root",
-        action="append",
-        metavar="[COLUMN=]FOLDER",
-        help="where the images are, if they have moved; with COLUMN=, repeat for each column",
-    )
-    parser.add_argument("--encoding", help="of a CSV file, where it cannot be told")
-    parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
 
 
 def open_manifest(arguments: Namespace) -> Any:
@@ -103,33 +69,6 @@ def _root_of(texts: list[str]) -> str | dict[str, str] | None:
     return by_column or None
 
 
-def add_pictures(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--size", nargs="+", action="extend", type=_sides, metavar="N", help="256, or height and width as 256x320"
-    )
-    add_fields(parser)
-    parser.add_argument(
-        "--resize",
-        default="auto",
-        help="auto, fast (for large JPEGs), area, bilinear, nearest, or lines for gray columns",
-    )
-
-
-def add_fields(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--field",
-        action="append",
-        metavar="COLUMN[:KIND]",
-        help="a picture column as rgb, grayscale, rgba, bands or mask; repeat for each. By default every picture "
-        "column: as bands if it has no colours, in gray if its name has 'wireframe', as a mask if it has 'mask', and "
-        "else in RGB",
-    )
-
-
-def _sides(text: str) -> list[int]:
-    return [positive(side) for side in re.split("[x×,]", text.lower())]
-
-
 def size_of(arguments: Namespace) -> Any:
     sides = [side for group in arguments.size or () for side in group]
     if not sides:
@@ -182,7 +121,7 @@ def _column_and_kind(text: str, df: Any) -> tuple[str, str]:
 
 
 def _default_kind(df: Any, column: str) -> str:
-    from ..check.pictures import holds_bands
+    from ..check.columns import holds_bands
 
     if column in df.columns and holds_bands(df[column]):
         return "bands"
@@ -199,10 +138,6 @@ def _field(column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
     if resize == "lines" and kind != "grayscale":
         resize = "auto"
     return sl.Image(column, kind, resize=resize)
-
-
-def add_scheduler(parser: ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
 
 
 @contextmanager

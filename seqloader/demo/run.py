@@ -1,4 +1,4 @@
-"""The demo: from a folder of pairs to a picture of what a model learned from it."""
+"""The demo: from a folder of pairs to a picture of what a small U-Net learned from it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from ..errors import ConfigError, ManifestError, require_count, without_credenti
 from ..fields import Image
 from ..manifest import build_manifest, group_codes, save_manifest, split_manifest
 from ..transforms import RandomCrop
-from .drawing import draw_parts
-from .score import line_f1
+from .parts import draw_parts
 
 if TYPE_CHECKING:
+    import keras
     import pandas as pd
 
 # The model trains on a fixed number of small windows, so that it takes the same time on any folder.
@@ -40,13 +40,13 @@ def run_demo(
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
 
     Args:
-        data: This folder holds pairs in the default layout of `build_manifest`. Without it, built-in parts are drawn
-            into `output/parts`.
-        output: This folder gets `predictions.png`, a picture of render, target and prediction, and in `predictions/`
-            a file for each held-out pair.
-        manifests: This folder gets the manifest, as `demo.pkl` or `demo_FOLDER.pkl`.
-        epochs: The model trains for this many epochs.
-        size: Pictures are read at this height and width, which is a multiple of 4 from 16 to 1024.
+        data: A folder of pairs in the default layout of `build_manifest`. Without it, built-in parts are drawn into
+            `output/parts`.
+        output: The folder for `predictions.png`, a picture of render, target and prediction, and for `predictions/`,
+            which has a file for each held-out pair.
+        manifests: The folder for the manifest, `demo.pkl` or `demo_FOLDER.pkl`.
+        epochs: How many epochs to train for.
+        size: The height and width that pictures are read at, a multiple of 4 from 16 to 1024.
     """
     epochs = require_count("epochs", epochs)
     size = require_count("size", size, _SMALLEST_SIZE)
@@ -97,20 +97,10 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
     import keras
 
     from ..keras.sequence import DataSequence
-    from .model import small_unet
 
     def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> DataSequence:
         wireframe = Image("Wireframe", "grayscale", resize="lines")
-        return DataSequence(
-            df,
-            _BATCH_SIZE,
-            mode,
-            size=(size, size),
-            targets=wireframe,
-            cache="memory",
-            seed=_SEED,
-            **settings,
-        )
+        return DataSequence(df, _BATCH_SIZE, mode, size=size, targets=wireframe, cache="memory", seed=_SEED, **settings)
 
     window = min(size, _WINDOW)
     train = sequence(train_df, "train", sampler=_full_epoch, transform=RandomCrop((window, window)))
@@ -144,3 +134,48 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
 
 def _say(message: str) -> None:
     print(without_credentials(message), flush=True)
+
+
+def small_unet(filters: int = 12) -> keras.Model:
+    """Return an uncompiled U-Net from RGB in [0, 1] to one channel in [0, 1], of the same height and width.
+
+    It takes pictures of any size whose sides are multiples of 4.
+
+    Args:
+        filters: The channels of the first level. The deeper ones have up to twice as many.
+    """
+    import keras
+    from keras import layers
+
+    def convolve(features: Any, *widths: int) -> Any:
+        for width in widths:
+            features = layers.Conv2D(width, 3, padding="same", activation="relu")(features)
+        return features
+
+    def join(smaller: Any, skip: Any) -> Any:
+        return layers.Concatenate()([layers.UpSampling2D()(smaller), skip])
+
+    filters = require_count("filters", filters)
+    render = keras.Input((None, None, 3), name="render")
+    # Lines lie where the shade changes. Starting from local contrast saves the steps it takes to learn that.
+    contrast = layers.Subtract()([render, layers.AveragePooling2D(3, strides=1, padding="same")(render)])
+    contrast = layers.Activation("tanh")(layers.Rescaling(30)(contrast))
+    fine = convolve(layers.Concatenate()([layers.Rescaling(2, -1)(render), contrast]), filters, filters)
+    middle = convolve(layers.MaxPooling2D()(fine), 2 * filters)
+    coarse = convolve(layers.MaxPooling2D()(middle), 2 * filters, 2 * filters)
+    middle = convolve(join(coarse, middle), filters)
+    fine = convolve(join(middle, fine), filters)
+    wireframe = layers.Conv2D(1, 1, activation="sigmoid", name="wireframe")(fine)
+    return keras.Model(render, wireframe, name="small_unet")
+
+
+def line_f1(targets: np.ndarray, predictions: np.ndarray) -> float:
+    """The F1 score of the pixels that lie on a line: 1 for a perfect match, 0 for a blank page.
+
+    A pixel is on a line if it is nearer to the targets' strongest ink than to their paper, so lines may be
+    dark on light or light on dark, and faint.
+    """
+    paper = np.median(targets)
+    ink = max(targets.min(), targets.max(), key=lambda shade: abs(shade - paper))
+    wanted, drawn = (np.abs(pages - ink) < np.abs(pages - paper) for pages in (targets, predictions))
+    return float(2 * (wanted & drawn).sum() / max(wanted.sum() + drawn.sum(), 1))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import ManifestError
-from .example import BYTES, FLOAT, INT64, Feature, is_tensor_type, parse_tensor, serialize_tensor
+from .example import BYTES, FLOAT, INT64, TENSOR_CODES, Feature, parse_tensor, serialize_tensor
 
 KINDS = ("text", "bytes", "integer", "float", "time", "array")
 
@@ -49,18 +49,12 @@ class StoredColumn:
 
     def encode(self, cells: pd.Series) -> list[dict[str, Feature]]:
         """The features of each of `cells`."""
-        missing = cells.isna().tolist()
         if self.kind == "time":
             values = cells.array.asi8.tolist()
         else:
             values = cells.tolist()
-        features = []
-        for value, is_missing in zip(values, missing, strict=True):
-            if is_missing:
-                features.append(self._features([]))
-            else:
-                features.append(self._features([value]))
-        return features
+        present = cells.notna().tolist()
+        return [self._features([value] if there else []) for value, there in zip(values, present, strict=True)]
 
     def _features(self, values: list[Any]) -> dict[str, Feature]:
         if self.kind == "float":
@@ -76,16 +70,16 @@ class StoredColumn:
 
     def decode(self, table: pa.Table) -> pd.Series:
         """The column, from a table with a list column for each of its keys."""
-        values = single_values(table[self.keys[-1]])
+        values = _single_values(table[self.keys[-1]])
         if self.kind == "array":
-            return _converted(values, _array_cell)
+            return _converted(values, lambda data: data and parse_tensor(data))
         if self.kind == "time":
             return _times(values, pd.api.types.pandas_dtype(self.dtype))
         if self.kind == "float":
             exact = b"".join(pc.fill_null(values, np.array(np.nan, "<f8").tobytes()).to_pylist())
             cells = pd.Series(np.frombuffer(exact, "<f8"), copy=True)
         elif self.kind == "text":
-            cells = text_series(values, "surrogateescape")
+            cells = _text_series(values, "surrogateescape")
         else:
             cells = values.to_pandas(integer_object_nulls=True)
         if self.categories is not None:
@@ -93,19 +87,13 @@ class StoredColumn:
             if categories.dtype == bool and not cells.hasnans:
                 cells = cells.astype(bool)
             return cells.astype(pd.CategoricalDtype(categories, self.ordered))
-        if self.dtype == "str":  # This version of pandas' own choice for text, which `text_series` has made already.
+        if self.dtype == "str":  # This version of pandas' own choice for text, which `_text_series` has made already.
             return cells
         return cells.astype(self.dtype)
 
 
 def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
-    """How to store a column, or a `ManifestError` if it cannot be stored.
-
-    Args:
-        name: Its name in the manifest.
-        key: The key of its feature in each record.
-        cells: All of its values.
-    """
+    """How to store all `cells` of the column `name` as the feature `key`, or a `ManifestError` if they cannot be."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         categories = cells.cat.categories
         kind = _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(categories))
@@ -128,18 +116,8 @@ def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
     return StoredColumn(name, key, kind, str(cells.dtype))
 
 
-def _array_cell(data: bytes) -> np.ndarray | bytes | None:
-    if not data:
-        return data
-    return parse_tensor(data)
-
-
 def _converted(values: pa.Array, convert: Callable[[bytes], Any]) -> pd.Series:
-    cells = values.to_pylist()
-    for row, data in enumerate(cells):
-        if data is not None:
-            cells[row] = convert(data)
-    return object_series(cells)
+    return object_series([None if data is None else convert(data) for data in values.to_pylist()])
 
 
 def _as_array(cell: Any) -> np.ndarray:
@@ -151,7 +129,7 @@ def _as_array(cell: Any) -> np.ndarray:
 
 def _is_number_array(cell: Any) -> bool:
     try:
-        return isinstance(cell, np.ndarray | list | tuple) and is_tensor_type(_as_array(cell).dtype)
+        return isinstance(cell, np.ndarray | list | tuple) and _as_array(cell).dtype.name in TENSOR_CODES
     except ValueError:
         return False
 
@@ -170,7 +148,7 @@ def _times(ticks: pa.Array, dtype: Any) -> pd.Series:
     return pd.Series(numbers.view(dtype), copy=True)
 
 
-def single_values(lists: pa.ChunkedArray) -> pa.Array:
+def _single_values(lists: pa.ChunkedArray) -> pa.Array:
     """The one value of each list, or null where it has none."""
     present = pc.list_value_length(lists).to_numpy() > 0
     values = pc.list_flatten(lists).combine_chunks()
@@ -179,7 +157,7 @@ def single_values(lists: pa.ChunkedArray) -> pa.Array:
     return values.take(pa.array(present.cumsum() - 1, mask=~present))
 
 
-def text_series(values: pa.Array, errors: str) -> pd.Series:
+def _text_series(values: pa.Array, errors: str) -> pd.Series:
     """Binary `values` as UTF-8 text, with `errors` as in `bytes.decode`."""
     try:
         return values.cast(pa.large_string()).to_pandas()
@@ -194,14 +172,11 @@ def object_series(cells: list[Any]) -> pd.Series:
 
 def foreign_column(lists: pa.ChunkedArray) -> pd.Series:
     """A feature of another writer as a column: single numbers, text, tensors, or else arrays."""
-    is_bytes = pa.types.is_large_binary(lists.type.value_type)
     if pc.max(pc.list_value_length(lists)).as_py() > 1:
-        dtype = object
-        if not is_bytes:
-            dtype = lists.type.value_type.to_pandas_dtype()
+        dtype = lists.type.value_type.to_pandas_dtype()  # For bytes, that is `object`.
         return object_series([np.array(values, dtype) for values in lists.to_pylist()])
-    values = single_values(lists)
-    if not is_bytes:
+    values = _single_values(lists)
+    if not pa.types.is_large_binary(values.type):
         return values.to_pandas(integer_object_nulls=True)
     if parse_tensor(values[0].as_py() or b"") is not None:
         tensors: list[Any] = [parse_tensor(data or b"") for data in values.to_pylist()]
@@ -210,6 +185,6 @@ def foreign_column(lists: pa.ChunkedArray) -> pd.Series:
                 return pd.Series(np.array(tensors))
             return object_series(tensors)
     try:
-        return text_series(values, "strict")
+        return _text_series(values, "strict")
     except UnicodeDecodeError:
         return object_series(values.to_pylist())

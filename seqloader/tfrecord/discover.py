@@ -24,43 +24,31 @@ _NUMBERED = re.compile(r"(.*?)(\d+)(-of-(\d{1,6}))(\D.*|)")
 
 
 class Shard(NamedTuple):
-    """One TFRecord file, and what its set's metadata says of it."""
+    """One TFRecord file. That of another writer has only its path."""
 
     path: str
-    stored: StoredShard | None  # None for another writer's file
+    stored: StoredShard | None = None  # its entry in `metadata`
+    metadata: Metadata | None = None  # of its set
 
 
-def find_shards(location: Location) -> tuple[list[Shard], Metadata | None]:
-    """The shards in reading order, and their metadata if `write_shards` wrote them.
-
-    Args:
-        location: A folder, a file or a pattern, or a list of them.
-    """
-    found = []
-    if isinstance(location, list | tuple):
-        for item in location:
-            found += _find(storage.absolute(item))
-    else:
-        found = _find(storage.absolute(location))  # type: ignore[arg-type]
-    if not found:
+def find_shards(location: Location) -> list[Shard]:
+    """The shards of a folder, a file, a pattern or a list of those, in reading order. All hold the same columns."""
+    if not isinstance(location, list | tuple):
+        location = [location]  # type: ignore[list-item]
+    shards = [shard for place in location for shard in _find(storage.absolute(place))]
+    if not shards:
         raise ShardError("The list of TFRecord files is empty", "Pass a folder, a pattern or some files.")
-    first, metadata = found[0]
-    for shard, other in found:
-        if _content(other) != _content(metadata):
-            for path in (first.path, shard.path):
+    contents = [shard.metadata and (shard.metadata.pictures, shard.metadata.columns) for shard in shards]
+    for shard, content in zip(shards, contents, strict=True):
+        if content != contents[0]:
+            for path in (shards[0].path, shard.path):
                 compression(path)  # Names a file that is no TFRecord at all.
-            cause = f"was not written with the same columns and settings as {first.path}"
+            cause = f"was not written with the same columns and settings as {shards[0].path}"
             raise ShardError(cause, "Read them as two sequences, or pack them together.", path=shard.path)
-    return [shard for shard, _ in found], metadata
+    return shards
 
 
-def _content(metadata: Metadata | None) -> object:
-    if metadata is None:
-        return None
-    return metadata.pictures, metadata.columns
-
-
-def _find(location: str) -> list[tuple[Shard, Metadata | None]]:
+def _find(location: str) -> list[Shard]:
     if storage.basename(location) == METADATA_NAME:
         location = storage.dirname(location)
     if metadata := _set_at_url(location):
@@ -71,15 +59,16 @@ def _find(location: str) -> list[tuple[Shard, Metadata | None]]:
     elif storage.is_folder(location):
         if metadata := read_metadata(location):
             return _listed_shards(location, metadata)
-        paths = _without_companions([storage.join(location, name) for name in storage.list_files(location)])
+        paths = [storage.join(location, name) for name in storage.list_files(location) if not _is_companion(name)]
         name_pattern = "*"
     else:
-        paths, name_pattern = _without_companions(storage.glob(location)), storage.basename(location)
+        paths = [path for path in storage.glob(location) if not _is_companion(path)]
+        name_pattern = storage.basename(location)
 
     by_folder: dict[str, list[str]] = defaultdict(list)
     for path in sorted(paths, key=natural_key):
         by_folder[storage.dirname(path)].append(storage.basename(path))
-    found = [pair for folder, names in by_folder.items() for pair in _in_folder(folder, names, name_pattern)]
+    found = [shard for folder, names in by_folder.items() for shard in _in_folder(folder, names, name_pattern)]
     if not found:
         remedy = "Pass the folder that write_shards wrote, a file, or a pattern such as 'train-*'."
         raise ShardError("holds or matches no TFRecord file", remedy, path=location, kind="missing")
@@ -96,22 +85,19 @@ def _set_at_url(location: str) -> Metadata | None:
     return None
 
 
-def _listed_shards(folder: str, metadata: Metadata) -> list[tuple[Shard, Metadata | None]]:
-    return [(Shard(storage.join(folder, shard.name), shard), metadata) for shard in metadata.shards]
+def _listed_shards(folder: str, metadata: Metadata, name_pattern: str = "*") -> list[Shard]:
+    wanted = [stored for stored in metadata.shards if fnmatch.fnmatchcase(stored.name, name_pattern)]
+    return [Shard(storage.join(folder, stored.name), stored, metadata) for stored in wanted]
 
 
-def _without_companions(paths: list[str]) -> list[str]:
-    return [
-        path
-        for path in paths
-        if not path.lower().endswith(_COMPANION_ENDINGS) and not storage.basename(path).startswith(_COMPANION_STARTS)
-    ]
+def _is_companion(path: str) -> bool:
+    return path.lower().endswith(_COMPANION_ENDINGS) or storage.basename(path).startswith(_COMPANION_STARTS)
 
 
-def _in_folder(folder: str, names: list[str], name_pattern: str) -> list[tuple[Shard, Metadata | None]]:
+def _in_folder(folder: str, names: list[str], name_pattern: str) -> list[Shard]:
     foreign = [name for name in names if not SHARD_NAME.fullmatch(name)]
     _check_numbering(folder, foreign, name_pattern)
-    found: list[tuple[Shard, Metadata | None]] = [(Shard(storage.join(folder, name), None), None) for name in foreign]
+    found = [Shard(storage.join(folder, name)) for name in foreign]
     if len(foreign) == len(names):
         return found
     metadata = read_metadata(folder)
@@ -119,25 +105,22 @@ def _in_folder(folder: str, names: list[str], name_pattern: str) -> list[tuple[S
         cause = f"has shards but no {METADATA_NAME}, so the set is unfinished or was copied in part"
         raise ShardError(cause, "Copy or write it again.", path=folder, kind="missing")
     # The metadata decides, so that a missing shard is noticed and one left from an interrupted run is not read.
-    wanted = [shard for shard in metadata.shards if fnmatch.fnmatchcase(shard.name, name_pattern)]
-    return [(Shard(storage.join(folder, shard.name), shard), metadata) for shard in wanted] + found
+    return _listed_shards(folder, metadata, name_pattern) + found
 
 
 def _check_numbering(folder: str, names: list[str], name_pattern: str) -> None:
     """Notice gaps among names such as train-00003-of-00008."""
-    series: dict[tuple[str, str, int], set[int]] = defaultdict(set)
+    series: dict[tuple[str, int, str, int], set[int]] = defaultdict(set)
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         start, number, of, count, end = match.groups()
         digits = 1
         if len(number) == len(count):
             digits = len(count)
-        series[f"{start}\0{of}{end}", f"0{digits}", int(count)].add(int(number))
-    for (template, digits_format, total), numbers in series.items():
-        first = 0
-        if total in numbers and 0 not in numbers:  # This series counts from one.
-            first = 1
+        series[start, digits, of + end, int(count)].add(int(number))
+    for (start, digits, end, total), numbers in series.items():
+        first = int(total in numbers and 0 not in numbers)  # Some series count from one.
         absent = (number for number in range(first, first + total) if number not in numbers)
-        candidates = (template.replace("\0", format(number, digits_format)) for number in absent)
+        candidates = (f"{start}{number:0{digits}}{end}" for number in absent)
         missing = [name for name in candidates if fnmatch.fnmatchcase(name, name_pattern)]
         cause = f"lacks {len(missing)} of {total} shards: {listed(missing, 3)}"
         if len(missing) > len(numbers):  # So few are there that they look like a deliberate sample.

@@ -1,4 +1,7 @@
-"""`tf.train.Example` and the tensors that `tf.io.serialize_tensor` writes."""
+"""`tf.train.Example` and the tensors that `tf.io.serialize_tensor` writes.
+
+Their protocol buffer messages are declared here, so that using them does not import TensorFlow.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,29 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from ..errors import ShardError, listed
-from .messages import ExampleMessage, TensorMessage
 
 BYTES, FLOAT, INT64 = "bytes_list", "float_list", "int64_list"
+
+# Each field is (name, number, type); a type in a list repeats.
+_MESSAGES: dict[str, list[tuple[str, int, Any]]] = {
+    "BytesList": [("value", 1, ["bytes"])],
+    "FloatList": [("value", 1, ["float"])],
+    "Int64List": [("value", 1, ["int64"])],
+    "Feature": [(BYTES, 1, "BytesList"), (FLOAT, 2, "FloatList"), (INT64, 3, "Int64List")],
+    "Features": [("feature", 1, ["Features.FeatureEntry"])],
+    "Features.FeatureEntry": [("key", 1, "string"), ("value", 2, "Feature")],  # Nested, it declares a map.
+    "ListEntry": [("key", 1, "string")],
+    "FeatureLists": [("feature_list", 1, ["ListEntry"])],
+    # A SequenceExample is an Example with a second field.
+    "Example": [("features", 1, "Features"), ("feature_lists", 2, "FeatureLists")],
+    "Dimension": [("size", 1, "int64")],
+    "Shape": [("dim", 2, ["Dimension"])],
+    "Tensor": [("dtype", 1, "int32"), ("tensor_shape", 2, "Shape"), ("tensor_content", 4, "bytes")],
+}
 
 _TENSOR_TYPES = {
     1: "float32",
@@ -28,7 +48,34 @@ _TENSOR_TYPES = {
     22: "uint32",
     23: "uint64",
 }
-_TENSOR_CODES = {name: code for code, name in _TENSOR_TYPES.items()}
+TENSOR_CODES = {name: code for code, name in _TENSOR_TYPES.items()}  # the dtypes that `serialize_tensor` takes
+
+
+def _message_classes(*names: str) -> list[Any]:
+    kinds = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="seqloader.proto", syntax="proto3")
+    for message_name, fields in _MESSAGES.items():
+        if "." in message_name:
+            message = file.message_type[-1].nested_type.add(name=message_name.split(".")[1])
+            message.options.map_entry = True
+        else:
+            message = file.message_type.add(name=message_name)
+        for name, number, declared in fields:
+            if isinstance(declared, list):
+                type_name, label = declared[0], kinds.LABEL_REPEATED
+            else:
+                type_name, label = declared, kinds.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=number, label=label)
+            if type_name in _MESSAGES:
+                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{type_name}"
+            else:
+                field.type = kinds.Type.Value(f"TYPE_{type_name.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
+
+
+_Example, _Tensor = _message_classes("Example", "Tensor")
 
 
 class Feature(NamedTuple):
@@ -40,7 +87,7 @@ class Feature(NamedTuple):
 
 def serialize_example(features: Mapping[str, Feature]) -> bytes:
     """A `tf.train.Example` of `features`. Equal features give equal bytes."""
-    message = ExampleMessage()
+    message = _Example()
     for key, feature in features.items():
         getattr(message.features.feature[key], feature.kind).value.extend(feature.values)
     return bytes(message.SerializeToString(deterministic=True))
@@ -49,7 +96,7 @@ def serialize_example(features: Mapping[str, Feature]) -> bytes:
 def parse_message(data: bytes) -> Any:
     """A record's `data` as a protocol buffer: an Example or a SequenceExample."""
     try:
-        return ExampleMessage.FromString(data)
+        return _Example.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise ShardError("holds data that is not a tf.train.Example", "Read it with tf.data.") from None
 
@@ -58,8 +105,7 @@ def features_of(message: Any) -> dict[str, Feature]:
     """The features of a parsed `message`, by key."""
     features = {}
     for key, feature in message.features.feature.items():
-        lists = feature.ListFields()
-        if lists:
+        if lists := feature.ListFields():
             descriptor, content = lists[0]
             features[key] = Feature(descriptor.name, content.value)
         else:
@@ -83,16 +129,11 @@ def parse_example(data: bytes) -> dict[str, Feature]:
 def serialize_tensor(array: np.ndarray) -> bytes:
     """`array` as `tf.io.serialize_tensor` writes it."""
     content = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    message = TensorMessage(dtype=_TENSOR_CODES[array.dtype.name], tensor_content=content)
+    message = _Tensor(dtype=TENSOR_CODES[array.dtype.name], tensor_content=content)
     message.tensor_shape.SetInParent()
     for size in array.shape:
         message.tensor_shape.dim.add(size=size)
     return bytes(message.SerializeToString())
-
-
-def is_tensor_type(dtype: np.dtype) -> bool:
-    """Whether `serialize_tensor` takes arrays of `dtype`."""
-    return dtype.name in _TENSOR_CODES
 
 
 def parse_tensor(data: bytes) -> np.ndarray | None:
@@ -100,7 +141,7 @@ def parse_tensor(data: bytes) -> np.ndarray | None:
     if data[:1] != b"\x08" or data[2:3] != b"\x12":
         return None
     try:
-        message = TensorMessage.FromString(data)
+        message = _Tensor.FromString(data)
     except DecodeError:
         return None
     shape = [dimension.size for dimension in message.tensor_shape.dim]

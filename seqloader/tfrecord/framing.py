@@ -32,16 +32,10 @@ def frame(data: bytes) -> bytes:
     return b"".join([_HEADER.pack(len(data), checksum(length)), data, checksum(data).to_bytes(4, "little")])
 
 
-def damage(path: str, record: int, offset: int, cause: str) -> ShardError:
-    """The error for a damaged record.
-
-    Args:
-        path: The shard, for messages.
-        record: The record's number in the shard.
-        offset: Where the record starts in the shard.
-        cause: Words that follow the path, such as "is cut off".
-    """
-    return ShardError(f"{cause} at record {record}, offset {offset}", "Copy or write the shard again.", path=path)
+def damage(path: str, record: int, offset: int, cause: str, kind: str = "unreadable") -> ShardError:
+    """The error for the shard's record of that number, which starts at `offset`. `cause` follows the path."""
+    remedy = "Copy or write the shard again."
+    return ShardError(f"{cause} at record {record}, offset {offset}", remedy, path=path, kind=kind)
 
 
 def _has_valid_header(framed: bytes) -> bool:
@@ -49,17 +43,9 @@ def _has_valid_header(framed: bytes) -> bool:
 
 
 def unframe(framed: bytes, length: int, path: str, record: int, offset: int) -> tuple[bytes, int]:
-    """The data of one record, checked, and its CRC.
-
-    Args:
-        framed: The record as the file stores it.
-        length: How long its data should be.
-        path: The shard, for messages.
-        record: The record's number in the shard.
-        offset: Where the record starts in the shard.
-    """
+    """The checked data of one record, which should have `length` bytes, and its CRC. The rest is for `damage`."""
     if len(framed) < length + FRAME_BYTES:
-        raise damage(path, record, offset, "is cut off")
+        raise damage(path, record, offset, "is cut off", "truncated")
     data = framed[HEADER_BYTES:-4]
     crc = checksum(data)
     if crc != int.from_bytes(framed[-4:], "little") or not _has_valid_header(framed):
@@ -81,9 +67,8 @@ def compression(path: str) -> str:
 
 def _not_a_tfrecord(path: str) -> ShardError:
     cause = "is not a TFRecord file, or is damaged at record 0, offset 0"
-    return ShardError(
-        cause, "If it is a shard, copy it again. If not, narrow the pattern so that it is left out.", path=path
-    )
+    remedy = "If it is a shard, copy it again. If not, narrow the pattern so that it is left out."
+    return ShardError(cause, remedy, path=path)
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:
@@ -123,7 +108,7 @@ def scan(blocks: Iterator[bytes], path: str) -> Iterator[bytes]:
 
     while header := peek(HEADER_BYTES):
         if len(header) < HEADER_BYTES:
-            raise damage(path, record, offset, "is cut off")
+            raise damage(path, record, offset, "is cut off", "truncated")
         if not _has_valid_header(header):
             if record == 0:
                 raise _not_a_tfrecord(path)

@@ -8,7 +8,10 @@ from __future__ import annotations
 import hashlib
 import io
 import json
-from collections.abc import Collection, Mapping
+import os
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +19,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .. import storage
-from ..errors import StorageError
+from ..errors import ShardError, StorageError, warn
 from ..images import image_format
-from .example import BYTES, FLOAT, INT64, Feature
+from . import framing
+from .example import BYTES, FLOAT, INT64, Feature, parse_example
 from .framing import FRAME_BYTES, checksum
+from .metadata import INDEX_SUFFIX, StoredShard
 
 _FORMAT_VERSION = 1
 _MAX_INDEX_BYTES = 8 << 30
@@ -55,11 +60,7 @@ class ShardIndex:
 
 
 class IndexBuilder:
-    """Builds a shard's index, record by record.
-
-    Args:
-        kept_keys: The features to keep. None keeps all that are small in every record.
-    """
+    """Builds an index record by record, with the features in `kept_keys` or, for None, all that are always small."""
 
     def __init__(self, kept_keys: Collection[str] | None) -> None:
         self._kept_keys = kept_keys
@@ -118,13 +119,7 @@ class IndexBuilder:
 
 
 def write_index(path: str, index: ShardIndex, stamp: str) -> None:
-    """Save an index.
-
-    Args:
-        path: Where to save it.
-        index: The index.
-        stamp: Identifies the state of the shard that the index describes.
-    """
+    """Save an index, with a `stamp` that identifies the state of the shard that it describes."""
     columns = {_FEATURE + key: values for key, values in sorted(index.features.items())}
     header = json.dumps({"version": _FORMAT_VERSION, "stamp": stamp, "keys": index.keys})
     table = pa.table({"length": index.lengths, "crc": index.crcs, **columns}, metadata={"seqloader": header})
@@ -133,12 +128,12 @@ def write_index(path: str, index: ShardIndex, stamp: str) -> None:
     storage.write_bytes(path, file.getvalue() + checksum(file.getvalue()).to_bytes(4, "little"))
 
 
-def read_index(path: str, stamp: str) -> ShardIndex | None:
+def _read_index(path: str, stamp: str) -> ShardIndex | None:
     """The index at `path`, if it is intact and was written with this stamp."""
     try:
         data = storage.read_bytes(path, _MAX_INDEX_BYTES)
-    except (FileNotFoundError, storage.TooLargeError):
-        return None
+    except (FileNotFoundError, storage.TooLargeError, storage.RefusedError):
+        return None  # A bucket that forbids listing refuses a file that it does not have.
     except StorageError:
         if storage.is_url(path):  # Scanning the shard would only wait for the same server again.
             raise
@@ -152,3 +147,88 @@ def read_index(path: str, stamp: str) -> ShardIndex | None:
         return None
     features = {name.removeprefix(_FEATURE): table[name] for name in table.column_names if name.startswith(_FEATURE)}
     return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])
+
+
+def shard_info(path: str) -> storage.FileInfo:
+    """The size and version of the shard at `path`, or a `ShardError` if it is missing."""
+    try:
+        return storage.info(path)
+    except FileNotFoundError:
+        raise missing_shard(path, 0, 0) from None
+
+
+def missing_shard(path: str, record: int, offset: int) -> ShardError:
+    """The error for a `record` at `offset` in a shard whose `path` does not exist."""
+    cause = f"is missing, so record {record} at offset {offset} cannot be read"
+    return ShardError(cause, "Restore the shard, or write the set again.", path=path, kind="missing")
+
+
+def own_index(path: str, stored: StoredShard, column_keys: Collection[str]) -> ShardIndex:
+    """The index of a shard that `write_shards` wrote. `column_keys` are the features that hold the manifest."""
+    size = shard_info(path).size
+    if size == stored.size:
+        index = index_as_written(path, stored)
+        if index and index.digest == stored.digest and index.offsets[-1] == size:
+            return index
+    index = _build(path, framing.read_blocks(path, size), column_keys)
+    if len(index.lengths) < stored.rows:
+        cause = f"should have {stored.rows} records, but is cut off"
+        raise framing.damage(path, len(index.lengths), size, cause, "truncated")
+    if index.digest != stored.digest:
+        raise ShardError("is not the shard that its set was written with", "Copy or write it again.", path=path)
+    _save(index, stored.digest, path + INDEX_SUFFIX, path)
+    return index
+
+
+def index_as_written(path: str, stored: StoredShard) -> ShardIndex | None:
+    """The index that was kept for a shard of ours, whatever has since become of the shard."""
+    return _load(stored.digest, path + INDEX_SUFFIX, path)
+
+
+def foreign_index(path: str, inflated: Iterator[bytes] | None = None) -> ShardIndex:
+    """The index of another writer's shard. If that is compressed, its `inflated` content is always read to the end."""
+    info = shard_info(path)
+    stamp = f"{info.size}-{info.version}"
+    # Hidden, so that the owner's patterns such as train-* do not match it.
+    beside = storage.join(storage.dirname(path), f".{storage.basename(path)}{INDEX_SUFFIX}")
+    index = _load(stamp, beside, path)
+    if index is None:
+        index = _build(path, inflated or framing.read_blocks(path, info.size), None)
+        _save(index, stamp, beside, path)
+    elif inflated is not None:
+        try:
+            for _ in inflated:
+                pass
+        except zlib.error as error:
+            raise ShardError(f"is damaged ({error})", "Copy it again.", path=path) from None
+    if not len(index.lengths):
+        warn(f"{path} holds no records.")
+    return index
+
+
+def _in_user_cache(path: str) -> str:
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    return os.path.join(storage.user_cache_folder(), "indexes", name + INDEX_SUFFIX)
+
+
+def _load(stamp: str, beside: str, shard: str) -> ShardIndex | None:
+    return _read_index(beside, stamp) or _read_index(_in_user_cache(shard), stamp)
+
+
+def _build(path: str, blocks: Iterator[bytes], kept_keys: Collection[str] | None) -> ShardIndex:
+    builder = IndexBuilder(kept_keys)
+    for number, data in enumerate(framing.scan(blocks, path)):
+        try:
+            builder.add(data, parse_example(data))
+        except ShardError as error:
+            raise error.at(path=f"{path}, record {number},") from None
+    return builder.finish()
+
+
+def _save(index: ShardIndex, stamp: str, beside: str, shard: str) -> None:
+    """Save the index beside its shard, or else in the user's cache. Reading from a bucket never writes to it."""
+    for index_path in (beside, _in_user_cache(shard)):
+        with suppress(StorageError):
+            if not storage.is_url(index_path):
+                write_index(index_path, index, stamp)
+                return

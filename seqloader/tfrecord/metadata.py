@@ -5,20 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from .. import storage
 from ..errors import SeqloaderError, ShardError
 from ..images import PixelSettings
-from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS
+from ..images.codecs import ORIGINAL, PIXEL_CODECS
 from .columns import KINDS, StoredColumn
-from .type_check import require_types
 
 METADATA_NAME = "seqloader.json"
-FORMAT_VERSION = 2  # The newest. A set gets the oldest version that can hold it, so that older releases read most.
+FORMAT_VERSION = 2
 VALUES = PixelSettings("values")  # The settings of a stored array that is no picture, but what a `Values` read.
 SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"
@@ -26,6 +27,10 @@ BESIDE_JPEG = "zstd"  # The codec of a "jpeg" picture in the records where it is
 
 _FORMAT = "seqloader shards"
 _MAX_METADATA_BYTES = 256 << 20
+
+# What a caller may have passed for these types when the file was written.
+_ALSO_TAKEN: dict[type, tuple[type, ...]] = {float: (float, int), bool: (int, NoneType)}
+_annotations = cache(get_type_hints)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class StoredPicture:
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
     exif_turns: bool = False  # whether any of its files has an EXIF orientation
-    from_read: bool = False  # whether it is what a field's `read=` returned; since version 2
+    from_read: bool = False  # whether it is what a field's `read=` returned
 
     @property
     def shape_key(self) -> str:
@@ -51,7 +56,7 @@ class StoredPicture:
 
     @property
     def original_size_key(self) -> str:
-        """Of a resized picture's own height and width, which release 1.0.0 did not record."""
+        """Of a resized picture's own height and width, which some sets of version 1 lack."""
         return f"{self.key}/original_size"
 
 
@@ -74,14 +79,6 @@ class Metadata:
     shards: list[StoredShard]
 
     @property
-    def version(self) -> int:
-        """The oldest format version that can hold the set."""
-        for picture in self.pictures:
-            if picture.from_read or picture.codec == JPEG or picture.settings.resize == "fast":
-                return 2
-        return 1
-
-    @property
     def column_keys(self) -> set[str]:
         return {key for column in self.columns for key in column.keys}
 
@@ -94,10 +91,7 @@ def shard_name(number: int, count: int, content_hash: str) -> str:
 
 def write_metadata(folder: str, metadata: Metadata) -> None:
     """Finish the set in `folder` by writing its `metadata`."""
-    document: dict[str, Any] = {"format": _FORMAT, "version": metadata.version, **asdict(metadata)}
-    if metadata.version == 1:
-        for picture in document["pictures"]:
-            del picture["from_read"]
+    document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
     document["checksum"] = _checksum(document)
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
 
@@ -110,7 +104,7 @@ def read_metadata(folder: str) -> Metadata | None:
         if document["version"] > FORMAT_VERSION:
             cause = f"has format version {document['version']}, but this release reads up to {FORMAT_VERSION}"
             raise ShardError(cause, "Upgrade seqloader.", path=path)
-        # The first release wrote no checksum.
+        # A set of version 1 may have no checksum.
         if "checksum" in document and document.pop("checksum") != _checksum(document):
             raise ValueError("it does not match its checksum, so it was changed after it was written")
         metadata = Metadata(
@@ -135,7 +129,7 @@ def _checksum(document: dict[str, Any]) -> str:
 
 
 def _validate(metadata: Metadata) -> None:
-    require_types(metadata)
+    _require_types(metadata)
     if not metadata.shards or not all(SHARD_NAME.fullmatch(shard.name) for shard in metadata.shards):
         raise ValueError("it does not list shards")
     for picture in metadata.pictures:
@@ -149,7 +143,30 @@ def _validate(metadata: Metadata) -> None:
 
 
 def _picture(values: dict[str, Any]) -> StoredPicture:
-    shape = values["shape"]
-    if shape:
-        shape = tuple(shape)
+    shape = values["shape"] and tuple(values["shape"])
     return StoredPicture(**{**values, "settings": PixelSettings.from_json(values["settings"]), "shape": shape})
+
+
+def _require_types(instance: Any) -> None:
+    """Raise a `ValueError` that names the first attribute of a dataclass that does not fit its annotation."""
+    for name, annotation in _annotations(instance.__class__).items():
+        value = getattr(instance, name)
+        if not _has_type(value, annotation):
+            raise ValueError(f"{name} cannot be {value!r:.40}")
+
+
+def _has_type(value: Any, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if annotation is Any:
+        return True
+    if origin in (Union, UnionType):
+        return any(_has_type(value, option) for option in arguments)
+    if origin in (list, tuple):
+        if not isinstance(value, list | tuple):
+            return False
+        if origin is list or arguments[-1] is ...:
+            return all(_has_type(item, arguments[0]) for item in value)
+        return len(value) == len(arguments) and all(map(_has_type, value, arguments))
+    if is_dataclass(value):
+        _require_types(value)
+    return isinstance(value, _ALSO_TAKEN.get(annotation, origin or annotation))

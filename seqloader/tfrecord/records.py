@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,64 +19,113 @@ from ..errors import ShardError
 from . import framing
 from .columns import foreign_column
 from .discover import Location, Shard, find_shards
-from .index import ShardIndex
-from .indexing import foreign_index, missing_shard, own_index, shard_info
-from .metadata import METADATA_NAME
+from .index import ShardIndex, foreign_index, index_as_written, missing_shard, own_index, shard_info
+from .metadata import METADATA_NAME, StoredShard
 
 RECORD_COLUMN = "record_number"
+
+
+class RecordAddress(NamedTuple):
+    """Where a record is and what it should be, which is all that another process needs to read it."""
+
+    path: str
+    number: int  # in its shard
+    offset: int
+    length: int
+    crc: int
+    lost: bool  # whether its shard is known to end before it
+
+    def read(self, read_range: Callable[[str, int, int], bytes] = storage.read_range) -> bytes:
+        """The record's data, checked."""
+        return self.unframe(self.read_framed(read_range))
+
+    def read_framed(self, read_range: Callable[[str, int, int], bytes]) -> bytes:
+        if self.lost:  # A web server refuses a range that starts past the end.
+            return b""
+        try:
+            return read_range(self.path, self.offset, self.length + framing.FRAME_BYTES)
+        except FileNotFoundError:
+            raise missing_shard(self.path, self.number, self.offset) from None
+
+    def unframe(self, framed: bytes) -> bytes:
+        data, crc = framing.unframe(framed, self.length, self.path, self.number, self.offset)
+        if crc != self.crc:
+            raise framing.damage(self.path, self.number, self.offset, "has changed since it was indexed")
+        return data
+
+
+class RecordAddresses:
+    """The address of each record of a set. `cut_at` has the size of each shard that is cut off."""
+
+    def __init__(self, paths: list[str], indexes: list[ShardIndex], cut_at: dict[str, int]) -> None:
+        counts = [len(index.lengths) for index in indexes]
+        self.paths, self._cut_at = paths, cut_at
+        self.first_records = np.cumsum([0, *counts])
+        self.shard_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        self.offsets = np.concatenate([index.offsets[:-1] for index in indexes])
+        self.lengths = np.concatenate([index.lengths for index in indexes])
+        self.crcs = np.concatenate([index.crcs for index in indexes])
+
+    def __getitem__(self, record: int) -> RecordAddress:
+        shard, offset = self.shard_of.item(record), self.offsets.item(record)
+        path, number = self.paths[shard], record - self.first_records.item(shard)
+        lost = path in self._cut_at and offset >= self._cut_at[path]
+        return RecordAddress(path, number, offset, self.lengths.item(record), self.crcs.item(record), lost)
 
 
 class RecordSet:
     """The records of all shards, numbered in order. It is safe in threads and forks, and reopens when unpickled.
 
-    Args:
-        location: A folder, a file or a pattern, or a list of them.
+    With `allow_damage`, a shard of ours that is cut off or gone keeps the rows of its index, and reading those fails.
     """
 
-    def __init__(self, location: Location) -> None:
-        self.shards, self.metadata = find_shards(location)
+    def __init__(self, location: Location, *, allow_damage: bool = False) -> None:
+        self.shards = find_shards(location)
+        self.metadata = self.shards[0].metadata
         self.remote = any(storage.is_url(shard.path) for shard in self.shards)
+        self._allow_damage = allow_damage
         self._reader = storage.RangeReader()
         self._open()
 
     def _open(self) -> None:
         self._inflated_file: IO[bytes] | None = None
         self._inflated_starts: dict[str, int] = {}
-        self._indexes = self._load_indexes()
-        counts = [len(index.lengths) for index in self._indexes]
-        if not sum(counts):
-            raise ShardError("holds no records", "Write it again.", path=self.shards[0].path)
-        self.first_records = np.cumsum([0, *counts])
-        self._shard_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        self._offsets = np.concatenate([index.offsets[:-1] for index in self._indexes])
-        self._lengths = np.concatenate([index.lengths for index in self._indexes])
-        self.crcs = np.concatenate([index.crcs for index in self._indexes])
-        self.keys = sorted({key for index in self._indexes for key in index.keys})
-
-    def _load_indexes(self) -> list[ShardIndex]:
-        column_keys: set[str] = set()
-        if self.metadata is not None:
-            column_keys = self.metadata.column_keys
-
-        def unless_compressed(shard: Shard) -> ShardIndex | None:
-            if shard.stored:
-                return own_index(shard.path, shard.stored, column_keys)
-            if framing.compression(shard.path):
-                return None
-            return foreign_index(shard, None)
-
-        indexes = []
+        self._cut_at: dict[str, int] = {}
+        self._indexes: list[ShardIndex] = []
         threads = None
         if self.remote:
             threads = storage.REQUESTS
-        plain = map_in_order(unless_compressed, self.shards, threads=threads)
+        plain = map_in_order(self._plain_index, self.shards, threads=threads)
         with progress_bar("Indexing", len(self.shards), "shards") as bar:
             for shard, index in zip(self.shards, plain, strict=True):
-                if index is None:
-                    index = foreign_index(shard, self._inflate(shard.path))
-                indexes.append(index)
+                self._indexes.append(index or foreign_index(shard.path, self._inflate(shard.path)))
                 bar.update()
-        return indexes
+        self.addresses = RecordAddresses([shard.path for shard in self.shards], self._indexes, self._cut_at)
+        self.first_records, self.crcs = self.addresses.first_records, self.addresses.crcs
+        if not len(self):
+            raise ShardError("holds no records", "Write it again.", path=self.shards[0].path)
+        self.keys_by_shard = [index.keys for index in self._indexes]
+        self.keys = sorted({key for keys in self.keys_by_shard for key in keys})
+
+    def _plain_index(self, shard: Shard) -> ShardIndex | None:
+        """None for a compressed shard, since those take turns to write to one file."""
+        path, stored, metadata = shard
+        if stored and metadata:
+            return self._index_of_remains(path, stored) or own_index(path, stored, metadata.column_keys)
+        if framing.compression(path):
+            return None
+        return foreign_index(path)
+
+    def _index_of_remains(self, path: str, stored: StoredShard) -> ShardIndex | None:
+        """Where damage is allowed, the index that a shard had before it was cut off or removed."""
+        if not self._allow_damage:
+            return None
+        with suppress(FileNotFoundError):
+            size = storage.info(path).size
+            if size >= stored.size:
+                return None
+            self._cut_at[path] = size
+        return index_as_written(path, stored)
 
     def _inflate(self, path: str) -> Iterator[bytes]:
         """A compressed shard has no random access, so its content goes into one nameless temporary file."""
@@ -89,12 +139,8 @@ class RecordSet:
                 yield block
             self._inflated_file.flush()
 
-    @property
-    def keys_by_shard(self) -> list[list[str]]:
-        return [index.keys for index in self._indexes]
-
     def __len__(self) -> int:
-        return len(self._lengths)
+        return len(self.crcs)
 
     def compression(self, shard: Shard) -> str:
         """How `shard` is compressed: "GZIP", "ZLIB", or "" for not at all."""
@@ -104,46 +150,32 @@ class RecordSet:
 
     def read(self, record: int) -> bytes:
         """The data of the record with this number, checked."""
-        return self.unframe(record, self._read_framed(record))
+        return self.addresses[record].read(self._read_range)
 
     def read_framed(self, records: np.ndarray) -> list[bytes]:
         """The records with these numbers as their files store them. `unframe` checks each."""
-        paths = [self.shards[shard].path for shard in self._shard_of[records].tolist()]
-        lengths = self._lengths[records] + framing.FRAME_BYTES
-        cached = self._reader.read_cached(paths, self._offsets[records].tolist(), lengths.tolist())
-        framed_records = []
-        for record, framed in zip(records.tolist(), cached, strict=True):
-            if framed is None:
-                framed = self._read_framed(record)
-            framed_records.append(framed)
-        return framed_records
+        addresses = self.addresses
+        paths = [addresses.paths[shard] for shard in addresses.shard_of[records].tolist()]
+        lengths = addresses.lengths[records] + framing.FRAME_BYTES
+        cached = self._reader.read_cached(paths, addresses.offsets[records].tolist(), lengths.tolist())
+        return [
+            framed or addresses[record].read_framed(self._read_range)
+            for record, framed in zip(records.tolist(), cached, strict=True)
+        ]
 
-    def _read_framed(self, record: int) -> bytes:
-        path, number, offset = self._locate(record)
-        length = self._lengths.item(record) + framing.FRAME_BYTES
-        try:
-            if self._inflated_file is not None and path in self._inflated_starts:
-                return storage.read_at(self._inflated_file, self._inflated_starts[path] + offset, length)
-            return self._reader.read(path, offset, length)
-        except FileNotFoundError:
-            raise missing_shard(path, number, offset) from None
+    def _read_range(self, path: str, offset: int, length: int) -> bytes:
+        if self._inflated_file is not None and path in self._inflated_starts:
+            return storage.read_at(self._inflated_file, self._inflated_starts[path] + offset, length)
+        return self._reader.read(path, offset, length)
 
     def unframe(self, record: int, framed: bytes) -> bytes:
         """The data of the record with this number, taken out of `framed` and checked."""
-        location = self._locate(record)
-        data, crc = framing.unframe(framed, self._lengths.item(record), *location)
-        if crc != self.crcs.item(record):
-            raise framing.damage(*location, "has changed since it was indexed")
-        return data
-
-    def _locate(self, record: int) -> tuple[str, int, int]:
-        """The record's shard, its number in that shard, and its offset."""
-        shard = self._shard_of.item(record)
-        return self.shards[shard].path, record - self.first_records.item(shard), self._offsets.item(record)
+        return self.addresses[record].unframe(framed)
 
     def describe(self, record: int) -> str:
         """Where the record with this number is stored, as the subject of a message."""
-        return "{}, record {}, offset {},".format(*self._locate(record))
+        address = self.addresses[record]
+        return f"{address.path}, record {address.number}, offset {address.offset},"
 
     @cached_property
     def df(self) -> pd.DataFrame:
@@ -168,7 +200,9 @@ class RecordSet:
         self._reader.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("shards", "metadata", "remote", "_reader", "crcs")}
+        return {
+            name: getattr(self, name) for name in ("shards", "metadata", "remote", "_allow_damage", "_reader", "crcs")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -13,35 +13,30 @@ from ..images.codecs import ORIGINAL
 from . import framing
 from .discover import Location, find_shards
 from .example import BYTES, Feature, features_of, parse_message, parse_tensor
-from .indexing import shard_info
+from .index import shard_info
 
 
 @dataclass
 class _KeySummary:
     types: set[str] = field(default_factory=set)
     records: int = 0
-    smallest: int | None = None
+    smallest: int = framing.MAX_RECORD_BYTES
     largest: int = 0
 
     def add(self, type_name: str, size: int) -> None:
         self.types.add(type_name)
         self.records += 1
-        if self.smallest is None or size < self.smallest:
-            self.smallest = size
-        self.largest = max(self.largest, size)
+        self.smallest, self.largest = min(self.smallest, size), max(self.largest, size)
 
 
 def summarize(location: Location) -> dict[str, Any]:
     """Counts, keys, types and sizes. It reads and checks every record, and writes nothing.
 
     A size is in bytes for a bytes feature and in values for a list of numbers.
-
-    Args:
-        location: A folder, a file or a pattern, or a list of them.
     """
-    shards, metadata = find_shards(location)
+    shards = find_shards(location)
     pictures = []
-    if metadata is not None:
+    if metadata := shards[0].metadata:
         pictures = metadata.pictures
     codecs = {picture.key: picture.codec for picture in pictures if picture.codec != ORIGINAL}
     keys: dict[str, _KeySummary] = defaultdict(_KeySummary)
@@ -78,17 +73,15 @@ def _add_record(keys: dict[str, _KeySummary], data: bytes, codecs: dict[str, str
     for entry in message.feature_lists.feature_list:
         keys[entry.key].add("SequenceExample feature list", entry.ByteSize())
     for key, feature in features_of(message).items():
+        size = len(feature.values)
         if feature.kind == BYTES:
             size = sum(map(len, feature.values))
-        else:
-            size = len(feature.values)
-        if key in codecs:
-            keys[key].add(f"bytes: {codecs[key]} pixels", size)
-        else:
-            keys[key].add(_type_name(feature), size)
+        keys[key].add(_type_name(feature, codecs.get(key)), size)
 
 
-def _type_name(feature: Feature) -> str:
+def _type_name(feature: Feature, codec: str | None) -> str:
+    if codec:
+        return f"bytes: {codec} pixels"
     if not feature.kind:
         return "empty"
     if feature.kind != BYTES or not feature.values:

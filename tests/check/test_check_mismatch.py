@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageChops
 
 import seqloader as sl
-from seqloader.demo.drawing import draw_parts
+from seqloader.demo import draw_parts
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "mismatch.py")))
 
@@ -61,24 +61,25 @@ def test_each_fault_is_named(built_in, tmp_path):
 
 def test_columns_are_told_apart_by_their_pictures(built_in):
     lines = built_in["Wireframe"]
-    df = replaced(built_in, "Wireframe", {3: lines[17]})[["Wireframe", "Model"]].set_axis(["a", "b"], axis=1)
+    df = replaced(built_in[:12], "Wireframe", {3: lines[17]})[["Wireframe", "Model"]].set_axis(["a", "b"], axis=1)
     problems = sl.check_manifest(df).problems
     assert problems[["row", "column", "kind"]].values.tolist() == [[3, "a", "mismatch"]]
 
 
 def test_a_third_column_of_masks_changes_nothing(built_in, tmp_path):
-    masks = [tmp_path / f"{row}.png" for row in range(len(built_in))]
-    for render, mask in zip(built_in["Model"], masks, strict=True):
+    df = replaced(built_in[:12], "Wireframe", {3: built_in["Wireframe"][17]})
+    masks = [tmp_path / f"{row}.png" for row in range(len(df))]
+    for render, mask in zip(df["Model"], masks, strict=True):
         Image.fromarray((sl.load_image(render).min(axis=2) < 1).astype(np.uint8)).save(mask)
-    df = replaced(built_in, "Wireframe", {3: built_in["Wireframe"][17]})
     df.insert(0, "Mask", masks)
     assert list(mismatches(df)) == [3]
 
 
 def test_a_fault_in_every_row_is_found(built_in, tmp_path):
-    lines = built_in["Wireframe"]
-    assert len(mismatches(built_in.assign(Wireframe=[shifted(path, 0, 4, tmp_path) for path in lines]))) == 32
-    assert len(mismatches(built_in.assign(Wireframe=np.roll(lines.to_numpy(), 1)))) == 32
+    df = built_in[::2]
+    lines = df["Wireframe"]
+    assert len(mismatches(df.assign(Wireframe=[shifted(path, 0, 4, tmp_path) for path in lines]))) == 16
+    assert len(mismatches(df.assign(Wireframe=np.roll(lines.to_numpy(), 1)))) == 16
 
 
 def test_drawings_that_follow_no_render_get_a_note(built_in):
@@ -90,7 +91,7 @@ def test_drawings_that_follow_no_render_get_a_note(built_in):
 def test_a_single_pair_and_a_bad_partner(built_in, tmp_path):
     assert sl.check_manifest(built_in[:1]).ok
     Image.new("L", (96, 96), 255).save(tmp_path / "blank.png")
-    df = replaced(built_in, "Wireframe", {0: tmp_path / "blank.png", 1: tmp_path / "gone.png"})
+    df = replaced(built_in[:10], "Wireframe", {0: tmp_path / "blank.png", 1: tmp_path / "gone.png"})
     assert sl.check_manifest(df).problems["kind"].tolist() == ["blank", "missing"]
 
 

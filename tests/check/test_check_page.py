@@ -15,7 +15,7 @@ import pytest
 from painted import save
 
 import seqloader as sl
-from seqloader.demo.drawing import draw_parts
+from seqloader.demo import draw_parts
 
 NASTY = '"><script>document.title=1+1<b>'
 

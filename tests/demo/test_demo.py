@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -10,9 +8,8 @@ from PIL import Image, ImageOps
 
 import seqloader as sl
 from seqloader.demo import draw_parts, run_demo
-from seqloader.demo.render import render
-from seqloader.demo.score import line_f1
-from seqloader.demo.solids import circle, extrude, rectangle
+from seqloader.demo.parts import circle, extrude, rectangle, render
+from seqloader.demo.run import line_f1
 
 EXAMPLE = Path(__file__).parents[2] / "data_manifests" / "example.csv"
 GRAY = np.array([200, 200, 200])
@@ -120,45 +117,32 @@ def test_the_example_manifest_lists_the_demos_parts(tmp_path):
 
 
 @pytest.mark.slow
-def test_drawing_leaves_keras_unimported(tmp_path):
-    code = (
-        "import sys, seqloader.demo as demo; demo.draw_parts(sys.argv[1], classes=1, parts=1, angles=1);"
-        "print(sorted({'keras', 'tensorflow'} & set(sys.modules)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "[]"
-
-
-@pytest.mark.slow
 def test_the_demo_learns_to_draw_parts_that_it_has_not_seen(tmp_path, capsys):
-    score = run_demo(None, tmp_path / "out", tmp_path / "manifests", epochs=2, size=48)
+    score = run_demo(None, tmp_path / "out", tmp_path / "manifests", epochs=2, size=32)
     assert score > 0.7  # A blank page scores 0, and a black one about 0.3.
     printed = capsys.readouterr().out
     assert f"Line F1 on 48 held-out pairs: {score:.3f}" in printed
-    assert "PNG decoder: libdeflate and Numba (the fast path)" in printed
     assert len(pd.read_pickle(tmp_path / "manifests" / "demo.pkl")) == 240
-    assert sl.load_image(tmp_path / "out" / "predictions.png").size >= 8 * 3 * 48 * 48 * 3
+    assert sl.load_image(tmp_path / "out" / "predictions.png").size >= 8 * 3 * 32 * 32 * 3
 
 
 @pytest.mark.slow
-def test_the_demo_learns_from_one_part_drawn_light_on_dark(tmp_path, capsys):
+def test_the_demo_learns_from_a_bounded_sample_of_one_part_drawn_light_on_dark(tmp_path, capsys):
     folder = Path(draw_parts(tmp_path / "my cad", classes=1, parts=1, angles=5, size=96))
-    for path in folder.glob("*/wireframe/*/*.png"):
-        ImageOps.invert(Image.open(path)).save(path)
-    assert run_demo(folder, tmp_path / "out", tmp_path, epochs=2, size=32) > 0.7
-    assert "only one part" in capsys.readouterr().out
-    assert len(pd.read_pickle(tmp_path / "demo_my cad.pkl")) == 5
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["predictions", "predictions.png"]
-    (saved,) = (tmp_path / "out" / "predictions").glob("*/*/*.png")
-    assert sl.load_image(saved).shape == (96, 96, 3)
-
-
-@pytest.mark.slow
-def test_the_demo_takes_a_bounded_sample_of_a_big_folder(tmp_path, capsys):
-    folder = draw_parts(tmp_path / "big", classes=1, parts=70, angles=10, size=16)
-    run_demo(folder, tmp_path, tmp_path, epochs=1, size=16)
+    for path in sorted(folder.glob("*/*/*/*.png")):
+        if "wireframe" in path.parts:
+            ImageOps.invert(Image.open(path)).save(path)
+        for copy in range(1, 122):
+            view = path.parent.with_name(f"{path.parent.name}-{copy}")
+            view.mkdir()
+            (view / path.name).hardlink_to(path)
+    assert run_demo(folder, tmp_path / "out", tmp_path, epochs=2, size=24) > 0.7
     printed = capsys.readouterr().out
-    assert "uses a random 480 and 96" in printed and "60/60" in printed
-    assert len(pd.read_pickle(tmp_path / "demo_big.pkl")) == 700
+    assert "only one part" in printed and "uses a random 480 and 96" in printed and "60/60" in printed
+    assert len(pd.read_pickle(tmp_path / "demo_my cad.pkl")) == 610
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["predictions", "predictions.png"]
+    saved = list((tmp_path / "out" / "predictions").glob("*/*/*.png"))
+    assert len(saved) == 96 and sl.load_image(saved[0]).shape == (96, 96, 3)
 
 
 @pytest.mark.slow

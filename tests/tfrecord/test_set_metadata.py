@@ -15,6 +15,10 @@ def path(df, tmp_path):
     return tmp_path / "seqloader.json"
 
 
+def test_any_set_is_written_in_the_newest_format(path):
+    assert json.loads(path.read_text())["version"] == 2
+
+
 def test_swapped_classes_are_refused(path):
     document = json.loads(path.read_text())
     document["columns"][2]["categories"].reverse()

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from .resampling import MAX_CROP, WHOLE, resampled
-from .signatures import signature
+MAX_CROP = 0.05  # of each side
+WHOLE = np.zeros(4)
+
+SIGNATURE_SIDE = 32
+_UNSEEN_SHARE = 0.2
 
 EVIDENT = 0.05  # a difference that rounding and resampling alone can make
 _KNOTS = np.linspace(0, 1, 6, endpoint=False, dtype=np.float32)[:, None]
@@ -22,19 +24,52 @@ _JPEG_CHROMA_ERROR = 1.5  # in levels
 _COLOR_TOLERANCE = 0.3
 
 
-class _Match(NamedTuple):
-    difference: float  # 0 for equal pictures, and about 1 for unrelated ones
-    crop: np.ndarray  # the shares of the first picture's top, bottom, left and right that the second lacks
+def resampled(pictures: np.ndarray, crop: np.ndarray, size: tuple[int, int], blur: float = 0.9) -> np.ndarray:
+    """Float pictures without the shares `crop` of their top, bottom, left and right, at another size.
+
+    Gaussian weights shift and blur every place alike, which bilinear and bicubic ones do not. `blur` is their
+    deviation in new pixels. Leading axes of `pictures` and `crop` broadcast.
+    """
+    down = _weights(crop[..., 0], crop[..., 1], pictures.shape[-2], size[0], blur)
+    across = _weights(crop[..., 2], crop[..., 3], pictures.shape[-1], size[1], blur)
+    return np.asarray(down @ pictures @ across.swapaxes(-1, -2))
+
+
+def _weights(before: np.ndarray, after: np.ndarray, old_length: int, new_length: int, blur: float) -> np.ndarray:
+    step = ((1 - before - after) * old_length / new_length)[..., None, None].astype(np.float32)
+    start = (before * old_length - 0.5)[..., None, None].astype(np.float32)
+    places = np.arange(0.5, new_length, dtype=np.float32)[:, None]
+    distances = places - (np.arange(old_length, dtype=np.float32) - start) / step
+    squares = distances * distances
+    squares -= squares.min(axis=-1, keepdims=True)  # so that the nearest pixel counts, however much is enlarged
+    # The bound keeps the far weights from being subnormal numbers, which are slow to multiply.
+    weights = np.exp(np.maximum(squares * (-0.5 / blur**2), -30))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def signature(pixels: np.ndarray) -> np.ndarray:
+    """A tiny gray version of a picture, which an altered copy nearly shares."""
+    gray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    while min(gray.shape) >= 8 * SIGNATURE_SIDE:
+        gray = cv2.resize(gray, (gray.shape[1] // 2, gray.shape[0] // 2), interpolation=cv2.INTER_AREA)
+    # Plain averages of blocks would alias, so that a crop changed them in ways that no shift undoes.
+    small = resampled(gray.astype(np.float32), WHOLE, (SIGNATURE_SIDE, SIGNATURE_SIDE), 0.6)
+    return np.rint(small).astype(np.uint8)
+
+
+def look_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two signatures differ nowhere by more than a small share of their contrast."""
+    return bool(cv2.absdiff(first, second).max() <= _UNSEEN_SHARE * np.ptp([first, second]))
 
 
 def rough_difference(first: np.ndarray, second: np.ndarray) -> float:
     """The difference of two signatures."""
     first, second = first.astype(np.float32), second.astype(np.float32)
-    return _match(first, second, WHOLE, (24, 24), 3).difference
+    return _match(first, second, WHOLE, (24, 24), 3)[0]
 
 
 def difference(first: np.ndarray, second: np.ndarray, give_up: float) -> float:
-    """The difference of two RGB pictures. Past `give_up` it may be a rough one."""
+    """0 for equal RGB pictures, and about 1 for unrelated ones. Past `give_up` it may be a rough figure."""
     height, width = np.minimum(first.shape[:2], second.shape[:2]).tolist()
     coarse, fine = ((min(side, height), min(side, width)) for side in (_COARSE_SIDE, _FINE_SIDE))
     first, second = _halved_towards(first, fine), _halved_towards(second, fine)
@@ -54,11 +89,14 @@ def difference(first: np.ndarray, second: np.ndarray, give_up: float) -> float:
     return least
 
 
-def _match(first: np.ndarray, second: np.ndarray, crop: np.ndarray, size: tuple[int, int], steps: int) -> _Match:
+def _match(
+    first: np.ndarray, second: np.ndarray, crop: np.ndarray, size: tuple[int, int], steps: int
+) -> tuple[float, np.ndarray]:
+    """The difference, and the shares of the first picture's top, bottom, left and right that the second lacks."""
     first, second = _halved_towards(first, size), _halved_towards(second, size)
     crop = _align(first, second, crop, size, steps)
     first, second = _overlap(first, second, crop, size)
-    return _Match(min(_misfit(first, second), _misfit(second, first)), crop)
+    return min(_misfit(first, second), _misfit(second, first)), crop
 
 
 def _halved_towards(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:

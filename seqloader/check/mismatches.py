@@ -1,4 +1,7 @@
-"""Which pairs are wrong, and how. Every limit is a multiple of something measured on the set."""
+"""Which targets do not belong to their input: by the test for any pair and, for line drawings, by their strokes.
+
+Every limit is a multiple of something measured on the set, which itself shows what a right pair is.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rivals import MAD_TO_DEVIATION
+from .network import SIDE
+from .scores import MAD_TO_DEVIATION, MIN_PAIRS, TURNS, find_rivals
+from .strokes import StrokeTest, judge_strokes, shift_distance, shift_text
+from .survey import Measurements
+from .table import Findings, Problem, SplitTable, counted
+
+_MOST_EXAMPLES = 5
+_LOOSEST_DRAWINGS = 0.2  # pixels of the miniature; a renderer's lie within a third of that
+_TOO_FEW_AND_LOOSE = "targets lie loosely on their inputs, and so few pairs cannot show whether they are registered"
 
 # In deviations of a fit that is due to luck.
 _NO_FIT = 1.0
@@ -25,7 +36,6 @@ _CONVINCING = 0.45
 _SMALLEST_SHIFT = 1.7
 _LIKELY_SHIFTS = 2.2, 5.0  # a smaller one may be a loose outline, and a larger one luck
 _LOOSEST_SMALL_SET = 0.45
-
 _USUAL_DISTANCES = 3  # a shift is this many times as far as the median right pair lies off
 _FEW_BORDERLINE = 0.025
 _SMALL_SET = 40  # with fewer pairs, that share is less than one pair
@@ -54,18 +64,117 @@ class Verdicts(NamedTuple):
     chance: float
     looseness: float  # how far right targets scatter around their usual place, in the miniature's pixels
 
-    @property
-    def may_be_unregistered(self) -> bool:
-        """Whether targets scatter, in a set so small that those which lie farthest off would pass for faults."""
-        return len(self.faults) < _SMALL_SET and self.looseness > _LOOSEST_SMALL_SET
-
 
 class NoSignalError(Exception):
     """The set does not show what a right pair is. The text says why."""
 
 
-def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
+def find_mismatches(table: SplitTable, measured: Measurements, input_column: int, findings: Findings) -> None:
+    """It also notes which columns prove to be line drawings."""
+    if len(table.columns) == 1:
+        findings.notes.append("Pairs were not tested for mismatches: that needs two columns of pictures.")
+        return
+    # A drawing of another size has its problem already, and its own line width.
+    valid = measured.files["usable"].copy()
+    for problem in findings.problems:
+        valid[problem.row, problem.column] = False
+    stroke_tests = judge_strokes(table, measured.files, measured.strokes, valid)
+    findings.drawings = list(stroke_tests)
+    for column in range(len(table.columns)):
+        if column != input_column:
+            _test_columns(table, measured, input_column, column, stroke_tests.get(column), findings)
+
+
+def _test_columns(
+    table: SplitTable, measured: Measurements, source: int, target: int, strokes: StrokeTest | None, findings: Findings
+) -> None:
+    files = measured.files
+    rows = np.flatnonzero(files["usable"][:, source] & files["usable"][:, target])
+    names = f"{table.columns[target]!r} against {table.columns[source]!r}"
+    note, problems = "", {}
+    try:
+        verdicts = _judge(measured, target, rows)
+    except NoSignalError as reason:
+        if strokes is None or not strokes.exact:
+            findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
+            return
+    else:
+        # In a small set whose targets scatter, those that lie farthest off would pass for faults.
+        if len(rows) < _SMALL_SET and verdicts.looseness > _LOOSEST_SMALL_SET:
+            findings.notes.append(f"Pairs were not tested for mismatches, {names}: {_TOO_FEW_AND_LOOSE}.")
+            return
+        note = _summary(table, verdicts)
+        explained_sizes = set()
+        for position in np.flatnonzero(verdicts.faults):
+            row, fault = int(rows[position]), Fault(verdicts.faults[position])
+            partner, partner_name = None, ""
+            if verdicts.partners[position] >= 0:
+                partner = int(verdicts.partners[position])
+                partner_name = table.name_row(partner)
+            scores = measured.scored[target].scores[row]
+            message = _describe(fault, scores, files[row, target], partner_name, verdicts.usual)
+            problems[row] = Problem(row, target, "mismatch", message, partner, source)
+            if _explains_size(files, problems[row], fault):
+                explained_sizes |= {(row, source, "size"), (row, target, "size")}
+        findings.problems = [
+            found for found in findings.problems if (found.row, found.column, found.kind) not in explained_sizes
+        ]
+        if verdicts.looseness > _LOOSEST_DRAWINGS:
+            strokes = None
+    # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
+    if strokes is not None and strokes.exact:
+        note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
+    findings.notes.append(f"Tested {counted(len(rows), 'pair')} for mismatches, {names}: {note}.")
+    findings.problems.extend(problems.values())
+
+
+def _explains_size(files: np.ndarray, mismatch: Problem, fault: Fault) -> bool:
+    """Whether the target has the right size once it is turned back, or given to its likely partner."""
+    sizes = files[["height", "width"]]
+    target, inputs = sizes[mismatch.row, mismatch.column].tolist(), sizes[:, mismatch.partner_column]
+    if fault == Fault.TURNED:
+        return bool(target[::-1] == inputs[mismatch.row].tolist())
+    return mismatch.other_row is not None and target == inputs[mismatch.other_row].tolist()
+
+
+def _summary(table: SplitTable, verdicts: Verdicts) -> str:
+    summary = (
+        f"on a scale up to 1, a target usually fits its input by {verdicts.usual:.2f}, "
+        f"and another by {max(verdicts.chance, 0):.2f}"
+    )
+    if len(verdicts.doubtful):
+        examples = ", ".join(map(table.name_row, verdicts.doubtful[:_MOST_EXAMPLES].tolist()))
+        summary += f". Too little shows in {counted(len(verdicts.doubtful), 'pair')} to judge by, such as {examples}"
+    return summary
+
+
+def _describe(fault: Fault, scores: np.void, file: np.void, partner: str, usual: float) -> str:
+    """`file` is the target's `FILE_DTYPE`, and `partner` names the row whose input it fits, if there is one."""
+    if fault == Fault.OTHER_ROW:
+        return f"It fits the input of {partner} better than its own. It may be swapped, or copied from there."
+    if fault == Fault.OFF_BY_ONE:
+        return f"It fits the input of {partner}, in a run of rows that are off by one. Look for a missing file."
+    if fault == Fault.TURNED:
+        return f"It fits when {list(TURNS)[scores['turn']]}. Export both pictures the same way round."
+    if fault == Fault.SHIFTED:
+        right = round(float(scores["right"]) * int(file["width"]) / SIDE)
+        down = round(float(scores["down"]) * int(file["height"]) / SIDE)
+        shift = shift_text(right, down) or "under a pixel"
+        return f"It is shifted: it lies about {shift} from its input. Export both with the same crop."
+    if fault == Fault.INVERTED:
+        return "It is inverted: light where the rest of its column would be dark. Export it as the others were."
+    return (
+        f"It fits its input no better than by luck: {scores['fit']:.2f}, where {usual:.2f} is usual. "
+        "It may belong to another picture."
+    )
+
+
+def _judge(measured: Measurements, target: int, rows: np.ndarray) -> Verdicts:
     """Judge the pairs of `rows` by their `SCORE_DTYPE` and `RIVAL_DTYPE`."""
+    if target not in measured.scored:
+        raise NoSignalError(f"too few rows have two pictures that are not blank. It takes {MIN_PAIRS} to learn from")
+    scores = measured.scored[target].scores[rows]
+    rivals = find_rivals(measured.scored[target].sketches, rows, measured.files["digest"][:, target])
     noise = np.maximum(scores["noise"], 0.5 * np.median(scores["noise"]) + 1e-6)
     usual, chance = _usual_fit(scores, rivals, noise), float(np.median(rivals["chance"]))
     span = usual - chance
@@ -75,7 +184,7 @@ def judge(rows: np.ndarray, scores: np.ndarray, rivals: np.ndarray) -> Verdicts:
     margin = np.maximum(_SLIGHT_LEAD * noise, _SMALLEST_LEAD * span)
 
     # A target that lies only as far off as is usual in the set counts with its fit there.
-    distance = _distance(scores)
+    distance = shift_distance(scores)
     far = distance > _tolerated_distance(distance[scores["moved_fit"] > convincing])
     fit = np.where(far, scores["fit"], scores["moved_fit"])
     own = rivals["own"] + fit - scores["fit"]
@@ -121,7 +230,7 @@ def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> flo
     # The best of many tries is high by luck, so it must lead by far.
     belongs_elsewhere = elsewhere - scores["fit"] > _REAL_FIT * np.maximum(noise, rivals["spread"])
     best = np.where(belongs_elsewhere, elsewhere, scores["fit"])
-    off = ~belongs_elsewhere & (_distance(scores) > _SMALLEST_SHIFT)
+    off = ~belongs_elsewhere & (shift_distance(scores) > _SMALLEST_SHIFT)
     fits_there = off & (scores["moved_fit"] > _REAL_FIT * noise)
     if off.mean() > _MOST_OFF and fits_there.mean() > _MOST_FITTING_THERE:
         raise NoSignalError("many targets fit better when moved, so the two columns are not registered")
@@ -131,10 +240,6 @@ def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> flo
         "targets fit their own input hardly better than any other. What they mark may be tiny or faint, "
         "the pictures may all be alike, or nearly every pair may be wrong"
     )
-
-
-def _distance(scores: np.ndarray) -> np.ndarray:
-    return np.asarray(np.hypot(scores["down"], scores["right"]))
 
 
 def _looseness(scores: np.ndarray) -> float:

@@ -5,27 +5,18 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ... import storage
-from ...manifest import column_like
-from ..findings import Findings, Problem, counted
-from ..subject import MAX_MASK_ENTROPY, subject_column, usual_entropy
-from ..table import Table
+from .. import storage
 from .copies import find_copies
-from .signatures import look_the_same
+from .faults import MAX_MASK_ENTROPY, subject_column, usual_fact
+from .likeness import look_the_same
+from .table import Findings, Problem, SplitTable, counted, first_with_key
 
 
 def find_repeats(
-    table: Table,
-    files: np.ndarray,
-    input_column: int,
-    drawings: list[int],
-    parts: np.ndarray,
-    findings: Findings,
-    *,
-    guess_parts: bool,
+    table: SplitTable, files: np.ndarray, input_column: int, parts: np.ndarray, findings: Findings, *, guess_parts: bool
 ) -> None:
     """With `guess_parts`, equal pictures under one file name count as views of one part."""
-    column = subject_column(table.columns, files, drawings)
+    column = subject_column(table.columns, files, findings.drawings)
     faulty = np.zeros(len(table), bool)
     faulty[[problem.row for problem in findings.problems]] = True
     # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
@@ -35,7 +26,7 @@ def find_repeats(
 
     leaked = np.zeros(len(table), bool)
     for what, rows, keys in (("part", order, parts), ("picture", pictured, digests)):
-        firsts = _firsts(rows, keys)
+        firsts = first_with_key(rows, keys)
         crossing = (table.split_of_row[rows] != table.split_of_row[firsts]) & ~leaked[rows]
         leaked[rows[crossing]] = True
         for row, first in zip(rows[crossing].tolist(), firsts[crossing].tolist(), strict=True):
@@ -45,36 +36,23 @@ def find_repeats(
     rows = pictured[~leaked[pictured]]
     leaked[find_copies(table, files[:, column], column, rows, parts, findings)] = True
 
-    if _both_hold_photos(files, column, input_column):
+    entropy = usual_fact(files, "entropy", column)
+    # Whether both hold photos. A dark photo has few gray levels, but far more than a mask.
+    if entropy > MAX_MASK_ENTROPY and usual_fact(files, "entropy", input_column) > entropy / 2:
         # One photo may be the target of several others, such as darker or blurred ones, and that is no conflict.
         column = input_column
     rows = order[files["usable"][order, column] & ~leaked[order]]
     rows = rows[pd.Series(files["digest"][rows, column]).duplicated(keep=False).to_numpy()]
     if guess_parts:
         parts = _parts_by_file_name(table, column, parts)
-    _find_duplicates(table, files, column, drawings, rows, parts, findings)
-
-
-def _both_hold_photos(files: np.ndarray, subject: int, other: int) -> bool:
-    """A dark photo has few gray levels, but far more than a mask."""
-    entropy = usual_entropy(files, subject)
-    return entropy > MAX_MASK_ENTROPY and usual_entropy(files, other) > entropy / 2
+    _find_duplicates(table, files, column, rows, parts, findings)
 
 
 def _find_duplicates(
-    table: Table,
-    files: np.ndarray,
-    column: int,
-    drawings: list[int],
-    rows: np.ndarray,
-    parts: np.ndarray,
-    findings: Findings,
+    table: SplitTable, files: np.ndarray, column: int, rows: np.ndarray, parts: np.ndarray, findings: Findings
 ) -> None:
     """A symmetric part looks the same from several angles, so equal pictures of one part are no fault."""
-    angle_column = column_like(table.first, "Angle")
-    angles = None
-    if angle_column and table.has_column(angle_column):
-        angles = table.codes([angle_column])
+    angles = table.codes_like("Angle")
     first_with_picture: dict[int, int] = {}
     first_with_pair: dict[bytes, int] = {}
     first_with_view: dict[tuple[object, ...], int] = {}
@@ -92,7 +70,7 @@ def _find_duplicates(
         if original == row:
             continue
         another_view = parts[row] == parts[original] and same_view == row
-        target = _differing_target(files, row, original, drawings, another_view)
+        target = _differing_target(files, row, original, findings.drawings, another_view)
         if target is not None:
             message = (
                 f"Its picture in {table.columns[column]!r} is also in {table.name_row(original)}, "
@@ -125,18 +103,8 @@ def _differing_target(files: np.ndarray, row: int, other: int, drawings: list[in
     return None
 
 
-def _parts_by_file_name(table: Table, column: int, parts: np.ndarray) -> np.ndarray:
-    names: dict[object, int] = {}
-    guessed = np.empty_like(parts)
-    for row in range(len(table)):
-        name: object = parts[row]
-        if path := table.path(row, column):
-            name = storage.basename(path)
-        guessed[row] = names.setdefault(name, len(names))
-    return guessed
-
-
-def _firsts(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """For each of `rows`, the first of them with the same key."""
-    _, first, inverse = np.unique(keys[rows], return_index=True, return_inverse=True)
-    return rows[first[inverse]]
+def _parts_by_file_name(table: SplitTable, column: int, parts: np.ndarray) -> np.ndarray:
+    paths = (table.path(row, column) for row in range(len(table)))
+    names = [storage.basename(path or "") or part for path, part in zip(paths, parts, strict=True)]
+    codes: dict[object, int] = {}
+    return np.array([codes.setdefault(name, len(codes)) for name in names])

@@ -1,0 +1,179 @@
+"""Pictures that are blank, have values that are not finite, or disagree in size with their partner."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..errors import listed, without_credentials
+from ..fields import Mask
+from .table import Findings, Problem, SplitTable, counted
+
+_MIN_ROWS_BY_DESIGN = 3
+_MASK_WORD = re.compile(r"mask|label|annotation|segmentation", re.IGNORECASE)
+_COMMON_COUNTS_AND_SHARES = ((_MIN_ROWS_BY_DESIGN, 0.05), (10, 0.01))
+_NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
+
+_USUAL_FACTOR_SHARE = 0.2
+
+MAX_MASK_ENTROPY = 4.0  # in bits: sixteen ids that share a picture evenly
+_TARGET_WORD = re.compile(r"depth|disparity|normal|mask|label|target", re.IGNORECASE)
+
+
+def find_blanks(table: SplitTable, files: np.ndarray, findings: Findings) -> None:
+    """A mask with no object is a negative example where that is common, and gets a note."""
+    for column, name in enumerate(table.columns):
+        blank = files["blank"][:, column]
+        if blank.any() and _holds_masks(table, files, column):
+            common = _where_common(table, files, column)
+            if common.any():
+                findings.notes.append(
+                    f"Column {name!r} has {counted(common.sum(), 'empty mask')} in {len(table):,} rows. "
+                    "They are common enough to be meant, as for pictures with no object or defect, and are kept."
+                )
+            blank = blank & ~common
+        for row in np.flatnonzero(blank).tolist():
+            message = "Every pixel is the same. Export it again, or drop the row."
+            findings.problems.append(Problem(row, column, "blank", message))
+
+
+def _holds_masks(table: SplitTable, files: np.ndarray, column: int) -> bool:
+    reader = table.readers[column]
+    if isinstance(reader.field, Mask):
+        return True
+    named_so = bool(_MASK_WORD.search(str(reader.name)))
+    usable = files["usable"][:, column]
+    if not usable.any():
+        return named_so or (column > 0 and not files["signature"][:, column].any())
+    if usual_fact(files, "entropy", column) > MAX_MASK_ENTROPY:
+        return False
+    if named_so:
+        return True
+    corners = files["signature"][:, column, 0, 0]
+    lines_on_paper = usual_fact(files, "thickness", column) <= 1 and np.median(corners[usable]) > 127
+    return column != subject_column(table.columns, files, []) and not lines_on_paper
+
+
+def _where_common(table: SplitTable, files: np.ndarray, column: int) -> np.ndarray:
+    """The empty masks that are common in their column, or else the rule in their split, class or folder."""
+    blank = files["blank"][:, column]
+    if any(blank.sum() >= max(count, share * len(blank)) for count, share in _COMMON_COUNTS_AND_SHARES):
+        return np.array(blank)
+    paths = (table.path(row, column) or "" for row in range(len(table)))
+    folders = pd.Series([path.replace("\\", "/").rpartition("/")[0] for path in paths], dtype=object)
+    groupings = [table.split_of_row, pd.factorize(folders)[0]]
+    if (classes := table.codes_like("Class")) is not None:
+        groupings.append(classes)
+    common = np.zeros_like(blank)
+    for groups in groupings:
+        counts = np.bincount(groups, blank)
+        is_rule = (counts >= _MIN_ROWS_BY_DESIGN) & (2 * counts > np.bincount(groups))
+        common |= blank & is_rule[groups]
+    return common
+
+
+def find_not_finite(table: SplitTable, files: np.ndarray, findings: Findings) -> None:
+    """Gaps in most pictures of a column are the set's design, as in depth maps, and get a note."""
+    for column, name in enumerate(table.columns):
+        counts = files["not_finite"][:, column]
+        rows = np.flatnonzero(counts).tolist()
+        if len(rows) >= _MIN_ROWS_BY_DESIGN and 2 * len(rows) > len(table):
+            examples = listed(table.path(row, column) or table.name_row(row) for row in rows)
+            findings.notes.append(
+                f"Column {name!r} has NaN or infinity in {len(rows):,} of {len(table):,} pictures: "
+                f"{without_credentials(examples)}. {_NOT_FINITE_REMEDY}"
+            )
+            continue
+        for row in rows:
+            message = f"It has NaN or infinity in {counted(counts[row], 'value')}. {_NOT_FINITE_REMEDY}"
+            findings.problems.append(Problem(row, column, "not_finite", message))
+
+
+def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> None:
+    """Sizes may vary from row to row. Only a pair that breaks the set's own rule for partners is a problem."""
+    sizes = np.stack([files["height"], files["width"]], axis=-1)  # by row, column and axis
+    read = files["height"] > 0
+    rows_of_that_size = np.zeros(read.shape, int)
+    for column in range(len(table.columns)):
+        rows = np.flatnonzero(read[:, column])
+        _, inverse, counts = np.unique(sizes[rows, column], axis=0, return_inverse=True, return_counts=True)
+        rows_of_that_size[rows, column] = counts[inverse.ravel()]
+
+    odd = np.zeros_like(read)
+    for column in range(1, len(table.columns)):
+        rows = np.flatnonzero(read[:, 0] & read[:, column])
+        first, second = sizes[rows, 0], sizes[rows, column]
+        disagreeing = _disagreeing(first, second)
+        differing = np.count_nonzero((first != second).any(axis=1) & ~disagreeing)
+        if differing:
+            findings.notes.append(
+                f"Columns {table.columns[0]!r} and {table.columns[column]!r} differ in size in {differing:,} of "
+                f"{len(rows):,} rows. Pass size= when loading if they should be equal."
+            )
+        for row in rows[disagreeing].tolist():
+            blamed, partner = column, 0
+            if rows_of_that_size[row, column] >= max(_MIN_ROWS_BY_DESIGN, rows_of_that_size[row, 0] + 1):
+                blamed, partner = 0, column
+            if odd[row, blamed]:
+                continue
+            odd[row, blamed] = True
+            own, other = ("{}×{}".format(*size) for size in sizes[row, [blamed, partner]])
+            message = (
+                f"It is {own} pixels (height×width), but its partner in {table.columns[partner]!r} is {other}. "
+                "Export it again to match."
+            )
+            findings.problems.append(Problem(row, blamed, "size", message))
+
+    for column, name in enumerate(table.columns):
+        distinct = len(np.unique(sizes[read[:, column] & ~odd[:, column], column], axis=0))
+        if distinct > 1:
+            findings.notes.append(f"Column {name!r} has {distinct:,} sizes. Pass size= when loading.")
+
+
+def _disagreeing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The pairs of sizes that are related by none of the usual factors, if the set has such a rule at all."""
+    equal = (first == second).all(axis=1)
+    needed = max(_MIN_ROWS_BY_DESIGN, _USUAL_FACTOR_SHARE * len(first))
+    if len(first) < _MIN_ROWS_BY_DESIGN and not equal.any():  # Too few rows to show a rule.
+        return np.zeros_like(equal)
+    if np.count_nonzero(~equal) < _MIN_ROWS_BY_DESIGN:
+        return np.asarray(~equal)
+    agreeing = np.zeros(len(first), bool)
+    if equal.sum() >= needed:
+        agreeing |= equal
+    factors = second.max(axis=1) / first.max(axis=1)
+    # A factor that a fifth of the rows share is at one of these quantiles.
+    for factor in np.unique(np.quantile(factors, np.linspace(0.05, 0.95, 10), method="nearest")):
+        rounding = 1.5 * max(1, factor)
+        scaled = (np.abs(first * factor - second) <= rounding).all(axis=1) & ~equal
+        if scaled.sum() >= needed:
+            agreeing |= scaled
+    if 2 * agreeing.sum() <= len(first):
+        return np.zeros_like(agreeing)
+    # A column that was brought to one size has no factor to the other, though most rows may seem to have one.
+    one_size = any((sizes == sizes[0]).all() for sizes in (first, second))
+    if one_size and not equal.any() and np.count_nonzero(~agreeing) >= max(_MIN_ROWS_BY_DESIGN, len(first) / 20):
+        return np.zeros_like(agreeing)
+    return ~agreeing
+
+
+def subject_column(names: list[str], files: np.ndarray, drawings: list[int]) -> int:
+    """The column of renders or photos. Masks and drawings, which hold less, may repeat with good reason."""
+
+    def rank(column: int) -> tuple[bool, bool, float]:
+        entropy = usual_fact(files, "entropy", column)
+        # A depth map can have more varied levels than its photo.
+        is_photo = entropy > MAX_MASK_ENTROPY and not _TARGET_WORD.search(str(names[column]))
+        return column not in drawings, is_photo, entropy
+
+    return max(range(len(names)), key=rank)
+
+
+def usual_fact(files: np.ndarray, fact: str, column: int) -> float:
+    """The median of a field of `FILE_DTYPE` over the usable pictures of a column, or 0 if it has none."""
+    values = files[fact][files["usable"][:, column], column]
+    if not len(values):
+        return 0.0
+    return float(np.median(values))

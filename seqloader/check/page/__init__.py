@@ -1,1 +1,0 @@
-"""The report as an HTML page. `render` is the way in."""

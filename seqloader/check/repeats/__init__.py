@@ -1,1 +1,0 @@
-"""Duplicates, conflicts, leaks and altered copies. `find` is the way in."""

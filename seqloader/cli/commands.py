@@ -1,0 +1,228 @@
+"""What each command does. The library is imported only once one runs, so `--help` is instant."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from argparse import Namespace
+from typing import Any
+
+import seqloader as sl
+
+from ..errors import for_terminal, listed, warn
+from .options import executor_of, fields_of, open_manifest, open_manifest_or_shards, size_of
+
+_SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
+
+
+def build(arguments: Namespace) -> None:
+    """Pair the images in a folder, and save the manifest."""
+    patterns = None
+    if arguments.pattern:
+        patterns = dict(arguments.pattern)
+        if len(patterns) < len(arguments.pattern):
+            raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
+    df = sl.build_manifest(
+        arguments.folder, patterns, shuffle=arguments.shuffle, seed=arguments.seed, strict=arguments.strict
+    )
+    _save(df, arguments.output, arguments.relative)
+
+
+def split(arguments: Namespace) -> None:
+    """Split a manifest so that no part is on two sides."""
+    from .. import storage
+
+    count = len(arguments.fractions)
+    stem, extension = _stem_and_extension(arguments.manifest)
+    names = _SPLIT_NAMES.get(count, range(1, count + 1))
+    outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
+    distinct = {storage.absolute(output) for output in outputs}
+    if len(outputs) != count or len(distinct) != count:
+        raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
+    df = open_manifest(arguments)
+    parts = sl.split_manifest(
+        df, arguments.fractions, group=arguments.group, stratify=arguments.stratify, seed=arguments.seed
+    )
+    for part, output in zip(parts, outputs, strict=True):
+        _save(part, output, arguments.relative)
+
+
+def _stem_and_extension(path: str) -> tuple[str, str]:
+    if os.path.isdir(path):  # Its whole name, also for `cad.v2` and `.`.
+        return os.path.join(os.path.dirname(os.path.normpath(path)), os.path.basename(os.path.abspath(path))), ".pkl"
+    stem, extension = os.path.splitext(path.rstrip("/\\"))
+    if extension.lower() in (".csv", ".parquet"):
+        return stem, extension
+    return stem, ".pkl"
+
+
+def _save(df: Any, path: str, relative: bool) -> None:
+    from ..manifest import group_codes, part_columns, with_layout_columns
+
+    sl.save_manifest(df, path, relative=relative)
+    df = with_layout_columns(df)
+    counts = [f"{len(df):,} rows"]
+    if columns := part_columns(df):
+        counts.append(f"{group_codes(df[columns]).max() + 1:,} parts")
+    if "Class" in df:
+        counts.append(f"{df['Class'].nunique():,} classes")
+    _say(f"Wrote {path}: {', '.join(counts)}.")
+
+
+def check(arguments: Namespace) -> int:
+    """Find bad files and wrong pairs; given several splits, also leaks. Exits with 1 if there are any."""
+    splits = {path: open_manifest_or_shards(arguments, path) for path in arguments.manifest}
+    if arguments.clean and len(splits) > 1:
+        raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
+    first = splits[arguments.manifest[0]]
+    manifests: Any = splits
+    if len(splits) == 1:
+        manifests = first
+    with executor_of(arguments) as executor:
+        report = sl.check_manifest(manifests, columns=_columns(arguments, first), executor=executor)
+    _print(report, arguments.json)
+    if arguments.html:
+        report.save(arguments.html)
+    if arguments.clean:
+        _save_clean(report, arguments.clean, quiet=arguments.json)
+    return int(not report.ok)
+
+
+def _save_clean(report: sl.Report, path: str, quiet: bool) -> None:
+    df = report.clean()
+    sl.save_manifest(df, path)
+    if quiet:
+        return
+    summary = report.to_dict()
+    line = f"Wrote {path}: {len(df):,} of {summary['rows']:,} rows"
+    if summary["conflict_rows"]:
+        line += f", {summary['conflict_rows']:,} of them with a conflict to settle"
+    _say(f"{line}.")
+
+
+def stats(arguments: Namespace) -> None:
+    """Count rows by class and angle, measure image sizes and channels, and count the ids of masks."""
+    df = open_manifest_or_shards(arguments)
+    with executor_of(arguments) as executor:
+        figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
+    _print(figures, arguments.json)
+
+
+def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
+    if not arguments.field:
+        return None
+    return fields_of(arguments, df)
+
+
+def _print(result: sl.Report | sl.Stats, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=1))
+    else:
+        print(result)
+
+
+def pack(arguments: Namespace) -> None:
+    """Pack a manifest into TFRecord shards."""
+    from .. import storage
+    from ..tfrecord.metadata import read_metadata
+
+    df = open_manifest(arguments)
+    fields = fields_of(arguments, df)
+    df = _without_other_pictures(df, fields)
+    with executor_of(arguments) as executor:
+        sl.write_shards(
+            df,
+            arguments.output,
+            size=size_of(arguments),
+            fields=fields,
+            codec=arguments.codec,
+            shard_size=arguments.shard_size,
+            fit=arguments.fit,
+            executor=executor,
+        )
+    metadata = read_metadata(storage.absolute(arguments.output))
+    assert metadata
+    megabytes = sum(shard.size for shard in metadata.shards) / 1e6
+    codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
+    counts = f"{len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB"
+    _say(f"Wrote {arguments.output}: {counts}; {codecs}.")
+
+
+def _without_other_pictures(df: Any, fields: list[Any]) -> Any:
+    """A shard cannot hold encoded pictures as a plain column, and the command has no other way to drop one."""
+    from ..manifest import embedded_columns
+
+    others = [name for name in embedded_columns(df) if name not in [field.column for field in fields]]
+    left_out = [name for name in others if not hasattr(df[name].dropna().iloc[0], "shape")]
+    if left_out:
+        warn(f"Left out {listed(left_out)}: bytes are packed only as pictures. To pack a picture, add its --field.")
+    return df.drop(columns=left_out)
+
+
+def inspect(arguments: Namespace) -> None:
+    """Show the count, keys, types and sizes of any TFRecord files, and check every record."""
+    from ..tfrecord.summary import summarize
+
+    summary = summarize(arguments.shards)
+    if arguments.json:
+        print(json.dumps(summary, indent=1))
+        return
+    print(f"{summary['records']:,} records in {summary['shards']:,} shards, {summary['bytes']:,} bytes")
+    table = [("key", "type", "size", "records")]
+    for key, facts in summary["keys"].items():
+        sizes = " to ".join(f"{size:,}" for size in sorted({facts["smallest"], facts["largest"]}))
+        unit = "bytes"
+        if {"float", "int64"} & set(facts["types"]):
+            unit = "values"
+        name = key
+        if not key.isprintable():
+            name = repr(key)
+        table.append((name, ", ".join(facts["types"]), f"{sizes} {unit}", f"{facts['records']:,}"))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for key, picture in summary["pictures"].items():
+        settings = picture["settings"]
+        _say(f"{key} is stored as {settings['color_mode']}, size {settings['size']}, resize {settings['resize']}")
+
+
+def show(arguments: Namespace) -> None:
+    """Save a picture of a batch as a model gets it."""
+    from ..check.packed import PackedSet
+    from ..preview import save_batch
+
+    df = open_manifest_or_shards(arguments)
+    fields, size = fields_of(arguments, df), size_of(arguments)
+    if isinstance(df, PackedSet):
+        df, fields = df.df, [df.reading(field) for field in fields]
+    save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
+    _say(f"Wrote {arguments.output}.")
+
+
+def bench(arguments: Namespace) -> None:
+    """Time each step of loading your data, and what a cache or shards would gain."""
+    from ..timing import time_loading
+
+    df = open_manifest(arguments)
+    transforms: list[Any] = []
+    if arguments.augment:
+        transforms = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()]
+    timing = time_loading(df, fields_of(arguments, df), size_of(arguments), transforms, arguments.rows)
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(timing), indent=1))
+    else:
+        _say(timing)
+
+
+def demo(arguments: Namespace) -> None:
+    """Train a small U-Net to draw wireframes, on built-in parts or your own."""
+    from ..demo import run_demo
+
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    run_demo(**{name: value for name, value in vars(arguments).items() if name != "run"})
+
+
+def _say(text: object) -> None:
+    """Print text that may hold names from the user's files."""
+    print(for_terminal(str(text)))
