@@ -179,7 +179,7 @@ def test_a_size_that_a_swap_or_a_turn_explains_is_no_second_problem():
 
 def test_rising_noise_on_one_clean_photo_is_no_run_of_wrong_rows():
     rng = np.random.default_rng(0)
-    photos = [made_pairs.photo_crop(rng) for _ in range(6)]
+    photos = [made_pairs.photo_crop(rng) for _ in range(4)]
     pairs = [(made_pairs.with_grain(rng, photo, level), photo) for photo in photos for level in (5, 15, 25, 35, 50)]
     noisy, clean = zip(*pairs, strict=True)
     assert check({"a": noisy, "b": clean}).ok

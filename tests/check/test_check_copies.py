@@ -2,7 +2,6 @@
 
 import io
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -132,13 +131,6 @@ def test_any_executor_finds_the_same_copies(tmp_path, pool):
     with pool() as executor:
         report = check(tmp_path, train, val, executor=executor)
     assert originals(report) == {0: 3} and report.to_dict() == check(tmp_path, train, val).to_dict()
-
-
-@pytest.fixture
-def real_data():
-    if "SEQLOADER_TEST_DATA" not in os.environ:
-        pytest.skip("SEQLOADER_TEST_DATA is not set")
-    return Path(os.environ["SEQLOADER_TEST_DATA"])
 
 
 @pytest.mark.slow

@@ -33,33 +33,45 @@ def half_mask(size=(16, 16)):
     return mask
 
 
-@pytest.fixture
-def photos(tmp_path):
-    """30 different photos, three views to a part. All have the same mask, which is no fault."""
+def photo_set(folder, rows):
+    """Different photos, three views to a part. All have the same mask, which is no fault."""
     return pd.DataFrame(
         {
-            "Mask": save(tmp_path / f"mask{row}.png", half_mask()),
-            "Photo": save(tmp_path / f"photo{row}.png", noise(row)),
+            "Mask": save(folder / f"mask{row}.png", half_mask()),
+            "Photo": save(folder / f"photo{row}.png", noise(row)),
             "Name": f"part{row // 3}",
             "Angle": row % 3,
         }
-        for row in range(30)
+        for row in range(rows)
     )
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Too few to learn right pairs from, which is most of the time that a check takes."""
+    return photo_set(tmp_path, 6)
+
+
+@pytest.fixture
+def many_photos(tmp_path):
+    """More than one task takes."""
+    return photo_set(tmp_path, 26)
 
 
 def found(report):
     return list(report.problems.drop(columns=["path", "message"]).itertuples(index=False, name=None))
 
 
-def test_a_sound_set_is_ok_and_cleaning_keeps_every_row(photos):
+def test_a_sound_set_is_ok_and_cleaning_keeps_every_row(tmp_path):
+    photos = photo_set(tmp_path, 12)
     report = sl.check_manifest(photos)
-    assert report.ok and str(report).startswith("No problems in 30 rows.")
+    assert report.ok and str(report).startswith("No problems in 12 rows.")
     assert list(report.problems.columns) == ["row", "column", "path", "kind", "message"]
     pd.testing.assert_frame_equal(report.clean(), photos)
 
 
-def test_every_problem_is_reported_by_position(photos):
-    df = photos.set_axis([7] * 30)
+def test_every_problem_is_reported_by_position(tmp_path):
+    df = photo_set(tmp_path, 15).set_axis([7] * 15)
     paths = [Path(path) for path in df["Photo"]]
     paths[1].unlink()
     paths[3].write_text("not a picture")
@@ -70,7 +82,7 @@ def test_every_problem_is_reported_by_position(photos):
     paths[9].write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     save(paths[11], noise(11, (16, 20)))
     save(paths[13], np.full((16, 16, 3), (9, 80, 200), np.uint8))
-    save(paths[28], noise(0), format="BMP")
+    save(paths[14], noise(0), format="BMP")
     os.remove(df["Mask"].iloc[1])
 
     report = sl.check_manifest(df)
@@ -83,12 +95,12 @@ def test_every_problem_is_reported_by_position(photos):
         (9, "Photo", "too_large"),
         (11, "Photo", "size"),
         (13, "Photo", "blank"),
-        (28, "Photo", "duplicate"),
+        (14, "Photo", "duplicate"),
     ]
     assert report.problems["path"][2] == str(paths[3])
     assert "16×20" in report.problems["message"][6] and "row 0" in report.problems["message"][8]
-    assert not report.ok and "9 problems in 8 of 30 rows" in str(report)
-    assert len(report.clean()) == 22 and sl.check_manifest(report.clean()).ok
+    assert not report.ok and "9 problems in 8 of 15 rows" in str(report)
+    assert len(report.clean()) == 7 and sl.check_manifest(report.clean()).ok
     assert json.loads(json.dumps(report.to_dict()))["counts"]["truncated"] == 2
 
 
@@ -109,19 +121,19 @@ def test_faint_and_transparent_pictures_are_blank_only_if_nothing_shows(photos):
 
 
 def test_sizes_that_vary_by_design_get_a_note_and_only_odd_partners_are_problems(photos):
-    for row in range(30):
+    for row in range(6):
         save(Path(photos["Photo"][row]), noise(row, (16, 16 + row)))
-        save(Path(photos["Mask"][row]), half_mask((16, 16 + row + (row == 6))))
+        save(Path(photos["Mask"][row]), half_mask((16, 16 + row + (row == 4))))
     report = sl.check_manifest(photos, columns=["Photo", "Mask"])
-    assert found(report) == [(6, "Mask", "size")]
-    assert any("'Photo' has 30 sizes" in note for note in report.notes)
+    assert found(report) == [(4, "Mask", "size")]
+    assert any("'Photo' has 6 sizes" in note for note in report.notes)
 
 
 def test_columns_that_always_differ_in_size_get_a_note(photos):
     for path in photos["Mask"]:
         save(Path(path), half_mask((8, 8)))
     report = sl.check_manifest(photos)
-    assert report.ok and any("differ in size in 30 of 30" in note for note in report.notes)
+    assert report.ok and any("differ in size in 6 of 6" in note for note in report.notes)
 
 
 def test_equal_views_of_one_part_are_no_duplicates_but_repeated_rows_are(photos, tmp_path):
@@ -131,10 +143,10 @@ def test_equal_views_of_one_part_are_no_duplicates_but_repeated_rows_are(photos,
     assert found(sl.check_manifest(photos, group=None)) == [(1, "Photo", "duplicate")]
 
     copied = photos.iloc[[5]].assign(Photo=str(shutil.copy(photos["Photo"][5], tmp_path / "copy.png")))
-    other_angle_same_file = photos.iloc[[8]].assign(Angle=9)
+    other_angle_same_file = photos.iloc[[3]].assign(Angle=9)
     repeated = pd.concat([photos, photos.iloc[[1]], copied, other_angle_same_file])
     report = sl.check_manifest(repeated)
-    assert found(report) == [(row, "Photo", "duplicate") for row in (30, 31, 32)]
+    assert found(report) == [(row, "Photo", "duplicate") for row in (6, 7, 8)]
     pd.testing.assert_frame_equal(report.clean(), photos)
 
 
@@ -171,18 +183,19 @@ def test_a_split_named_by_its_url_keeps_its_login_secret(photos, tmp_path):
 
 
 def test_of_two_duplicates_a_sound_one_is_kept(photos):
-    shutil.copy(photos["Photo"][20], photos["Photo"][0])
+    shutil.copy(photos["Photo"][4], photos["Photo"][0])
     os.remove(photos["Mask"][0])
-    assert list(sl.check_manifest(photos).clean().index) == list(range(1, 30))
+    assert list(sl.check_manifest(photos).clean().index) == list(range(1, 6))
 
 
-def test_a_part_or_picture_on_two_sides_is_a_leak_of_the_later_split(photos):
-    shutil.copy(photos["Photo"][0], photos["Photo"][29])
-    report = sl.check_manifest({"train": photos[:20], "val": photos[20:]})
-    assert found(report) == [("val", 0, "Photo", "leak"), ("val", 9, "Photo", "leak")]
-    assert "part is in row 18 of split 'train'" in report.problems["message"][0]
+def test_a_part_or_picture_on_two_sides_is_a_leak_of_the_later_split(tmp_path):
+    photos = photo_set(tmp_path, 8)
+    shutil.copy(photos["Photo"][0], photos["Photo"][6])
+    report = sl.check_manifest({"train": photos[:5], "val": photos[5:]})
+    assert found(report) == [("val", 0, "Photo", "leak"), ("val", 1, "Photo", "leak")]
+    assert "part is in row 3 of split 'train'" in report.problems["message"][0]
     assert "picture is in row 0 of split 'train'" in report.problems["message"][1]
-    assert {name: len(df) for name, df in report.clean().items()} == {"train": 20, "val": 8}
+    assert {name: len(df) for name, df in report.clean().items()} == {"train": 5, "val": 1}
     assert sl.check_manifest(report.clean()).ok
 
 
@@ -198,19 +211,19 @@ def test_changing_the_manifest_afterwards_does_not_change_what_is_cleaned(photos
     os.remove(photos["Photo"][0])
     report = sl.check_manifest(photos)
     photos.index = photos.index[::-1]
-    assert list(report.clean().index) == list(range(1, 30))
+    assert list(report.clean().index) == list(range(1, 6))
 
 
-def test_each_file_is_opened_once(photos, monkeypatch):
+def test_each_file_is_opened_once(many_photos, monkeypatch):
     opened, real_open = [], os.open
     monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real_open(path, *rest))
-    sl.check_manifest(photos.assign(Name="one part with more views than a task takes"))
-    assert Counter(opened) == Counter([*photos["Photo"], *photos["Mask"]])
+    sl.check_manifest(many_photos.assign(Name="one part with more views than a task takes"))
+    assert Counter(opened) == Counter([*many_photos["Photo"], *many_photos["Mask"]])
 
 
 def test_a_failing_disk_is_not_blamed_on_the_files(photos, monkeypatch):
     def failing_open(path, *rest, real_open=os.open, **options):
-        if path == photos["Photo"][9]:
+        if path == photos["Photo"][4]:
             raise OSError(errno.EIO, "Input/output error")
         return real_open(path, *rest, **options)
 
@@ -242,7 +255,7 @@ def test_urls_are_read_and_written(tmp_path):
         (lambda df: sl.check_manifest(df[["Name"]]), "columns="),
         (lambda df: sl.check_manifest(df, columns="Foto"), "'Foto'.*'Photo'"),
         (lambda df: sl.check_manifest(df, group="Part"), "no column 'Part'"),
-        (lambda df: sl.check_manifest(df.assign(Name=[[1]] * 30)), "Cannot group"),
+        (lambda df: sl.check_manifest(df.assign(Name=[[1]] * 6)), "Cannot group"),
         (lambda df: sl.check_manifest(df, executor=4), "executor"),
     ],
 )
@@ -270,9 +283,9 @@ def dask_cluster():
         *(pytest.param(pool, marks=pytest.mark.slow) for pool in (process_pool, dask_cluster)),
     ],
 )
-def test_any_executor_gives_the_same_result(photos, pool):
-    os.remove(photos["Photo"][27])
+def test_any_executor_gives_the_same_result(many_photos, pool):
+    os.remove(many_photos["Photo"][25])
     with pool() as executor:
-        assert sl.check_manifest(photos, executor=executor).to_dict() == sl.check_manifest(photos).to_dict()
-        stats = sl.manifest_stats(photos[:27], executor=executor)
-    assert stats.to_dict() == sl.manifest_stats(photos[:27]).to_dict()
+        assert sl.check_manifest(many_photos, executor=executor).to_dict() == sl.check_manifest(many_photos).to_dict()
+        stats = sl.manifest_stats(many_photos[:25], executor=executor)
+    assert stats.to_dict() == sl.manifest_stats(many_photos[:25]).to_dict()

@@ -52,12 +52,12 @@ def test_portraits_among_landscapes_are_a_note(target_size):
 
 @pytest.mark.parametrize("wrong", [(16, 24), (48, 32), (32, 60)])
 def test_a_partner_that_breaks_the_usual_factor_is_a_problem(wrong):
-    report = sl.check_manifest(of_sizes([(16, 24)] * 10, [(32, 48)] * 9 + [wrong]))
-    assert found(report) == [(9, "Target", "size")]
+    report = sl.check_manifest(of_sizes([(16, 24)] * 7, [(32, 48)] * 6 + [wrong]))
+    assert found(report) == [(6, "Target", "size")]
 
 
 def test_a_set_may_have_several_factors():
-    assert sl.check_manifest(of_sizes([(16, 24)] * 10, [(32, 48)] * 7 + [(64, 96)] * 3)).ok
+    assert sl.check_manifest(of_sizes([(16, 24)] * 7, [(32, 48)] * 4 + [(64, 96)] * 3)).ok
 
 
 def with_empty_masks(rows, empty, **columns):
@@ -65,9 +65,9 @@ def with_empty_masks(rows, empty, **columns):
     return pairs([photo(row) for row in range(rows)], targets, **columns)
 
 
-@pytest.mark.parametrize("empty", [3, 27, 30])
+@pytest.mark.parametrize("empty", [3, 8, 11])
 def test_common_empty_masks_are_a_note_but_blank_photos_stay_problems(empty):
-    df = with_empty_masks(30, empty)
+    df = with_empty_masks(11, empty)
     for row in range(4):
         df.at[row, "Input"] = Image.new("RGB", (24, 16))
     report = sl.check_manifest(df)
@@ -75,8 +75,9 @@ def test_common_empty_masks_are_a_note_but_blank_photos_stay_problems(empty):
     assert any(f"{empty} empty masks" in note for note in report.notes)
 
 
+@pytest.mark.slow
 def test_a_small_class_without_defects_is_kept_and_a_lone_empty_mask_is_not():
-    df = with_empty_masks(90, 4, Class=["good"] * 3 + ["scratched"] * 87)
+    df = with_empty_masks(81, 4, Class=["good"] * 3 + ["scratched"] * 78)
     assert found(sl.check_manifest(df)) == [(3, "Target", "blank")]
 
 

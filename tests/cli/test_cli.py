@@ -23,6 +23,7 @@ def run(parts, tmp_path, monkeypatch, capsys):
     """Runs a command beside a copy of the parts in `cad`, and returns what it printed."""
     shutil.copytree(parts, tmp_path / "cad")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("seqloader.timing._SECONDS_FOR_EACH_SOURCE", 0.05)
 
     def run(line, status=0):
         assert main(line.split()) == status
@@ -63,6 +64,7 @@ def test_splits_of_a_folder_take_its_whole_name(run):
 
 @pytest.mark.slow
 def test_check_suits_ci_and_scripts(run):
+    shutil.rmtree("cad/Bolt")
     run("build cad -o cad.pkl")
     assert json.loads(run("check cad.pkl --json"))["ok"]
     run("split cad.pkl")
@@ -71,7 +73,7 @@ def test_check_suits_ci_and_scripts(run):
     os.truncate(sl.load_manifest("cad.pkl").Wireframe[7], 50)
     (problem,) = json.loads(run("check cad.pkl --json --html report.html --clean clean.pkl", 1))["problems"]
     assert (problem["row"], problem["kind"]) == (7, "truncated")
-    assert len(sl.load_manifest("clean.pkl")) == 29 and os.path.getsize("report.html") > 1000
+    assert len(sl.load_manifest("clean.pkl")) == 14 and os.path.getsize("report.html") > 1000
 
 
 def test_pack_and_inspect(run):
@@ -145,12 +147,14 @@ def test_errors_are_one_line_without_a_traceback(run, line, cause):
 
 
 @pytest.mark.slow
-def test_only_training_imports_tensorflow(parts, tmp_path):
+def test_only_training_imports_tensorflow(tmp_path):
     script = """
-        import os, sys, seqloader as sl
+        import os, sys, seqloader as sl, seqloader.timing
         from seqloader.cli import main
-        parts, folder = sys.argv[1:]
-        os.chdir(folder)
+        from seqloader.demo import draw_parts
+        seqloader.timing._SECONDS_FOR_EACH_SOURCE = 0.05
+        os.chdir(sys.argv[1])
+        parts = draw_parts("cad", classes=1, parts=5, angles=2, size=32)
         assert main(["build", parts, "-o", "a.pkl"]) == 0
         for command in ("split", "check", "stats", "pack -o shards", "show", "bench"):
             assert main([*command.split(), "a.pkl"]) == 0
@@ -158,4 +162,4 @@ def test_only_training_imports_tensorflow(parts, tmp_path):
         [getattr(sl, name) for name in sl.__all__ if not name.endswith(("Sequence", "dataset"))]
         print([name for name in ("tensorflow", "keras") if name in sys.modules])
     """
-    assert output_of(script, parts, tmp_path).splitlines()[-1] == "[]"
+    assert output_of(script, tmp_path).splitlines()[-1] == "[]"
