@@ -34,6 +34,7 @@ def load_on_request(root: Path, line: Connection) -> None:
         line.send("ready")
         source, job = line.recv()
         sequence = getattr(ours, source.loader)(job)
+        sequence[0]  # Loading the compiled loops holds the GIL for long, but only once.
         if source.caches:
             for _ in sequence:
                 pass
