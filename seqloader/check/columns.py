@@ -18,7 +18,7 @@ from PIL import Image
 
 from ..errors import ConfigError, ManifestError, SampleError, listed
 from ..fields import Field, Mask, Picture
-from ..images import BANDS, Decoded, PixelSettings, decode_cell, image_format, prepare
+from ..images import BANDS, Decoded, PixelSettings, decode, image_format, prepare
 from ..manifest import (
     as_picture,
     column_list,
@@ -29,7 +29,7 @@ from ..manifest import (
     require_columns,
     sampled_cells,
 )
-from ..sources.cells import call_read
+from ..sources import call_read
 from .packed import PackedColumn, PackedPicture, PackedSet
 
 PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
@@ -63,10 +63,10 @@ class ColumnReader(NamedTuple):
         if isinstance(cell, PackedPicture):
             return cell.decode()
         if self.field is not None and self.calls_read:
-            return decode_cell(call_read(self.field, cell))
+            return decode(call_read(self.field, cell))
         if cell is None:
             raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
-        return decode_cell(cell)
+        return decode(cell)
 
 
 def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
@@ -174,7 +174,7 @@ def _first_large_array(cells: list[Any]) -> np.ndarray | None:
         if cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
             continue
         with suppress(SampleError):
-            pixels = decode_cell(cell).pixels
+            pixels = decode(cell).pixels
             if sorted(pixels.shape)[1] >= _SMALLEST_SIDE:
                 return pixels
     return None

@@ -12,9 +12,8 @@ from .. import storage
 from ..errors import ManifestError, SampleError, ShardError, listed
 from ..fields import Image, Mask, Picture
 from ..images import BANDS, MASK, Decoded, PixelSettings, prepare
-from ..images.codecs import CODECS, JPEG, Encoded
-from ..sources.matching import match_picture, remaining_settings
-from ..sources.spans import stored_encoding
+from ..images.codecs import JPEG, Encoded
+from ..sources import match_picture, remaining_settings, stored_encoding
 from ..tfrecord.example import parse_message
 from ..tfrecord.metadata import METADATA_NAME, SHARD_NAME, VALUES, StoredPicture
 from ..tfrecord.records import RecordAddress, RecordSet
@@ -61,7 +60,7 @@ class PackedPicture(NamedTuple):
         features = parse_message(record).features.feature
         data = features[stored.key].bytes_list.value[0]
         encoding = stored_encoding(features, stored, data, remaining)
-        decoded = CODECS[encoding.codec].open(Encoded(encoding, data))()
+        decoded = Encoded(encoding, data).open()()
         pixels = decoded.pixels
         if remaining is not None:
             pixels = prepare(decoded, remaining)

@@ -3,17 +3,15 @@
 from . import jpeg, png
 from .decoded import Decoded, Opened, check_dimensions, damaged
 from .decoding import decode, describe_cell, image_format, missing_file, name_too_long, open_cell, read_image_file
-from .decoding import decode as decode_cell
 from .load import load_image
 from .masks import reads_stored_ids
 from .preparing import prepare, visible_size
-from .resizing import LARGE_PICTURE_BYTES, Window, fitting_array, placement, resize
+from .resizing import Window, fitting_array, placement, resize
 from .settings import BANDS, CHANNELS, MASK, PixelSettings
 
 __all__ = [
     "BANDS",
     "CHANNELS",
-    "LARGE_PICTURE_BYTES",
     "MASK",
     "Decoded",
     "Opened",
@@ -22,7 +20,6 @@ __all__ = [
     "check_dimensions",
     "damaged",
     "decode",
-    "decode_cell",
     "describe_cell",
     "fitting_array",
     "image_format",

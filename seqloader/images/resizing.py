@@ -14,8 +14,6 @@ from .color import from_float
 from .kernels.scale import blend_rows, halve
 from .settings import Size
 
-# Copying pictures into a stack spares Python for each of them at every later stage. From this size on, it costs more.
-LARGE_PICTURE_BYTES = 512 << 10
 _MAX_OPENCV_CHANNELS = 4
 
 

@@ -17,7 +17,7 @@ from PIL import Image
 from .. import storage
 from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField, Field, fetched_among, pictures_among
-from ..images import decode_cell, describe_cell, missing_file, name_too_long, read_image_file
+from ..images import decode, describe_cell, missing_file, name_too_long, read_image_file
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ..manifest import picture_cells, require_columns, require_rows
 from .source import Fetched, Source, Stamp, identity_of_paths
@@ -204,7 +204,7 @@ def _add_content(digest: Any, cell: Any) -> None:
 
 def _add_pillow_image(digest: Any, image: Image.Image) -> None:
     try:
-        decoded = decode_cell(image)
+        decoded = decode(image)
     except SampleError as error:  # It is reported when its row is read.
         digest.update(str(error).encode())
     else:

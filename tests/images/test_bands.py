@@ -6,7 +6,6 @@ import pytest
 from painted import save
 
 import seqloader as sl
-from seqloader.preview import tiles
 
 
 def npy(tmp_path, values):
@@ -58,10 +57,10 @@ def test_transforms_of_colour_leave_bands_alone(tmp_path):
 
 
 def test_each_band_is_drawn_over_its_own_range():
-    field, depth = sl.Image("A", "bands"), np.array([[np.nan, 100, 300]])
-    bands = np.dstack([depth, -depth, depth / 1000, depth, depth])
-    assert tiles.is_picture(bands[None], field)
-    assert tiles.to_rgb(bands, field).tolist() == [[[0, 0, 0], [0, 255, 0], [255, 0, 255]]]
+    depth = np.array([[np.nan, 100, 300]]).repeat(40, axis=0).repeat(40, axis=1)
+    df = pd.DataFrame({"A": [np.dstack([depth, -depth, depth / 1000, depth, depth])]})
+    sheet = np.asarray(sl.DataSequence(df, inputs=sl.Image("A", "bands"), targets=None).show())
+    assert {(0, 0, 0), (0, 255, 0), (255, 0, 255)} <= set(map(tuple, sheet.reshape(-1, 3).tolist()))
 
 
 @pytest.mark.parametrize("turned", [False, True])

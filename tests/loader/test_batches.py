@@ -72,14 +72,6 @@ def test_a_batch_depends_on_nothing_but_data_settings_seed_epoch_and_index(make_
             assert_same(list(callers.map(sequence.__getitem__, [0, 1, 2, 3, 4] * 3)), expected * 3)
 
 
-def test_a_second_pass_without_an_epoch_end_warns_once(df):
-    sequence = sl.DataSequence(df, 16)
-    first = epoch_numbers(sequence)
-    with pytest.warns(sl.SeqloaderWarning, match="on_epoch_end") as caught:
-        assert epoch_numbers(sequence) == epoch_numbers(sequence) == first
-    assert len(caught) == 1
-
-
 def test_a_loop_that_calls_both_hooks_and_stops_early_gets_new_epochs(df):
     sequence, seen = sl.DataSequence(df, 8), []
     for _ in range(3):

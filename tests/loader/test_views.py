@@ -1,5 +1,4 @@
 import os
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -115,7 +114,8 @@ def test_ranks_and_resume(make_sequence, parts):
     first, second = list(rank(0)), list(rank(1))
     assert sorted(view_numbers(images)[0, 0] % 4 for (images,) in first + second) == [0, 1, 2, 3]
     saved, resumed = rank(0), rank(1)
-    list(islice(saved, 1))
+    loop = iter(saved)
+    next(loop)
     resumed.load_state_dict(saved.state_dict())
     assert_same(list(resumed), second[1:])
 

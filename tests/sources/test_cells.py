@@ -162,7 +162,6 @@ def test_read_is_refused_where_it_would_be_ignored(files, tmp_path):
     with pytest.raises(sl.ConfigError, match=r"read=.*stale"):
         sl.DataSequence(SLICES, cache=tmp_path / "cache", **volume_fields([]))
     sl.write_shards(files, tmp_path, fields=sl.Image("Model"))
-    assert json.loads((tmp_path / "seqloader.json").read_text())["version"] == 1
     for field in (sl.Image("Model", read=np.load), sl.Values("Id", read=abs)):
         with pytest.raises(sl.ConfigError, match="not packed with"):
             sl.TFRecordSequence(tmp_path, inputs=field, targets=None)

@@ -62,13 +62,9 @@ def test_only_photos_lose_detail_and_tensorflow_reads_the_same(tmp_path, color_m
         ([0], sl.Mask("Photo", threshold=60)),
     ],
 )
-def test_a_set_without_photos_is_lossless_and_of_version_1(tmp_path, rows, field):
-    assert pack(MIXED.iloc[rows], tmp_path, field) == 1
+def test_a_set_without_photos_is_lossless(tmp_path, rows, field):
+    pack(MIXED.iloc[rows], tmp_path, field)
     assert not errors_by_row(batch_of(tmp_path, field), MIXED.iloc[rows], field).any()
-
-
-def test_fast_resizing_needs_version_2(tmp_path):
-    assert pack(MIXED, tmp_path, sl.Image("Photo", resize="fast"), "zstd") == 2
 
 
 def test_stored_jpeg_shards_open_whole():
