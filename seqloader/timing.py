@@ -143,7 +143,7 @@ def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]
         for field in source.fields:
             try:
                 with timed("decode"):
-                    decoded = values[field.name].open()()
+                    decoded = values[field.name].as_stored()
                 with timed("resize"):
                     arrays[field.name] = values[field.name].prepare(decoded)
             except SampleError as error:

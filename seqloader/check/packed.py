@@ -60,7 +60,7 @@ class PackedPicture(NamedTuple):
         features = parse_message(record).features.feature
         data = features[stored.key].bytes_list.value[0]
         encoding = stored_encoding(features, stored, data, remaining)
-        decoded = Encoded(encoding, data).open()()
+        decoded = Encoded(encoding, data).as_stored()
         pixels = decoded.pixels
         if remaining is not None:
             pixels = prepare(decoded, remaining)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 
-from . import Decoded, Opened, damaged, fitting_array, open_cell, prepare, visible_size
+from .decoded import Decoded, damaged
+from .decoding import decode
 from .kernels.scale import copy
+from .preparing import prepare, visible_size
+from .resizing import fitting_array
 from .settings import PixelSettings, Size
 
 ORIGINAL = "original"  # as the user gave it: the bytes of a file in any format, an array or a Pillow image
@@ -55,7 +58,7 @@ class Encoded:
         """The prepared pixels, in `out` if they fit it. They are read-only if they share the value's memory."""
         codec, settings, shape, dtype = self.encoding
         if settings is not None:
-            return self.prepare(self.open()(), out)
+            return self.prepare(self.as_stored(), out)
         if codec == ARRAY:
             return np.asarray(self.data)
         assert shape is not None
@@ -64,22 +67,18 @@ class Encoded:
         except (RuntimeError, ValueError) as error:
             raise damaged(error) from None
 
-    def open(self) -> Opened:
-        """A function that gives the picture as it is stored. Getting that function touches no pixels."""
+    def as_stored(self) -> Decoded:
+        """The picture before the settings are applied."""
         if self.encoding.codec == ORIGINAL:
-            return open_cell(self.data, self.encoding.settings)
-        return partial(_as_stored, Encoded(self.encoding._replace(settings=None), self.data))
+            return decode(self.data, self.encoding.settings)
+        return Decoded(Encoded(self.encoding._replace(settings=None), self.data).decode())
 
     def prepare(self, decoded: Decoded, out: np.ndarray | None = None) -> np.ndarray:
-        """The second half of `decode`, for what `open` has given."""
+        """The second half of `decode`, for what `as_stored` has given."""
         settings = self.encoding.settings
         assert settings is not None
         self.original_size = visible_size(decoded, settings)
         return prepare(decoded, settings, out)
-
-
-def _as_stored(value: Encoded) -> Decoded:
-    return Decoded(value.decode())
 
 
 class PixelCodec(ABC):

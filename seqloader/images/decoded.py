@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,10 +41,6 @@ class Decoded:
     def stored_size(self) -> tuple[int, int]:
         """The height and width in the file, before any EXIF turn."""
         return self.full_size or (self.pixels.shape[0], self.pixels.shape[1])
-
-
-# A picture whose pixels are still to be decoded, which calling it does.
-Opened = Callable[[], Decoded]
 
 
 def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from PIL import Image
@@ -12,7 +11,7 @@ from .. import storage
 from ..errors import SampleError
 from ..manifest import Lookup, has_image_suffix
 from . import jpeg, other_formats, png, tiff
-from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded, Opened, too_large
+from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded, too_large
 from .pillow import decode_pillow_image, decode_with_pillow
 from .settings import PixelSettings
 
@@ -38,30 +37,24 @@ def decode(cell: Any, settings: PixelSettings | None = None) -> Decoded:
 
     With `settings`, the result may be fit for those alone, as `resize="fast"` decodes no more than it needs.
     """
-    return open_cell(cell, settings)()
-
-
-def open_cell(cell: Any, settings: PixelSettings | None) -> Opened:
-    """The part of `decode` that touches no pixels."""
     if isinstance(cell, str):
         cell = read_image_file(cell)
     if not isinstance(cell, (bytes, memoryview)):
         if isinstance(cell, Image.Image):
-            return partial(decode_pillow_image, cell)
-        return partial(other_formats.decode_array, cell)
+            return decode_pillow_image(cell)
+        return other_formats.decode_array(cell)
     if not cell:
         raise SampleError("is empty", EXPORT_AGAIN, kind="truncated")
     if len(cell) > MAX_FILE_BYTES:
         raise too_large(f"has {len(cell):,} bytes, past the limit of {MAX_FILE_BYTES:,}")
-    if isinstance(cell, memoryview):  # Opening it takes a copy, which is not to be held for a whole run.
-        return lambda: decode(bytes(cell), settings)
+    cell = bytes(cell)
     if cell.startswith(png.SIGNATURE):
-        return png.open_png(cell)
+        return png.decode_png(cell)
     if cell.startswith(jpeg.SIGNATURE):
-        return partial(jpeg.decode_jpeg, cell, settings)
+        return jpeg.decode_jpeg(cell, settings)
     if other_formats.NETPBM_SIGNATURE.match(cell):
-        return partial(other_formats.decode_netpbm, cell)
-    return partial(_DECODERS.get(image_format(cell) or "", decode_with_pillow), cell)
+        return other_formats.decode_netpbm(cell)
+    return _DECODERS.get(image_format(cell) or "", decode_with_pillow)(cell)
 
 
 def image_format(data: bytes) -> str | None:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import struct
 import zlib
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
-from .decoded import Decoded, Opened, check_dimensions, cut_off, damaged, exif_orientation, several_pages, too_large
+from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages, too_large
 from .kernels.png import unfilter
 from .pillow import decode_with_pillow
 
@@ -48,15 +48,15 @@ def chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
-def open_png(data: bytes) -> Opened:
-    """Check the chunks of a PNG file's `data`. Both this and decoding raise a `SampleError` if it is damaged."""
+def decode_png(data: bytes) -> Decoded:
+    """The picture in a PNG file's `data`, or a `SampleError` if it is damaged."""
     chunks, stream = _read_chunks(data)
     if len(chunks.get(b"IHDR", b"")) != 13 or not any(stream):
         raise damaged("its header or its pixels are missing")
     header = _parse_header(chunks[b"IHDR"])
     if b"acTL" in chunks and (frames := int.from_bytes(chunks[b"acTL"][:4])) > 1:
         raise several_pages(frames)
-    return partial(_decode, header, chunks, stream)
+    return _decode(header, chunks, stream)
 
 
 def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:

@@ -117,7 +117,7 @@ def read_pictures(source: ManifestSource, row: int, warnings: PairWarnings | Non
             pictures.append(ReadPicture(value.decode()))
             continue
         try:
-            decoded = value.open()()
+            decoded = value.as_stored()
             pixels = value.prepare(decoded)
         except SampleError as error:
             raise error.at(path=source.path(field, row), row=row, column=field.column) from None

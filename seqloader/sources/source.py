@@ -84,7 +84,7 @@ def decode_fetched(
                 if not others:
                     pixels[field.name].append(value.decode(_slot(slots, field, number)))
                     continue
-                decoded = value.open()()
+                decoded = value.as_stored()
                 for field in others:  # Copies, because a user's transform may change them in place.
                     pixels[field.name].append(fetched[field.name][number].prepare(decoded).copy())
                 field = first

@@ -35,7 +35,7 @@ def survey(source: Source, roles: Mapping[str, str]) -> None:
             for field in source.fields:
                 (value,) = fetched[field.name]
                 if value.encoding.settings is not None:
-                    decoded = value.open()()
+                    decoded = value.as_stored()
                     origins[field] = Origin.of(decoded, value.encoding.settings)
                     warnings.check_classes(source, row, field, decoded)
             warnings.check(source, row, origins)
