@@ -118,11 +118,10 @@ class Raw(PixelCodec):
         return pixels.tobytes()
 
     def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        stored = np.frombuffer(data, np.uint8)
-        pixels = stored.view(dtype).reshape(shape)
-        if out is not None and out.shape == shape and out.dtype == dtype:
-            copy(stored, _bytes_of(out))
+        if out is not None and out.shape == shape and out.dtype == dtype and out.nbytes == len(data):
+            copy(np.frombuffer(data, np.uint8), np.frombuffer(out, np.uint8))
             return out
+        pixels = np.frombuffer(data, dtype).reshape(shape)
         if not pixels.flags.aligned:
             return pixels.copy()
         return pixels
@@ -144,12 +143,8 @@ class Jpeg(PixelCodec):
         return out
 
 
-def _bytes_of(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1).view(np.uint8)
-
-
 def _filled_by(decompress: Any, data: Buffer, out: np.ndarray) -> np.ndarray:
-    length = len(decompress(data, out=_bytes_of(out).data))
+    length = len(decompress(data, out=out.data.cast("B")))
     if length != out.nbytes:
         raise ValueError(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
     return out

@@ -90,16 +90,16 @@ class Batch:
         samples: dict[str, list[Any]] = {name: [None] * len(values) for name, values in run.values.items()}
         for view, given, kept, key in _turns(reader):
             layout = self._layout.only(given)
-            values = {name: _values_of_view(reader, run, name, view) for name in given}
+            values = zip(*(_values_of_view(reader, run, name, view) for name in given), strict=True)
             changed = []
-            for number, rng in enumerate(picks.generators(Purpose.TRANSFORM, *key)):
-                sample = Sample({name: values[name][number] for name in given}, layout.fields, layout.roles)
+            for row, arrays, rng in zip(picks.rows, values, picks.generators(Purpose.TRANSFORM, *key), strict=True):
+                sample = Sample(dict(zip(given, arrays, strict=True)), layout.fields, layout.roles)
                 if not reader.specs:
                     warn_of_unmoved(transforms, sample, reader.warn_once)
                 try:
                     changed.append(apply_transforms(transforms, sample, rng))
                 except SampleError as error:
-                    raise error.at(row=picks.rows[number]) from error.__cause__
+                    raise error.at(row=row) from error.__cause__
             for name in kept:
                 if axis := reader.view_axis(name):
                     samples[name][view :: axis[0]] = changed

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
 
 
 class Purpose(IntEnum):
@@ -40,4 +42,23 @@ class Picks(NamedTuple):
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
         """One for each sample, made only if it is asked for."""
         for position in self.positions:
-            yield generator(self.seed, purpose, self.epoch, position, *key)
+            if purpose is Purpose.TRANSFORM:
+                seed: Any = _HashedSeed((self.seed, purpose.value, self.epoch, position, *key))
+                yield np.random.Generator(np.random.PCG64(seed))
+            else:
+                yield generator(self.seed, purpose, self.epoch, position, *key)
+
+
+class _HashedSeed(ISpawnableSeedSequence):
+    """A quarter of the cost of a `SeedSequence`, which would be a fifth of an augmented sample's time with the GIL."""
+
+    def __init__(self, key: tuple[int, ...]) -> None:
+        self._key, self._children = key, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        content = hashlib.shake_128(repr(self._key).encode()).digest(8 * n_words)
+        return np.frombuffer(content, "<u8").astype(dtype)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        first, self._children = self._children, self._children + n_children
+        return [_HashedSeed((*self._key, child)) for child in range(first, self._children)]

@@ -21,6 +21,7 @@ from .names import SLASH, has_image_suffix, natural_key, without_suffix
 _SAMPLED_ROWS = 16
 _MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
 _ROWS_AT_ONCE = 4096
+_MAX_LISTED_PATHS = 50_000  # A list is several times quicker to index, which a cache does for every sample.
 _RUN_LENGTHS = re.compile(r"\[?\s*[0-9]+(?:[\s,]+[0-9]+)+\s*\]?")
 _LONGEST_NAME = 255  # that a file system takes
 
@@ -170,7 +171,10 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
     if pd.api.types.infer_dtype(cells, skipna=True) == "string":
         refuse_encoded_text(cells, column)
         if (texts := _filled_texts(cells)) is not None:
-            return _PathView(texts, folder)
+            paths = _PathView(texts, folder)
+            if len(paths) <= _MAX_LISTED_PATHS:
+                return list(paths)
+            return paths
     pictures = []
     for row, cell in enumerate(cells.tolist()):
         picture = as_picture(cell, folder)

@@ -19,6 +19,7 @@ from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField, Field, fetched_among, pictures_among
 from ..images import decode, describe_cell, missing_file, name_too_long, read_image_file
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
+from ..images.kernels.stat import file_versions
 from ..manifest import picture_cells, require_columns, require_rows
 from .source import Fetched, Source, Stamp, identity_of_paths
 
@@ -76,7 +77,17 @@ class ManifestSource(Source):
         return fetched
 
     def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
-        return [[self._stamp(field, row) for row in rows] for field in self.fields]
+        stamps = []
+        for field in self.fields:
+            cells, prefix = self._cells[field.name], self._stamp_prefixes.get(field.name, "")
+            paths = [cell if field.read is None and isinstance(cell := cells[row], str) else "" for row in rows]
+            stamps.append(
+                [
+                    ((prefix, path), version) if version else self._stamp(field, row)
+                    for row, path, version in zip(rows, paths, file_versions(paths), strict=True)
+                ]
+            )
+        return stamps
 
     def _stamp(self, field: ColumnField, row: int) -> Stamp:
         cell = self._cells[field.name][row]

@@ -88,8 +88,7 @@ class Maybe:
 
 
 def apply_transforms(transforms: Sequence[Transform], sample: Sample, rng: np.random.Generator) -> Sample:
-    """A changed copy of the sample, with the last work still pending. The caller adds the row to a `SampleError`."""
-    sample = sample.copy()
+    """The changed sample, with the last work still pending. The caller adds the row to a `SampleError`."""
     dtypes = None  # those before the first function of the user's, which alone can get them wrong
     for transform in _chosen(transforms, rng):
         try:
@@ -129,6 +128,11 @@ def warn_of_unmoved(
 def is_built_in(transform: Transform) -> TypeGuard[BuiltInTransform]:
     """A subclass with a `__call__` of its own is a user's function."""
     return type(transform).__call__ is BuiltInTransform.__call__
+
+
+def uniform(rng: np.random.Generator, count: int) -> list[float]:
+    """As `rng.random(count)`, which would hand the GIL to another thread."""
+    return [rng.random() for _ in range(count)]
 
 
 def parse_transforms(transform: Any) -> tuple[Transform, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..images.color import from_float, white_level
-from .chain import BuiltInTransform, parse_range
+from .chain import BuiltInTransform, parse_range, uniform
 from .pixels import LUMA_WEIGHTS, Mixing
 from .sample import Sample, change_colors
 
@@ -42,7 +42,7 @@ class ColorJitter(BuiltInTransform):
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
-        brightness, contrast, saturation, hue = rng.random(4).tolist()
+        brightness, contrast, saturation, hue = uniform(rng, 4)
         brightness = 1 + (2 * brightness - 1) * self.brightness
         contrast = 1 + (2 * contrast - 1) * self.contrast
         saturation = 1 + (2 * saturation - 1) * self.saturation

@@ -14,7 +14,7 @@ from ..fields import Field, WarpRule
 from ..images import Window
 from ..images.settings import Size, parse_size
 from .albumentations import Albumentations, refuse_fields
-from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range
+from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range, uniform
 from .sample import Sample, crop_sample, unsettled_arrays
 
 Sizes = dict[str, Size]  # of a sample's pictures, by name
@@ -43,7 +43,7 @@ class RandomFlip(BuiltInTransform):
             raise ConfigError(f"{self} takes True or False, as in RandomFlip(horizontal=True, vertical=True).")
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        across, down = rng.random(2).tolist()
+        across, down = uniform(rng, 2)
         x = -1 if self.horizontal and across < 0.5 else 1
         y = -1 if self.vertical and down < 0.5 else 1
         sample.move((x, 0, 0, 0, y, 0))
@@ -100,7 +100,7 @@ class RandomAffine(BuiltInTransform):
             )
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        turn, shear, right, down, zoom = rng.random(5).tolist()
+        turn, shear, right, down, zoom = uniform(rng, 5)
         turn = math.radians((2 * turn - 1) * self.degrees)
         shear = math.tan(math.radians((2 * shear - 1) * self.shear))
         right, down = (2 * right - 1) * float(self.translate), (2 * down - 1) * float(self.translate)
@@ -154,7 +154,7 @@ class RandomCrop(Crop):
     """
 
     def _window(self, height: int, width: int, rng: np.random.Generator) -> Window:
-        return _placed(self.size, height, width, *rng.random(2).tolist())
+        return _placed(self.size, height, width, *uniform(rng, 2))
 
 
 @dataclass(frozen=True)
