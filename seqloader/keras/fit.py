@@ -54,8 +54,7 @@ class _StepCounter(*CALLBACK_BASES):  # type: ignore[misc]
         self._fit.enter_round(epoch)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._fit.count_up_to(batch)  # Keras may call the next hook late, from another thread.
-        self._fit.begun_steps = batch + self._fit.steps_per_execution
+        self._fit.begin_step(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._fit.count_up_to(self._fit.whole_executions(batch + 1))
@@ -84,7 +83,7 @@ class Fit(Reader):
         self.is_legacy = caller.is_legacy
         self.steps_per_execution = int(arguments["self"].steps_per_execution or 1)
         self.steps = self._steps_of_round(arguments.get("steps_per_epoch"))
-        self.begun_steps = self._counted_steps = self._first_step = 0  # of this round
+        self._begun_steps = self._counted_steps = self._first_step = 0  # of this round
         self._round: int | None = None  # None until Keras's first round begins
         self._has_backup = False
         self._keras_iterator: Any = lambda: None
@@ -165,7 +164,7 @@ class Fit(Reader):
         self._has_backup = any(type(callback).__name__ == "BackupAndRestore" for callback in callbacks.callbacks)
         _StepCounter(self, callbacks)
         self._round, self._counted_steps = first_round, self._first_step
-        self.begun_steps = self._first_step + self.steps_per_execution
+        self._begun_steps = self._first_step + self.steps_per_execution
 
         last = self.sequence._readers.get().backed_up
         if self._has_backup and last and last[:2] == (first_round, self.position.jumps):
@@ -178,8 +177,14 @@ class Fit(Reader):
     def enter_round(self, number: int) -> None:
         with self._lock:
             if number != self._round:
-                self._round, self.begun_steps, self._counted_steps = number, 0, 0
+                self._round, self._begun_steps, self._counted_steps = number, 0, 0
                 self._note_backup()
+
+    def begin_step(self, step: int) -> None:
+        with self._lock:
+            self.count_up_to(step)  # Keras may report the end of a step late, from another thread.
+            self._begun_steps = step + self.steps_per_execution
+            self._begin()  # On JAX, a refusal from inside the step could cost the model its weights.
 
     def count_up_to(self, steps: int) -> None:
         with self._lock:
@@ -190,7 +195,7 @@ class Fit(Reader):
     def end_round(self) -> None:
         """Keras's hook and the counter both call this: a wrapper may not forward the one, and a stop skips it."""
         with self._lock:
-            self.count_up_to(self.begun_steps)
+            self.count_up_to(self._begun_steps)
             self._first_step = 0
             self._end()
 
