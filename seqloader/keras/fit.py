@@ -400,10 +400,15 @@ class WrappedFit(Fit):
 
     def open(self) -> None:
         self._told = self._wrapper_length()
+        place = self.position.place
         if self._has_workers:  # They read before anything else tells that training has begun.
             if self._first_round and not self.position.is_set:
                 self.position.train_to(self._skip(self._first_round))
             self._cut_to_rest(self.position.place)
+        elif place.step and place.mover is Mover.USER:  # A trial, so that a refusal comes before the first step.
+            longest, self.longest = self.longest, len(place.epoch.plan) - place.step
+            self._cut_to_rest(place)
+            self.longest, self.position.place = longest, place
 
     def _wrapper_length(self) -> int:
         if hasattr(self.wrapper, "num_batches"):

@@ -128,7 +128,7 @@ def begin_pass_by_index(sequence: ServingSequence, reader: str, caller: Caller) 
             f"{reader} reads by index, so it would repeat the {place.step} batches that came before the state. "
             "To resume, loop over the sequence itself: for batch in seq."
         )
-    if training and getattr(caller.torch_loader, "num_workers", 0):
+    if training and caller.torch_loader is not None and caller.torch_loader.num_workers:
         if caller.torch_loader.persistent_workers:
             raise ConfigError(
                 "Persistent workers would keep their first epoch for ever, whatever set_epoch says. "

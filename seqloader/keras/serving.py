@@ -143,7 +143,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         super().__init_subclass__(**options)
         for name in ("__getitem__", "get_batch_Models", "get_batch_Wireframes"):
             setattr(cls, name, _route_read(getattr(cls, name)))
-        cls.__len__ = _route_length(cls.__len__, is_len=True)  # type: ignore[method-assign, assignment]
+        cls.__len__ = _route_length(cls.__len__, is_len=True)  # type: ignore[method-assign]
         cls.on_epoch_end = _route_epoch_end(cls.on_epoch_end)  # type: ignore[method-assign]
         length: Any = cls.num_batches
         if isinstance(length, property) and length.fget:

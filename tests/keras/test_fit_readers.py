@@ -175,7 +175,7 @@ def test_what_a_wrapper_cannot_do_exactly_is_refused(df, model):
     with pytest.raises(sl.ConfigError, match="which batches a wrapper"):
         model.fit(Forwarding(sequence), verbose=0, callbacks=[AfterEachBatch(lambda step: sequence.state_dict())])
     for wrapper in (OwnLength(resumed_at(df, 2)), Forwarding(resumed_at(df, 2), workers=2)):
-        with pytest.raises(Exception, match="cannot resume"):
+        with pytest.raises(sl.ConfigError, match="cannot resume"):
             model.fit(wrapper, verbose=0)
 
 
@@ -237,7 +237,7 @@ def test_a_dataset_has_states_between_epochs_and_refuses_to_shorten_them(df, seq
     epochs = model.fit_epochs(sequence.to_tf_dataset(), [keep], epochs=2, shuffle=False)
     assert epochs == [planned(df, state["epoch"] - 1) for state in states] and epochs[0] != epochs[1]
     with pytest.raises(Exception, match="rest of a resumed epoch"):
-        model.fit(resumed_at(df, 2).to_tf_dataset(), epochs=2, shuffle=False, verbose=0)
+        Recorder().fit(resumed_at(df, 2).to_tf_dataset(), epochs=2, shuffle=False, verbose=0)
 
 
 def test_a_subclass_ends_each_pass_once(df, model):
