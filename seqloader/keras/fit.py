@@ -93,7 +93,11 @@ class Fit(Reader):
         position, measure = self.position, sequence._measure
         place = position.start(Mover.TRAINER, measure, sequence._follow)
         self._jumps = position.jumps
-        limits = [limit for limit in _flatten(arguments.get("callbacks")) if isinstance(limit, RowLimit)]
+        callbacks = arguments.get("callbacks")
+        self._has_lone_callback = isinstance(callbacks, keras.callbacks.Callback) and not hasattr(
+            callbacks, "callbacks"
+        )
+        limits = [limit for limit in _flatten(callbacks) if isinstance(limit, RowLimit)]
         lengths = [measure(place.epoch), *(limit.max_batches for limit in limits if limit.sequence is sequence)]
         if place.epoch.earlier or position.update_waits:
             lengths.append(measure(position.planned(place.epoch.number + 1)))
@@ -163,6 +167,8 @@ class Fit(Reader):
             self._keras_iterator = weakref.ref(iterator)
         self._has_backup = any(type(callback).__name__ == "BackupAndRestore" for callback in callbacks.callbacks)
         _StepCounter(self, callbacks)
+        if self._has_lone_callback:  # Keras would run it in the background, where it would get a later step's state.
+            callbacks._async_train = False
         self._round, self._counted_steps = first_round, self._first_step
         self._begun_steps = self._first_step + self.steps_per_execution
 

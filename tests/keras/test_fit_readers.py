@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 
 import keras
 import numpy as np
@@ -259,6 +260,17 @@ def test_only_a_limit_that_is_passed_counts_also_alone_or_as_a_copy(sequence, mo
     assert model.fit(sequence, verbose=0, callbacks=copy.deepcopy(limit)).params["steps"] == 10
     model.fit(sequence, steps_per_epoch=5, verbose=0, callbacks=limit)
     assert (sequence.epoch, sequence.state_dict()["step"]) == (2, 5)
+
+
+def test_a_callback_that_is_passed_alone_gets_the_state_of_its_own_step(sequence, model):
+    steps = []
+
+    def note(step):
+        time.sleep(0.02)  # In the background, training would go on meanwhile.
+        steps.append(sequence.state_dict()["step"])
+
+    model.fit(sequence, verbose=0, callbacks=AfterEachBatch(note))
+    assert steps == [1, 2, 3, 4, 5, 0]
 
 
 def test_the_users_own_callback_list_is_left_as_it_was(sequence, model):
