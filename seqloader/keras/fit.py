@@ -54,8 +54,7 @@ class _StepCounter(*CALLBACK_BASES):  # type: ignore[misc]
         self._fit.enter_round(epoch)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._fit.count_up_to(batch)  # Keras may call the next hook late, from another thread.
-        self._fit.begun_steps = batch + self._fit.steps_per_execution
+        self._fit.begin_step(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._fit.count_up_to(self._fit.whole_executions(batch + 1))
@@ -84,7 +83,7 @@ class Fit(Reader):
         self.is_legacy = caller.is_legacy
         self.steps_per_execution = int(arguments["self"].steps_per_execution or 1)
         self.steps = self._steps_of_round(arguments.get("steps_per_epoch"))
-        self.begun_steps = self._counted_steps = self._first_step = 0  # of this round
+        self._begun_steps = self._counted_steps = self._first_step = 0  # of this round
         self._round: int | None = None  # None until Keras's first round begins
         self._has_backup = False
         self._keras_iterator: Any = lambda: None
@@ -94,7 +93,11 @@ class Fit(Reader):
         position, measure = self.position, sequence._measure
         place = position.start(Mover.TRAINER, measure, sequence._follow)
         self._jumps = position.jumps
-        limits = [limit for limit in _flatten(arguments.get("callbacks")) if isinstance(limit, RowLimit)]
+        callbacks = arguments.get("callbacks")
+        self._has_lone_callback = isinstance(callbacks, keras.callbacks.Callback) and not hasattr(
+            callbacks, "callbacks"
+        )
+        limits = [limit for limit in _flatten(callbacks) if isinstance(limit, RowLimit)]
         lengths = [measure(place.epoch), *(limit.max_batches for limit in limits if limit.sequence is sequence)]
         if place.epoch.earlier or position.update_waits:
             lengths.append(measure(position.planned(place.epoch.number + 1)))
@@ -164,8 +167,10 @@ class Fit(Reader):
             self._keras_iterator = weakref.ref(iterator)
         self._has_backup = any(type(callback).__name__ == "BackupAndRestore" for callback in callbacks.callbacks)
         _StepCounter(self, callbacks)
+        if self._has_lone_callback:  # Keras would run it in the background, where it would get a later step's state.
+            callbacks._async_train = False
         self._round, self._counted_steps = first_round, self._first_step
-        self.begun_steps = self._first_step + self.steps_per_execution
+        self._begun_steps = self._first_step + self.steps_per_execution
 
         last = self.sequence._readers.get().backed_up
         if self._has_backup and last and last[:2] == (first_round, self.position.jumps):
@@ -178,8 +183,14 @@ class Fit(Reader):
     def enter_round(self, number: int) -> None:
         with self._lock:
             if number != self._round:
-                self._round, self.begun_steps, self._counted_steps = number, 0, 0
+                self._round, self._begun_steps, self._counted_steps = number, 0, 0
                 self._note_backup()
+
+    def begin_step(self, step: int) -> None:
+        with self._lock:
+            self.count_up_to(step)  # Keras may report the end of a step late, from another thread.
+            self._begun_steps = step + self.steps_per_execution
+            self._begin()  # On JAX, a refusal from inside the step could cost the model its weights.
 
     def count_up_to(self, steps: int) -> None:
         with self._lock:
@@ -190,7 +201,7 @@ class Fit(Reader):
     def end_round(self) -> None:
         """Keras's hook and the counter both call this: a wrapper may not forward the one, and a stop skips it."""
         with self._lock:
-            self.count_up_to(self.begun_steps)
+            self.count_up_to(self._begun_steps)
             self._first_step = 0
             self._end()
 
@@ -395,10 +406,15 @@ class WrappedFit(Fit):
 
     def open(self) -> None:
         self._told = self._wrapper_length()
+        place = self.position.place
         if self._has_workers:  # They read before anything else tells that training has begun.
             if self._first_round and not self.position.is_set:
                 self.position.train_to(self._skip(self._first_round))
             self._cut_to_rest(self.position.place)
+        elif place.step and place.mover is Mover.USER:  # A trial, so that a refusal comes before the first step.
+            longest, self.longest = self.longest, len(place.epoch.plan) - place.step
+            self._cut_to_rest(place)
+            self.longest, self.position.place = longest, place
 
     def _wrapper_length(self) -> int:
         if hasattr(self.wrapper, "num_batches"):

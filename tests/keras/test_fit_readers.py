@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 
 import keras
 import numpy as np
@@ -175,7 +176,7 @@ def test_what_a_wrapper_cannot_do_exactly_is_refused(df, model):
     with pytest.raises(sl.ConfigError, match="which batches a wrapper"):
         model.fit(Forwarding(sequence), verbose=0, callbacks=[AfterEachBatch(lambda step: sequence.state_dict())])
     for wrapper in (OwnLength(resumed_at(df, 2)), Forwarding(resumed_at(df, 2), workers=2)):
-        with pytest.raises(Exception, match="cannot resume"):
+        with pytest.raises(sl.ConfigError, match="cannot resume"):
             model.fit(wrapper, verbose=0)
 
 
@@ -237,7 +238,7 @@ def test_a_dataset_has_states_between_epochs_and_refuses_to_shorten_them(df, seq
     epochs = model.fit_epochs(sequence.to_tf_dataset(), [keep], epochs=2, shuffle=False)
     assert epochs == [planned(df, state["epoch"] - 1) for state in states] and epochs[0] != epochs[1]
     with pytest.raises(Exception, match="rest of a resumed epoch"):
-        model.fit(resumed_at(df, 2).to_tf_dataset(), epochs=2, shuffle=False, verbose=0)
+        Recorder().fit(resumed_at(df, 2).to_tf_dataset(), epochs=2, shuffle=False, verbose=0)
 
 
 def test_a_subclass_ends_each_pass_once(df, model):
@@ -259,6 +260,17 @@ def test_only_a_limit_that_is_passed_counts_also_alone_or_as_a_copy(sequence, mo
     assert model.fit(sequence, verbose=0, callbacks=copy.deepcopy(limit)).params["steps"] == 10
     model.fit(sequence, steps_per_epoch=5, verbose=0, callbacks=limit)
     assert (sequence.epoch, sequence.state_dict()["step"]) == (2, 5)
+
+
+def test_a_callback_that_is_passed_alone_gets_the_state_of_its_own_step(sequence, model):
+    steps = []
+
+    def note(step):
+        time.sleep(0.02)  # In the background, training would go on meanwhile.
+        steps.append(sequence.state_dict()["step"])
+
+    model.fit(sequence, verbose=0, callbacks=AfterEachBatch(note))
+    assert steps == [1, 2, 3, 4, 5, 0]
 
 
 def test_the_users_own_callback_list_is_left_as_it_was(sequence, model):
