@@ -54,6 +54,7 @@ class AfterEachBatch(keras.callbacks.Callback):
         self.action, self.steps = action, 0
 
     def on_train_batch_end(self, batch, logs=None):
+        assert self.model  # On JAX this gives the model its weights back, which an old Keras forgets after an error.
         self.steps += 1
         self.action(self.steps)
 

@@ -69,6 +69,7 @@ def test_a_default_fit_loads_ahead(df, model):
                 waits.append(loaded.wait(30))
             return super().__getitem__(index)
 
+    model.fit(sl.DataSequence(df, 8), verbose=0)  # Building the model may read any batch.
     model.fit(Waiting(df, 8, seed=0, transform=note), verbose=0)
     assert waits == [True]
 
