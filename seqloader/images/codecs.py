@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from .decoded import Decoded, damaged
 from .decoding import decode
-from .kernels.scale import copy
+from .kernels.scale import copy_rows
 from .preparing import prepare, visible_size
 from .resizing import fitting_array
 from .settings import PixelSettings, Size
@@ -29,6 +30,14 @@ _LZ4_LEVEL = 3
 _LZ4_ACCELERATION = 4  # Against 1, a photo takes 7% more space and a quarter less time to decompress.
 _JPEG_QUALITY = 95
 _LONGEST_JPEG_SIDE = 65_500
+# The header of an LZ4 frame of independent blocks, by the largest block that it may hold.
+_LZ4_FRAME_HEADERS = {
+    64 << 10: b"\x04\x22\x4d\x18\x60\x40\x82",
+    256 << 10: b"\x04\x22\x4d\x18\x60\x50\xfb",
+    1 << 20: b"\x04\x22\x4d\x18\x60\x60\x51",
+    4 << 20: b"\x04\x22\x4d\x18\x60\x70\x73",
+}
+_LZ4_FRAME_END = bytes(4)
 
 
 class Encoding(NamedTuple):
@@ -55,17 +64,12 @@ class Encoded:
         return getattr(self.data, "nbytes", 0)
 
     def decode(self, out: np.ndarray | None = None) -> np.ndarray:
-        """The prepared pixels, in `out` if they fit it. They are read-only if they share the value's memory."""
-        codec, settings, shape, dtype = self.encoding
-        if settings is not None:
+        """The prepared pixels, in `out` if they fit it."""
+        if self.encoding.settings is not None:
             return self.prepare(self.as_stored(), out)
-        if codec == ARRAY:
+        if self.encoding.codec == ARRAY:
             return np.asarray(self.data)
-        assert shape is not None
-        try:
-            return PIXEL_CODECS[codec].decompress(self.data, shape, dtype, out)
-        except (RuntimeError, ValueError) as error:
-            raise damaged(error) from None
+        return unpack([self], None if out is None else out[None])[0, ...]
 
     def as_stored(self) -> Decoded:
         """The picture before the settings are applied."""
@@ -81,6 +85,27 @@ class Encoded:
         return prepare(decoded, settings, out)
 
 
+def are_packed_alike(values: Sequence[Encoded]) -> bool:
+    """Whether they are finished pixels of one codec, shape and dtype, which `unpack` takes together."""
+    first = values[0].encoding
+    is_packed = first.codec in PIXEL_CODECS and first.settings is None
+    return is_packed and [value.encoding for value in values].count(first) == len(values)
+
+
+def unpack(values: Sequence[Encoded], out: np.ndarray | None) -> np.ndarray:
+    """A stack of the pixels of values that are packed alike. It is `out`, if they fit it."""
+    codec, _, shape, dtype = values[0].encoding
+    assert shape is not None
+    stack = fitting_array(out, (len(values), *shape), dtype)
+    try:
+        length = PIXEL_CODECS[codec].decompress([value.data for value in values], stack)
+    except (RuntimeError, ValueError) as error:
+        raise damaged(error) from None
+    if length != stack.nbytes:
+        raise damaged(f"it holds {length:,} bytes of pixels where its shape needs {stack.nbytes:,}")
+    return stack
+
+
 class PixelCodec(ABC):
     """Prepared pixels of a known shape and dtype, as caches and shards hold them."""
 
@@ -88,16 +113,20 @@ class PixelCodec(ABC):
     def compress(self, pixels: np.ndarray) -> bytes: ...
 
     @abstractmethod
-    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        """The pixels, in `out` if they fit it. Damaged data raises a `RuntimeError` or a `ValueError`."""
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        """Write pictures of one size into the stack `out`, and return the number of bytes written.
+
+        One library call for all of them is best: each call gives up the GIL, and getting it back can take longer
+        than decompressing a picture.
+        """
 
 
 class Zstd(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return bytes(imagecodecs.zstd_encode(pixels.tobytes(), _ZSTD_LEVEL))
 
-    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        return _filled_by(imagecodecs.zstd_decode, data, fitting_array(out, shape, dtype))
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        return len(imagecodecs.zstd_decode(b"".join(pictures), out=_bytes_of(out)))
 
 
 class Lz4(PixelCodec):
@@ -109,22 +138,26 @@ class Lz4(PixelCodec):
             return bytes(imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True))
         return bytes(quick)
 
-    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        return _filled_by(imagecodecs.lz4_decode, data, fitting_array(out, shape, dtype))
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        largest = max(out.nbytes // len(pictures), *map(len, pictures))
+        headers = [header for limit, header in _LZ4_FRAME_HEADERS.items() if limit >= largest]
+        if len(pictures) == 1 or not headers:
+            return sum(len(imagecodecs.lz4_decode(data, out=part)) for data, part in _with_parts(pictures, out))
+        frame: list[Buffer] = [headers[0]]
+        for block in pictures:
+            frame += len(block).to_bytes(4, "little"), block
+        return len(imagecodecs.lz4f_decode(b"".join([*frame, _LZ4_FRAME_END]), out=_bytes_of(out)))
 
 
 class Raw(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return pixels.tobytes()
 
-    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        if out is not None and out.shape == shape and out.dtype == dtype and out.nbytes == len(data):
-            copy(np.frombuffer(data, np.uint8), np.frombuffer(out, np.uint8))
-            return out
-        pixels = np.frombuffer(data, dtype).reshape(shape)
-        if not pixels.flags.aligned:
-            return pixels.copy()
-        return pixels
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        if set(map(len, pictures)) != {out.nbytes // len(pictures)}:
+            raise ValueError("its pixels do not fill its shape")
+        copy_rows([np.frombuffer(data, np.uint8) for data in pictures], out.reshape(len(out), -1).view(np.uint8))
+        return out.nbytes
 
 
 class Jpeg(PixelCodec):
@@ -137,17 +170,19 @@ class Jpeg(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY, optimize=True))
 
-    def decompress(self, data: Buffer, shape: tuple[int, ...], dtype: Any, out: np.ndarray | None) -> np.ndarray:
-        out = fitting_array(out, shape, dtype)
-        imagecodecs.jpeg8_decode(data, out=out)
-        return out
+    def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
+        for data, slot in zip(pictures, out, strict=True):
+            imagecodecs.jpeg8_decode(data, out=slot)
+        return out.nbytes
 
 
-def _filled_by(decompress: Any, data: Buffer, out: np.ndarray) -> np.ndarray:
-    length = len(decompress(data, out=out.data.cast("B")))
-    if length != out.nbytes:
-        raise ValueError(f"it holds {length:,} bytes of pixels where its shape needs {out.nbytes:,}")
-    return out
+def _bytes_of(stack: np.ndarray) -> memoryview:
+    return stack.reshape(-1).view(np.uint8).data
+
+
+def _with_parts(pictures: Sequence[Buffer], out: np.ndarray) -> list[tuple[Buffer, memoryview]]:
+    whole, each = _bytes_of(out), out.nbytes // len(pictures)
+    return [(data, whole[number * each : (number + 1) * each]) for number, data in enumerate(pictures)]
 
 
 PIXEL_CODECS: dict[str, PixelCodec] = {"zstd": Zstd(), "lz4": Lz4(), "raw": Raw(), JPEG: Jpeg()}

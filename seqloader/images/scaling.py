@@ -101,8 +101,6 @@ def scale_into(
 
 
 def _change_depth(out: np.ndarray, pixels: np.ndarray) -> None:
-    if pixels is out:
-        return
     if pixels.dtype == out.dtype:
         np.copyto(out, pixels)
     elif pixels.dtype == np.uint8:

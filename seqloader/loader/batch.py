@@ -20,7 +20,7 @@ from .patches import SharedPictures
 from .randomness import Picks, Purpose
 from .rows import RowReader, Run
 
-Slots = Mapping[str, Sequence[np.ndarray]]  # by field name, where in the batch each value goes
+Slots = Mapping[str, np.ndarray]  # by field name, the part of the batch that a run goes to
 Allocate = Callable[[str, tuple[int, ...], np.dtype], np.ndarray]
 
 _NOT_THE_FILES_FAULT = ("size", "transform")
@@ -74,7 +74,7 @@ class Batch:
         else:
             run = self._reader.read(picks, slots, self._shared)
         if not slots:  # It is the very first sample, or the batch is padded once all of its sizes are known.
-            run = run._replace(values={name: list(values) for name, values in run.values.items()})
+            run = run._replace(values={name: list(map(np.asarray, values)) for name, values in run.values.items()})
         if not self._reader.specs:
             self._learn_specs(run)
             self._make_arrays()
@@ -110,19 +110,26 @@ class Batch:
     def _write(self, run: Run, slots: Slots) -> None:
         """A slot may be written again, as when a row turns out to be bad."""
         for name, field in self._layout.fields.items():
-            fitting = None
-            for value, slot, row in zip(run.values[name], slots[name], run.rows[name], strict=True):
-                try:
+            values, out, rows = run.values[name], slots[name], run.rows[name]
+            row, fitting = rows[0], None
+            try:
+                if isinstance(values, np.ndarray):  # One call, since each hands the GIL over.
+                    self._require_fit(field, values[0, ...], out)
+                    field.write(out, values)
+                    continue
+                for number, value in enumerate(values):
+                    row = rows[number]
                     if (value.shape, value.dtype) != fitting:
-                        self._require_fit(field, value, slot)
+                        self._require_fit(field, value, out)
                         fitting = value.shape, value.dtype
-                    field.write(slot, value)
-                except SampleError as error:
-                    column = getattr(field, "column", name)
-                    raise error.at(path=self._reader.path(field, row), row=row, column=column) from None
+                    field.write(out[number, ...], value)
+            except SampleError as error:
+                if error.kind != "transform":
+                    error.at(path=self._reader.path(field, row), column=getattr(field, "column", name))
+                raise error.at(row=row) from error.__cause__
 
-    def _require_fit(self, field: Field, value: np.ndarray, slot: np.ndarray) -> None:
-        found, expected = field.batch_spec(value), Spec(slot.shape, slot.dtype)
+    def _require_fit(self, field: Field, value: np.ndarray, out: np.ndarray) -> None:
+        found, expected = field.batch_spec(value), Spec(out.shape[1:], out.dtype)
         if found.shape == expected.shape and np.can_cast(found.dtype, expected.dtype):
             return
         found_text, expected_text, remedy = field.mismatch(found, expected)
@@ -178,13 +185,13 @@ class Batch:
         }
 
     def _slots(self, start: int, stop: int) -> Slots:
-        """An array for each value of these samples, with the views of a sample in a row. Empty without arrays."""
+        """The part of each array that these samples take, with the views of a sample in a row. Empty without arrays."""
         slots = {}
         for name, array in self.arrays.items():
             part = array[start:stop]
             for count in self._reader.view_axis(name):
                 part = part.reshape(len(part) * count, *array.shape[2:])
-            slots[name] = [part[number, ...] for number in range(len(part))]
+            slots[name] = part
         return slots
 
     def _finish(self) -> None:
@@ -228,7 +235,7 @@ def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int
 
 
 def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[np.ndarray]:
-    values: list[np.ndarray] = run.values[name]
+    values = list(map(np.asarray, run.values[name]))
     if axis := reader.view_axis(name):
         return values[view :: axis[0]]
     if ALL_VIEWS in reader.view_of.values():  # Later turns get it too, and a user's function may change it in place.
@@ -236,12 +243,10 @@ def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[n
     return values
 
 
-def _settled(
-    name: str, samples: list[Sample], rows: Sequence[int], slots: Sequence[np.ndarray] | None
-) -> Iterable[np.ndarray]:
+def _settled(name: str, samples: list[Sample], rows: Sequence[int], slots: np.ndarray | None) -> Iterable[np.ndarray]:
     for number, sample in enumerate(samples):
         try:
-            yield np.asarray(sample.settled(name, slots[number] if slots else None))
+            yield np.asarray(sample.settled(name, None if slots is None else slots[number, ...]))
         except SampleError as error:
             raise error.at(row=rows[number]) from error.__cause__
 

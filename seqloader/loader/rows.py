@@ -23,13 +23,13 @@ from .views import Groups, view_of_each_field
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
 _RUN_BYTES = 12 << 20
-_LONGEST_RUN = 16
+_LONGEST_RUN = 64
 
 
 class Run(NamedTuple):
     """Some samples, by field name. A field with an axis of views has all views of a sample in a row."""
 
-    values: dict[str, Any]  # a list of arrays, with pixels in their stored dtype
+    values: dict[str, Any]  # a stack or a list of arrays, with pixels in their stored dtype
     rows: dict[str, Sequence[int]]  # that each value came from
     original_sizes: dict[str, list[Size | None]]  # of the pictures, unless they are patches
 
@@ -54,7 +54,8 @@ class RowReader:
             view: source.only([field for field in source.fields if self.view_of[field.name] == view])
             for view in dict.fromkeys(self.view_of.values())
         }
-        self.warn_once, earlier_tables = WarnOnce(), {}
+        self.warn_once: WarnOnce = WarnOnce()
+        earlier_tables: Mapping[str, Table] = {}
         if earlier:  # After an update, no warning comes again, and classes keep their ids.
             self.warn_once, earlier_tables = earlier.warn_once, earlier.tables
         self.groups = None
@@ -66,7 +67,7 @@ class RowReader:
             if field not in source.fields
         }
 
-    def read(self, picks: Picks, slots: Mapping[str, Sequence[np.ndarray]], shared: SharedPictures) -> Run:
+    def read(self, picks: Picks, slots: Mapping[str, np.ndarray], shared: SharedPictures) -> Run:
         """Whole pictures are decoded straight into their arrays in `slots`, where they fit."""
         if self.settings.patches:
             run = self._patches(picks, shared)
@@ -76,7 +77,7 @@ class RowReader:
         self._learn_run_length(sample_bytes)
         return self._with_tables(pictures, picks)
 
-    def _pictures(self, picks: Picks, slots: Mapping[str, Sequence[np.ndarray]]) -> tuple[Run, int]:
+    def _pictures(self, picks: Picks, slots: Mapping[str, np.ndarray]) -> tuple[Run, int]:
         """What the source gives, and the memory that a sample took on the way."""
         rows_by_view: dict[View, Sequence[int]] = {0: picks.rows}
         if self.groups:
@@ -89,7 +90,9 @@ class RowReader:
             run.values.update(decode_fetched(source, rows_by_view[view], fetched, slots))
             for name, values in fetched.items():
                 run.original_sizes[name] = [value.original_size for value in values]
-                held += (values[-1].nbytes + run.values[name][-1].nbytes) * len(values)
+                held += values[-1].nbytes * len(values)
+                if run.values[name] is not slots.get(name):
+                    held += run.values[name][-1].nbytes * len(values)
         for name in self._padded_weights:
             run.values[name] = list(map(without_border, run.values[name], run.original_sizes[name]))
         return run, held // len(picks.rows)
@@ -97,8 +100,7 @@ class RowReader:
     def _with_tables(self, pictures: Run, picks: Picks) -> Run:
         values, rows = dict(pictures.values), pictures.rows
         for name, table in self.tables.items():
-            taken = table.take(rows[name], _noise_generators(picks, name, len(rows[name])))
-            values[name] = [taken[number, ...] for number in range(len(taken))]
+            values[name] = table.take(rows[name], _noise_generators(picks, name, len(rows[name])))
         for name, picture in self._picture_under.items():
             size_of: dict[int, Any] = dict(zip(rows[picture], pictures.original_sizes[picture], strict=True))
             for points, row in zip(values[name], rows[name], strict=True):
@@ -126,7 +128,7 @@ class RowReader:
 
     def _patch(self, pictures: Run, pick: Picks) -> Sample:
         assert self.settings.patches is not None
-        values = {name: value for name, (value,) in self._with_tables(pictures, pick).values.items()}
+        values = {name: np.asarray(value) for name, (value,) in self._with_tables(pictures, pick).values.items()}
         sample = Sample(values, self.layout.fields, self.layout.roles)
         if not self.settings.training:  # Scores of separate runs can then be compared, whatever their seeds.
             pick = pick._replace(seed=0)

@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import SampleError
 from ..fields import ColumnField
 from ..images import PixelSettings
-from ..images.codecs import Encoded
+from ..images.codecs import Encoded, are_packed_alike, unpack
 from ..images.settings import Size
 
 EntryName = tuple[str, str]  # the settings, and the file or record
@@ -70,34 +70,32 @@ class Source(ABC):
 
 
 def decode_fetched(
-    source: Source, rows: Sequence[int], fetched: Fetched, slots: Mapping[str, Sequence[np.ndarray]]
-) -> dict[str, list[np.ndarray]]:
-    """By field name, the prepared pixels of each row. Each goes straight into its array in `slots`, if it fits there.
+    source: Source, rows: Sequence[int], fetched: Fetched, out: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """By field name, the prepared pixels of each row: a list, or a stack if they were packed alike.
 
-    Only one picture at a time is in memory at its full size.
+    They go straight into the field's array in `out`, if they fit it. One picture at a time is in memory at full size.
     """
-    pixels: dict[str, list[np.ndarray]] = {name: [] for name in fetched}
+    pixels: dict[str, Any] = {name: [] for name in fetched}
     for first, *others in _sharing_pictures(source.fields, fetched):
-        for number, value in enumerate(fetched[first.name]):
-            field = first
-            try:
+        field, row, slots = first, rows[0], out.get(first.name)
+        try:
+            if are_packed_alike(fetched[first.name]):
+                pixels[first.name] = unpack(fetched[first.name], slots)
+                continue
+            for number, value in enumerate(fetched[first.name]):
+                row, slot = rows[number], None if slots is None else slots[number, ...]
                 if not others:
-                    pixels[field.name].append(value.decode(_slot(slots, field, number)))
+                    pixels[first.name].append(value.decode(slot))
                     continue
                 decoded = value.as_stored()
                 for field in others:  # Copies, because a user's transform may change them in place.
                     pixels[field.name].append(fetched[field.name][number].prepare(decoded).copy())
                 field = first
-                pixels[field.name].append(value.prepare(decoded, _slot(slots, field, number)))
-            except SampleError as error:
-                raise error.at(path=source.path(field, rows[number]), row=rows[number], column=field.column) from None
+                pixels[first.name].append(value.prepare(decoded, slot))
+        except SampleError as error:
+            raise error.at(path=source.path(field, row), row=row, column=field.column) from None
     return pixels
-
-
-def _slot(slots: Mapping[str, Sequence[np.ndarray]], field: ColumnField, number: int) -> np.ndarray | None:
-    if field.name in slots:
-        return slots[field.name][number]
-    return None
 
 
 def _sharing_pictures(fields: Sequence[ColumnField], fetched: Fetched) -> list[list[ColumnField]]:

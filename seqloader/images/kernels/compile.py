@@ -41,7 +41,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         # Files of its own, because processes that start together can mix up the variants that share them.
         self._function = FunctionType(function.__code__, function.__globals__)
-        self._function.__qualname__ += f"_{arguments[0].dtype}_{get_host_cpu_name()}"
+        self._function.__qualname__ += f"_{_element_type(arguments[0])}_{get_host_cpu_name()}"
         self._arguments = arguments
         self._loop: Any = None
 
@@ -56,6 +56,12 @@ class Kernel:
             return _compile_or_load(self._function, self._arguments)
         except (OSError, RuntimeError):  # There is nowhere to keep it.
             return numba.njit([self._arguments], **_OPTIONS)(self._function)
+
+
+def _element_type(container: Any) -> Any:
+    while hasattr(container, "dtype"):
+        container = container.dtype
+    return container
 
 
 def _compile_or_load(function: FunctionType, arguments: tuple[Any, ...]) -> Any:

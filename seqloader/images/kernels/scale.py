@@ -17,6 +17,7 @@ from .compile import Kernel, array_type
 
 _LINE_BYTES, _LINE_FLOATS = 64, 16
 _BLOCK_FLOATS = 256
+_ROWS_IN_A_COPY = 32
 
 
 @intrinsic
@@ -67,17 +68,20 @@ def _scale(levels: np.ndarray, divisors: np.ndarray, offsets: np.ndarray, out: n
             out[i] = np.float32(levels[i]) / divisors[i % channels] + offsets[i % channels]
 
 
-def _copy(source: np.ndarray, out: np.ndarray) -> None:
-    """Both hold bytes."""
-    target: Any = np.intp(out.ctypes.data)
-    first = min(-target % _LINE_BYTES, len(out))
-    last = len(out) - (len(out) - first) % _LINE_BYTES
-    for start in range(first, last, _LINE_BYTES):
-        _stream_line(target + start, np.intp(source.ctypes.data) + start)
+def _copy_rows(rows: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    """Fill `out` from the first of `rows`. All hold bytes."""
+    length = out.shape[1]
+    for y in range(len(out)):
+        row = rows[y]
+        target: Any = np.intp(out[y].ctypes.data)
+        first = min(-target % _LINE_BYTES, length)
+        last = length - (length - first) % _LINE_BYTES
+        for start in range(first, last, _LINE_BYTES):
+            _stream_line(target + start, np.intp(row.ctypes.data) + start)
+        for ends in (range(first), range(last, length)):
+            for i in ends:
+                out[y, i] = row[i]
     _fence()
-    for ends in (range(first), range(last, len(out))):
-        for i in ends:
-            out[i] = source[i]
 
 
 def _blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, start: float, out: np.ndarray) -> None:
@@ -127,10 +131,17 @@ _BYTES, _FLOATS = array_type(np.uint8, 1), array_type(np.float32, 1)
 _PICTURE_AND_RESULT = array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)
 
 scale = Kernel(_scale, _BYTES, _FLOATS, _FLOATS, array_type(np.float32, 1, readonly=False))
-copy = Kernel(_copy, _BYTES, array_type(np.uint8, 1, readonly=False))
+_copy_some_rows = Kernel(_copy_rows, types.UniTuple(_BYTES, _ROWS_IN_A_COPY), array_type(np.uint8, 2, readonly=False))
 halve = {1: Kernel(_halve_gray, *_PICTURE_AND_RESULT), 3: Kernel(_halve_rgb, *_PICTURE_AND_RESULT)}  # by channels
 blend_rows = {
     np.dtype(np.uint8): _blender(np.uint8, np.float32),
     np.dtype(np.uint16): _blender(np.uint16, np.float64),
     np.dtype(np.float32): _blender(np.float32, np.float64),
 }
+
+
+def copy_rows(rows: list[np.ndarray], out: np.ndarray) -> None:
+    """Fill `out` from `rows`, which are bytes of its width."""
+    rows = rows + rows[:1] * (-len(rows) % _ROWS_IN_A_COPY)  # The loop takes a tuple of one length.
+    for start in range(0, len(out), _ROWS_IN_A_COPY):
+        _copy_some_rows(tuple(rows[start : start + _ROWS_IN_A_COPY]), out[start : start + _ROWS_IN_A_COPY])
