@@ -23,7 +23,7 @@ from .manifest import evenly_spaced_rows
 from .packing import write_shards
 from .packing.shard import read_pictures
 from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_records
-from .transforms import Sample, Transform, apply_transforms
+from .transforms import Sample, Transform, apply_transforms, settled
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
 _RAW, _FAST, _JPEG = 'cache_codec="raw"', 'resize="fast"', 'codec="jpeg"'
@@ -150,7 +150,7 @@ def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]
                 raise error.at(path=source.path(field, row), row=row, column=field.column) from None
         with timed("transform"):
             sample = apply_transforms(transforms, Sample(arrays, layout.fields, layout.roles), rng)
-            arrays = {name: sample.settled(name) for name in arrays}
+            arrays = {name: settled([sample], name)[0] for name in arrays}
         for field in source.fields:
             out = np.ones(*field.batch_spec(arrays[field.name]))  # Touched already, as a batch's memory is.
             with timed("scale"):

@@ -20,7 +20,7 @@ from ..loader import BatchTransform, Loader, Patches, Views, checked_index, pars
 from ..loader.state import load_state, save_state
 from ..predictions import Predictions, predict_function, save_predictions
 from ..samplers import Sampler
-from ..sources import ManifestSource, Source, cached, open_records
+from ..sources import ManifestSource, Source, cached, open_records, survey
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from .caller import find_caller
@@ -155,6 +155,7 @@ class DataSequence(ServingSequence):
         if is_native(size) and fit is not None:
             raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
         source = self._open(df, list(layout.fields.values()), size, fit)
+        survey(source, layout.roles)
         super().__init__(Loader(cached(source, cache, cache_limit, cache_codec), layout, settings))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
@@ -269,7 +270,7 @@ class DataSequence(ServingSequence):
                 results are blended. By default it gets whole pictures.
             overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
         """
-        return Predictions(self._loader, model, tile, overlap).with_rows()
+        return Predictions(self._predicting_loader(), model, tile, overlap).with_rows()
 
     def save_predictions(
         self, model: Any, pattern: PathLike, tile: int | tuple[int, int] | None = None, overlap: int = 32
@@ -287,7 +288,13 @@ class DataSequence(ServingSequence):
                 results are blended. By default it gets whole pictures.
             overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
         """
-        return save_predictions(Predictions(self._loader, model, tile, overlap), pattern)
+        return save_predictions(Predictions(self._predicting_loader(), model, tile, overlap), pattern)
+
+    def _predicting_loader(self) -> Loader:
+        """Only in train mode does an update wait for the next epoch."""
+        if self._loader.settings.training:
+            return self._loader
+        return self._position.loader
 
     def to_tf_dataset(self) -> tf.data.Dataset:
         """Return this sequence as a `tf.data.Dataset`. Each pass over it is a loop over the sequence."""

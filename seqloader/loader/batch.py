@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..errors import SampleError, describe_error
 from ..fields import ALL_VIEWS, Field, Spec
 from ..images.settings import Size
 from ..text import function_name
-from ..transforms import Sample, apply_transforms, warn_of_unmoved
+from ..transforms import Sample, apply_transforms, settled, warn_of_unmoved
 from .bad_rows import Replacement
 from .padding import batch_sizes, padded
 from .patches import SharedPictures
@@ -84,8 +84,8 @@ class Batch:
             run = run._replace(values={})
         self._runs[start] = run
 
-    def _transformed(self, run: Run, picks: Picks, slots: Slots) -> dict[str, Iterable[np.ndarray]]:
-        """The values after the transforms. The work on pixels is done only as each is taken to be written."""
+    def _transformed(self, run: Run, picks: Picks, slots: Slots) -> dict[str, Any]:
+        """The values after the transforms. They are in their slots already, where they fit those."""
         reader, transforms = self._reader, self._settings.transforms
         samples: dict[str, list[Any]] = {name: [None] * len(values) for name, values in run.values.items()}
         for view, given, kept, key in _turns(reader):
@@ -124,9 +124,8 @@ class Batch:
                         fitting = value.shape, value.dtype
                     field.write(out[number, ...], value)
             except SampleError as error:
-                if error.kind != "transform":
-                    error.at(path=self._reader.path(field, row), column=getattr(field, "column", name))
-                raise error.at(row=row) from error.__cause__
+                column = getattr(field, "column", name)
+                raise error.at(path=self._reader.path(field, row), row=row, column=column) from None
 
     def _require_fit(self, field: Field, value: np.ndarray, out: np.ndarray) -> None:
         found, expected = field.batch_spec(value), Spec(out.shape[1:], out.dtype)
@@ -243,12 +242,15 @@ def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[n
     return values
 
 
-def _settled(name: str, samples: list[Sample], rows: Sequence[int], slots: np.ndarray | None) -> Iterable[np.ndarray]:
-    for number, sample in enumerate(samples):
-        try:
-            yield np.asarray(sample.settled(name, None if slots is None else slots[number, ...]))
-        except SampleError as error:
-            raise error.at(row=rows[number]) from error.__cause__
+def _settled(name: str, samples: list[Sample], rows: Sequence[int], out: np.ndarray | None) -> Any:
+    try:
+        return settled(samples, name, out)
+    except Exception as error:
+        if len(samples) > 1:  # One at a time, the error comes again with its row.
+            for sample, row in zip(samples, rows, strict=True):
+                _settled(name, [sample], [row], None)
+        cause = f"the transforms failed on {name!r}: {describe_error(error)}"
+        raise SampleError(cause, kind="transform", row=rows[0]) from error
 
 
 def _joined(parts: Sequence[Mapping[str, Sequence[Any]]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .geometry import (
     possible_sizes,
     refuse_varying,
 )
-from .sample import Sample, crop_sample, spatial_arrays
+from .sample import Sample, crop_sample, settled, spatial_arrays
 
 __all__ = [
     "Albumentations",
@@ -35,6 +35,7 @@ __all__ = [
     "parse_transforms",
     "possible_sizes",
     "refuse_varying",
+    "settled",
     "spatial_arrays",
     "warn_of_unmoved",
 ]

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..errors import ConfigError, WarnOnce
-from ..fields import Field, WarpRule
+from ..errors import ConfigError
+from ..fields import Field
 from ..images import Window
 from ..images.settings import Size, parse_size
 from .albumentations import Albumentations, refuse_fields
 from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range, uniform
-from .sample import Sample, crop_sample, unsettled_arrays
+from .sample import Sample, crop_sample, first_size, unsettled_arrays
 
 Sizes = dict[str, Size]  # of a sample's pictures, by name
 
@@ -67,7 +67,7 @@ class RandomAffine(BuiltInTransform):
     """Turns, shifts, zooms and shears each sample at random, about the centre of its pictures.
 
     Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0. A mask without an
-    `ignore_id` repeats its edge, with a warning.
+    `ignore_id` repeats its edge.
 
     Args:
         degrees: The sample is turned either way by at most this angle.
@@ -83,7 +83,6 @@ class RandomAffine(BuiltInTransform):
     translate: float = 0.0
     scale: tuple[float, float] = (1.0, 1.0)
     shear: float = 0.0
-    _warn_once: WarnOnce = field(default_factory=WarnOnce, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -107,19 +106,10 @@ class RandomAffine(BuiltInTransform):
         zoom = float(self.scale[0] + zoom * (self.scale[1] - self.scale[0]))
         cos, sin = math.cos(turn) * zoom, math.sin(turn) * zoom
 
-        aspect = 1.0
-        rules: dict[str, WarpRule] = {}
-        for name, array in unsettled_arrays(sample).items():
-            if not rules:  # Angles are those in the first picture. One of other proportions moves by the same shares.
-                aspect = array.shape[1] / array.shape[0]
-            rules[name] = sample.fields[name].warp_rule(array, sample.roles[name])
-            if rules[name].fill is None:
-                self._warn_once(
-                    name,
-                    f"RandomAffine uncovers corners, and the mask {name!r} has no id for them, so they repeat "
-                    "its edge. Pass Mask(ignore_id=255), and ignore_class=255 to the loss.",
-                )
-        sample.move((cos, (cos * shear - sin) / aspect, right, sin * aspect, sin * shear + cos, down), rules)
+        # Angles are those in the first picture. One of other proportions moves by the same shares.
+        height, width = first_size(sample)
+        aspect = width / height
+        sample.move((cos, (cos * shear - sin) / aspect, right, sin * aspect, sin * shear + cos, down), resamples=True)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
-"""The work on one picture, of any dtype and with any number of channels: a flip or turn, a warp, a mix of colours.
-
-Each function leaves its picture as it is. It returns `out` with the result if that fits, and otherwise a new array.
-"""
+"""The work on pictures of any dtype and with any number of channels: a flip or turn, a warp, a mix of colours."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -36,12 +34,16 @@ class Mixing(NamedTuple):
     mean_gain: float
 
 
-def turn(pixels: np.ndarray, matrix: Matrix, out: np.ndarray | None) -> np.ndarray:
+def turn(pixels: np.ndarray, matrix: Matrix, out: np.ndarray) -> None:
     """Flip a picture or turn it by quarters. The `matrix` is about its centre, and holds only 0, 1 and -1."""
     transposed = matrix[0] == 0
     horizontal, vertical = matrix[0] + matrix[1] < 0, matrix[3] + matrix[4] < 0
-    out = _room(pixels, out)
-    if pixels.dtype in _ALIKE_TYPES and pixels.ndim == 3 and pixels.shape[2] <= _MAX_CHANNELS:
+    if (
+        pixels.dtype == out.dtype
+        and pixels.dtype in _ALIKE_TYPES
+        and pixels.ndim == 3
+        and pixels.shape[2] <= _MAX_CHANNELS
+    ):
         # NumPy would copy the channels one by one, which is many times slower.
         if not horizontal and not vertical:
             cv2.transpose(pixels, out)
@@ -49,32 +51,29 @@ def turn(pixels: np.ndarray, matrix: Matrix, out: np.ndarray | None) -> np.ndarr
             cv2.flip(cv2.transpose(pixels), _FLIP_CODES[horizontal, vertical], out)
         else:
             cv2.flip(pixels, _FLIP_CODES[horizontal, vertical], out)
-        return out
+        return
     if transposed:
         pixels = pixels.swapaxes(0, 1)
     out[...] = pixels[:: -1 if vertical else 1, :: -1 if horizontal else 1]
-    return out
 
 
-def warp(pixels: np.ndarray, matrix: Matrix, rule: WarpRule, out: np.ndarray | None) -> np.ndarray:
-    """Resample a picture at its own size. A mask becomes int32 if its dtype cannot hold the fill."""
-    inverse, shape = _inverse(matrix), pixels.shape
-    channels = math.prod(shape[2:])
-    fill = _fill_pixel(tuple(rule.fill or [0]), channels, pixels.dtype)
-    pixels = np.ascontiguousarray(pixels, fill.dtype)
-    out = _room(pixels, out)
-    is_plain = fill.dtype == _UINT8 and shape[2:] in ((1,), (3,)) and 0 < shape[0] * shape[1] < MAX_PIXELS
+def warp(pictures: Mapping[int, np.ndarray], matrices: list[Matrix], rule: WarpRule, out: np.ndarray) -> None:
+    """Resample each picture at its own size, into its number of the stack `out`."""
+    inverses, shape = list(map(_inverse, matrices)), out.shape[1:]
+    flat = (*shape[:2], math.prod(shape[2:]))
+    fill = fill_pixel(tuple(rule.fill or [0]), flat[2], out.dtype)
+    contiguous = [np.ascontiguousarray(pixels, out.dtype) for pixels in pictures.values()]
+    is_plain = out.dtype == _UINT8 and shape[2:] in ((1,), (3,)) and 0 < shape[0] * shape[1] < MAX_PIXELS
     if is_plain and not rule.nearest:
-        warp_bilinear(pixels, inverse, fill, rule.fill is None, out)
-        return out
+        warp_bilinear(contiguous, list(pictures), np.array(inverses), fill, rule.fill is None, out)
+        return
     resample = _nearest if rule.nearest else _bilinear
-    flat = (*shape[:2], channels)
-    resample(pixels.reshape(flat), inverse, None if rule.fill is None else fill, out.reshape(flat))
-    return out
+    for number, pixels, inverse in zip(pictures, contiguous, inverses, strict=True):
+        resample(pixels.reshape(flat), inverse, None if rule.fill is None else fill, out[number].reshape(flat))
 
 
-def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray | None) -> np.ndarray:
-    """Change the colours of a gray, RGB or RGBA picture. Alpha stays."""
+def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray) -> None:
+    """Change the colours of a gray, RGB or RGBA picture. Alpha stays, and `out` may be the picture itself."""
     (red, green, blue), mean_gain = mixing
     height, width, channels = pixels.shape
     sums, gain = cv2.sumElems(pixels), mean_gain / (height * width)  # Three times as fast as `cv2.mean`.
@@ -86,15 +85,7 @@ def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray | None) -> np.ndarra
         affine = [(*red, offset), (*green, offset), (*blue, offset)]
         if channels == 4:
             affine = [(*red, 0, offset), (*green, 0, offset), (*blue, 0, offset), (0, 0, 0, 1, 0)]
-    out = _room(pixels, out)
     cv2.transform(pixels, np.array(affine), out)
-    return out
-
-
-def _room(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
-    if out is not None and out.shape == pixels.shape and out.dtype == pixels.dtype and out.flags.c_contiguous:
-        return out
-    return np.empty(pixels.shape, pixels.dtype)
 
 
 def _inverse(matrix: Matrix) -> Matrix:
@@ -108,7 +99,7 @@ def _inverse(matrix: Matrix) -> Matrix:
 
 
 @lru_cache(64)
-def _fill_pixel(levels: tuple[float, ...], channels: int, dtype: np.dtype) -> np.ndarray:
+def fill_pixel(levels: tuple[float, ...], channels: int, dtype: np.dtype) -> np.ndarray:
     """In `dtype`, or in a wider one if it is an id that does not fit."""
     wanted = np.full(channels, levels)
     if dtype.kind != "f" and (wanted.astype(dtype) != wanted).any():

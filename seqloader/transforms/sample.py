@@ -6,16 +6,17 @@ picture is resampled once, and the last step can write straight into the batch.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, SampleError, describe_error
-from ..fields import ALL_VIEWS, Field, Image, Mask, Values, WarpRule, moved_points, pictures_among, window_matrix
-from ..images import Window
+from ..errors import ConfigError
+from ..fields import ALL_VIEWS, Field, Image, Mask, Values, moved_points, pictures_among, window_matrix
+from ..images import Window, fitting_array
 from ..images.settings import Size
-from .pixels import Matrix, Mixing, mix, turn, warp
+from .pixels import Matrix, Mixing, fill_pixel, mix, turn, warp
 
 _UNMOVED = (1, 0, 0, 0, 1, 0)
 _COLOR_AXES = ((1,), (3,), (4,))
@@ -37,7 +38,7 @@ class Sample(dict[str, Any]):
     # What is pending: first a movement of all pictures and points, then a mixing. Only `sample[name]`, `copy` and
     # `settled` know of it, so a sample is settled before a user's code sees it.
     _matrix: Matrix = _UNMOVED
-    _rules: Mapping[str, WarpRule] | None = None  # None while only whole pixels move
+    _resamples = False  # False while only whole pixels move
     _mixing: Mixing | None = None
 
     def __init__(self, arrays: Mapping[str, Any], fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
@@ -57,17 +58,17 @@ class Sample(dict[str, Any]):
         self.settle()
         return Sample(self, self.fields, self.roles)
 
-    def move(self, matrix: Matrix, rules: Mapping[str, WarpRule] | None = None) -> None:
+    def move(self, matrix: Matrix, resamples: bool = False) -> None:
         """Leave a movement of all pictures and points pending.
 
         Args:
             matrix: It takes (0, 0) as a picture's centre, and its width and height as 1, so it suits every size.
-            rules: How each spatial array is resampled, or None for a flip or a quarter turn.
+            resamples: False for a flip or a quarter turn.
         """
-        if rules is not None:
+        if resamples:
             if self._mixing:  # It came first, so it must not colour the corners that are uncovered now.
                 self.settle()
-            self._rules = rules
+            self._resamples = True
         self._matrix = _product(matrix, self._matrix)
 
     def mix(self, mixing: Mixing) -> None:
@@ -85,38 +86,57 @@ class Sample(dict[str, Any]):
 
     def settle(self) -> None:
         """Do all pending work. Fields never settle apart, since a later warp must find the same content in each."""
-        if self._mixing or self._rules is not None or self._matrix != _UNMOVED:
-            self.update({name: self.settled(name) for name in self.fields})
-            self._matrix, self._rules, self._mixing = _UNMOVED, None, None
+        if self._mixing or self._resamples or self._matrix != _UNMOVED:
+            self.update({name: settled([self], name)[0] for name in self.fields})
+            self._matrix, self._resamples, self._mixing = _UNMOVED, False, None
 
-    def settled(self, name: str, out: np.ndarray | None = None) -> np.ndarray:
-        """Return a field's array with the pending work done, and leave the sample as it is.
 
-        Args:
-            name: The field's name.
-            out: It gets the result if there is work to do and its shape and dtype fit. It must not overlap the array.
-        """
-        value, field, role = _stored(self, name), self.fields[name], self.roles[name]
-        mixing = self._mixing if self._mixing and field.has_colors(role) else None
-        try:
-            if self._matrix != _UNMOVED:
-                if field.is_spatial(value, role):
-                    value = self._moved(name, value, None if mixing else out)
-                elif field.holds_points and unsettled_arrays(self):
-                    size = _stored(self, _picture_under(field, self)).shape[:2]
-                    value = moved_points(value, np.reshape(_in_pixels(self._matrix, *size), (2, 3)), size)
-            if mixing:
-                value = mix(value, mixing, out)
-        except Exception as error:
-            raise SampleError(
-                f"the transforms failed on {name!r}: {describe_error(error)}", kind="transform"
-            ) from error
-        return value
+def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None) -> Any:
+    """One field's array of each sample, with the pending work done. The samples stay as they are.
 
-    def _moved(self, name: str, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
-        if self._rules is None:
-            return turn(pixels, self._matrix, out)
-        return warp(pixels, _in_pixels(self._matrix, *pixels.shape[:2]), self._rules[name], out)
+    Where there is work on pictures of one shape, the result is a stack: `out` if that fits, which must not overlap them.
+    """
+    values, field, role = [_stored(sample, name) for sample in samples], samples[0].fields[name], samples[0].roles[name]
+    if field.holds_points:
+        return [_settled_points(sample, field) for sample in samples]
+    moved = [number for number, sample in enumerate(samples) if sample._matrix != _UNMOVED]
+    mixings = {
+        number: sample._mixing for number, sample in enumerate(samples) if sample._mixing and field.has_colors(role)
+    }
+    if not (moved or mixings):
+        return values
+    if len({(np.shape(value), value.dtype) for value in values}) > 1:
+        return [settled([sample], name)[0] for sample in samples]
+    if not field.is_spatial(values[0], role):
+        return values
+
+    shape, dtype, rule = values[0].shape, values[0].dtype, field.warp_rule(values[0], role)
+    warped = {number: values[number] for number in moved if samples[number]._resamples}
+    if warped:  # A mask becomes int32 if its dtype cannot hold the fill.
+        dtype = fill_pixel(tuple(rule.fill or [0]), math.prod(shape[2:]), dtype).dtype
+    stack = fitting_array(out, (len(values), *shape), dtype)
+    if warped:
+        warp(warped, [_in_pixels(samples[number]._matrix, *shape[:2]) for number in warped], rule, stack)
+    for number, sample in enumerate(samples):
+        pixels, result = values[number], stack[number]
+        if number in warped:
+            pixels = result
+        elif sample._matrix != _UNMOVED:
+            turn(pixels, sample._matrix, result)
+            pixels = result
+        if number in mixings:
+            mix(pixels, mixings[number], result)
+        elif pixels is not result:
+            result[...] = pixels
+    return stack
+
+
+def _settled_points(sample: Sample, field: Field) -> np.ndarray:
+    points: np.ndarray = _stored(sample, field.name)
+    if sample._matrix == _UNMOVED or not unsettled_arrays(sample):
+        return points
+    size = _stored(sample, _picture_under(field, sample)).shape[:2]
+    return moved_points(points, np.reshape(_in_pixels(sample._matrix, *size), (2, 3)), size)
 
 
 def spatial_arrays(sample: Sample) -> dict[str, np.ndarray]:
@@ -132,6 +152,14 @@ def unsettled_arrays(sample: Sample) -> dict[str, np.ndarray]:
         for name, field in sample.fields.items()
         if field.is_spatial(value := _stored(sample, name), sample.roles[name])
     }
+
+
+def first_size(sample: Sample) -> Size:
+    """That of the first spatial array, or (1, 1) if there is none."""
+    for name, field in sample.fields.items():
+        if field.is_spatial(value := _stored(sample, name), sample.roles[name]):
+            return value.shape[0], value.shape[1]
+    return 1, 1
 
 
 def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,7 @@ from scipy import ndimage
 
 import seqloader as sl
 from seqloader.fields import WarpRule
-from seqloader.transforms import apply_transforms
+from seqloader.transforms import apply_transforms, settled
 from seqloader.transforms.pixels import warp
 
 NOISE = np.random.default_rng(0).integers(0, 200, (24, 24, 3), np.uint8)
@@ -23,7 +24,13 @@ def pair(**more):
 
 
 def transformed(transforms, sample, seed=0):
-    return apply_transforms(transforms, sample, np.random.default_rng(seed))
+    return apply_transforms(transforms, sample.copy(), np.random.default_rng(seed))
+
+
+def warp_one(pixels, matrix, rule):
+    out = np.empty((1, *pixels.shape), pixels.dtype)
+    warp({0: pixels}, [matrix], rule, out)
+    return out[0]
 
 
 def zoom(factor):
@@ -45,11 +52,11 @@ def test_what_a_warp_cuts_from_the_input_is_cut_from_the_target_too(between):
 
 @pytest.mark.parametrize("transforms", [[sl.RandomFlip()], [sl.RandomAffine()], [zoom(2), sl.ColorJitter()]])
 def test_pending_work_goes_into_an_array_that_fits(transforms):
-    sample, out = transformed(transforms, pair(), seed=2), np.zeros_like(NOISE)
-    assert sample.settled("input", out) is out
-    for unfit in np.zeros(NOISE.shape, np.float32), out[1:], np.zeros((24, 48, 3), np.uint8)[:, :24]:
-        np.testing.assert_array_equal(sample.settled("input", unfit), out, strict=True)
-    np.testing.assert_array_equal(sample["input"], out)
+    samples, out = [transformed(transforms, pair(), seed) for seed in range(40)], np.zeros((40, 24, 24, 3), np.uint8)
+    assert settled(samples, "input", out) is out
+    for unfit in np.zeros(out.shape, np.float32), out[:, 1:]:
+        np.testing.assert_array_equal(settled(samples, "input", unfit), out, strict=True)
+    np.testing.assert_array_equal([sample["input"] for sample in samples], out)
 
 
 def test_a_function_gets_a_plain_dict_of_settled_arrays_that_it_may_change():
@@ -65,7 +72,7 @@ def test_a_function_gets_a_plain_dict_of_settled_arrays_that_it_may_change():
 
 def test_warps_that_leave_nothing_are_refused():
     with pytest.raises(sl.SampleError, match="shrink the picture to nothing"):
-        transformed([zoom(0.001)] * 15, pair()).settled("input")
+        sl.DataSequence(pd.DataFrame({"Model": [NOISE]}), targets=None, transform=[zoom(0.001)] * 15)[0]
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "uint16", "int32", "int64", "float32", ">f4"])
@@ -91,7 +98,7 @@ def test_a_warp_fills_or_repeats_the_edge_as_scipys_does(height, width, channels
     matrix = cv2.getRotationMatrix2D((rng.uniform(0, width), rng.uniform(0, height)), angle, factor)
     fill, mode = (None, "nearest") if repeats_edge else ([255], "grid-constant")
 
-    warped = warp(pixels, tuple(matrix.ravel()), WarpRule(nearest=False, fill=fill), None)
+    warped = warp_one(pixels, tuple(matrix.ravel()), WarpRule(nearest=False, fill=fill))
 
     inverse = cv2.invertAffineTransform(matrix)[::-1, [1, 0, 2]]  # in (y, x)
     for channel in range(channels):
@@ -105,7 +112,7 @@ def test_a_warp_fills_or_repeats_the_edge_as_scipys_does(height, width, channels
 def test_the_nearest_pixel_is_the_same_for_every_dtype(fill, dtype, channels):
     plane, rule = np.tile(NOISE[..., :1], (9, 11, 1)), WarpRule(nearest=True, fill=fill)
     matrix = 0.9, -0.37, 40.1, 0.41, 0.95, -20.3
-    expected = warp(plane, matrix, rule, None)
-    found = warp(plane.repeat(channels, axis=2).astype(dtype), matrix, rule, None)
+    expected = warp_one(plane, matrix, rule)
+    found = warp_one(plane.repeat(channels, axis=2).astype(dtype), matrix, rule)
     np.testing.assert_array_equal(found, expected.repeat(channels, axis=2).astype(dtype), strict=True)
     assert (expected == 201).any() == (fill is not None)

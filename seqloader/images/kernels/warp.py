@@ -18,6 +18,7 @@ MAX_PIXELS = 1 << 24  # Positions are float32, which counts exactly up to here.
 
 _FRAME = 3  # One pixel goes before a picture and two after it, so that every neighbour exists.
 _VECTOR = 16  # Rows are done in multiples of this many pixels, as a loop's last few would be done one by one.
+_PICTURES_IN_A_CALL = 32
 _FAR = 1e30  # beyond every position
 
 _compile = numba.njit(error_model="numpy", fastmath={"contract", "nnan", "nsz"})
@@ -163,9 +164,8 @@ def _blend_gray(words: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         )
 
 
-def _warp_bilinear(
-    pixels: np.ndarray, inverse: tuple[float, ...], fill: np.ndarray, repeat_edge: bool, out: np.ndarray
-) -> None:
+@numba.njit(error_model="numpy")
+def _warp_one(pixels: np.ndarray, inverse: np.ndarray, fill: np.ndarray, repeat_edge: bool, out: np.ndarray) -> None:
     """`pixels` and `out` have one shape, of at most `MAX_PIXELS`. `fill` is one pixel, and unused with `repeat_edge`.
 
     `inverse` is a 2×3 matrix, row by row, from a new pixel's (x, y, 1) to its old position. It must fit float32.
@@ -212,11 +212,39 @@ def _warp_bilinear(
             _blend_gray(upper_words, shares, row)
 
 
-warp_bilinear = Kernel(
-    _warp_bilinear,
-    array_type(np.uint8, 3),
-    numba.types.UniTuple(numba.types.float64, 6),
+def _warp_each(
+    pictures: tuple[np.ndarray, ...],
+    numbers: np.ndarray,
+    inverses: np.ndarray,
+    fill: np.ndarray,
+    repeat_edge: bool,
+    out: np.ndarray,
+) -> None:
+    for n in range(len(numbers)):
+        _warp_one(pictures[n], inverses[n], fill, repeat_edge, out[numbers[n]])
+
+
+_compiled = Kernel(
+    _warp_each,
+    numba.types.UniTuple(array_type(np.uint8, 3), _PICTURES_IN_A_CALL),
+    array_type(np.intp, 1),
+    array_type(np.float64, 2),
     array_type(np.uint8, 1),
     numba.types.boolean,
-    array_type(np.uint8, 3, readonly=False),
+    array_type(np.uint8, 4, readonly=False),
 )
+
+
+def warp_bilinear(
+    pictures: list[np.ndarray],
+    numbers: list[int],
+    inverses: np.ndarray,
+    fill: np.ndarray,
+    repeat_edge: bool,
+    out: np.ndarray,
+) -> None:
+    """Warp each picture by its row of `inverses` into its number of the stack `out`, with few handovers of the GIL."""
+    pictures = pictures + pictures[:1] * (-len(pictures) % _PICTURES_IN_A_CALL)  # The loop takes a tuple of one length.
+    for start in range(0, len(numbers), _PICTURES_IN_A_CALL):
+        some = slice(start, start + _PICTURES_IN_A_CALL)
+        _compiled(tuple(pictures[some]), np.array(numbers[some], np.intp), inverses[some], fill, repeat_edge, out)
