@@ -34,7 +34,8 @@ class WarpRule(NamedTuple):
     """How a value is resampled when a transform moves it."""
 
     nearest: bool  # or else interpolated
-    fill: list[float] | None  # for uncovered pixels, one level or one for each channel; None if there is none
+    fill: list[float] | None  # for uncovered pixels, one level or one for each channel; None repeats the edge
+    has_alpha: bool = False  # whether the last channel is an opacity, by which the colours are weighted
 
 
 class Table(ABC):

@@ -68,6 +68,13 @@ class Layout:
                     f"its pixel columns, or fail. To weigh rows, pass Values({weight.name!r}, shape=(1, 1)).",
                 )
 
+    def with_fields(self, fields: Mapping[str, Field]) -> Layout:
+        """This layout with other fields under the same names."""
+        layout = copy.copy(self)
+        layout.fields = {**self.fields, **fields}
+        layout._parts = {role: _filled(part, layout.fields) for role, part in self._parts.items()}
+        return layout
+
     def only(self, names: list[str]) -> Layout:
         """Some of the fields with their roles, for transforms. It cannot assemble a batch."""
         layout = copy.copy(self)

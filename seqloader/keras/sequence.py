@@ -20,7 +20,7 @@ from ..loader import BatchTransform, Loader, Patches, Views, checked_index, pars
 from ..loader.state import load_state, save_state
 from ..predictions import Predictions, predict_function, save_predictions
 from ..samplers import Sampler
-from ..sources import ManifestSource, Source, cached, open_records, survey
+from ..sources import ManifestSource, Source, cached, open_records, surveyed
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from .caller import find_caller
@@ -155,7 +155,7 @@ class DataSequence(ServingSequence):
         if is_native(size) and fit is not None:
             raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
         source = self._open(df, list(layout.fields.values()), size, fit)
-        survey(source, layout.roles)
+        source, layout = surveyed(source, layout)
         super().__init__(Loader(cached(source, cache, cache_limit, cache_codec), layout, settings))
 
     def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
@@ -273,7 +273,13 @@ class DataSequence(ServingSequence):
         return Predictions(self._predicting_loader(), model, tile, overlap).with_rows()
 
     def save_predictions(
-        self, model: Any, pattern: PathLike, tile: int | tuple[int, int] | None = None, overlap: int = 32
+        self,
+        model: Any,
+        pattern: PathLike,
+        tile: int | tuple[int, int] | None = None,
+        overlap: int = 32,
+        *,
+        overwrite: bool = False,
     ) -> pd.DataFrame:
         """Save each of the `predictions` as a file, and return the manifest with a `Prediction` column of paths.
 
@@ -287,8 +293,9 @@ class DataSequence(ServingSequence):
             tile: The `(height, width)`, or one number for both, of overlapping windows that the model runs on. The
                 results are blended. By default it gets whole pictures.
             overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+            overwrite: If true, files that exist are replaced, except those that the sequence reads.
         """
-        return save_predictions(Predictions(self._predicting_loader(), model, tile, overlap), pattern)
+        return save_predictions(Predictions(self._predicting_loader(), model, tile, overlap), pattern, overwrite)
 
     def _predicting_loader(self) -> Loader:
         """Only in train mode does an update wait for the next epoch."""

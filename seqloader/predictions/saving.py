@@ -35,7 +35,7 @@ _LARGE_BYTES = 16 << 20
 _MAX_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
 
 
-def save_predictions(predictions: Predictions, pattern: storage.PathLike) -> pd.DataFrame:
+def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwrite: bool) -> pd.DataFrame:
     """This rank's rows of the manifest, with the saved files in the column `Prediction`."""
     df, rows = predictions.loader.df, predictions.rows
     paths = _file_names(df, pattern)

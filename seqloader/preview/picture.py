@@ -22,7 +22,7 @@ from ..fields import ALL_VIEWS, Field, Image, Layout, Mask, Picture
 from ..images import BANDS
 from ..images.color import white_level
 from ..loader import Loader, Plan, parse_settings
-from ..sources import ManifestSource, survey
+from ..sources import ManifestSource, surveyed
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 96
 _PAPER, _INK = (244, 244, 246), (30, 30, 30)
@@ -107,7 +107,7 @@ def save_batch(
         raise ConfigError(f"{path} is not the name of a picture. End it in .png, .jpg or .webp.")
     layout = Layout.first_as_input(fields)
     source = ManifestSource(df, fields, size, "stretch")
-    survey(source, layout.roles)
+    source, layout = surveyed(source, layout)
     with closing(Loader(source, layout, parse_settings(count, "train", seed=seed))) as loader:
         plan = loader.plan(0)
         picture = draw_batch(loader, plan, 0, loader.load(plan, 0).result, None, overlay, count)

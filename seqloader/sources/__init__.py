@@ -10,7 +10,7 @@ from .foreign import ForeignSource
 from .manifest import ManifestSource, call_read, is_plain
 from .shards import RecordSource, ShardSource, match_picture, remaining_settings, stored_encoding
 from .source import Source, decode_fetched, decode_rows
-from .survey import survey
+from .survey import surveyed
 
 __all__ = [
     "MEMORY_LIMIT",
@@ -28,7 +28,7 @@ __all__ = [
     "open_records",
     "remaining_settings",
     "stored_encoding",
-    "survey",
+    "surveyed",
 ]
 
 

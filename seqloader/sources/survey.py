@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import SampleError, StorageError, WarnOnce
-from ..fields import ColumnField, pictures_among
+from ..fields import ColumnField, Layout, pictures_among
 from ..images import MASK, Decoded, PixelSettings, reads_stored_ids, visible_size
 from ..images.color import has_alpha
 from ..images.settings import Size
@@ -23,6 +23,11 @@ _PROPORTION_TOLERANCE = 0.05
 _FIRST_VOC_COLORS = 64 * np.array(
     [(0, 0, 0), (2, 0, 0), (0, 2, 0), (2, 2, 0), (0, 0, 2), (2, 0, 2), (0, 2, 2), (2, 2, 2), (1, 0, 0)]
 )
+
+
+def surveyed(source: Source, layout: Layout) -> tuple[Source, Layout]:
+    survey(source, layout.roles)
+    return source, layout
 
 
 def survey(source: Source, roles: Mapping[str, str]) -> None:

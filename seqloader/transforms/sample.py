@@ -94,7 +94,7 @@ class Sample(dict[str, Any]):
 def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None) -> Any:
     """One field's array of each sample, with the pending work done. The samples stay as they are.
 
-    Where there is work on pictures of one shape, the result is a stack: `out` if that fits, which must not overlap them.
+    Work on pictures of one shape gives a stack. That is `out` if it fits, which must not overlap them.
     """
     values, field, role = [_stored(sample, name) for sample in samples], samples[0].fields[name], samples[0].roles[name]
     if field.holds_points:
