@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -141,18 +142,18 @@ class RecordParser:
         records, read = self._source.records, self._key(key)
         if stored and stored.exif_turns and settings.exif:
             raise _needs_python(field, "an EXIF orientation")
+        if stored:  # Packing has looked at every file's EXIF.
+            settings = replace(settings, exif=False)
         dtype = tf.uint16 if stored and stored.dtype != "uint8" else tf.uint8
         for record in evenly_spaced_rows(len(records), _SAMPLED_RECORDS):
             data = only_value(parse_example(records.read(record)), key).values[0]
             decoded = decode(data)
             if image_format(data) not in ("PNG", "JPEG", "BMP", "WebP"):
                 raise _needs_python(field, f"{image_format(data) or 'that kind of'} files")
-            if settings.exif and decoded.orientation != 1:
-                raise _needs_python(field, "an EXIF orientation")
             if decoded.pixels.dtype == np.uint16:
                 dtype = tf.uint16
             if ops.is_misread(tf.constant(data), dtype, settings):
-                raise _needs_python(field, "a transparent colour in a PNG, or this kind of BMP")
+                raise _needs_python(field, ops.MISREAD)
         return lambda parsed: ops.decode(read(parsed), dtype, settings)
 
     def _bare(self, field: Picture, settings: PixelSettings) -> FeatureReader:

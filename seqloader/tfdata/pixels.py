@@ -17,14 +17,16 @@ _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in 
 _GRAY_LEVELS = [[level] * 3 for level in range(256)]
 _BGRA_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000 000000ff")
 _BMP_HEADER_BYTES = 14
+# A TIFF header, which starts EXIF in any file, and then an orientation from 2 to 8. To RE2, \C is any byte.
+_EXIF_TURN = (
+    r"\C*(MM\0\*\C*\x01\x12\0(\x03\0{3}\x01\0|\x04\0{3}\x01\0{3})|II\*\0\C*\x12\x01[\x03\x04]\0\x01\0{3})[\x02-\x08]\C*"
+)
+MISREAD = "an EXIF orientation, a PNG with a transparent colour or more bits than the others, or an unusual BMP"
 
 
 def decode(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
     """An image file as (H, W, C) colours of `dtype`, or as the ids of a mask. A file that `is_misread` is an error."""
-    message = (
-        "A record holds a PNG with a transparent colour or more bits, or an unusual BMP. TensorFlow's own operations "
-        "misread that. Use TFRecordSequence(...).to_tf_dataset()."
-    )
+    message = f"A record holds {MISREAD}, which TensorFlow misreads. Use TFRecordSequence(...).to_tf_dataset()."
     data = checked(data, ~is_misread(data, dtype, settings), message)
     if settings.color_mode == MASK and settings.threshold is None:
         return _decode_ids(data, dtype)
@@ -65,13 +67,16 @@ def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
 
 def is_misread(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
     """Whether TensorFlow would give other pixels for an image file than a sequence does, and raise no error."""
-    return tf.case(
+    misread = tf.case(
         [
             (_starts_with(data, png.SIGNATURE), lambda: _is_misread_png(data, dtype, settings)),
             (_starts_with(data, b"BM"), lambda: _is_misread_bmp(data, settings)),
         ],
         default=lambda: tf.constant(False),
     )
+    if settings.exif:
+        misread |= tf.strings.regex_full_match(data, _EXIF_TURN)
+    return misread
 
 
 def _is_misread_png(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .. import storage
-from ..errors import ShardError, listed, warn
+from ..errors import ShardError, listed
 from ..manifest import natural_key
 from .framing import compression
 from .metadata import INDEX_SUFFIX, METADATA_NAME, SHARD_NAME, Metadata, StoredShard, read_metadata
@@ -21,6 +23,9 @@ _COMPANION_ENDINGS = (INDEX_SUFFIX, ".idx", ".tfindex", ".json", ".crc", "thumbs
 _COMPANION_STARTS = (".", "_SUCCESS", "_started_", "_committed_", "_metadata")
 _FILE_OR_PATTERN = re.compile(r"[*?]|\.(tfrecord|tfrec|record|gz|zip|tar)$")
 _NUMBERED = re.compile(r"(.*?)(\d+)(-of-(\d{1,6}))(\D.*|)")
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(train|val|test|eval|dev|holdout)(?:ing|id|idation|val|set|data)?(?![a-z])", re.IGNORECASE
+)
 
 
 class Shard(NamedTuple):
@@ -31,11 +36,19 @@ class Shard(NamedTuple):
     metadata: Metadata | None = None  # of its set
 
 
-def find_shards(location: Location) -> list[Shard]:
-    """The shards of a folder, a file, a pattern or a list of those, in reading order. All hold the same columns."""
+def find_shards(location: Location, *, any_splits: bool = False) -> list[Shard]:
+    """The shards of a folder, a file, a pattern or a list of those, in reading order. All hold the same columns.
+
+    Only a list may join several splits, unless `any_splits` is set.
+    """
     if not isinstance(location, list | tuple):
         location = [location]  # type: ignore[list-item]
-    shards = [shard for place in location for shard in _find(storage.absolute(place))]
+    shards = []
+    for place in map(storage.absolute, location):
+        found = _find(place)
+        if not any_splits:
+            _require_one_split(place, found)
+        shards += found
     if not shards:
         raise ShardError("The list of TFRecord files is empty", "Pass a folder, a pattern or some files.")
     contents = [shard.metadata and (shard.metadata.pictures, shard.metadata.columns) for shard in shards]
@@ -122,9 +135,30 @@ def _check_numbering(folder: str, names: list[str], name_pattern: str) -> None:
         absent = (number for number in range(first, first + total) if number not in numbers)
         candidates = (f"{start}{number:0{digits}}{end}" for number in absent)
         missing = [name for name in candidates if fnmatch.fnmatchcase(name, name_pattern)]
-        cause = f"lacks {len(missing)} of {total} shards: {listed(missing, 3)}"
-        if len(missing) > len(numbers):  # So few are there that they look like a deliberate sample.
-            warn(f"{folder} {cause}. Only the others are read.")
-        elif missing:
-            remedy = "Restore them, or pass a list of the files to read."
+        if missing:
+            cause = f"lacks {len(missing)} of {total} shards: {listed(missing, 3)}"
+            remedy = "Restore them. To read only some shards, pass a list of their paths."
             raise ShardError(cause, remedy, path=folder, kind="missing")
+
+
+def _require_one_split(location: str, shards: list[Shard]) -> None:
+    """Refuse files whose paths name different splits, such as train-* and validation-*."""
+    start = len(os.path.commonprefix([re.sub(r"[^/\\]*$", "", shard.path) for shard in shards]))  # noqa: RUF071
+    splits: dict[frozenset[str], list[str]] = defaultdict(list)
+    for shard in shards:
+        splits[frozenset(word[0].lower() for word in _SPLIT_WORD.finditer(shard.path[start:]))].append(shard.path)
+    if len(splits) == 1:
+        return
+    choices = []
+    for paths in splits.values():
+        compression(paths[0])  # Names a file that is no TFRecord at all.
+        patterns = (glob.escape(path[:start]) + _pattern_of_split(path[start:]) for path in paths)
+        choices.append(f"[{listed(dict.fromkeys(patterns))}]")
+    remedy = f"Pass {' or '.join(choices)}. One list of them all reads them together."
+    raise ShardError("holds the records of several splits", remedy, path=location)
+
+
+def _pattern_of_split(path: str) -> str:
+    """`path` with a wildcard for each number, and for all that follows the name of its split."""
+    end = max((word.end() + 1 for word in _SPLIT_WORD.finditer(path)), default=len(path))
+    return re.sub(r"\d+", "*", glob.escape(path[:end])) + re.sub(r"[^/\\]+", "*", path[end:])

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .. import storage
-from ..errors import ShardError, StorageError, warn
+from ..errors import ShardError, StorageError
 from ..images import image_format
 from . import framing
 from .example import BYTES, FLOAT, INT64, Feature, parse_example
@@ -188,6 +188,9 @@ def index_as_written(path: str, stored: StoredShard) -> ShardIndex | None:
 def foreign_index(path: str, inflated: Iterator[bytes] | None = None) -> ShardIndex:
     """The index of another writer's shard. If that is compressed, its `inflated` content is always read to the end."""
     info = shard_info(path)
+    if not info.size:
+        remedy = "Copy it again. If it was written with no records, pass a list of the other files."
+        raise ShardError("has no bytes", remedy, path=path, kind="truncated")
     stamp = f"{info.size}-{info.version}"
     # Hidden, so that the owner's patterns such as train-* do not match it.
     beside = storage.join(storage.dirname(path), f".{storage.basename(path)}{INDEX_SUFFIX}")
@@ -201,8 +204,6 @@ def foreign_index(path: str, inflated: Iterator[bytes] | None = None) -> ShardIn
                 pass
         except zlib.error as error:
             raise ShardError(f"is damaged ({error})", "Copy it again.", path=path) from None
-    if not len(index.lengths):
-        warn(f"{path} holds no records.")
     return index
 
 

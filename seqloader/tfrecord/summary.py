@@ -34,7 +34,7 @@ def summarize(location: Location) -> dict[str, Any]:
 
     A size is in bytes for a bytes feature and in values for a list of numbers.
     """
-    shards = find_shards(location)
+    shards = find_shards(location, any_splits=True)
     pictures = []
     if metadata := shards[0].metadata:
         pictures = metadata.pictures

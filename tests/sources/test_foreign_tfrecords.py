@@ -1,9 +1,11 @@
 """Other people's TFRecords, written here by TensorFlow itself, through both readers."""
 
+import ast
 import base64
 import io
 import os
 import pickle
+import re
 import shutil
 import struct
 
@@ -191,6 +193,45 @@ def test_a_gap_in_numbered_shards_is_noticed(tmp_path):
     with pytest.raises(sl.ShardError, match="lacks 1 of 3 shards: 'train-00001-of-00003"):
         labels_in(tmp_path / "train-*")
     assert labels_in(tmp_path / "train-0000[02]*") == [0, 2]
+
+
+def test_a_set_that_lacks_most_shards_opens_only_by_its_files(tmp_path):
+    paths = [write(tmp_path / f"train-0000{number}-of-00008", labelled(1, first=number)) for number in (0, 1)]
+    for location in (tmp_path, tmp_path / "train-*"):
+        with pytest.raises(sl.ShardError, match=r"lacks 6 of 8.*a list"):
+            labels_in(location)
+    assert (labels_in(paths), labels_in(paths[1])) == ([0, 1], [1])
+
+
+def test_a_shard_of_no_bytes_is_refused_but_a_whole_empty_one_is_not(tmp_path):
+    write(tmp_path / "a", labelled(2))
+    write(tmp_path / "b", [], "GZIP")
+    assert labels_in(tmp_path) == [0, 1]
+    write(tmp_path / "c", [])
+    with pytest.raises(sl.ShardError, match="c has no bytes"):
+        labels_in(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["{split}-0000{n}-of-00002", "mnist-{split}.tfrecord-{n}", "{n}_{split}.rec", "{split}/part-{n}"]
+)
+def test_splits_are_read_together_only_from_a_list(tmp_path, name):
+    for number, split in enumerate(["train", "train", "Validation", "Validation"]):
+        path = tmp_path / "set[1]" / name.format(split=split, n=number % 2)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, labelled(1, first=number))
+    with pytest.raises(sl.ShardError, match="several splits") as refusal:
+        labels_in(tmp_path / "*" / "**" if "/" in name else tmp_path / "set[1]")
+    choices = map(ast.literal_eval, re.findall(r"\['.*?'\]", str(refusal.value)))
+    train, validation = sorted(choices, key=labels_in)
+    assert (labels_in(train), labels_in(validation), labels_in(train + validation)) == ([0, 1], [2, 3], [0, 1, 2, 3])
+
+
+def test_our_own_splits_are_not_read_as_one(df, tmp_path):
+    for split, rows in [("train", df[:2]), ("val", df[2:3])]:
+        sl.write_shards(rows, tmp_path / "sets" / split)
+    with pytest.raises(sl.ShardError, match=r"several splits.*train.\*'\] or .*val.\*'\]"):
+        sl.TFRecordSequence(tmp_path / "sets" / "*" / "*")
 
 
 def test_wrong_keys_and_lengths_are_explained(tmp_path):

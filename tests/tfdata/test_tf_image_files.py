@@ -57,6 +57,23 @@ def test_a_record_that_was_not_looked_at_is_refused_in_the_graph(tmp_path):
         native(records(tmp_path, files), sl.Image("x"))
 
 
+@pytest.mark.parametrize(("file_format", "endian"), [("JPEG", ">"), ("JPEG", "<"), ("PNG", ">"), ("WEBP", "<")])
+def test_an_exif_turn_in_any_record_is_refused(tmp_path, file_format, endian):
+    def turned(orientation):
+        exif = Image.Exif()
+        exif.endian, exif[274] = endian, orientation
+        return encoded(RGB, file_format, exif=exif.tobytes())
+
+    if file_format == "WEBP" and not hasattr(tf.io, "decode_webp"):
+        pytest.skip("This TensorFlow reads no WebP.")
+    files = [turned(1)] * 60
+    upright = native(records(tmp_path, files), sl.Image("x"))
+    files[1] = turned(3)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"EXIF.*to_tf_dataset"):
+        native(records(tmp_path, files), sl.Image("x"))
+    np.testing.assert_array_equal(native(records(tmp_path, files), sl.Image("x", exif=False)), upright)
+
+
 def test_bands_and_npy_are_refused(tmp_path):
     file = io.BytesIO()
     np.save(file, LEVELS)
