@@ -111,6 +111,6 @@ def _as_field(picture: StoredPicture) -> Picture:
             ids = dict(settings.ids)
         return Mask(ids=ids, threshold=settings.threshold, ignore_id=settings.ignore_id, **shared)
     background: Any = settings.background
-    if settings.color_mode == BANDS:
+    if isinstance(background, str):
         background = float(background)
     return Image(color_mode=settings.color_mode, resize=settings.resize, background=background, **shared)

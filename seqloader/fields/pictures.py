@@ -6,13 +6,15 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice, require_count
 from ..images import resize as resize_pixels
-from ..images.color import background_pixel, white_level
+from ..images.color import white_level
+from ..images.preparing import border_pixel
+from ..images.resizing import filter_for
 from ..images.scaling import (
     UNIT_RANGE,
     divisor_and_offset,
@@ -23,10 +25,12 @@ from ..images.scaling import (
 )
 from ..images.settings import (
     BANDS,
+    BINARY,
     CHANNELS,
     COLOR_MODES,
-    DEFAULT_BACKGROUND,
+    EMPTY,
     MASK,
+    ZERO_AND_ONE,
     PixelSettings,
     is_native,
     parse_background,
@@ -69,6 +73,20 @@ class Picture(ColumnField):
         if is_native(size):
             size = None
         return replace(self._settings, size=self.size or parse_size(size), fit=fit)
+
+    def with_settings(self, **changes: Any) -> Self:
+        """This field with what a survey has learned of its column, as attributes of its `PixelSettings`."""
+        field = copy.copy(self)
+        field._settings = replace(self._settings, **changes)
+        return field
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        settings, channels = self._settings, value.shape[2]
+        fill = border_pixel(settings, channels, value.dtype)
+        if role == "weight":
+            fill = np.zeros(1)
+        levels = None if fill is None else fill.tolist()
+        return WarpRule(filter_for(settings, channels) == "nearest", levels, settings.color_mode == "rgba")
 
     def with_fast_resize(self) -> Picture:
         """This field with `resize="fast"`, where that can take the place of its filter."""
@@ -137,8 +155,8 @@ class Image(Picture):
             uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but decodes a JPEG at a
             reduced scale that is still twice the size or more.
         background: The colour that shows through transparency, and fills padding and the corners that a rotation
-            uncovers. It is a colour's name, a gray level or an RGB triple from 0 to 255. For "bands" it is any number
-            or NaN, and 0 unless given.
+            uncovers: a colour's name, a gray level or an RGB triple from 0 to 255, and for "bands" any number or NaN.
+            By default, transparency lies on white and a border repeats the edge.
         part: "left" or "right" reads only that half of each picture, for pairs that are stored side by side.
         exif: If true, a picture is turned upright by its EXIF orientation.
         raw_shape: The `(height, width, channels)` of bare pixels in other people's TFRecords, where the records do not
@@ -165,7 +183,7 @@ class Image(Picture):
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         resize: str = "auto",
-        background: Any = DEFAULT_BACKGROUND,
+        background: Any = None,
         part: str | None = None,
         exif: bool = True,
         raw_shape: tuple[int, ...] | None = None,
@@ -182,7 +200,7 @@ class Image(Picture):
         self._channels = self._normalized_channels()
         background = parse_background(background, color_mode)
         self.background = background
-        if color_mode == BANDS:
+        if isinstance(background, str):
             self.background = float(background)
         settings = PixelSettings(
             color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
@@ -211,8 +229,8 @@ class Image(Picture):
     def with_fast_resize(self) -> Image:
         if self.resize != "auto":  # Any other filter was chosen for its pixels.
             return self
-        field = copy.copy(self)
-        field.resize, field._settings = "fast", replace(self._settings, resize="fast")
+        field = self.with_settings(resize="fast")
+        field.resize = "fast"
         return field
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
@@ -234,15 +252,9 @@ class Image(Picture):
     def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
         are_bands = self.color_mode == BANDS or value.shape[2] > 4
         value = np.asarray(value, value.dtype.newbyteorder("="))
-        resized = resize_pixels(value, out.shape[:2], self.resize, are_bands, out)
+        resized = resize_pixels(value, out.shape[:2], filter_for(self._settings, value.shape[2]), are_bands, out)
         if resized is not out:
             out[...] = resized
-
-    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
-        fill = [0.0]
-        if role != "weight":
-            fill = background_pixel(self._settings.background, value.shape[2], value.dtype).tolist()
-        return WarpRule(self.resize == "nearest", fill)
 
     def has_colors(self, role: str) -> bool:
         return role == "input" and self.color_mode != BANDS
@@ -257,8 +269,8 @@ class Image(Picture):
 class Mask(Picture):
     """A field that reads pictures of class ids, and gives them as `(batch, height, width, 1)`.
 
-    Ids are never interpolated or scaled. A picture with a palette gives its indices, unless `ids` names colours or
-    there is a `threshold`.
+    Ids are never interpolated. Masks of only black and white, also blurred or as JPEG, give 0 and 1. A picture with a
+    palette gives its indices, unless `ids` names colours or there is a `threshold`.
 
     Args:
         column: The manifest's column, or the key in TFRecords, that holds the masks. A cell may be a path or URL,
@@ -269,7 +281,7 @@ class Mask(Picture):
             that it does not list is an error.
         threshold: Gray values above this become 1, and the rest become 0. It is on the stored scale, such as 0 to 255,
             and cannot be combined with `ids`.
-        ignore_id: Padding, and the corners that a rotation uncovers, get this id. A mask that is padded needs one.
+        ignore_id: Padding, and the corners that a rotation uncovers, get this id. Without it they repeat the edge.
         one_hot: Given the number of classes, the field gives float32 `(batch, height, width, classes)`. Pixels with the
             `ignore_id` are all zeros.
         part: "left" or "right" reads only that half of each picture, for pairs that are stored side by side.
@@ -286,6 +298,7 @@ class Mask(Picture):
     """
 
     kind = "mask"
+    _lacks_border = False
 
     def __init__(
         self,
@@ -317,7 +330,6 @@ class Mask(Picture):
             self.threshold = float(threshold)
         if ignore_id is not None:
             self.ignore_id = int(ignore_id)
-        self.has_padding = ignore_id is not None
         settings = PixelSettings(
             MASK,
             parse_size(size),
@@ -377,12 +389,33 @@ class Mask(Picture):
             raise SampleError(cause, 'Pass dtype="int32".')
         np.copyto(out, values, casting="unsafe")
 
-    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+    def beside_a_background(self) -> Mask:
+        """This mask beside an input whose border is a colour, which must not get the class of the edge."""
         if self.ignore_id is not None:
-            return WarpRule(nearest=True, fill=[self.ignore_id])
-        if role == "weight":
-            return WarpRule(nearest=True, fill=[0])
-        return WarpRule(nearest=True, fill=None)
+            return self
+        is_binary = self._settings.coding in (BINARY, ZERO_AND_ONE, EMPTY) or self.threshold is not None
+        if is_binary or (self.ids and set(self.ids.values()) <= {0, 1}):
+            return self.with_settings(background=(0, 0, 0))
+        field = copy.copy(self)
+        field._lacks_border = True
+        return field
+
+    def _require_border(self) -> None:
+        if self._lacks_border:
+            raise ConfigError(
+                f"{self} has no id for the border, where its input shows background=. "
+                "Pass ignore_id=255 to it and ignore_class=255 to the loss, or drop background=."
+            )
+
+    def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
+        settings = super().pixel_settings(size, fit)
+        if settings.size and fit == "pad":
+            self._require_border()
+        return settings
+
+    def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
+        self._require_border()
+        return super().warp_rule(value, role)
 
     def for_function(self, value: np.ndarray) -> np.ndarray:
         return np.require(value, np.int32, "W")

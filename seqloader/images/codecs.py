@@ -15,7 +15,7 @@ from .decoded import Decoded, damaged
 from .decoding import decode
 from .kernels.scale import copy_rows
 from .preparing import prepare, visible_size
-from .resizing import fitting_array
+from .resizing import fitting_array, placement
 from .settings import PixelSettings, Size
 
 ORIGINAL = "original"  # as the user gave it: the bytes of a file in any format, an array or a Pillow image
@@ -47,6 +47,7 @@ class Encoding(NamedTuple):
     settings: PixelSettings | None = None  # what is still to be applied after decoding
     shape: tuple[int, ...] | None = None  # with `dtype`, only for a codec in PIXEL_CODECS
     dtype: np.dtype | None = None
+    is_padded: bool = False  # whether the pixels have the border of fit="pad"
 
 
 @dataclass(slots=True)
@@ -72,16 +73,20 @@ class Encoded:
         return unpack([self], None if out is None else out[None])[0, ...]
 
     def as_stored(self) -> Decoded:
-        """The picture before the settings are applied."""
+        """The picture before the settings are applied, and without any border."""
         if self.encoding.codec == ORIGINAL:
             return decode(self.data, self.encoding.settings)
-        return Decoded(Encoded(self.encoding._replace(settings=None), self.data).decode())
+        pixels = Encoded(self.encoding._replace(settings=None), self.data).decode()
+        if self.encoding.is_padded and self.original_size:
+            top, left, height, width = placement(self.original_size, pixels.shape[:2])
+            pixels = pixels[top : top + height, left : left + width]
+        return Decoded(pixels, is_array=self.encoding.codec == ARRAY)
 
     def prepare(self, decoded: Decoded, out: np.ndarray | None = None) -> np.ndarray:
         """The second half of `decode`, for what `as_stored` has given."""
         settings = self.encoding.settings
         assert settings is not None
-        self.original_size = visible_size(decoded, settings)
+        self.original_size = self.original_size or visible_size(decoded, settings)
         return prepare(decoded, settings, out)
 
 
@@ -94,7 +99,7 @@ def are_packed_alike(values: Sequence[Encoded]) -> bool:
 
 def unpack(values: Sequence[Encoded], out: np.ndarray | None) -> np.ndarray:
     """A stack of the pixels of values that are packed alike. It is `out`, if they fit it."""
-    codec, _, shape, dtype = values[0].encoding
+    codec, _, shape, dtype, _ = values[0].encoding
     assert shape is not None
     stack = fitting_array(out, (len(values), *shape), dtype)
     try:

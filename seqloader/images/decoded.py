@@ -30,6 +30,7 @@ class Decoded:
     gray_step: int = 1  # what 1-, 2- and 4-bit gray values were multiplied by to fill 8 bits
     orientation: int = 1  # the EXIF turn that is still to be applied
     lossy: bool = False
+    is_array: bool = False  # Unlike a file format, an array does not say which number is white.
     only_bands: bool = False  # the channels are not those of gray or colour, so only the mode "bands" reads them
     premultiplied: bool = False  # float colours have been multiplied by their alpha
     stored: np.ndarray | None = None  # the file's own numbers, where `pixels` is what a viewer makes of them

@@ -13,7 +13,7 @@ from ..manifest import as_picture
 from .decoding import decode, describe_cell
 from .preparing import prepare
 from .scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
-from .settings import COLOR_MODES, DEFAULT_BACKGROUND_NAME, PixelSettings, parse_background, parse_size
+from .settings import COLOR_MODES, PixelSettings, parse_background, parse_size
 
 
 def load_image(
@@ -25,7 +25,7 @@ def load_image(
     value_range: tuple[float, float] = UNIT_RANGE,
     resize: str = "auto",
     fit: str = "stretch",
-    background: Any = DEFAULT_BACKGROUND_NAME,
+    background: Any = None,
     part: str | None = None,
     exif: bool = True,
 ) -> np.ndarray:
@@ -46,8 +46,9 @@ def load_image(
             reduced scale that is still twice `size` or more.
         fit: How a picture of other proportions gets that size. "stretch" distorts it, "pad" adds a border around it,
             and "crop" keeps its middle.
-        background: The colour that shows through transparency, and fills padding. It is a colour's name, a gray level
-            or an RGB triple from 0 to 255. For "bands" it is any number or NaN, and 0 unless given.
+        background: The colour that shows through transparency, and fills padding: a colour's name, a gray level or an
+            RGB triple from 0 to 255, and for "bands" any number or NaN. By default, transparency lies on white and
+            padding repeats the edge.
         part: "left" or "right" reads only that half of the picture.
         exif: If true, the picture is turned upright by its EXIF orientation.
     """

@@ -2,14 +2,34 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
 from ..errors import SampleError, listed
 from .color import has_alpha, to_gray
 from .decoded import Decoded
-from .settings import MASK, PixelSettings
+from .settings import BINARY, EMPTY, MASK, ZERO_AND_ONE, PixelSettings
 
 _ID_RANGE = np.iinfo(np.int32)
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_MOST_GRAY_LEVELS = 8
+_LEVEL_STEP = 32  # Gray levels are at least this far apart, and the noise of JPEG is less.
+_BY_COLOR = "Mask(ids={(red, green, blue): id, ...})"
+
+
+class Content(NamedTuple):
+    """What the numbers of one mask look like."""
+
+    classes: frozenset[int]  # its values, without those that only blur an edge
+    white: int | None  # None where the values are a palette's indices, or too large for levels
+    is_blurred: bool
+
+    @property
+    def is_black_and_white(self) -> bool:
+        return self.white is not None and self.classes <= {0, self.white}
 
 
 def reads_stored_ids(settings: PixelSettings) -> bool:
@@ -26,34 +46,50 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
     if decoded.palette is not None:
         if reads_stored_ids(settings):
             return pixels
-        pixels = decoded.palette[:, :3].take(pixels[..., 0], axis=0)
+        pixels = decoded.palette.take(pixels[..., 0], axis=0)
     if has_alpha(pixels):
-        pixels, alpha = pixels[..., :-1], pixels[..., -1]
-        if alpha.min() != alpha.max() and (pixels == pixels[0, 0]).all():
-            raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
+        pixels = _without_alpha(pixels, settings)
     if _by_color(settings):
         return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
     if settings.threshold is not None:  # It applies to the gray that a viewer shows, however that is stored.
         return to_gray(np.ascontiguousarray(pixels))
     if pixels.shape[2] == 3:
-        red, green, blue = np.moveaxis(pixels, 2, 0)
-        if not (np.array_equal(red, green) and np.array_equal(red, blue)):
-            remedy = "Map them to class ids with Mask(ids={(red, green, blue): id, ...})."
-            if decoded.lossy:
-                remedy = "JPEG has blurred them, so pass Mask(threshold=) for two classes, or export it as PNG."
-            raise SampleError(f"is painted in the colours {_values_in(pixels.reshape(-1, 3))}", remedy)
-        return pixels[..., :1]
+        pixels = _gray_of(pixels, decoded.lossy)
     if decoded.gray_step > 1:
         return pixels // decoded.gray_step
+    if settings.ids is None:
+        return _whole_numbers(pixels)
     return pixels
 
 
-def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
-    """The class ids for the `values` of `mask_values`, by the threshold or the table in `settings`."""
-    if settings.threshold is not None:
-        return (values > settings.threshold).view(np.uint8)
-    if settings.ids is not None:
-        return _mapped(values, dict(settings.ids))
+def _without_alpha(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
+    """Transparency is the background, if what it hides is black and black is the id 0."""
+    colors, alpha = pixels[..., :-1], pixels[..., -1]
+    if alpha.min() != alpha.max() and (colors == colors[0, 0]).all():
+        raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
+    black_is_a_class = any(id_ and not any(value) for value, id_ in settings.ids or ())
+    if alpha.any() and (hidden := colors[alpha == 0]).size and (hidden.any() or black_is_a_class):
+        cause = "has transparent pixels, which would get the class of the colour hidden under them"
+        raise SampleError(cause, "Flatten it onto the colour of the class that they should have.")
+    return colors
+
+
+def _gray_of(colors: np.ndarray, lossy: bool) -> np.ndarray:
+    red, green, blue = (np.ascontiguousarray(channel) for channel in np.moveaxis(colors, 2, 0))
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return red[..., None]
+    if (
+        lossy
+        and (np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)).max() < _LEVEL_STEP
+    ):
+        return to_gray(np.ascontiguousarray(colors))
+    remedy = f"Map them to class ids with {_BY_COLOR}."
+    if lossy:
+        remedy = "JPEG has blurred them, so pass Mask(threshold=) for two classes, or export it as PNG."
+    raise SampleError(f"is painted in the colours {_values_in(colors.reshape(-1, 3))}", remedy)
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
     if values.dtype in (np.uint8, np.uint16, np.int32):
         return values
     if values.dtype.kind == "f":
@@ -65,6 +101,149 @@ def to_ids(values: np.ndarray, settings: PixelSettings) -> np.ndarray:
     if low < _ID_RANGE.min or high > _ID_RANGE.max:
         raise SampleError(f"holds ids from {low} to {high}, which do not fit int32", "Map them with Mask(ids=).")
     return values.astype(np.int32)
+
+
+def content_of(values: np.ndarray, decoded: Decoded) -> Content:
+    """For the `values` that `mask_values` gives where there are no `ids` and no `threshold`."""
+    low, high = int(values.min()), int(values.max())
+    white = 65535 if values.dtype == np.uint16 and high == 65535 else 255
+    if low < 0 or high > white:
+        return Content(frozenset((low, high, *np.unique(values[::8, ::8]).tolist())), None, False)
+    plane = np.ascontiguousarray(values[..., 0], np.uint8 if white == 255 else np.uint16)
+    ends = {value for value in (low, high) if value in (0, white)}
+    if cv2.countNonZero(cv2.inRange(plane, 1, white - 1)):
+        present = set(np.flatnonzero(cv2.calcHist([plane], [0], None, [white + 1], [0, white + 1])).tolist())
+    else:
+        present = ends
+    if decoded.palette is not None and any((decoded.palette[id_, :3] != id_).any() for id_ in present):
+        return Content(frozenset(present), None, False)
+    if present == ends:
+        return Content(frozenset(present), white, False)
+    return _content_with_grays(plane, present, white, decoded.lossy)
+
+
+def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy: bool) -> Content:
+    """Values that fill flat regions are classes. The others blur an edge if they lie on slopes between those."""
+    step = _LEVEL_STEP * white // 255
+    lowest, highest = cv2.erode(plane, _NEIGHBOURS), cv2.dilate(plane, _NEIGHBOURS)
+    is_gray = (plane >= step) & (plane <= white - step) if lossy else (plane > 0) & (plane < white)
+    places = np.flatnonzero(is_gray)
+    grays, below, above = plane.take(places), lowest.take(places), highest.take(places)
+    if lossy:  # Its noise is no edge, so levels count only roughly.
+        regions = grays[above - below < step // 2]
+        classes = {0 if min(present) < step else white, white if max(present) >= white // 2 else 0}
+        if len(regions) > max(len(grays) // 4, _MOST_GRAY_LEVELS):
+            classes.add(int(np.median(regions)))
+        elif max(present) < step:
+            classes.add(max(present))
+        return Content(frozenset(classes), white, True)
+
+    counts, flat = np.bincount(grays, minlength=white), np.bincount(grays[below == above], minlength=white)
+    is_region = (flat > 0) & (4 * flat >= counts)
+    if len(present) > _LEVEL_STEP:  # A wide blur levels off at both ends.
+        is_region[:step] = is_region[-step:] = False
+    is_region[step:-step] |= flat[step:-step] >= _MOST_GRAY_LEVELS
+    others = ~is_region[grays]
+    other_values = np.flatnonzero((counts > 0) & ~is_region)
+    most_share = 0.7 if len(other_values) > _MOST_GRAY_LEVELS else 0.3
+    is_blurred = (
+        len(other_values) > 1
+        and ((other_values >= step) & (other_values <= white - step)).any()
+        and others.sum() <= most_share * plane.size
+        and ((below < grays) & (grays < above))[others].mean() >= 0.3
+    )
+    if not is_blurred:
+        return Content(frozenset(present), white, False)
+    classes = (present & {0, white}) | set(np.flatnonzero(is_region).tolist())
+    if max(other_values) >= white // 2 and not is_region.any():
+        classes.add(white)  # A thin line may never reach it.
+    return Content(frozenset(classes), white, True)
+
+
+def refuse_gray_levels(classes: frozenset[int], is_blurred: bool, ignore_id: int | None) -> None:
+    """Raise if these classes of masks are shades that were chosen to be seen, and so are no ids."""
+    levels = sorted(classes)
+    are_apart = all(higher - lower >= _LEVEL_STEP for lower, higher in pairwise(levels))
+    if not (2 <= len(levels) <= _MOST_GRAY_LEVELS and are_apart and levels[0] >= 0 and levels[-1] <= 255):
+        return
+    if is_blurred:
+        remedy = "Pass Mask(threshold=) for two classes, or export it as PNG with one value for each class."
+        raise SampleError(f"holds blurred regions of the gray levels {listed(levels)}, which are no class ids", remedy)
+    ids = {level: number for number, level in enumerate(level for level in levels if level != ignore_id)}
+    if ignore_id in levels:
+        ids[ignore_id] = ignore_id
+    raise SampleError(f"holds the gray levels {listed(levels)}, which are no class ids", f"Pass ids={ids} to Mask.")
+
+
+def blurred_by_jpeg() -> SampleError:
+    remedy = "Pass Mask(threshold=) for two classes, or export it as PNG."
+    return SampleError("holds several gray levels as JPEG, whose compression invents ids", remedy)
+
+
+def white_is_ignored(white: int) -> SampleError:
+    remedy = (
+        f"If {white} is the foreground, pass ids={{0: 0, {white}: 1}} to Mask, and else ids={{0: 0, {white}: {white}}}."
+    )
+    return SampleError(
+        f"holds no class but 0 and {white}, and ignore_id={white} would leave only the background", remedy
+    )
+
+
+def binary_threshold(values: np.ndarray, decoded: Decoded, settings: PixelSettings) -> int | None:
+    """The value above which this mask is 1, if it is one of black and white. It must agree with its column."""
+    if settings.palette and decoded.palette is not None:
+        refuse_other_palette(values, decoded.palette, settings.palette)
+    may_be_white = settings.coding == ZERO_AND_ONE and (top := values.max()) >= 255 and top != settings.ignore_id
+    if settings.coding not in (None, EMPTY, BINARY) and not (decoded.lossy or may_be_white):
+        return None
+    content = content_of(values, decoded)
+    if content.classes <= {0} and not content.is_blurred:
+        return None
+    if settings.coding == BINARY:
+        if not content.is_black_and_white:
+            cause = (
+                f"holds the values {listed(sorted(content.classes), 8)}, but other masks of its column only 0 and white"
+            )
+            raise SampleError(cause, "Say what each value means with Mask(ids={value: id, ...}), or mend it.")
+    elif settings.coding not in (None, EMPTY):
+        if decoded.lossy or content.is_black_and_white:
+            cause = "is black and white or a JPEG, but other masks of its column hold class ids"
+            raise SampleError(cause, "If white is the class 1, pass Mask(threshold=0.5), and else ignore_id=255.")
+        return None
+    elif not content.is_black_and_white:
+        if decoded.lossy:
+            raise blurred_by_jpeg()
+        if content.white is not None:
+            refuse_gray_levels(content.classes, content.is_blurred, settings.ignore_id)
+        return None
+    assert content.white is not None
+    if settings.ignore_id == content.white:
+        if len(content.classes) > 1:
+            raise white_is_ignored(content.white)
+        return None
+    return content.white // 2
+
+
+def refuse_other_palette(indices: np.ndarray, palette: np.ndarray, column_palette: str) -> None:
+    """Raise if a colour that this mask uses has another id in the palette of its column."""
+    known = np.frombuffer(bytes.fromhex(column_palette), np.uint8).reshape(-1, 3)
+    if np.array_equal(palette[: len(known), :3], known) and indices.max() < len(known):
+        return
+    for id_ in np.flatnonzero(np.bincount(indices.ravel())).tolist():
+        ids = np.flatnonzero((known == palette[id_, :3]).all(axis=1))
+        if len(ids) and id_ not in ids:
+            color = tuple(palette[id_, :3].tolist())
+            cause = f"has a palette that gives the colour {color} the id {id_}, but other masks give it {ids[0]}"
+            raise SampleError(cause, f"If the colours stand for the classes, pass {_BY_COLOR}.")
+
+
+def to_ids(values: np.ndarray, settings: PixelSettings, threshold: float | None) -> np.ndarray:
+    """The class ids for the `values` of `mask_values`, by the `threshold` or the table in `settings`."""
+    if threshold is not None:
+        return (values > threshold).view(np.uint8)
+    if settings.ids is not None:
+        return _mapped(values, dict(settings.ids))
+    return values
 
 
 def _mapped(values: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray:

@@ -49,7 +49,7 @@ def decode_array(array: np.ndarray) -> Decoded:
     pixels = np.require(pixels, pixels.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"]).view()
     pixels.flags.writeable = False
     # Two channels are far more often a pair of measurements, such as optical flow, than gray with an alpha.
-    return Decoded(pixels, gray_step=gray_step, only_bands=pixels.shape[2] not in (1, 3, 4))
+    return Decoded(pixels, gray_step=gray_step, is_array=True, only_bands=pixels.shape[2] not in (1, 3, 4))
 
 
 def decode_npy(data: bytes) -> Decoded:

@@ -8,10 +8,11 @@ from ..errors import SampleError
 from . import color, masks
 from .decoded import Decoded, oriented, to_full_range, upright_size
 from .jpeg import resize_reduced
-from .resizing import fit_windows, pad, resize
-from .settings import BANDS, CHANNELS, MASK, PixelSettings, Size
+from .resizing import filter_for, fit_windows, pad, resize
+from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, PixelSettings, Size
 
 _SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
+_FAR_ABOVE_WHITE = 4  # Colours that were standardised stay below it.
 
 
 def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = None) -> np.ndarray:
@@ -23,29 +24,54 @@ def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = 
         out: A contiguous array that may be written to. It is returned if the result went there.
     """
     mode = settings.color_mode
-    pixels = _values_to_read(decoded, settings)
-    if settings.exif and decoded.orientation != 1:
-        pixels = oriented(pixels, decoded.orientation)
-    if settings.part and decoded.scale == 1:
-        pixels = _half(pixels, settings.part)
-
+    pixels = _upright_part(decoded, settings)
     if mode == MASK:
-        values = masks.mask_values(pixels, decoded, settings)
-        pixels = masks.to_ids(_resized(values, decoded, settings, "nearest"), settings)
+        values, threshold = masks.mask_values(pixels, decoded, settings), settings.threshold
+        if threshold is None and settings.ids is None:
+            threshold = masks.binary_threshold(values, decoded, settings)
+        pixels = masks.to_ids(_resized(values, decoded, settings), settings, threshold)
     elif mode == BANDS:
-        pixels = _resized(_bands(pixels, settings), decoded, settings, settings.resize)
+        pixels = _resized(_bands(pixels, settings), decoded, settings)
     else:
         if pixels.shape[2] in (2, 4):
             pixels = _with_alpha_applied(pixels, decoded, settings)
         if pixels.shape[2] > CHANNELS[mode]:
             pixels = color.to_gray(pixels)
-        pixels = _resized(pixels, decoded, settings, settings.resize, out)
+        pixels = _resized(pixels, decoded, settings, out)
         if pixels.shape[2] < CHANNELS[mode]:  # Channels are added after resizing, when there are fewer pixels.
             pixels = color.to_rgba(pixels) if mode == "rgba" else color.to_rgb(pixels)
 
     if settings.fit == "pad" and settings.size:
-        pixels = pad(pixels, settings.size, _padding(pixels, settings))
+        pixels = pad(pixels, settings.size, border_pixel(settings, pixels.shape[2], pixels.dtype))
     return np.ascontiguousarray(pixels)
+
+
+def stored_classes(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    """The values that stand for a mask's classes, before they are resized and turned into ids."""
+    return masks.mask_values(_upright_part(decoded, settings), decoded, settings)
+
+
+def border_pixel(settings: PixelSettings, channels: int, dtype: np.dtype) -> np.ndarray | None:
+    """What padding and uncovered corners hold, or None where they repeat the edge."""
+    if settings.ignore_id is not None:
+        return np.array([settings.ignore_id], np.uint8 if settings.ignore_id in range(256) else np.int32)
+    if settings.background is None:
+        return None
+    return color.background_pixel(settings.background, channels, dtype)
+
+
+def are_levels(pixels: np.ndarray) -> bool:
+    """Whether floats or signed numbers are whole levels from 0 to 255."""
+    return bool(pixels.min() >= 0 and pixels.max() <= 255 and np.array_equal(pixels, pixels.astype(np.uint8)))
+
+
+def _upright_part(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
+    pixels = _values_to_read(decoded, settings)
+    if settings.exif and decoded.orientation != 1:
+        pixels = oriented(pixels, decoded.orientation)
+    if settings.part and decoded.scale == 1:
+        pixels = _half(pixels, settings.part)
+    return pixels
 
 
 def visible_size(decoded: Decoded, settings: PixelSettings) -> Size:
@@ -72,9 +98,25 @@ def _values_to_read(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
         return pixels
     if decoded.palette is not None:
         pixels = decoded.palette.take(pixels[..., 0], axis=0)
-    if pixels.dtype not in _SCALED_BY_DEPTH:
-        pixels = pixels.astype(np.float32, copy=False)
-    return pixels
+    if pixels.dtype in _SCALED_BY_DEPTH:
+        return pixels
+    if mode != BANDS and settings.coding != AS_STORED and (decoded.is_array or settings.coding == LEVELS):
+        return _colors_of_array(pixels, settings.coding)
+    return pixels.astype(np.float32, copy=False)
+
+
+def _colors_of_array(pixels: np.ndarray, coding: str | None) -> np.ndarray:
+    """Whole levels as uint8, and other numbers as float32 in which 1 is white."""
+    top = np.fmax.reduce(pixels, axis=None)
+    if (top > 1 or coding == LEVELS) and are_levels(pixels):
+        if coding == UNIT:
+            cause = f"holds levels up to {top:g}, but other arrays of its column go from 0 to 1"
+            raise SampleError(cause, 'Scale them alike, or pass the colour mode "bands" to keep them as they are.')
+        return pixels.astype(np.uint8)
+    if top > _FAR_ABOVE_WHITE or coding == LEVELS:
+        cause = f"holds values up to {top:g} that are neither whole levels from 0 to 255, nor in a column from 0 to 1"
+        raise SampleError(cause, 'Convert them to uint8, or pass the colour mode "bands" to keep them as they are.')
+    return pixels.astype(np.float32, copy=False)
 
 
 def _half(pixels: np.ndarray, part: str) -> np.ndarray:
@@ -93,12 +135,18 @@ def _with_alpha_applied(pixels: np.ndarray, decoded: Decoded, settings: PixelSet
     if pixels.dtype.kind == "f" and (np.abs(pixels[..., -1] - 0.5) > 0.51).any():  # It is no opacity.
         raise _not_colors(pixels.shape)
     assert not isinstance(settings.background, str)
-    return color.composite(pixels, settings.background, decoded.premultiplied)
+    shown = color.composite(pixels, settings.background or WHITE, decoded.premultiplied)
+    is_blank = settings.background is None and shown.min() == color.white_level(shown.dtype)
+    if is_blank and pixels[..., -1].min() != pixels[..., -1].max():
+        cause = "is white on transparency, so it vanishes on the white that transparency lies on by default"
+        raise SampleError(cause, 'Pass background="black" to its Image.')
+    return shown
 
 
 def _bands(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
     """`pixels` in a type that can also hold the background, which padding and transforms will add."""
-    assert isinstance(settings.background, str)
+    if not isinstance(settings.background, str):
+        return pixels
     background, white = float(settings.background), color.white_level(pixels.dtype)
     if pixels.dtype.kind == "u" and not (background.is_integer() and 0 <= background <= white):
         return pixels / np.float32(white)
@@ -106,7 +154,7 @@ def _bands(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
 
 
 def _resized(
-    pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, method: str, out: np.ndarray | None = None
+    pixels: np.ndarray, decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = None
 ) -> np.ndarray:
     """`pixels` at their size before padding."""
     size = settings.size
@@ -117,13 +165,7 @@ def _resized(
     if settings.fit != "stretch":
         (top, left, height, width), target = fit_windows((pixels.shape[0], pixels.shape[1]), size, settings.fit)
         pixels, size = pixels[top : top + height, left : left + width], target[2:]
-    return resize(pixels, size, method, settings.color_mode == BANDS, out)
-
-
-def _padding(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
-    if settings.color_mode != MASK:
-        return color.background_pixel(settings.background, pixels.shape[2], pixels.dtype)
-    return np.array(settings.ignore_id, np.uint8 if settings.ignore_id in range(256) else np.int32)
+    return resize(pixels, size, filter_for(settings, pixels.shape[2]), settings.color_mode == BANDS, out)
 
 
 def _not_colors(shape: tuple[int, ...], for_mask: bool = False) -> SampleError:

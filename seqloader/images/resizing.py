@@ -12,7 +12,7 @@ import numpy as np
 
 from .color import from_float
 from .kernels.scale import blend_rows, halve
-from .settings import Size
+from .settings import BANDS, MASK, PixelSettings, Size
 
 _MAX_OPENCV_CHANNELS = 4
 
@@ -51,14 +51,27 @@ def fit_windows(old: Size, new: Size, fit: str) -> tuple[Window, Window]:
     return Window(0, 0, *old), Window(0, 0, *new)
 
 
-def pad(pixels: np.ndarray, size: Size, fill: np.ndarray) -> np.ndarray:
-    """`pixels` in the middle of a canvas of `size`, whose other pixels are `fill`."""
+def pad(pixels: np.ndarray, size: Size, fill: np.ndarray | None) -> np.ndarray:
+    """`pixels` in the middle of a canvas of `size`, whose other pixels are `fill` or else repeat the edge."""
     height, width, channels = pixels.shape
-    canvas = np.empty((*size, channels), np.result_type(pixels.dtype, fill.dtype))
-    canvas[:] = fill
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    bottom, right = size[0] - height - top, size[1] - width - left
+    if fill is None and channels <= _MAX_OPENCV_CHANNELS:  # NumPy takes ten times as long.
+        return np.asarray(cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)).reshape(*size, -1)
+    if fill is None:
+        return np.pad(pixels, ((top, bottom), (left, right), (0, 0)), "edge")
+    canvas = np.empty((*size, channels), np.result_type(pixels.dtype, fill.dtype))
+    canvas[0] = fill
+    canvas[1:] = canvas[0]
     canvas[top : top + height, left : left + width] = pixels
     return canvas
+
+
+def filter_for(settings: PixelSettings, channels: int) -> str:
+    """Blending a depth with a hole beside it would invent a depth, so one band takes the nearest pixel by default."""
+    if settings.color_mode == MASK or (settings.color_mode == BANDS and channels == 1 and settings.resize == "auto"):
+        return "nearest"
+    return settings.resize
 
 
 def fitting_array(out: np.ndarray | None, shape: tuple[int, ...], dtype: np.dtype | None) -> np.ndarray:

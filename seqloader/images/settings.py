@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, require_choice, require_count
+from .decoded import MAX_PIXELS
 
 CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
 BANDS = "bands"
@@ -20,15 +21,17 @@ FITS = ("stretch", "pad", "crop")
 Size = tuple[int, int]
 Color = tuple[int, int, int]
 Background = Color | str  # The number of bands is held as text, because NaN is no JSON and does not equal itself.
+WHITE = (255, 255, 255)
 
-
-class _DefaultName(str):
-    """Equal to the text that a caller may pass, but never the same object."""
-
-
-# The defaults of `Image` and of `load_image`. They are told by identity, since "bands" has a default of its own.
-DEFAULT_BACKGROUND = (255, 255, 255)
-DEFAULT_BACKGROUND_NAME = _DefaultName("white")
+# What the numbers in a column's files stand for, as a survey of its rows finds out.
+BINARY = "binary"  # masks of 0 and white, perhaps blurred, which are the ids 0 and 1
+ZERO_AND_ONE = "zero and one"  # masks of those two ids
+IDS = "ids"  # masks of any ids
+EMPTY = "empty"  # masks of which all surveyed were empty, so that each later one speaks for itself
+LEVELS = "levels"  # arrays of floats or signed numbers from 0 to 255
+UNIT = "unit"  # such arrays in which 1 is white
+AS_STORED = "as stored"  # such arrays of weights
+_CODINGS = (None, BINARY, ZERO_AND_ONE, IDS, EMPTY, LEVELS, UNIT, AS_STORED)
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,18 @@ class PixelSettings:
     part: str | None = None
     exif: bool = True
     resize: str = "auto"
-    background: Background = DEFAULT_BACKGROUND
+    background: Background | None = None  # without one, a border repeats the edge, and transparency lies on white
     ids: tuple[tuple[tuple[int, ...], int], ...] | None = None
     threshold: float | None = None
     ignore_id: int | None = None
+    coding: str | None = None  # None until the column is surveyed
+    palette: str | None = None  # of a column of masks, as the hexadecimal RGB of its ids
 
     def __post_init__(self) -> None:
         require_choice("fit", self.fit, FITS)
         require_choice("part", self.part, (None, "left", "right"))
         require_choice("resize", self.resize, RESIZE_METHODS)
-        if self.color_mode == MASK and self.fit == "pad" and self.ignore_id is None:
-            raise ConfigError('fit="pad" needs an id for the border of a mask. Pass one, as in Mask(ignore_id=255).')
+        require_choice("coding", self.coding, _CODINGS)
 
     @property
     def reduces_jpeg(self) -> bool:
@@ -84,15 +88,18 @@ def parse_size(size: Any) -> Size | None:
         sides = (size, size)
     if not isinstance(sides, tuple | list | np.ndarray) or len(sides) != 2:
         raise ConfigError(f"size must be (height, width), but is {size!r}.")
-    return require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
+    height, width = require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
+    if height * width > MAX_PIXELS:
+        raise ConfigError(f"size={size!r} has more pixels than the limit of {MAX_PIXELS:,}. Pass a smaller one.")
+    return height, width
 
 
-def parse_background(background: Any, color_mode: str) -> Background:
+def parse_background(background: Any, color_mode: str) -> Background | None:
     """A user's `background` as the settings of that `color_mode` hold it."""
+    if background is None:
+        return None
     if color_mode != BANDS:
         return _parse_color(background)
-    if background is DEFAULT_BACKGROUND or background is DEFAULT_BACKGROUND_NAME:
-        background = 0
     if not isinstance(background, Real):
         raise ConfigError(f'The background of "bands" must be one number or NaN, but is {background!r}.')
     return str(float(background))

@@ -17,8 +17,7 @@ from ..errors import SampleError
 from ..fields import ColumnField
 from ..images.codecs import JPEG, ORIGINAL, Jpeg, encode
 from ..images.settings import Size
-from ..sources import ManifestSource
-from ..sources.survey import Origin, PairWarnings
+from ..sources import ManifestSource, refuse_other_proportions
 from ..tfrecord import framing
 from ..tfrecord.columns import StoredColumn
 from ..tfrecord.example import BYTES, INT64, Feature, serialize_example
@@ -70,12 +69,11 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     source = ManifestSource(task.cells, task.fields, task.size, task.fit)
     cells = [column.encode(task.rows[column.name]) for column in task.columns]
     specs: dict[str, set[PictureSpec]] = {stored.key: set() for stored in task.pictures}
-    warnings = PairWarnings()  # Of every row, since the stored pixels no longer show what was doubtful.
 
     def make_record(row: int) -> tuple[bytes, dict[str, Feature]]:
         features = {key: feature for column in cells for key, feature in column[row].items()}
         try:
-            loaded = read_pictures(source, row, warnings)
+            loaded = read_pictures(source, row)
         except SampleError as error:
             error.row = None
             raise error.at(row=task.first_row + row) from None
@@ -109,26 +107,25 @@ def write_shard(task: ShardTask, threads: int | None = 1, on_row: Callable[[], o
     return WrittenShard(path, StoredShard(name, len(task.rows), int(index.offsets[-1]), index.digest), specs)
 
 
-def read_pictures(source: ManifestSource, row: int, warnings: PairWarnings | None = None) -> list[ReadPicture]:
-    fetched, pictures, origins = source.fetch([row]), [], {}
-    for field in source.fields:
-        (value,) = fetched[field.name]
-        if value.encoding.settings is None:
-            pictures.append(ReadPicture(value.decode()))
-            continue
-        try:
+def read_pictures(source: ManifestSource, row: int) -> list[ReadPicture]:
+    fetched, pictures = source.fetch([row]), {}
+    try:
+        for field in source.fields:
+            (value,) = fetched[field.name]
+            if value.encoding.settings is None:
+                pictures[field.name] = ReadPicture(value.decode())
+                continue
             decoded = value.as_stored()
-            pixels = value.prepare(decoded)
-        except SampleError as error:
-            raise error.at(path=source.path(field, row), row=row, column=field.column) from None
-        origins[field] = origin = Origin.of(decoded, value.encoding.settings)
-        file = value.data if isinstance(value.data, bytes) else b""
-        pictures.append(ReadPicture(pixels, file, origin.size, origin.lossy, origin.turned))
-        if warnings:
-            warnings.check_classes(source, row, field, decoded)
-    if warnings:
-        warnings.check(source, row, origins)
-    return pictures
+            pixels, file = value.prepare(decoded), value.data if isinstance(value.data, bytes) else b""
+            pictures[field.name] = ReadPicture(
+                pixels, file, value.original_size, decoded.lossy, decoded.orientation != 1
+            )
+        sizes = {name: picture.original_size for name, picture in pictures.items()}
+        refuse_other_proportions(source.fields, source.settings, sizes)
+    except SampleError as error:
+        field = next((other for other in source.fields if other.column == error.column), field)
+        raise error.at(path=source.path(field, row), row=row, column=field.column) from None
+    return list(pictures.values())
 
 
 def _picture_features(stored: StoredPicture, picture: ReadPicture, codec: str) -> dict[str, Feature]:

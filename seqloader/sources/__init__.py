@@ -9,8 +9,8 @@ from .cache import MEMORY_LIMIT, cached
 from .foreign import ForeignSource
 from .manifest import ManifestSource, call_read, is_plain
 from .shards import RecordSource, ShardSource, match_picture, remaining_settings, stored_encoding
-from .source import Source, decode_fetched, decode_rows
-from .survey import surveyed
+from .source import Source, decode_fetched, decode_rows, refuse_other_proportions
+from .survey import learned, surveyed, surveyed_rows
 
 __all__ = [
     "MEMORY_LIMIT",
@@ -24,11 +24,14 @@ __all__ = [
     "decode_fetched",
     "decode_rows",
     "is_plain",
+    "learned",
     "match_picture",
     "open_records",
+    "refuse_other_proportions",
     "remaining_settings",
     "stored_encoding",
     "surveyed",
+    "surveyed_rows",
 ]
 
 

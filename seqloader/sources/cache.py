@@ -19,7 +19,7 @@ import pandas as pd
 from .. import storage
 from ..concurrency import PerProcess
 from ..errors import ConfigError, ShardError, StorageError, WarnOnce, require_choice, require_count
-from ..fields import ColumnField
+from ..fields import ColumnField, Field
 from ..images.codecs import ARRAY, JPEG, PIXEL_CODECS, Encoded, Encoding, encode
 from ..tfrecord import framing
 from .source import EntryName, Fetched, Source, Stamp, decode_fetched
@@ -88,6 +88,9 @@ class CachedSource(Source):
     def with_rows(self, df: pd.DataFrame) -> CachedSource:
         self._store.data_changed()
         return CachedSource(self._source.with_rows(df), self._store)
+
+    def with_fields(self, fields: Sequence[Field]) -> CachedSource:
+        return CachedSource(self._source.with_fields(fields), self._store)
 
     def _select(self, fields: Sequence[ColumnField]) -> None:
         self._source = self._source.only(fields)
@@ -234,7 +237,7 @@ class DiskStore(Store):
         return Encoded(Encoding(codec, None, tuple(shape), np.dtype(dtype)), data, tuple(original_size) or None)
 
     def put(self, name: EntryName, version: object, value: Encoded) -> None:
-        codec, _, shape, dtype = value.encoding
+        codec, _, shape, dtype, _ = value.encoding
         header = json.dumps([repr(version), codec, shape, str(dtype), *(value.original_size or ())]).encode()
         framed = framing.frame(header + b"\n" + value.data)
         with self._lock.get():

@@ -29,10 +29,14 @@ class ForeignSource(RecordSource):
         fetched = [field for field in keyed if field.name in self._pictures or field.name in self._values]
         settings = {name: field.pixel_settings(size, fit) for name, field in self._pictures.items()}
         super().__init__(records, fetched, settings)
+        self._size, self._fit = size, fit
         self.calls_read = any(field.read for field in fetched)
         self.readers = {
             name: PictureReader(field, settings[name], records.keys) for name, field in self._pictures.items()
         }
+
+    def with_fields(self, fields: Sequence[Field]) -> ForeignSource:
+        return ForeignSource(self.records, fields, self._size, self._fit)
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
         if not self.fields:

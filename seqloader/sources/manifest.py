@@ -5,16 +5,19 @@ from __future__ import annotations
 import hashlib
 import os
 import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from numbers import Number
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from .. import storage
+from ..concurrency import PerProcess
 from ..errors import SampleError, StorageError, describe_error
 from ..fields import ColumnField, Field, fetched_among, pictures_among
 from ..images import decode, describe_cell, missing_file, name_too_long, read_image_file
@@ -130,6 +133,9 @@ class ManifestSource(Source):
     def with_rows(self, df: pd.DataFrame) -> ManifestSource:
         return ManifestSource(df, self.fields, self._size, self._fit)
 
+    def with_fields(self, fields: Sequence[Field]) -> ManifestSource:
+        return ManifestSource(self.df, fields, self._size, self._fit)
+
     def identity(self) -> Iterator[bytes]:
         return map(identity_of_paths, self.labels().values())
 
@@ -164,11 +170,38 @@ def _stamp_for_read(field: ColumnField, cell: Any) -> Stamp:
     return (field.name, repr(label)), version
 
 
+class _ReadGuard:
+    """Copies what a `read=` returns, and lets one thread at a time call a function that reuses its buffer."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._first: tuple[Any, Any] | None = None  # a cell's label and its result, until another cell has been read
+        self._reuses: bool | None = None
+
+    def call(self, read: Callable[[Any], Any], cell: Any) -> Any:
+        with nullcontext() if self._reuses is False else self._lock:
+            result = read(cell)
+            if self._reuses is None:
+                self._compare(cell if is_plain(cell) else id(cell), result)
+            if isinstance(result, np.ndarray) or (isinstance(result, Image.Image) and self._reuses is not False):
+                return result.copy()
+            return result
+
+    def _compare(self, label: Any, result: Any) -> None:
+        first_label, first = self._first = self._first or (label, result)
+        if label != first_label:
+            are_arrays = isinstance(first, np.ndarray) and isinstance(result, np.ndarray)
+            self._reuses, self._first = first is result or (are_arrays and np.shares_memory(first, result)), None
+
+
+_read_guards: PerProcess[WeakKeyDictionary[ColumnField, _ReadGuard]] = PerProcess(WeakKeyDictionary)
+
+
 def call_read(field: ColumnField, cell: Any) -> Any:
     """What the user's function makes of the cell, as the field takes it."""
     assert field.read is not None
     try:
-        result = field.read(cell)
+        result = _read_guards.get().setdefault(field, _ReadGuard()).call(field.read, cell)
     except (SampleError, StorageError):
         raise
     except Exception as error:

@@ -15,9 +15,9 @@ from google_crc32c import value as crc32c
 
 from ..errors import ConfigError, ManifestError, SampleError, StorageError, listed
 from ..fields import ColumnField, Field, Picture, Values, pictures_among
-from ..images import PixelSettings, check_dimensions, jpeg
+from ..images import BANDS, MASK, Decoded, PixelSettings, check_dimensions, jpeg, reads_stored_ids
 from ..images.codecs import JPEG, ORIGINAL, Encoded, Encoding
-from ..images.settings import Size
+from ..images.settings import AS_STORED, BINARY, EMPTY, IDS, LEVELS, WHITE, Size
 from ..manifest import as_picture, require_columns, require_rows
 from ..tfrecord.example import parse_message
 from ..tfrecord.framing import HEADER_BYTES
@@ -94,6 +94,26 @@ class ShardSource(RecordSource):
         self._columns = list(dict.fromkeys(field.column for field in fetched))
         self._remaining = {name: remaining_settings(self.stored[name], asked) for name, asked in settings.items()}
         self._select(fetched)
+        self._size, self._fit = size, fit
+        for field in pictures_among(fetched):
+            if _has_other_border(self.stored[field.name], settings[field.name]) and not self.knows_original_size(field):
+                raise ConfigError(
+                    f"The shards do not record where the padding of {field.column!r} lies, so it cannot be made anew. "
+                    f"{_keep_border(self.stored[field.name].settings)}, or pack again."
+                )
+
+    def with_fields(self, fields: Sequence[Field]) -> ShardSource:
+        assert self.records.metadata is not None
+        return ShardSource(self.records, self.records.metadata, fields, self._size, self._fit)
+
+    def look_at(self, field: ColumnField, value: Encoded) -> Decoded | None:
+        stored = self.stored[field.name]
+        if stored.codec == ORIGINAL:
+            return value.as_stored()
+        if _is_decided(stored.settings):
+            return None
+        is_array = stored.from_read or str(self.records.df[field.column].iloc[0]).startswith("sha256:")
+        return replace(value.as_stored(), is_array=is_array)
 
     def _select(self, fields: Sequence[ColumnField]) -> None:
         self.fields = list(fields)
@@ -196,8 +216,8 @@ def stored_encoding(features: Any, picture: StoredPicture, data: bytes, remainin
         check_dimensions(*shape[:2])
     dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
     if picture.codec == JPEG and not data.startswith(jpeg.SIGNATURE):
-        return Encoding(BESIDE_JPEG, remaining, shape, dtype)
-    return Encoding(picture.codec, remaining, shape, dtype)
+        return Encoding(BESIDE_JPEG, remaining, shape, dtype, _is_padded(picture))
+    return Encoding(picture.codec, remaining, shape, dtype, _is_padded(picture))
 
 
 def _original_size(features: Any, picture: StoredPicture) -> Size | None:
@@ -233,7 +253,9 @@ def match_picture(
             asked = field.pixel_settings(stored.size, fit or stored.fit)
         else:
             asked = field.pixel_settings(size, fit or stored.fit)
-        differences = _differences(stored, asked)
+        if picture.codec != ORIGINAL and stored.coding:
+            asked = replace(asked, coding=stored.coding, palette=stored.palette)
+        differences = _differences(picture, asked)
         if picture.codec == ORIGINAL or not differences:
             return picture, asked
         conflicts.append(differences)
@@ -274,19 +296,52 @@ def _not_packed_with_read(field: ColumnField) -> ConfigError:
     )
 
 
-def _differences(stored: PixelSettings, asked: PixelSettings) -> dict[str, tuple[Any, Any]]:
+def _differences(picture: StoredPicture, asked: PixelSettings) -> dict[str, tuple[Any, Any]]:
+    """The stored and the wanted value of each setting that cannot be made up for when the picture is read."""
+    stored = replace(picture.settings, ignore_id=asked.ignore_id, coding=asked.coding, palette=asked.palette)
     if stored.size is None:  # Resizing is the last step, so pixels of the full size can still take any.
-        stored = replace(stored, size=asked.size, fit=asked.fit, resize=asked.resize, ignore_id=asked.ignore_id)
-    elif stored.fit != "pad":
-        stored = replace(stored, ignore_id=asked.ignore_id)
+        stored = replace(stored, size=asked.size, fit=asked.fit, resize=asked.resize)
+    if stored.color_mode == MASK or {stored.background, asked.background} <= {None, WHITE, "0.0"}:
+        stored = replace(stored, background=asked.background)  # Only a border shows the difference.
+    if reads_stored_ids(asked) and not _is_decided(picture.settings):
+        stored = replace(stored, ids=asked.ids)
+    if asked.color_mode == BANDS and picture.dtype == "float32" and not stored.coding:
+        stored = replace(stored, color_mode=BANDS)
     wanted = asdict(asked)
     return {name: (value, wanted[name]) for name, value in asdict(stored).items() if value != wanted[name]}
+
+
+def _is_decided(stored: PixelSettings) -> bool:
+    """Whether the pixels were packed as what they mean, and not as the bare numbers of their files."""
+    return bool(stored.coding or stored.ids) or stored.threshold is not None
+
+
+def _is_padded(picture: StoredPicture) -> bool:
+    return picture.codec != ORIGINAL and picture.settings.size is not None and picture.settings.fit == "pad"
+
+
+def _has_other_border(picture: StoredPicture, asked: PixelSettings) -> bool:
+    stored = picture.settings
+    if stored.ignore_id is not None:
+        return _is_padded(picture) and stored.ignore_id != asked.ignore_id
+    return _is_padded(picture) and (stored.background, None) != (asked.background, asked.ignore_id)
+
+
+def _keep_border(stored: PixelSettings) -> str:
+    if stored.ignore_id is not None:
+        return f"Pass ignore_id={stored.ignore_id} to keep it"
+    return f"Pass background={stored.background} to keep it"
 
 
 def remaining_settings(picture: StoredPicture, asked: PixelSettings) -> PixelSettings | None:
     """What is still to be done to the stored picture, if anything."""
     if picture.codec == ORIGINAL:
         return asked
-    if picture.settings.size == asked.size:
+    remaining = replace(asked, part=None, palette=None)
+    if _is_decided(picture.settings):
+        coding = IDS if asked.color_mode == MASK else AS_STORED
+        remaining = replace(remaining, ids=None, threshold=None, coding=coding)
+    changes_values = remaining.ids or remaining.coding in (BINARY, EMPTY, LEVELS)
+    if picture.settings.size == asked.size and not changes_values and not _has_other_border(picture, asked):
         return None
-    return replace(asked, part=None, ids=None, threshold=None)
+    return remaining

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError
-from ..fields import ColumnField
-from ..images import PixelSettings
+from ..fields import ColumnField, Field, Picture
+from ..images import Decoded, PixelSettings
 from ..images.codecs import Encoded, are_packed_alike, unpack
 from ..images.settings import Size
 
@@ -48,6 +49,10 @@ class Source(ABC):
         """The same source for another manifest."""
 
     @abstractmethod
+    def with_fields(self, fields: Sequence[Field]) -> Source:
+        """The source as it was opened, for other fields."""
+
+    @abstractmethod
     def identity(self) -> Iterator[bytes]:
         """Bytes that differ for other data, and stay the same when the data moves or is packed."""
 
@@ -61,6 +66,10 @@ class Source(ABC):
 
     def _select(self, fields: Sequence[ColumnField]) -> None:
         self.fields = list(fields)
+
+    def look_at(self, field: ColumnField, value: Encoded) -> Decoded | None:
+        """A fetched picture as a survey needs it, or None if what the column means was settled when it was packed."""
+        return value.as_stored()
 
     def knows_original_size(self, field: ColumnField) -> bool:
         """Whether decoding the field's pictures also tells the size that they had before they were resized."""
@@ -96,7 +105,41 @@ def decode_fetched(
                 pixels[first.name].append(value.prepare(decoded, slot))
         except SampleError as error:
             raise error.at(path=source.path(field, row), row=row, column=field.column) from None
+    _refuse_rows_of_other_proportions(source, rows, fetched)
     return pixels
+
+
+def _refuse_rows_of_other_proportions(source: Source, rows: Sequence[int], fetched: Fetched) -> None:
+    columns = [[value.original_size for value in values] for values in fetched.values()]
+    if all(column == columns[0] for column in columns):
+        return
+    for sizes, row in dict(zip(zip(*columns, strict=True), rows, strict=True)).items():
+        try:
+            refuse_other_proportions(source.fields, source.settings, dict(zip(fetched, sizes, strict=True)))
+        except SampleError as error:
+            field = next(field for field in source.fields if field.column == error.column)
+            raise error.at(path=source.path(field, row), row=row) from None
+
+
+def refuse_other_proportions(
+    fields: Sequence[Field], settings: Mapping[str, PixelSettings], sizes: Mapping[str, Size | None]
+) -> None:
+    """Raise if one row's pictures, of these `sizes` by field name, would not line up at the size that they share."""
+    resized = [field for field in fields if isinstance(field, Picture) and settings[field.name].size and not field.size]
+    partners = [(field, size) for field in resized if (size := sizes.get(field.name))]
+    for field, size in partners[1:]:
+        (height, width), (large_height, large_width) = sorted([size, partners[0][1]], key=math.prod)
+        # By how many pixels the smaller one would have to change.
+        gap = abs(height * large_width - width * large_height) / max(large_height, large_width)
+        if gap > 1:
+            first, (first_height, first_width) = partners[0]
+            raise SampleError(
+                f"is {size[0]}×{size[1]}, but its partner in {first.column!r} is {first_height}×{first_width}, and "
+                "pictures of other proportions do not line up",
+                "If only one has an EXIF turn, pass exif=False to its field. If meant, give a field its own size=.",
+                kind="proportions",
+                column=field.column,
+            )
 
 
 def _sharing_pictures(fields: Sequence[ColumnField], fetched: Fetched) -> list[list[ColumnField]]:

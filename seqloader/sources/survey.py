@@ -1,24 +1,28 @@
-"""A look at a few rows, spread over the data, for pictures that load but are probably not what the user wants."""
+"""What a column means, found out from a few rows that are spread over the data.
+
+The result is kept in the fields, so that `images.prepare` reads every row alike, and refuses one that contradicts it.
+"""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import islice
 
+import cv2
 import numpy as np
 
-from ..errors import SampleError, StorageError, WarnOnce
-from ..fields import ColumnField, Layout, pictures_among
-from ..images import MASK, Decoded, PixelSettings, reads_stored_ids, visible_size
-from ..images.color import has_alpha
-from ..images.settings import Size
+from ..errors import ConfigError, SampleError, StorageError, listed
+from ..fields import Image, Layout, Mask, Picture, pictures_among
+from ..images import BANDS, Decoded, masks
+from ..images.preparing import are_levels, stored_classes
+from ..images.settings import AS_STORED, BINARY, EMPTY, IDS, LEVELS, UNIT, ZERO_AND_ONE
 from .source import Source
 
-_SURVEYED_ROWS = 4
-_PROPORTION_TOLERANCE = 0.05
+_MOST_ROWS = 32
+_ENOUGH_PICTURES = 16
+_ENOUGH_PIXELS = 50_000_000
+_DARKEST_LEVEL = 32  # Pictures that stay below it look black.
 # The ninth colour tells them from the 16 colours of Windows, which start alike.
 _FIRST_VOC_COLORS = 64 * np.array(
     [(0, 0, 0), (2, 0, 0), (0, 2, 0), (2, 2, 0), (0, 0, 2), (2, 0, 2), (0, 2, 2), (2, 2, 2), (1, 0, 0)]
@@ -26,149 +30,201 @@ _FIRST_VOC_COLORS = 64 * np.array(
 
 
 def surveyed(source: Source, layout: Layout) -> tuple[Source, Layout]:
-    survey(source, layout.roles)
-    return source, layout
+    """The source and the layout with fields that know their columns. A `ConfigError` says where one is ambiguous."""
+    pictures = pictures_among(layout.fields.values())
+    inputs = [field for field in pictures if layout.roles[field.name] == "input"]
+    has_background = any(isinstance(field, Image) and field.background is not None for field in inputs)
+    fields = {}
+    for field in pictures:
+        settings, role = source.settings[field.name], layout.roles[field.name]
+        if settings.coding:  # It was packed with the pictures, or saved with a config.
+            known = field.with_settings(coding=settings.coding, palette=settings.palette)
+        else:
+            known = learned(field, _sample(source, field), role)
+        if has_background and isinstance(known, Mask) and role != "weight":
+            known = known.beside_a_background()
+        if known is not field:
+            fields[field.name] = known
+    if not fields:
+        return source, layout
+    layout = layout.with_fields(fields)
+    return source.with_fields(list(layout.fields.values())), layout
 
 
-def survey(source: Source, roles: Mapping[str, str]) -> None:
-    """Warn once of each kind of doubtful picture. `roles` tells which fields are targets."""
-    source = source.only([field for field in pictures_among(source.fields) if field.read is None])
-    warnings = PairWarnings(roles)
-    for row in np.unique(np.linspace(0, len(source.df) - 1, _SURVEYED_ROWS, dtype=int)).tolist():
-        with suppress(SampleError, StorageError):  # A bad row is reported when its batch is read.
-            fetched, origins = source.fetch([row]), {}
-            for field in source.fields:
-                (value,) = fetched[field.name]
-                if value.encoding.settings is not None:
-                    decoded = value.as_stored()
-                    origins[field] = Origin.of(decoded, value.encoding.settings)
-                    warnings.check_classes(source, row, field, decoded)
-            warnings.check(source, row, origins)
+def surveyed_rows(row_count: int) -> list[int]:
+    """The rows to look at, in an order in which any first few are spread over the data, with no regular step."""
+    spread = (np.arange(_MOST_ROWS) * (5**0.5 - 1) / 2 % 1 * row_count).astype(int).tolist()
+    return list(dict.fromkeys([*spread, *range(min(row_count, _MOST_ROWS))]))[:_MOST_ROWS]
 
 
-class Origin(NamedTuple):
-    """What a picture was before it was prepared."""
+def _sample(source: Source, field: Picture) -> Iterator[Decoded]:
+    source, pixels = source.only([field]), 0
+    for row in surveyed_rows(len(source.df)):
+        try:
+            decoded = source.look_at(field, source.fetch([row])[field.name][0])
+        except SampleError:  # A bad file is dealt with when its batch is read.
+            continue
+        except StorageError:  # Reading the batch reports that too, but masks must not be read by a guess.
+            if isinstance(field, Mask):
+                raise
+            return
+        if decoded is None:
+            return
+        yield decoded
+        pixels += decoded.pixels[..., 0].size
+        if pixels > _ENOUGH_PIXELS:
+            return
 
-    size: Size  # upright, and of the field's part alone
-    lossy: bool
-    turned: bool  # whether it has an EXIF orientation
 
-    @classmethod
-    def of(cls, decoded: Decoded, settings: PixelSettings) -> Origin:
-        return cls(visible_size(decoded, settings), decoded.lossy, decoded.orientation != 1)
+def learned(field: Picture, pictures: Iterable[Decoded], role: str) -> Picture:
+    """The field with what these pictures of its column show. It takes only as many of them as it needs."""
+    try:
+        if isinstance(field, Mask):
+            return _learned_mask(field, pictures)
+        assert isinstance(field, Image)
+        return _learned_image(field, pictures, role)
+    except SampleError as error:
+        raise ConfigError(f"The column {field.column!r} {error.cause}. {error.remedy}") from None
 
 
-class PairWarnings:
-    """Each kind is given once. `roles` tells which fields are targets, where that is known."""
-
-    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
-        self._warn_once = WarnOnce()
-        self._roles = roles or {}
-        self._color_ids: defaultdict[str, ColorIds] = defaultdict(ColorIds)
-
-    def check_classes(self, source: Source, row: int, field: ColumnField, decoded: Decoded) -> None:
-        """Warn if the field's picture, `decoded`, shows other classes than the model will get."""
-        settings = source.settings[field.name]
-        if settings.color_mode != MASK:
-            is_target = self._roles.get(field.name) == "target"
-            if is_target and decoded.palette is not None and is_voc_palette(decoded.palette):
-                self._warn_once(
-                    "mask as image",
-                    f"The target {_name(source, field, row)} has the palette of a mask, but Image gives its colours. "
-                    f"For its class ids, pass targets=Mask({field.column!r}).",
-                )
-        elif decoded.palette is not None and reads_stored_ids(settings):
-            if conflict := self._color_ids[field.name].conflict(decoded, row):
-                color, earlier_row = conflict
-                self._warn_once(
-                    "palettes",
-                    f"The palettes of the masks {_name(source, field, earlier_row)} and {_name(source, field, row)} "
-                    f"give the colour {color} different ids. If the colours stand for the classes, pass "
-                    "Mask(ids={(red, green, blue): id, ...}).",
-                )
-        elif has_transparent_pixels(decoded):
-            self._warn_once(
-                "transparent",
-                f"The mask {_name(source, field, row)} has transparent pixels, which get the class of the colour "
-                "hidden under them. Flatten it onto the colour of the class that they should have.",
-            )
-
-    def check(self, source: Source, row: int, origins: Mapping[ColumnField, Origin]) -> None:
-        first_resized_to: dict[Size, tuple[ColumnField, Origin]] = {}
-        for field, origin in origins.items():
-            settings = source.settings[field.name]
-            if origin.lossy and settings.color_mode == MASK and settings.threshold is None:
-                self._warn_once(
-                    "lossy",
-                    f"The mask {_name(source, field, row)} is a JPEG, whose compression invents ids along edges. "
-                    "Pass Mask(threshold=), or save masks as PNG.",
-                )
-            if settings.size is None:
+def _learned_image(field: Image, pictures: Iterable[Decoded], role: str) -> Picture:
+    if field.color_mode == BANDS:
+        return field
+    if role == "weight":
+        return field.with_settings(coding=AS_STORED)
+    coding, masks_seen = None, 0
+    for decoded in islice(pictures, _ENOUGH_PICTURES):
+        pixels = decoded.pixels
+        is_scaled_by_depth = pixels.dtype in (np.uint8, np.uint16)
+        if decoded.is_array and not is_scaled_by_depth and pixels.any():
+            if not are_levels(pixels):
+                return field.with_settings(coding=coding or UNIT)
+            if pixels.max() == 1:
+                coding = coding or UNIT
                 continue
-            partner, partners_origin = first_resized_to.setdefault(settings.size, (field, origin))
-            if not _same_proportions(origin.size, partners_origin.size):
-                self._warn_once(
-                    "proportions",
-                    f"{_name(source, partner, row)} is {_text(partners_origin.size)} but its partner "
-                    f"{_name(source, field, row)} is {_text(origin.size)}, so they may not line up after resizing. "
-                    "If only one has an EXIF turn, pass exif=False to its field.",
-                )
+            coding = LEVELS
+        elif not is_scaled_by_depth and not decoded.is_array:
+            break
+        if role != "target" and (is_scaled_by_depth or coding == LEVELS):
+            break
+        if role == "target" and pixels.min() != pixels.max():
+            if not _looks_like_ids(decoded):
+                masks_seen = 0
+                break
+            masks_seen += 1
+    if masks_seen:
+        raise SampleError(
+            "holds masks of class ids, which an Image would give as dark pictures",
+            f'Pass Mask({field.column!r}) in its place, or Image({field.column!r}, "bands") for what is stored.',
+        )
+    if coding is None:
+        return field
+    return field.with_settings(coding=coding)
 
 
-def _same_proportions(size: Size, other: Size) -> bool:
-    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=_PROPORTION_TOLERANCE)
-
-
-def _name(source: Source, field: ColumnField, row: int) -> str:
-    path = source.path(field, row)
-    if path.endswith(","):  # A record, which holds all of the row's pictures.
-        return f"{field.column!r} in {path}"
-    return path
-
-
-def _text(size: Size) -> str:
-    return f"{size[0]}×{size[1]}"
-
-
-def is_voc_palette(palette: np.ndarray) -> bool:
-    """Whether `palette` is the one of Pascal VOC's masks, which labelling tools use too. It may be cut short."""
-    colors = palette[: len(_FIRST_VOC_COLORS), :3]
-    if not np.array_equal(colors[:2], _FIRST_VOC_COLORS[:2]):
+def _looks_like_ids(decoded: Decoded) -> bool:
+    """Whether it has the palette of labelling tools, or flat regions of nearly black values with perhaps a void."""
+    if decoded.palette is not None:
+        colors = decoded.palette[: len(_FIRST_VOC_COLORS), :3]
+        is_voc_or_unused = (colors == _FIRST_VOC_COLORS).all(axis=1) | ~colors.any(axis=1)
+        if np.array_equal(colors[:2], _FIRST_VOC_COLORS[:2]) and is_voc_or_unused.all():
+            return True
+    pixels = decoded.pixels if decoded.palette is None else decoded.palette[:, :3].take(decoded.pixels[..., 0], axis=0)
+    plane = pixels[..., 0]
+    is_void, is_dark = plane == 255, plane < _DARKEST_LEVEL
+    if decoded.lossy or not (is_void | is_dark).all() or is_void.mean() > 0.5 or not plane[is_dark].any():
         return False
-    return bool(((colors == _FIRST_VOC_COLORS).all(axis=1) | ~colors.any(axis=1)).all())
+    if pixels.shape[2] >= 3 and not (np.array_equal(plane, pixels[..., 1]) and np.array_equal(plane, pixels[..., 2])):
+        return False
+    steps = cv2.morphologyEx(plane.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return bool(plane[is_dark].max() == 1 or (steps == 0).mean() > 0.5)
 
 
-def has_transparent_pixels(decoded: Decoded) -> bool:
-    """Whether some pixels of `decoded` are wholly transparent."""
-    if decoded.palette is None:
-        return has_alpha(decoded.pixels) and not decoded.pixels[..., -1].all()
-    return decoded.palette.shape[1] == 4 and not decoded.palette[:, 3].take(decoded.pixels).all()
+def _learned_mask(field: Mask, pictures: Iterable[Decoded]) -> Picture:
+    settings = field.pixel_settings(None, "stretch")
+    if settings.ids is not None:
+        return field
+    if settings.threshold is not None:
+        _refuse_empty_threshold(_with_classes(field, pictures), settings.threshold)
+        return field
+    contents: list[masks.Content] = []
+    palette = _ColumnPalette()
+    for decoded, values in _with_classes(field, pictures):
+        content = masks.content_of(values, decoded)
+        if decoded.lossy and not content.is_black_and_white:
+            raise masks.blurred_by_jpeg()
+        if decoded.palette is not None:
+            palette.add(values, decoded.palette)
+        if content.classes != {0}:
+            contents.append(content)
+        if len(contents) == _ENOUGH_PICTURES:
+            break
+    return field.with_settings(coding=_mask_coding(contents, field.ignore_id), palette=palette.text())
 
 
-class ColorIds:
-    """The id of each colour in the masks of one field so far."""
+def _with_classes(field: Mask, pictures: Iterable[Decoded]) -> Iterator[tuple[Decoded, np.ndarray]]:
+    settings = field.pixel_settings(None, "stretch")
+    for decoded in pictures:
+        with suppress(SampleError):
+            yield decoded, stored_classes(decoded, settings)
+
+
+def _refuse_empty_threshold(pictures: Iterable[tuple[Decoded, np.ndarray]], threshold: float) -> None:
+    highest = 0.0
+    for _, values in pictures:
+        if values.max() > threshold:
+            return
+        if values.min() != values.max():
+            highest = max(highest, float(values.max()))
+    if highest > 0:
+        raise SampleError(
+            f"has gray values of at most {highest:g}, so threshold={threshold:g} would empty its masks",
+            f"Pass Mask with no threshold if they are class ids, or else threshold={highest / 2:g}.",
+        )
+
+
+def _mask_coding(contents: list[masks.Content], ignore_id: int | None) -> str:
+    """For the masks that are not empty. Those of one flat value are no reason to refuse a column."""
+    if not contents:
+        return EMPTY
+    classes = frozenset().union(*(content.classes for content in contents))
+    has_shapes = any(len(content.classes) > 1 for content in contents)
+    others = [content for content in contents if not content.is_black_and_white]
+    if not others:
+        if ignore_id not in classes - {0}:
+            return BINARY
+        if has_shapes:
+            raise masks.white_is_ignored(max(classes))
+    elif has_shapes and all(content.white for content in contents):
+        masks.refuse_gray_levels(classes, any(content.is_blurred for content in contents), ignore_id)
+        if len(others) < len(contents) and ignore_id != 255 and all(content.classes <= {0, 1} for content in others):
+            raise SampleError(
+                f"holds the values {listed(sorted(classes))}, with 1 in some masks and white in others",
+                "If both are the foreground, pass ids={0: 0, 1: 1, 255: 1} to Mask, and else ignore_id=255.",
+            )
+    if classes <= {0, 1}:
+        return ZERO_AND_ONE
+    return IDS
+
+
+class _ColumnPalette:
+    """The colour of each id: that of the first mask that uses it, or else that in the first palette."""
 
     def __init__(self) -> None:
-        self._first_palette: bytes | None = None
-        self._palettes_differ = False
-        self._seen: dict[tuple[int, ...], tuple[set[int], int]] = {}  # a colour's ids, and the row that first had it
+        self._colors: np.ndarray | None = None
+        self._is_used = np.zeros(256, bool)
 
-    def conflict(self, decoded: Decoded, row: int) -> tuple[tuple[int, ...], int] | None:
-        """A colour that has another id in this `row`'s mask, `decoded`, than in an earlier one, and that one's row."""
-        assert decoded.palette is not None
-        palette = decoded.palette.tobytes()
-        if self._first_palette is None:
-            self._first_palette = palette
-        elif palette != self._first_palette:
-            self._palettes_differ = True
-        elif not self._palettes_differ:  # The usual case, which must cost nothing.
+    def add(self, indices: np.ndarray, palette: np.ndarray) -> None:
+        if self._colors is None:
+            self._colors = palette[:, :3].copy()
+        is_new = (np.bincount(indices.ravel(), minlength=256) > 0) & ~self._is_used
+        if self._is_used.any():
+            masks.refuse_other_palette(indices, palette, self.text() or "")
+        self._colors[is_new] = palette[is_new, :3]
+        self._is_used |= is_new
+
+    def text(self) -> str | None:
+        if self._colors is None:
             return None
-        for id_ in np.flatnonzero(np.bincount(decoded.pixels.ravel())).tolist():
-            color = tuple(decoded.palette[id_, :3].tolist())
-            if color not in self._seen:
-                ids = np.flatnonzero((decoded.palette[:, :3] == color).all(axis=1))
-                self._seen[color] = set(ids.tolist()), row
-            earlier_ids, earlier_row = self._seen[color]
-            if id_ not in earlier_ids:
-                return color, earlier_row
-        return None
+        count = np.flatnonzero(self._colors.any(axis=1) | self._is_used)[-1] + 1
+        return self._colors[:count].tobytes().hex()

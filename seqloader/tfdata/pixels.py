@@ -163,7 +163,7 @@ def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
     else:
         assert not isinstance(settings.background, str)
-        colors = composite_on([level * white / 255 for level in settings.background])
+        colors = composite_on([level * white / 255 for level in settings.background or (255, 255, 255)])
         if settings.color_mode == "grayscale":
             colors = _gray(colors)
         result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])

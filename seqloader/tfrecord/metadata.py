@@ -19,7 +19,7 @@ from ..images.codecs import ORIGINAL, PIXEL_CODECS
 from .columns import KINDS, StoredColumn
 
 METADATA_NAME = "seqloader.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VALUES = PixelSettings("values")  # The settings of a stored array that is no picture, but what a `Values` read.
 SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"

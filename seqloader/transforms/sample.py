@@ -110,9 +110,10 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
     if not field.is_spatial(values[0], role):
         return values
 
-    shape, dtype, rule = values[0].shape, values[0].dtype, field.warp_rule(values[0], role)
+    shape, dtype = values[0].shape, values[0].dtype
     warped = {number: values[number] for number in moved if samples[number]._resamples}
     if warped:  # A mask becomes int32 if its dtype cannot hold the fill.
+        rule = field.warp_rule(values[0], role)
         dtype = fill_pixel(tuple(rule.fill or [0]), math.prod(shape[2:]), dtype).dtype
     stack = fitting_array(out, (len(values), *shape), dtype)
     if warped:
