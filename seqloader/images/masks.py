@@ -26,6 +26,10 @@ class Content(NamedTuple):
     classes: frozenset[int]  # its values, without those that only blur an edge
     white: int | None  # None where the values are a palette's indices, or too large for levels
     is_blurred: bool
+    thin_grays: frozenset[int] = frozenset()  # classes that fill no region, and so might blur an edge after all
+
+    def beside_blurred_masks(self) -> Content:
+        return self._replace(classes=self.classes - self.thin_grays)
 
     @property
     def is_black_and_white(self) -> bool:
@@ -153,7 +157,8 @@ def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy:
         and ((below < grays) & (grays < above))[others].mean() >= 0.3
     )
     if not is_blurred:
-        return Content(frozenset(present), white, False)
+        thin = frozenset(other_values.tolist() if other_values.max(initial=0) >= step else ())
+        return Content(frozenset(present), white, False, thin)
     classes = (present & {0, white}) | set(np.flatnonzero(is_region).tolist())
     if max(other_values) >= white // 2 and not is_region.any():
         classes.add(white)  # A thin line may never reach it.
@@ -200,7 +205,7 @@ def binary_threshold(values: np.ndarray, decoded: Decoded, settings: PixelSettin
     if content.classes <= {0} and not content.is_blurred:
         return None
     if settings.coding == BINARY:
-        if not content.is_black_and_white:
+        if not content.beside_blurred_masks().is_black_and_white:
             cause = (
                 f"holds the values {listed(sorted(content.classes), 8)}, but other masks of its column only 0 and white"
             )

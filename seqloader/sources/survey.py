@@ -187,6 +187,8 @@ def _mask_coding(contents: list[masks.Content], ignore_id: int | None) -> str:
     """For the masks that are not empty. Those of one flat value are no reason to refuse a column."""
     if not contents:
         return EMPTY
+    if any(content.is_blurred for content in contents):
+        contents = [content.beside_blurred_masks() for content in contents]
     classes = frozenset().union(*(content.classes for content in contents))
     has_shapes = any(len(content.classes) > 1 for content in contents)
     others = [content for content in contents if not content.is_black_and_white]
