@@ -14,7 +14,9 @@ import stat
 import struct
 import tarfile
 import zipfile
+import zlib
 from contextlib import suppress
+from functools import cache
 from typing import IO, NamedTuple
 
 import imagecodecs
@@ -27,9 +29,12 @@ COPY_AGAIN = "Download or copy the archive again."
 COMPRESSED = re.compile(rb"\x1f\x8b\x08|BZh[1-9]1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd")
 _OTHER_ARCHIVE = re.compile(rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07")
 _MAX_LINKS = 40  # As on Linux.
-_LONGEST_LINK = 4096
+_LONGEST_PATH = 4096
+_LONGEST_TAR_HEADER = 1 << 20
+_TAR_HEADER_TYPES = b"LKxgX"  # Long names and extended headers, which `tarfile` reads whole.
 _ZIP_START = b"PK\x03\x04"
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_UNICODE_PATH_FIELD = 0x7075
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra field.
 _USUAL_HEADER_BYTES = 512  # at most
@@ -73,10 +78,19 @@ class Contents:
     def add_link(self, name: str, target: str) -> None:
         if name := self._enter(name):
             self.files.pop(name, None)
-            self._links[name] = posixpath.join(posixpath.dirname(name), target)
+            self._links[name] = target[:_LONGEST_PATH]
+
+    def add_hard_link(self, name: str, original: str) -> None:
+        original = plain_name(original)
+        if original in self.files:
+            self.add_file(name, self.files[original])
+        else:  # Without its original it is listed, and reads as a missing file.
+            self.add_link(name, self._links.get(original, "/"))
 
     def _enter(self, name: str) -> str:
         """Put a name in its folder, and return it in plain form. A name that is passed over gives ""."""
+        if len(name) > _LONGEST_PATH:
+            raise ValueError(f"a name has {len(name):,} characters")
         name = plain_name(name)
         if name.partition("/")[0] in ("..", "__MACOSX"):
             return ""
@@ -103,20 +117,31 @@ class Contents:
                 links += 1
                 if links > _MAX_LINKS or self._links[path].startswith("/"):
                     return None
-                steps, path = self._links[path].split("/") + steps, ""
+                steps, path = self._links[path].split("/") + steps, posixpath.dirname(path)
         return path
 
-    def files_in(self, folder: str, recursive: bool, ancestors: frozenset[str] = frozenset()) -> list[str]:
-        """The files under a resolved `folder`, relative to it. Links are followed, and loops end."""
-        if folder in ancestors:
-            return []
-        names = []
-        for name in self.folders[folder]:
-            target = self.resolve(posixpath.join(folder, name))
-            if target is None or target not in self.folders:
-                names.append(name)
-            elif recursive:
-                names += [f"{name}/{inner}" for inner in self.files_in(target, True, ancestors | {folder})]
+    def files_in(self, folder: str, recursive: bool) -> list[str] | None:
+        """The files under a resolved `folder`, relative to it. Links are followed, and loops end.
+
+        None if links to folders of links multiply the names out of all proportion.
+        """
+
+        @cache
+        def children(folder: str) -> list[tuple[str, str | None]]:
+            return [(name, self.resolve(posixpath.join(folder, name))) for name in self.folders[folder]]
+
+        allowance = 100_000 + 100 * sum(map(len, self.folders.values()))
+        names, pending = [], [(folder, "", frozenset([folder]))]
+        while pending:
+            folder, prefix, ancestors = pending.pop()
+            allowance -= len(children(folder))
+            if allowance < 0:
+                return None
+            for name, target in children(folder):
+                if target is None or target not in self.folders:
+                    names.append(prefix + name)
+                elif recursive and target not in ancestors:
+                    pending.append((target, f"{prefix}{name}/", ancestors | {target}))
         return names
 
 
@@ -135,23 +160,53 @@ def read_contents(archive: str, file: IO[bytes]) -> Contents:
         if start.startswith(_ZIP_START) or (start[257:262] != b"ustar" and zipfile.is_zipfile(file)):
             return _zip_contents(file)
         return _tar_contents(file)
-    except (zipfile.BadZipFile, tarfile.TarError, SampleError, NotImplementedError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        SampleError,
+        NotImplementedError,
+        ValueError,
+        RecursionError,
+    ) as error:
         cause = f"is cut off, damaged, or no zip or tar file ({str(error).rstrip('.')})"
         raise ManifestError(f"{archive} {cause}. {COPY_AGAIN}") from None
 
 
+class _TarEntry(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # tarfile's hook for subclasses
+        if self.type in _TAR_HEADER_TYPES and not 0 <= self.size <= _LONGEST_TAR_HEADER:
+            raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
 def _tar_contents(file: IO[bytes]) -> Contents:
-    """A tar has no directory, so every header is read."""
-    contents = Contents()
-    file.seek(0)
-    with tarfile.TarFile(fileobj=file) as archive:
-        with suppress(tarfile.ReadError):
+    """A tar has no directory, so every header is read. Tars that `cat` has joined follow each other."""
+    contents, start, size = Contents(), 0, os.fstat(file.fileno()).st_size
+    after_end_mark = False
+    while True:
+        file.seek(start)
+        with tarfile.TarFile(fileobj=file, tarinfo=_TarEntry) as archive, suppress(tarfile.ReadError):
             for entry in archive:
                 _add_tar_entry(entry, contents)
-        # At a damaged header `tarfile` stops in silence. A whole tar has a block of zeros there.
-        file.seek(archive.offset)
-        contents.is_whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-    return contents
+                if archive.offset > size:
+                    break
+        # At a damaged header `tarfile` stops in silence. A whole tar has zeros there, and then anything as padding.
+        end = min(archive.offset, size)
+        following = _after_zeros(file, end)
+        if following == end:
+            contents.is_whole = after_end_mark and start == end and size - end < tarfile.RECORDSIZE
+            return contents
+        if following == size:
+            return contents
+        start, after_end_mark = following, following - end >= 2 * tarfile.BLOCKSIZE
+
+
+def _after_zeros(file: IO[bytes], position: int) -> int:
+    """Where the first block from `position` on starts that is not a whole block of zeros."""
+    file.seek(position)
+    while file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
+        position += tarfile.BLOCKSIZE
+    return position
 
 
 def _add_tar_entry(entry: tarfile.TarInfo, contents: Contents) -> None:
@@ -161,10 +216,8 @@ def _add_tar_entry(entry: tarfile.TarInfo, contents: Contents) -> None:
         contents.add_folder(entry.name)
     elif entry.issym():
         contents.add_link(entry.name, entry.linkname)
-    elif entry.islnk() and (original := contents.files.get(plain_name(entry.linkname))):
-        contents.add_file(entry.name, original)
     elif entry.islnk():
-        contents.add_link(entry.name, "/" + entry.linkname)  # It is listed, and reads as a missing file.
+        contents.add_hard_link(entry.name, entry.linkname)
     elif entry.isfile():
         member = Member(entry.offset_data, entry.size, entry.size)
         if entry.issparse():
@@ -177,14 +230,16 @@ def _zip_contents(file: IO[bytes]) -> Contents:
     with zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
     archive_size = os.fstat(file.fileno()).st_size
+    names = "\n".join(entry.orig_filename for entry in entries)
+    has_backslashes = "/" not in names and re.search(r"[ -~]\\", names) is not None
     for entry in entries:
         if not 0 <= entry.header_offset < archive_size:
             raise zipfile.BadZipFile("a member lies outside the file")
-        name = _zip_name(entry)
+        name = _zip_name(entry, has_backslashes)
         member = Member(
             entry.header_offset, entry.file_size, entry.compress_size, entry.compress_type, entry.CRC, _obstacle(entry)
         )
-        is_link = stat.S_ISLNK(entry.external_attr >> 16) and max(member.size, member.stored_size) <= _LONGEST_LINK
+        is_link = stat.S_ISLNK(entry.external_attr >> 16) and max(member.size, member.stored_size) <= _LONGEST_PATH
         if name.endswith(("/", "\\")):
             contents.add_folder(name)
         elif is_link and not member.obstacle:
@@ -194,11 +249,28 @@ def _zip_contents(file: IO[bytes]) -> Contents:
     return contents
 
 
-def _zip_name(entry: zipfile.ZipInfo) -> str:
-    if not entry.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):  # The zip programs of macOS and Linux write UTF-8 without saying so.
-            return entry.filename.encode("cp437").decode()
-    return entry.filename
+def _zip_name(entry: zipfile.ZipInfo, has_backslashes: bool) -> str:
+    """`has_backslashes` says whether this zip puts them between folders."""
+    if entry.flag_bits & _UTF8_NAME:
+        return entry.filename
+    stored = entry.orig_filename.encode("cp437")
+    with suppress(UnicodeError):  # The zip programs of macOS and Linux write UTF-8 without saying so.
+        return (_unicode_path(entry.extra, stored) or stored).decode()
+    # In Big5, Shift-JIS and GBK a character's second byte may be that of a backslash. A look-alike takes its place.
+    second_byte = r"(?<=[^\0-\x7f])\\"
+    if has_backslashes:
+        second_byte += r"(?=[.\\])"
+    return re.sub(second_byte, "\N{FULLWIDTH REVERSE SOLIDUS}", entry.orig_filename)
+
+
+def _unicode_path(extra: bytes, stored_name: bytes) -> bytes | None:
+    """The name in an Info-ZIP Unicode Path field, which `zipfile` reads only from Python 3.12 on."""
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + length], extra[4 + length :]
+        if kind == _UNICODE_PATH_FIELD and field[:5] == struct.pack("<BI", 1, zlib.crc32(stored_name)):
+            return field[5:]
+    return None
 
 
 def _obstacle(entry: zipfile.ZipInfo) -> str:

@@ -24,7 +24,7 @@ Version = tuple[int, int, int]
 _SUFFIX = re.compile(r"\.(?i:zip|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2|txz|7z|rar)(?![^/\\])")
 _MAX_INFLATED_FOR_A_RANGE = 16 << 20
 
-_known: dict[str, tuple[Version, Contents]] = {}
+_known: dict[str, tuple[set[Version], Contents]] = {}
 _opening = PerProcess(threading.Lock)
 
 could_be_archive = _SUFFIX.search
@@ -108,7 +108,13 @@ class Inside(NamedTuple):
 
     def list_files(self, recursive: bool) -> list[str]:
         contents, folder = self._folder()
-        return contents.files_in(folder, recursive)
+        names = contents.files_in(folder, recursive)
+        if names is None:
+            raise ManifestError(
+                f"{self.archive} has links to folders that repeat its files over a hundred times. "
+                "Pack it without those links."
+            )
+        return names
 
     def list_names(self) -> set[str]:
         contents, folder = self._folder()
@@ -134,12 +140,13 @@ class Inside(NamedTuple):
     def read_range(self, start: int, length: int) -> bytes:
         with open(self.archive, "rb", buffering=0) as file:
             # By the open file's own version: the path may have come to name another archive since it was looked up.
-            member = self._replace(version=_version(os.fstat(file.fileno()))).member()
+            place = self._replace(version=_version(os.fstat(file.fileno())))
+            member = place.member()
             if not member.method:
-                return self._read(file.fileno(), member, (start, max(min(length, member.size - start), 0)))
+                return place._read(file.fileno(), member, (start, max(min(length, member.size - start), 0)))
             if max(member.size, member.stored_size) > _MAX_INFLATED_FOR_A_RANGE:
                 raise ManifestError(f"{self.path} is compressed, so its records have no random access. {UNPACK}")
-            return self._read(file.fileno(), member)[start : start + length]
+            return place._read(file.fileno(), member)[start : start + length]
 
     def _read(self, descriptor: int, member: Member, span: tuple[int, int] | None = None) -> bytes:
         """The whole member, or the start and length in `span` of one that is not compressed."""
@@ -148,9 +155,12 @@ class Inside(NamedTuple):
         try:
             if span is None and member.crc is not None:
                 return unzip(descriptor, member)
-            return read_stored(descriptor, member, *(span or (0, member.size)))
+            data = read_stored(descriptor, member, *(span or (0, member.size)))
         except SampleError as error:
             raise error.at(path=self.path) from None
+        if _version(os.fstat(descriptor)) != self.version:  # No checksum says that the bytes are still this member's.
+            raise _being_changed()
+        return data
 
     def _folder(self) -> tuple[Contents, str]:
         contents = _contents(self.archive, self.version)
@@ -172,16 +182,23 @@ def _version(status: os.stat_result) -> Version:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _being_changed() -> OSError:
+    return OSError(errno.ESTALE, "The archive is being changed")
+
+
 def _contents(archive: str, version: Version) -> Contents:
     """What the file `archive` holds. It is read once in a process, and again when its `version` has changed."""
     known = _known.get(archive)
-    if known is None or known[0] != version:
+    if known is None or version not in known[0]:
         with _opening.get(), open(archive, "rb") as file:
             known = _known.get(archive)
-            if known is None or known[0] != version:
-                if _version(os.fstat(file.fileno())) != version:
-                    raise OSError(errno.ESTALE, "The archive is being changed")
-                known = _known[archive] = version, read_contents(archive, file)
+            if known is None or version not in known[0]:
+                # One file has two versions on Windows, where these two calls mean different things by ctime.
+                opened, named = os.fstat(file.fileno()), os.stat(archive)
+                versions = {_version(opened), _version(named)}
+                if version not in versions or not os.path.samestat(opened, named):
+                    raise _being_changed()
+                known = _known[archive] = versions, read_contents(archive, file)
     return known[1]
 
 

@@ -15,9 +15,9 @@ from typing import IO, NamedTuple
 from . import archives, remote
 from .archives import LastArchive, could_be_archive
 from .local import READ_FLAGS, check_size, read_at
-from .paths import is_url
+from .paths import absolute, is_url
 from .remote import filesystem
-from .retry import blaming_storage, retrying
+from .retry import blaming_storage, replace_patiently, retrying
 
 
 class FileInfo(NamedTuple):
@@ -28,15 +28,11 @@ class FileInfo(NamedTuple):
 
 
 def read_bytes(path: str, limit: int, last_archive: LastArchive | None = None) -> bytes:
-    """A whole file.
-
-    Args:
-        path: A local path or a URL.
-        limit: The most bytes to accept. A larger file raises `TooLargeError` unread.
-        last_archive: Keeps the file's archive open for the next read, if it lies in one.
-    """
+    """A whole file, or a `TooLargeError` if it has over `limit` bytes. `last_archive` keeps its archive open."""
     if is_url(path):
-        return remote.read_bytes(path, limit)
+        if not path.startswith("file://"):
+            return remote.read_bytes(path, limit)
+        path = absolute(path)
     return retrying(lambda: _read_local(path, limit, last_archive), "read", path)
 
 
@@ -78,7 +74,9 @@ def info(path: str) -> FileInfo:
         except OSError:
             pass
     if is_url(path):
-        return FileInfo(*remote.size_and_version(path))
+        if not path.startswith("file://"):
+            return FileInfo(*remote.size_and_version(path))
+        path = absolute(path)
     return retrying(lambda: _local_info(path), "look up", path)
 
 
@@ -186,9 +184,7 @@ def glob(pattern: str) -> list[str]:
 def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """A file that replaces `path` when the block ends without an error. Makes missing folders.
 
-    Args:
-        path: A local path or a URL.
-        durable: False skips the flush to disk: enough to survive a kill, though not a power cut.
+    `durable=False` skips the flush to disk: enough to survive a kill, though not a power cut.
     """
     if is_url(path):
         writing = _uploading(path)
@@ -206,14 +202,25 @@ def _replacing(path: str, durable: bool) -> Iterator[IO[bytes]]:
     partial = os.path.join(folder, f".{secrets.token_hex(8)}.partial")
     try:
         with open(partial, "xb") as file:
+            _inherit_access(partial, path)
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(partial, path)
+        replace_patiently(partial, path)
     finally:
         with suppress(FileNotFoundError):
             os.remove(partial)
+
+
+def _inherit_access(new: str, replaced: str) -> None:
+    """Give the file `new` the mode and group of the one that it replaces, so that a private file stays private."""
+    if os.name == "posix":
+        with suppress(OSError):  # There may be no such file, no modes on this file system, or no right to the group.
+            status = os.stat(replaced)
+            if stat.S_ISREG(status.st_mode):
+                os.chmod(new, status.st_mode & 0o777)
+                os.chown(new, -1, status.st_gid)
 
 
 @contextmanager
@@ -236,7 +243,8 @@ def write_bytes(path: str, data: bytes, *, durable: bool = True) -> None:
 def move(source: str, destination: str) -> None:
     """Rename the file `source` to `destination` within one file system, replacing any file of that name."""
     if not is_url(source):
-        retrying(lambda: os.replace(source, destination), "write", destination)
+        _inherit_access(source, destination)
+        retrying(lambda: replace_patiently(source, destination), "write", destination)
         return
     files, old = filesystem(source)
     retrying(lambda: files.cp_file(old, filesystem(destination)[1]), "write", destination)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from urllib.parse import unquote
 
 from ..errors import ConfigError, without_credentials
 
@@ -23,12 +24,23 @@ def absolute(path: PathLike) -> str:
     """`path` as an absolute local path, or as a URL without a closing slash."""
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"Expected a path or a URL, but got a {type(path).__name__}.")
-    text = os.fspath(path).removeprefix("file://")
+    text = os.fspath(path)
+    if text.startswith("file://"):
+        text = _path_of_file_uri(text)
     if re.match(r"\w+::.*://", text):
         raise ConfigError(f"{text} is a chain of URLs. Pass the last one alone, and cache= to keep a local copy.")
     if is_url(text):
         return text.rstrip("/")
     return os.path.abspath(os.path.expanduser(text))
+
+
+def _path_of_file_uri(uri: str) -> str:
+    path = unquote(re.sub(r"^file://(localhost(?=/))?", "", uri), errors="surrogateescape")
+    if os.name != "nt" or re.match(r"[A-Za-z]:", path):
+        return path
+    if path.startswith("/"):  # before a drive
+        return path[1:]
+    return f"//{path}"  # a server's share
 
 
 def join(folder: str, *names: str) -> str:

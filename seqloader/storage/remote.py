@@ -11,7 +11,7 @@ from ..concurrency import PerProcess
 from ..errors import ConfigError, ManifestError, StorageError
 from .archives import possible_archives
 from .local import check_size
-from .paths import REQUESTS
+from .paths import REQUESTS, absolute
 from .retry import retrying
 
 T = TypeVar("T")
@@ -34,6 +34,8 @@ def filesystem(url: str) -> tuple[Any, str]:
 
         if scheme in _OBJECT_STORES:
             return _shared_client(scheme, url)
+        if scheme == "file":
+            url = absolute(url)  # fsspec leaves its percent signs as they are.
         return fsspec.core.url_to_fs(url)
     except ImportError as error:
         remedy = "Install the 'remote' extra, and the package that fsspec names for this store."

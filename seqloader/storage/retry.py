@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import errno
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from ..errors import SeqloaderError, StorageError
@@ -49,12 +50,9 @@ class NameTooLongError(StorageError):
 
 
 def retrying(action: Callable[[], T], verb: str, path: str) -> T:
-    """The result of `action`, which is retried after pauses while it fails in a way that may be transient.
+    """The result of `action`, which is repeated after pauses while it fails in a way that may be transient.
 
-    Args:
-        action: Takes no arguments, and is safe to repeat.
-        verb: What is being done, such as "read", for the message.
-        path: What it is done to.
+    A failure's message says that the storage failed to `verb` the `path`.
     """
     tries = 0
     while True:
@@ -72,6 +70,15 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
                 # Not chained: a client library's own message may hold a signed URL.
                 raise _failure(error, verb, path, tries) from None
         time.sleep(pauses[tries - 1])
+
+
+def replace_patiently(source: str, destination: str) -> None:
+    """`os.replace`, which Windows refuses for as long as a reader or a virus scanner has either file open."""
+    for pause in _LOCAL_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(source, destination)
+        time.sleep(pause)
+    return os.replace(source, destination)
 
 
 @contextmanager

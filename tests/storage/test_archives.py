@@ -8,6 +8,7 @@ import stat
 import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -212,3 +213,102 @@ def test_writing_into_an_archive_is_refused(tmp_path, members, df):
     with pytest.raises(sl.StorageError, match="an archive stands where a folder is needed"):
         sl.save_manifest(df, archive / "rows.csv")
     assert archive.read_bytes() == before
+
+
+def tar_bytes(folder, members):
+    return write_archive(folder, "tar", members).read_bytes()
+
+
+def add_links(archive, links, kind=tarfile.SYMTYPE):
+    with tarfile.open(archive, "a") as tar:
+        for name, target in links.items():
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = kind, target
+            tar.addfile(entry)
+
+
+@pytest.mark.parametrize("padding", [b"", b"left in the writer's buffer" * 40])
+def test_joined_tars_are_one(tmp_path, padding):
+    parts = [tar_bytes(tmp_path, {name: name.encode(), "both": name.encode()}) for name in "abc"]
+    (tmp_path / "all.tar").write_bytes(b"".join(parts) + padding)
+    assert storage.list_files(str(tmp_path / "all.tar")) == ["a", "b", "both", "c"]
+    assert [read(tmp_path / "all.tar" / name) for name in ("a", "b", "both")] == [b"a", b"b", b"c"]
+
+
+@pytest.mark.parametrize("lost_bytes, size", [(512, 600), (4096, 30_000)])
+def test_zeros_in_place_of_a_header_are_not_a_tars_end(tmp_path, lost_bytes, size):
+    data = bytearray(tar_bytes(tmp_path, {"a": b"A", "b": b"B" * size, "c": b"C"}))
+    data[1024 : 1024 + lost_bytes] = bytes(lost_bytes)
+    (tmp_path / "cad.tar").write_bytes(data)
+    with pytest.raises(sl.ManifestError, match="damaged"):
+        storage.list_files(str(tmp_path / "cad.tar"))
+
+
+def test_a_hard_link_to_a_symbolic_link_leads_on_from_its_own_folder(tmp_path):
+    archive = write_archive(tmp_path, "tar", {"a/x": b"A", "b/x": b"B"})
+    add_links(archive, {"a/soft": "x"})
+    add_links(archive, {"a/hard": "a/soft", "b/hard": "./a/soft", "orphan": "absent"}, tarfile.LNKTYPE)
+    assert [read(archive / name) for name in ("a/hard", "b/hard")] == [b"A", b"B"]
+    assert not storage.is_file(str(archive / "orphan"))
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("size", [1 << 50, 1 << 62, 1 << 80])
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.REGTYPE])
+def test_a_huge_size_in_a_tars_header_is_damage(tmp_path, kind, size, first):
+    entry = tarfile.TarInfo("b")
+    entry.type, entry.size = kind, size
+    before = b"" if first else tar_bytes(tmp_path, {"a": b"A"})[:1024]
+    (tmp_path / "cad.tar").write_bytes(before + entry.tobuf(tarfile.GNU_FORMAT) + bytes(2048))
+    with pytest.raises(sl.ManifestError, match="damaged"):
+        sl.build_manifest(tmp_path / "cad.tar")
+
+
+def test_links_that_double_a_folder_again_and_again_are_refused(tmp_path):
+    archive = write_archive(tmp_path, "tar", {"60/a.png": b"A"})
+    add_links(archive, {f"{level}/{name}": f"../{level + 1}" for level in range(60) for name in "xy"})
+    assert len(storage.list_files(f"{archive}/55", recursive=True)) == 32
+    with pytest.raises(sl.ManifestError, match="without those links"):
+        sl.build_manifest(archive)
+
+
+@pytest.mark.parametrize("reading", [read, lambda path: storage.read_range(path, 0, 9)])
+def test_a_tar_that_is_rewritten_during_a_read_gives_no_other_member(tmp_path, monkeypatch, reading):
+    archive, pread = write_archive(tmp_path, "tar", {"a": b"A", "b": b"B"}), storage.local._pread
+
+    def rewrite_first(*arguments):
+        monkeypatch.undo()
+        os.utime(write_archive(tmp_path, "tar", {"b": b"B", "a": b"A"}), (1, 1))
+        return pread(*arguments)
+
+    monkeypatch.setattr(storage.local, "_pread", rewrite_first)
+    assert reading(f"{archive}/a") == b"A"
+
+
+def zip_with_stored_names(folder, names, unicode_paths=None):
+    """`names` are bytes, and each member holds its number."""
+    members = {}
+    for number, name in enumerate(names):
+        entry = zipfile.ZipInfo(chr(ord("Q") + number) * len(name))
+        if unicode_paths:
+            field = struct.pack("<BI", 1, zlib.crc32(name)) + unicode_paths[number].encode()
+            entry.extra = struct.pack("<HH", 0x7075, len(field)) + field
+        members[entry] = b"%d" % number
+    data = write_archive(folder, "stored", members).read_bytes()
+    for entry, name in zip(members, names, strict=True):
+        data = data.replace(entry.filename.encode(), name)
+    (folder / "cad.zip").write_bytes(data)
+    return str(folder / "cad.zip")
+
+
+@pytest.mark.parametrize("encoding, word", [("big5", "上蓋"), ("shift_jis", "ｱ表"), ("gbk", "淺")])
+@pytest.mark.parametrize("layouts", [["a/{}.png", "a/{}x.png", "{}/x.png"], ["{}x.png"], ["a\\{}.png", "{}\\x.png"]])
+def test_names_of_two_bytes_to_a_character_keep_their_folders(tmp_path, encoding, word, layouts):
+    assert word.encode(encoding).endswith(b"\\")
+    names = [layout.format(word) for layout in layouts]
+    stored, expected = [name.encode(encoding) for name in names], [name.replace("\\", "/") for name in names]
+    archive = zip_with_stored_names(tmp_path, stored)
+    depths = {read(f"{archive}/{name}"): name.count("/") for name in storage.list_files(archive, recursive=True)}
+    assert depths == {b"%d" % number: name.count("/") for number, name in enumerate(expected)}
+    archive = zip_with_stored_names(tmp_path, stored, names)
+    assert storage.list_files(archive, recursive=True) == sorted(expected)
