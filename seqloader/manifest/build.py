@@ -13,10 +13,9 @@ from .. import storage
 from ..concurrency import progress_bar
 from ..errors import ConfigError, ManifestError, listed, require_count, warn
 from .columns import text_column
+from .leftovers import Files, lost_pairs, lost_targets
 from .names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, natural_key, without_suffix
 from .suggest import suggestion
-
-Files = dict[tuple[str, ...], str]  # by the values of their placeholders
 
 _EXAMPLES_SHOWN = 4
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
@@ -28,7 +27,7 @@ def build_manifest(
     *,
     shuffle: bool = False,
     seed: int | None = None,
-    strict: bool = False,
+    strict: bool | None = None,
 ) -> pd.DataFrame:
     """Pair the files in a folder into a manifest, which is a DataFrame with one row for each sample.
 
@@ -42,7 +41,9 @@ def build_manifest(
         shuffle: If true, whole rows come in random order. Otherwise they are in natural order, with "Angle 2" before
             "Angle 10".
         seed: Fixes the random order. By default it is drawn from NumPy's global state.
-        strict: If true, a file without a partner is an error. Otherwise such files are left out, with one warning.
+        strict: By default, a target without its input is an error, and so are pairs in folders that are named or nested
+            otherwise. Inputs without a target are left out, with one warning. True refuses those too, and False
+            leaves out all of them.
 
     Returns:
         A column of absolute paths for each pattern, and then a text column for each placeholder.
@@ -62,13 +63,20 @@ def build_manifest(
     cells = _join(parsed, files)
     if not cells[parsed[0].column]:
         raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
-    unpaired = {path for column in files for path in set(files[column].values()).difference(cells[column])}
+    used = {path for column in files for path in cells[column]}
+    lost = lost_pairs(parsed, [path for path in paths if path not in used and has_image_suffix(path)], used)
+    unpaired = {path for column in files for path in files[column].values()} - used
+    misplaced = lost.union(misplaced) - unpaired
     if unpaired or misplaced:
-        left_out = _sentence(folder, unpaired, "has no partner", "have no partner")
-        left_out += _sentence(folder, misplaced, "does not fit its pattern", "do not fit their pattern")
-        if strict:
-            raise ManifestError(f"{left_out}Complete or remove them, or pass strict=False to leave them out.")
-        warn(f"{left_out}They are left out; strict=True makes this an error.")
+        refused = unpaired | misplaced
+        if strict is None:
+            refused = lost | (lost_targets(parsed, files) & unpaired)
+        if refused and (strict or strict is None):
+            raise ManifestError(
+                f"{_describe_left_out(folder, unpaired & refused, misplaced & refused)}"
+                "Rename, complete or remove them, or pass strict=False to leave them out."
+            )
+        warn(f"{_describe_left_out(folder, unpaired, misplaced)}They are left out; strict=True makes this an error.")
 
     placeholders = [column for column in cells if column not in files]
     order = _natural_order([cells[column] for column in placeholders or files])
@@ -184,6 +192,12 @@ def _natural_order(columns: list[list[str]]) -> np.ndarray:
         rank_of = {text: rank for rank, text in enumerate(sorted(dict.fromkeys(cells), key=natural_key))}
         ranks.append(np.fromiter(map(rank_of.__getitem__, cells), np.int64, len(cells)))
     return np.lexsort(ranks)
+
+
+def _describe_left_out(folder: str, unpaired: Collection[str], misplaced: Collection[str]) -> str:
+    return _sentence(folder, unpaired, "has no partner", "have no partner") + _sentence(
+        folder, misplaced, "does not fit its pattern", "do not fit their pattern"
+    )
 
 
 def _sentence(folder: str, paths: Collection[str], singular: str, plural: str) -> str:

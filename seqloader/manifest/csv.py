@@ -44,6 +44,8 @@ _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _BOOLEANS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 _FORMULA = re.compile(r"[' \n]*[-=+@\t\r＝＋－＠]")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
+_BARE_VALUE = re.compile(r"[-+.e0-9]+|-?inf|True|False")
+_TOTAL = re.compile(r"(?:.* )?(?:sub-?)?totals?(?: .*|:)?|(?:sum|average|mean|count):?", re.IGNORECASE)
 
 
 class _Row:
@@ -66,10 +68,11 @@ class _Table(NamedTuple):
     header: list[str]  # as in the file; "" where a column has no name
     lines_above_rows: int
     quoted_columns: set[int]  # empty where quotes say nothing, because everything has them
+    is_own: bool = False  # whether it is written as by `write_csv`, with text in quotes below a bare header
 
 
-def read_csv(data: bytes, encoding: str | None) -> tuple[pd.DataFrame, str]:
-    """The DataFrame, and the encoding that was given or else detected."""
+def read_csv(data: bytes, encoding: str | None) -> tuple[pd.DataFrame, str, bool]:
+    """The DataFrame, the encoding that was given or else detected, and whether `write_csv` seems to have written it."""
     lines = max(data.count(b"\n"), data.count(b"\r")) - 1
     check_shape(lines)
     if not encoding:
@@ -87,7 +90,7 @@ def read_csv(data: bytes, encoding: str | None) -> tuple[pd.DataFrame, str]:
         table = _find_table(text.read(_HEAD_CHARACTERS).removeprefix("\ufeff"))
         check_shape(lines, len(table.header))
         text.seek(0)
-        return _typed(_read_columns(text, table), table), encoding
+        return _typed(_without_totals(_read_columns(text, table)), table), encoding, table.is_own
     except UnicodeError:
         raise FormatError(
             f"is not valid {encoding}. Pass the encoding= that it was saved in, or save it as UTF-8."
@@ -115,7 +118,10 @@ def _find_table(head: str) -> _Table:
     unquoted = {column for column, quoted in quoting if not quoted}
     if header_is_quoted and not unquoted:
         return _Table(delimiter, header, lines_above, set())
-    return _Table(delimiter, header, lines_above, {column for column, _ in quoting if column < len(header)} - unquoted)
+    quoted_columns = {column for column, _ in quoting if column < len(header)} - unquoted
+    bare = [cell for row in rows for column, cell in enumerate(row.cells) if cell and not row.is_quoted.get(column)]
+    is_own = bool(quoted_columns) and not header_is_quoted and all(map(_BARE_VALUE.fullmatch, bare))
+    return _Table(delimiter, header, lines_above, quoted_columns, is_own)
 
 
 def _first_rows(head: str, delimiter: str) -> list[_Row]:
@@ -192,7 +198,7 @@ def _lines(text: io.TextIOWrapper) -> Iterator[str]:
 
 
 def _read_columns(text: io.TextIOWrapper, table: _Table) -> list[list[str]]:
-    delimiter, header, lines_above, _ = table
+    delimiter, header, lines_above, *_ = table
     lines = islice(_lines(text), lines_above, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     width, names = len(header), set(filter(None, header))
@@ -223,6 +229,24 @@ def _read_columns(text: io.TextIOWrapper, table: _Table) -> list[list[str]]:
             "Look for a stray quote, or a file that was cut off."
         ) from None
     return [flat[position::width] for position in range(width)]
+
+
+def _without_totals(columns: list[list[str]]) -> list[list[str]]:
+    """Without the rows that a spreadsheet adds, which name no picture and say "Total" or the like."""
+    pictures = [cells for cells in columns if any(map(has_image_suffix, cells[:_SAMPLED_ROWS]))]
+
+    def is_total(row: int) -> bool:
+        paths = [cells[row].strip(_SPACES) for cells in pictures]
+        if any(has_image_suffix(path) or not (path.isdigit() or _TOTAL.fullmatch(path) or not path) for path in paths):
+            return False
+        return any(_TOTAL.fullmatch(cells[row].strip(_SPACES)) for cells in columns)
+
+    if not pictures:
+        return columns
+    totals = {row for row, path in enumerate(pictures[0]) if not has_image_suffix(path) and is_total(row)}
+    if not totals:
+        return columns
+    return [[cell for row, cell in enumerate(cells) if row not in totals] for cells in columns]
 
 
 def _typed(columns: list[list[str]], table: _Table) -> pd.DataFrame:
@@ -339,12 +363,7 @@ def _warn_if_meant_as_numbers(name: str, cells: list[str]) -> None:
 
 
 def refuse_plain_list(df: pd.DataFrame, finds_files: Callable[[list[str]], bool]) -> None:
-    """Raise if the header of a CSV file is really a row, or its one column really several. Warn if it only may be.
-
-    Args:
-        df: The file as it was read.
-        finds_files: Whether any of some cells leads to a file.
-    """
+    """Raise if a CSV file's header may be a row, or its one column several. `finds_files` tests a list of cells."""
     sample = {name: cells.dropna().astype(str).tolist() for name, cells in df.head(_SAMPLED_ROWS).items()}
     name, cells = next(iter(sample.items()), ("", []))
     is_list = len(sample) == 1 and bool(cells)
@@ -355,16 +374,16 @@ def refuse_plain_list(df: pd.DataFrame, finds_files: Callable[[list[str]], bool]
         return  # The header was found above the first path, or by its words.
     if any(_is_like_its_cells(other, sample[other], finds_files) for other in list(sample)[:2] if sample[other]):
         raise _no_header(list(sample))
-    if is_list and not any(map(_DIGIT_OR_SLASH.search, (name, *cells))) and not finds_files(cells):
-        warn(
-            f"The first line, {name[:40]!r}, was taken as the header, but looks like the words below it. If it is "
-            "a row, add a line above it that names the column, such as 'id'."
+    if is_list and _HEADER_WORDS.isdisjoint(re.findall("[a-z]+", name.lower())) and not finds_files(cells):
+        raise FormatError(
+            f"may have no header: its first line, {name[:40]!r}, could be a row like those below it. Put the line "
+            "'id' above it or, if it is the header, in its place."
         )
 
 
 def _is_like_its_cells(name: str, cells: list[str], finds_files: Callable[[list[str]], bool]) -> bool:
     shape = re.sub("[0-9]+", "0", name)
-    if "0" in shape and mostly([re.sub("[0-9]+", "0", cell) == shape for cell in cells]):
+    if name in cells or ("0" in shape and mostly([re.sub("[0-9]+", "0", cell) == shape for cell in cells])):
         return True
     if finds_files(cells):
         return finds_files([name])
@@ -384,24 +403,19 @@ def _separated_by_spaces(line: str) -> FormatError:
     )
 
 
-def write_csv(df: pd.DataFrame) -> bytes:
-    """Text is always quoted and numbers never are, which is how types survive."""
+def write_csv(df: pd.DataFrame) -> tuple[bytes, list[str]]:
+    """The file's bytes, and the columns that will load otherwise. Only text is quoted, which is how types survive."""
     names = list(df.columns)
     header = [_quoted(name) if re.search(r'[,;|"\t\r\n]', name) else _escaped(name) for name in names]
-    if _clean_header(list(map(_escaped, names)), from_quoting_writer=True) != names:
-        warn(f"The column names {listed(names)} will load with other spaces or letter case. Use .pkl.")
+    loaded_names = _clean_header(list(map(_escaped, names)), from_quoting_writer=True)
     written = {name: _written(df[name], name) for name in names}
-    if retyped := [name for name, (_, exact) in written.items() if not exact]:
-        warn(
-            f"CSV keeps only text, numbers and truth values, so {listed(retyped)} will not load as saved "
-            "(categories, dates, mixed types or empty text). Save as .pkl to keep them."
-        )
+    changed = [name for name, (_, exact) in written.items() if not exact or name not in loaded_names]
     rows = zip(*(cells for cells, _ in written.values()), strict=True)
     text = "\n".join([",".join(header), *map(",".join, rows), ""])
     if text.isascii():
-        return text.encode("ascii")
+        return text.encode("ascii"), changed
     try:
-        return text.encode("utf-8-sig")  # Excel needs the mark to see UTF-8
+        return text.encode("utf-8-sig"), changed  # Excel needs the mark to see UTF-8
     except UnicodeEncodeError as error:
         raise FormatError(
             f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl."

@@ -32,7 +32,8 @@ from .columns import (
 )
 from .csv import read_csv, refuse_plain_list, write_csv
 from .formats import MAX_BYTES, FormatError, check_limit, check_shape, decompressed
-from .locate import ROOT_REMEDY, Locator, guess_path_columns, numbers_as_text, question_shared_file
+from .locate import ROOT_REMEDY, WEB_SCHEMES, Locator, guess_path_columns, numbers_as_text, refuse_shared_file
+from .names import has_image_suffix
 from .parquet import read_parquet, write_parquet
 
 Root: TypeAlias = storage.PathLike | Mapping[str, storage.PathLike] | None
@@ -57,13 +58,12 @@ def load_manifest(
         trust: If true, a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
     """
     source = storage.absolute(path)
-    folder = storage.dirname(source)
-    default, by_column = Locator(folder, None), {}
+    default, by_column = Locator(source, None), {}
     if isinstance(root, Mapping):
-        by_column = {column: Locator(folder, _checked_root(own)) for column, own in root.items()}
+        by_column = {column: Locator(source, _checked_root(own)) for column, own in root.items()}
     elif root is not None:
-        default = Locator(folder, _checked_root(root))
-    recorded, read_as = None, ""
+        default = Locator(source, _checked_root(root))
+    recorded, read_as, is_own_csv = None, "", False
     try:
         data = decompressed(storage.read_bytes(source, MAX_BYTES))
         if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
@@ -73,12 +73,15 @@ def load_manifest(
 
             df, recorded = read_pickle(data, trust)
         else:
-            df, read_as = read_csv(data, encoding)
+            df, read_as, is_own_csv = read_csv(data, encoding)
             locators = list(by_column.values()) or [default]
-            refuse_plain_list(df, lambda cells: any(locator.count_files(cells) for locator in locators))
+            if not is_own_csv:
+                refuse_plain_list(df, lambda cells: any(locator.count_files(cells) for locator in locators))
         df = _index_as_columns(df)
         require_rows(df)
-        not_found = _make_paths_absolute(df, source, recorded, default, by_column)
+        not_found = _make_paths_absolute(df, source, recorded, default, by_column, is_own_csv)
+        if read_as and not is_own_csv:
+            _refuse_footer(df)
     except FileNotFoundError:
         raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
     except storage.TooLargeError as error:
@@ -98,13 +101,18 @@ def _checked_root(root: storage.PathLike) -> str:
         raise ConfigError(f"root must be a folder, or a dict with a folder for each column, but holds {root!r}.")
     folder = storage.absolute(root)
     storage.refuse_credentials(folder)
-    if not storage.is_folder(folder):
+    if not folder.startswith(WEB_SCHEMES) and not storage.is_folder(folder):  # A web server need not show folders.
         raise ManifestError(f"root={folder!r} is not a folder. Pass the folder that holds the images.")
     return folder
 
 
 def _make_paths_absolute(
-    df: pd.DataFrame, source: str, recorded: list[str] | None, default: Locator, by_column: dict[str, Locator]
+    df: pd.DataFrame,
+    source: str,
+    recorded: list[str] | None,
+    default: Locator,
+    by_column: dict[str, Locator],
+    is_own_csv: bool,
 ) -> dict[str, str]:
     """Change `df` in place, and return an example for each column whose files were not found."""
     named = {column_like(df, str(name)) or name: locator for name, locator in by_column.items()}
@@ -130,15 +138,24 @@ def _make_paths_absolute(
             if other_cell != cell:
                 raise ManifestError(f"The files {other_cell} and {cell} both lead to {path}. {ROOT_REMEDY}")
             if recorded is None and not example:
-                question_shared_file(storage.dirname(source), (other_column, column), cell, path)
-        if "" in cells:
-            warn(
-                f"{source}: column {column!r} has no path in {cells.count(''):,} of its rows, first in row "
-                f"{cells.index('')}. Fill them in or drop them before training."
-            )
+                refuse_shared_file(storage.dirname(source), (other_column, column), cell, path, is_own_csv)
         if paths != cells or not isinstance(df[column].iloc[first], str):
             df[column] = text_column([path or None for path in paths])
     return not_found
+
+
+def _refuse_footer(df: pd.DataFrame) -> None:
+    """Totals in any language, or a note, below rows that all have a picture."""
+    columns = path_columns(df)
+    paths = [as_text(df[column].iloc[-1]) for column in columns]
+    if any(has_image_suffix(path) or storage.is_url(path) or (path and storage.is_file(path)) for path in paths):
+        return
+    if columns and df[columns][:-1].notna().any(axis="columns").all():
+        cells = [storage.basename(str(cell)) for cell in df.iloc[-1].dropna()]
+        raise ManifestError(
+            f"The last line (row {len(df) - 1}), {listed(cells)}, names no picture, so it may hold totals or a note. "
+            "Delete it, or write its paths in full."
+        )
 
 
 def _warn_of_missing_files(df: pd.DataFrame, source: str, not_found: dict[str, str], encoding: str) -> None:
@@ -177,15 +194,20 @@ def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = 
         start = storage.dirname(destination)
     try:
         check_shape(*df.shape)
-        data = _encoded(df, suffix, start)
+        data, changed = _encoded(df, suffix, start)
         check_limit(len(data), MAX_BYTES, "bytes")
     except FormatError as error:
         raise ManifestError(f"{destination} {error}") from None
+    if changed:
+        warn(
+            f"A {suffix} file cannot keep the name or type of {listed(changed)}, which will not load as saved "
+            "(categories, dates, mixed types or empty text). Save as .pkl to keep them."
+        )
     storage.write_bytes(destination, data)
 
 
-def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
-    """The file's bytes, with paths relative to `start` if there is one."""
+def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, list[str]]:
+    """The file's bytes, with paths relative to `start` if there is one, and the columns that will load otherwise."""
     if suffix == ".pkl":
         stored = df.copy(deep=False)
     else:
@@ -205,7 +227,7 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> bytes:
     if suffix == ".pkl":
         from .pickles import write_pickle
 
-        return write_pickle(stored, columns)
+        return write_pickle(stored, columns), []
     if unnamed := [name for name in stored.columns if not isinstance(name, str)]:
         raise FormatError(f"needs text as column names, not {listed(unnamed)}. Rename them, or save as .pkl.")
     if suffix == ".csv":

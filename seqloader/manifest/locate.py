@@ -14,15 +14,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import pandas as pd
 
 from .. import storage
-from ..errors import ManifestError, StorageError, listed, warn
+from ..errors import ManifestError, StorageError, listed
 from .columns import embedded_columns, is_description, mostly, sampled_text
 from .names import PATH_WORDS, SLASH, composed, has_image_suffix, without_suffix
 
 ROOT_REMEDY = "Pass their folder as root=, or a folder for each column as root={column: folder}."
+WEB_SCHEMES = ("http://", "https://")
 
 _PARENTS_SEARCHED = 3
 _SUBFOLDERS_SEARCHED = 100
@@ -32,6 +34,10 @@ _SAMPLED_NUMBERS = 1000
 _NEVER_PATHS = {"class", "angle", "label"}
 _ANCHOR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|[A-Za-z]:/|/|")
 _URL_TOP = re.compile(r"[^/]+:/+[^/]*")
+_URL_ESCAPES = str.maketrans({"%": "%25", "#": "%23", "?": "%3F"})
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SPLIT_WORD = re.compile(r"(train|test|val)(?:ing|id|idation|set)?")
 
 
 class Lookup:
@@ -86,23 +92,29 @@ class Lookup:
 class _Rule(NamedTuple):
     dropped: str  # the text that goes from the start of each cell
     folder: str  # what takes its place; "" leaves the cell as it is
+    is_escaped: bool = False  # whether the cells are written as in a URL, with %20 for a space
 
     def apply(self, cell: str) -> str:
         if not self.folder:
             return cell
         tail = cell[len(self.dropped) :]
+        if self.folder.startswith(WEB_SCHEMES) and not self.is_escaped:
+            tail = tail.translate(_URL_ESCAPES)
+        elif self.dropped.startswith(WEB_SCHEMES) and not self.folder.startswith(WEB_SCHEMES):
+            tail = unquote(tail)
         if storage.is_url(self.folder):
             return _join_url(self.folder, tail)
         return os.path.normpath(f"{self.folder.rstrip(os.sep)}{os.sep}{tail}")
 
 
 class Locator:
-    """Looks under `root` if there is one, else around `folder`, where the manifest is.
+    """Looks under `root` if there is one, else around the manifest at `source`.
 
     It never contacts a server that only a cell names.
     """
 
-    def __init__(self, folder: str, root: str | None) -> None:
+    def __init__(self, source: str, root: str | None) -> None:
+        folder, self._manifest_name = storage.dirname(source), storage.basename(source)
         self._root, self._base_folder = root, root or folder
         self._lookup = Lookup()
         self._sample_size = _LOCAL_SAMPLES
@@ -128,7 +140,7 @@ class Locator:
             rule, hits = self._best_rule(anchor, group)
             located = list(map(rule.apply, group))
             if hits:
-                self._warn_of_guess(rule)
+                self._refuse_doubtful(rule, group[0])
                 located = self._as_spelled_on_disk(located)
             elif not_found is None and (self._root or not storage.is_url(anchor)):
                 not_found = located[0]
@@ -156,17 +168,19 @@ class Locator:
         return ((anchor, rows, group) for anchor, (rows, group) in groups.items())
 
     def _best_rule(self, anchor: str, cells: list[str]) -> tuple[_Rule, int]:
+        is_escaped = anchor in WEB_SCHEMES or self._are_escaped(cells)
         if anchor:
             plain = _Rule("", "")
         else:
-            plain = _Rule("", self._base_folder)
+            plain = _Rule("", self._base_folder, is_escaped)
         sample = _even_sample(cells, self._sample_size)
         if storage.is_url(anchor) and not self._root:
             return plain, 0
         if not (anchor and self._root) and (hits := self._hits(plain, sample)):
             return plain, hits
         best, best_hits = plain, 0
-        for rules in self._other_rules(anchor, cells):
+        for guesses in self._other_rules(anchor, cells):
+            rules = [rule._replace(is_escaped=is_escaped) for rule in guesses]
             with suppress(StorageError):  # a folder that was only a guess may be closed to us
                 scores = {rule: self._hits(rule, sample) for rule in rules}
                 winners = [rule for rule, hits in scores.items() if hits > best_hits and hits == max(scores.values())]
@@ -180,6 +194,14 @@ class Locator:
             if 2 * best_hits > len(sample):
                 break
         return best, best_hits
+
+    def _are_escaped(self, cells: list[str]) -> bool:
+        """Below a web root, `a%20b.png` is a file's own name or else the way to write `a b.png`."""
+        if not self._base_folder.startswith(WEB_SCHEMES):
+            return False
+        sample = list(islice(filter(_ESCAPE.search, cells), 1))
+        as_name, as_url = (_Rule("", self._base_folder, is_escaped) for is_escaped in (False, True))
+        return self._hits(as_url, sample) > self._hits(as_name, sample)
 
     def _other_rules(self, anchor: str, cells: list[str]) -> Iterator[list[_Rule]]:
         """Sets of equally likely rules. The more of a cell a rule keeps, the sooner it comes."""
@@ -201,9 +223,28 @@ class Locator:
     def _hits(self, rule: _Rule, sample: list[str]) -> int:
         return len([cell for cell in sample if self._lookup.matches(rule.apply(cell))])
 
-    def _warn_of_guess(self, rule: _Rule) -> None:
-        if rule.dropped and rule.folder in self._subfolders:
-            warn(f"The files under {rule.dropped} were taken from {rule.folder}. Confirm it with root=.")
+    def _refuse_doubtful(self, rule: _Rule, cell: str) -> None:
+        """File names repeat from one split to the next, so finding them does not show that a folder is the one."""
+        if not rule.folder or rule.folder == self._root or (rule.folder == self._base_folder and not rule.dropped):
+            return
+        found, written = storage.basename(rule.folder), rule.dropped.rstrip("/").rpartition("/")[2]
+        if written in ("", ".", ".."):
+            # Validation rows are often taken from the training folder.
+            splits = (_split_in(self._manifest_name), _split_in(found))
+            is_doubtful = all(splits) and splits[0] != splits[1] and splits != ("val", "train")
+        elif written.casefold() == found.casefold():
+            is_doubtful = False
+        else:  # The folder has been renamed, or it is another one.
+            is_doubtful = (
+                rule.folder in self._subfolders
+                or re.sub("[0-9]+", "0", written) == re.sub("[0-9]+", "0", found)
+                or (_split_in(written) not in ("", _split_in(found)) and bool(_split_in(found) or not _anchor(cell)))
+            )
+        if is_doubtful:
+            raise ManifestError(
+                f"{cell} is not where its cell says, and {rule.apply(cell)} may be another picture of that name. "
+                f"If it is the same, pass root={rule.folder!r}. Otherwise restore the files, or pass their folder."
+            )
 
     def _as_spelled_on_disk(self, paths: list[str]) -> list[str]:
         """Look up, one by one, only the paths that are likely to be spelled another way on disk."""
@@ -215,8 +256,19 @@ class Locator:
         return [path if path.isascii() and has_image_suffix(path) else settle(path) for path in paths]
 
 
-def question_shared_file(manifest_folder: str, columns: tuple[str, str], cell: str, path: str) -> None:
-    """Two `columns` have one `cell`, found at `path`. If it is relative, it may be meant to start at two folders."""
+def _split_in(name: str) -> str:
+    """Which of "train", "val" and "test" a file's or folder's name says, or "" unless it says just one."""
+    splits = {found[1] for word in _WORD.findall(name) if (found := _SPLIT_WORD.fullmatch(word.lower()))}
+    if len(splits) == 1:
+        return splits.pop()
+    return ""
+
+
+def refuse_shared_file(manifest_folder: str, columns: tuple[str, str], cell: str, path: str, is_own: bool) -> None:
+    """Two `columns` have one `cell`, found at `path`. If it is relative, it may be meant to start at two folders.
+
+    `is_own` says that `save_manifest` wrote the cell, so that even a bare file name is a whole path.
+    """
     tail = cell.replace("\\", "/")
     if not cell or cell.startswith("~/") or _anchor(tail):
         return
@@ -231,8 +283,11 @@ def question_shared_file(manifest_folder: str, columns: tuple[str, str], cell: s
     for other in nearby:
         if twins := Lookup().matches(os.path.join(other, tail)):
             raise ManifestError(f"{shared}, but {twins[0]} exists too. {remedy}")
-    if folder != manifest_folder or "/" not in tail:
-        warn(f"{shared}, so they hold the same pictures. {remedy}")
+    if folder != manifest_folder or not ("/" in tail or is_own):
+        raise ManifestError(
+            f"{shared}. If they are the same pictures, pass root={dict.fromkeys(columns, folder)}. Otherwise put "
+            "each column's own folder there."
+        )
 
 
 def _anchor(cell: str) -> str:

@@ -7,9 +7,10 @@ import json
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..errors import listed, warn
+from ..errors import listed
 from .formats import METADATA_KEY, FormatError, check_shape, check_unpacked_size, metadata, recorded_path_columns
 
 _ROWS_AT_ONCE = 1024  # a repeated value is stored once, so only decoding shows the true size
@@ -51,10 +52,28 @@ def _to_pandas(table: pa.Table) -> pd.DataFrame:
     for name in tensors:
         arrays = table[name].combine_chunks().to_numpy_ndarray().copy()
         df.insert(min(table.column_names.index(name), df.shape[1]), name, list(arrays))
+    for name in df.columns:
+        if name in table.column_names and (matrices := _as_matrices(table[name])) is not None:
+            df[name] = list(matrices)
     return df
 
 
-def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
+def _as_matrices(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Lists of lists of numbers in one shape, which Arrow would give as vectors of vectors."""
+    shape = [len(column)]
+    while isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not column.null_count:
+        lengths = pc.unique(pc.list_value_length(column)).to_pylist()
+        if len(lengths) != 1:
+            return None
+        shape += lengths
+        column = pc.list_flatten(column)
+    if len(shape) < 3 or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return None
+    return np.array(column.to_numpy()).reshape(shape)
+
+
+def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> tuple[bytes, list[str]]:
+    """The file's bytes, and the columns that will lose their categories."""
     tensors = {name: tensor for name in df.columns if (tensor := _as_tensor(df[name])) is not None}
     plain = df.drop(columns=list(tensors))
     if mixed := [name for name, cells in plain.items() if _mixes_text_and_bytes(cells)]:
@@ -70,15 +89,13 @@ def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> bytes:
     columns = dict(zip(plain.columns, table.columns, strict=True)) | tensors
     table = pa.table({name: columns[name] for name in df.columns}, metadata=table.schema.metadata)
     check_unpacked_size(table.nbytes)
-    if retyped := [field.name for field in table.schema if _loses_categories(field.type)]:
-        warn(f"Parquet keeps only categories of text: {listed(retyped)} will load as plain values. Use .pkl.")
     recorded = {**table.schema.metadata, METADATA_KEY: json.dumps(metadata(path_columns))}
     sink = pa.BufferOutputStream()
     try:
         pq.write_table(table.replace_schema_metadata(recorded), sink)
     except _CONVERSION_ERRORS as error:
         raise FormatError(f"cannot hold one of the columns ({error}). Save as .pkl.") from None
-    return bytes(sink.getvalue())
+    return bytes(sink.getvalue()), [field.name for field in table.schema if _loses_categories(field.type)]
 
 
 def _as_tensor(cells: pd.Series) -> pa.Array | None:

@@ -3,6 +3,7 @@ import os
 import re
 import unicodedata
 import uuid
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -46,18 +47,69 @@ def test_a_file_without_a_partner_is_named_once_and_shifts_nothing(tmp_path):
     pairs(tmp_path, "a", "c", "e")
     touch(tmp_path, "Nut/model/Angle 1/b.png", "Nut/wireframe/Angle 1/d.png")
     with pytest.warns(sl.SeqloaderWarning, match=r"2 files .* no partner.*b\.png.*d\.png") as caught:
-        df = sl.build_manifest(tmp_path)
+        df = sl.build_manifest(tmp_path, strict=False)
     assert len(caught) == 1
     assert file_names(df.Model) == file_names(df.Wireframe) == ["a.png", "c.png", "e.png"]
     with pytest.raises(sl.ManifestError, match=r"b\.png.*strict=False"):
         sl.build_manifest(tmp_path, strict=True)
 
 
-def test_images_at_the_wrong_depth_are_not_dropped_silently(tmp_path):
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["Nut/wireframe/Angle 1/b.png"],
+        ["Nut/model/Angle 1/b.png", "Nut/wireframe/Angle 1/b_lines.png"],
+        ["Bolt/model/b.png", "Bolt/wireframe/b.png"],
+        ["Small/Bolt/model/1/b.png", "Small/Bolt/wireframe/1/b.png"],
+        ["Bolt/models/1/b.png", "Bolt/wireframes/1/b.png"],
+        ["Bolt/render/1/b.jpg", "Bolt/lines/1/b.png"],
+        ["Bolt/model/1/b.png", "Bolt/wire frame/1/b.png"],
+        ["Bolt/modle/1/b.png", "Bolt/wireframe/1/b.png"],
+    ],
+)
+def test_what_loses_a_pair_is_refused(tmp_path, files):
     pairs(tmp_path, "a")
-    touch(tmp_path, "Bolt/model/b.png", "Bolt/wireframe/b.png")
-    with pytest.warns(sl.SeqloaderWarning, match="2 files .* do not fit.*Bolt/model/b.png"):
-        assert len(sl.build_manifest(tmp_path)) == 1
+    touch(tmp_path, *files)
+    for strict in (None, True):
+        with pytest.raises(sl.ManifestError, match=f"{files[-1]}.*strict=False"):
+            sl.build_manifest(tmp_path, strict=strict)
+    with pytest.warns(sl.SeqloaderWarning, match=files[-1]):
+        assert list(sl.build_manifest(tmp_path, strict=False).Name) == ["a"]
+
+
+def test_a_class_of_single_pictures_is_not_lost(tmp_path):
+    touch(tmp_path, "Nut/photos/a.png", "Bolt/photo/b.png")
+    with pytest.raises(sl.ManifestError, match=r"Bolt/photo/b\.png"):
+        sl.build_manifest(tmp_path, {"Image": "{Class}/photos/{Name}.*"})
+
+
+@pytest.mark.parametrize(
+    ("patterns", "files"),
+    [
+        (PAIR, "img/a mask/a img/b"),
+        (dict(reversed(PAIR.items())), "img/a mask/a img/b"),
+        ({"L": "l/{Name}.*", "R": "r/{Name}.*", "D": "d/{Name}.*"}, "l/a r/a d/a l/b r/b"),
+        ({"I": "i/{City}/{Name}.*", "M": "gt/{City}/{Name}_ids.*"}, "i/x/a gt/x/a_ids gt/x/a_color"),
+        ({"I": "i/{Name}_0.*", "M": "m/{Name}_0.*"}, "i/a_0 m/a_0 i/a_1 m/a_1"),
+        ({"I": "train/i/{Name}.*", "M": "train/m/{Name}.*"}, "train/i/a train/m/a test/i/b test/m/b"),
+        ({"I": "trainA/{Name}.*", "M": "trainB/{Name}.*"}, "trainA/a trainB/a testA/b testB/b"),
+        ({"I": "{Split}/i/{Name}.*", "M": "{Split}/m/{Name}.*"}, "train/i/a train/m/a test/i/b"),
+        (None, "N/model/1/a N/wireframe/1/a N/depth/1/a N/normal/1/a out/N/1/a out/N/2/a"),
+        (None, "N/model/1/a N/wireframe/1/a out/N/1/a out/M/1/a"),
+    ],
+)
+def test_what_loses_no_pair_is_left_out(tmp_path, patterns, files):
+    touch(tmp_path, *(f"{name}.png" for name in files.split()))
+    warnings.filterwarnings("ignore", ".*They are left out")
+    assert list(sl.build_manifest(tmp_path, patterns).Name) == ["a"]
+
+
+def test_inputs_without_a_target_are_counted(tmp_path):
+    touch(tmp_path, "img/a.png", "mask/a.png", "img/b.png", "img/c.png")
+    with pytest.warns(sl.SeqloaderWarning, match="2 files .* no partner"):
+        sl.build_manifest(tmp_path, PAIR)
+    with pytest.raises(sl.ManifestError, match=r"2 files .* no partner"):
+        sl.build_manifest(tmp_path, PAIR, strict=True)
 
 
 def test_two_files_for_one_cell_are_both_named(tmp_path):

@@ -174,8 +174,7 @@ def test_class_ids_saved_as_floats_label_and_split_as_integers(tmp_path, load):
 
 def test_a_first_row_without_its_path_is_no_header(tmp_path, load):
     (tmp_path / "a.png").touch()
-    with pytest.warns(sl.SeqloaderWarning, match="'Source' has no path.*row 0"):
-        assert load("Source,Kind\n,photo\na.png,drawing\n").Kind.tolist() == ["photo", "drawing"]
+    assert load("Source,Kind\n,photo\na.png,drawing\n").Kind.tolist() == ["photo", "drawing"]
 
 
 def test_an_unnamed_column_of_names_is_no_index(tmp_path, load):

@@ -97,11 +97,19 @@ def test_a_type_that_the_format_loses_gets_a_warning(df, tmp_path, suffix, cells
         sl.save_manifest(df.assign(Extra=cells), tmp_path / f"m.{suffix}")
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (2, 1, 3)])
+def test_parquets_lists_of_lists_are_matrices(df, tmp_path, shape):
+    poses = np.arange(4.0 * np.prod(shape)).reshape(4, *shape)
+    df = df.assign(Pose=poses.tolist(), Boxes=[[[0, 1]] * count for count in range(4)])
+    loaded = round_trip(round_trip(df, tmp_path / "m.parquet"), tmp_path / "again.parquet")
+    np.testing.assert_array_equal(np.stack(loaded.Pose), poses, strict=True)
+    assert list(map(len, loaded.Boxes)) == [0, 1, 2, 3]
+
+
 @formats
-def test_an_empty_path_cell_is_kept_and_reported(df, tmp_path, suffix):
+def test_an_empty_path_cell_is_kept(df, tmp_path, suffix):
     df.loc[2, "Wireframe"] = None
-    with pytest.warns(sl.SeqloaderWarning, match="'Wireframe'.*row 2"):
-        assert_frame_equal(round_trip(df, tmp_path / f"m.{suffix}", relative=True), df)
+    assert_frame_equal(round_trip(df, tmp_path / f"m.{suffix}", relative=True), df)
 
 
 @formats

@@ -1,10 +1,15 @@
+import functools
+import http.server
 import shutil
+import threading
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 import pytest
 from painted import painted_manifest
 from pandas.testing import assert_frame_equal
+from PIL import Image
 
 import seqloader as sl
 
@@ -103,3 +108,32 @@ def test_names_beside_their_files_stay_names(tmp_path, suffix):
         (tmp_path / name).touch()
     df = sl.build_manifest(tmp_path, {"Image": "{Name}.*"}).assign(image_id=[1, 2], Source=["1.jpg", "2.jpg"])
     assert_frame_equal(round_trip(df, tmp_path / f"m.{suffix}", relative=True), df)
+
+
+@pytest.fixture
+def web(tmp_path):
+    pytest.importorskip("aiohttp")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_any_name_leads_to_its_file_below_a_web_root(tmp_path, web):
+    names = ["#10-32 screw.png", "what?.png", "a%20b.png", "a b.png", "50%.png"]
+    (tmp_path / "set #1").mkdir()
+    for level, name in enumerate(names):
+        Image.new("RGB", (2, 2), (level,) * 3).save(tmp_path / "set #1" / name)
+    df = pd.DataFrame({"Image": [str(tmp_path / "set #1" / name) for name in names]})
+    sl.save_manifest(df, tmp_path / "relative.csv", relative=True)
+    sl.save_manifest(df, tmp_path / "absolute.csv")
+    (tmp_path / "escaped.csv").write_text("Image\n" + "\n".join(quote(f"set #1/{name}") for name in names))
+    for loaded in (
+        sl.load_manifest(f"{web}/relative.csv"),
+        sl.load_manifest(f"{web}/escaped.csv"),
+        sl.load_manifest(tmp_path / "absolute.csv", root=web),
+    ):
+        assert [sl.load_image(path, dtype="uint8")[0, 0, 0] for path in loaded.Image] == [0, 1, 2, 3, 4]
+        sl.save_manifest(loaded, tmp_path / "urls.csv")
+        assert_frame_equal(sl.load_manifest(tmp_path / "urls.csv", root=tmp_path), df)

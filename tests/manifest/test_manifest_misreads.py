@@ -1,5 +1,7 @@
 """Files that look like manifests of one kind, and are another."""
 
+import ast
+import re
 import warnings
 from pathlib import Path
 
@@ -62,11 +64,71 @@ def test_bare_names_in_two_folders_need_a_folder_each(root, suffix):
     assert df.values.tolist() == [[str(Path(folder, "1.png").absolute()) for folder in ("images", "masks")]]
 
 
-def test_two_columns_may_share_their_files():
-    touch("images/1.png")
-    with pytest.warns(sl.SeqloaderWarning, match="same pictures"):
-        guessed = load("a,b\n1.png,1.png\n", root="images")
-    assert guessed.equals(sl.load_manifest("list.txt", root={"a": "images", "b": "images"}))
+def pasted_root(error):
+    return ast.literal_eval(re.search(r"root=('.*?'|\{.*?\})", str(error.value))[1])
+
+
+@pytest.mark.parametrize(("folder", "root"), [("images", "images"), ("images", None), (".", None)])
+def test_two_columns_share_their_files_only_when_told(folder, root):
+    touch(f"{folder}/1.png")
+    with pytest.raises(sl.ManifestError, match="same pictures") as caught:
+        load("a,b\n1.png,1.png\n", root=root)
+    df = sl.load_manifest("list.txt", root=pasted_root(caught))
+    assert df.values.tolist() == [[str(Path(folder, "1.png").absolute())] * 2]
+    sl.save_manifest(df, f"{folder}/own.csv", relative=True)
+    assert sl.load_manifest(f"{folder}/own.csv").equals(df)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cell", "file"),
+    [
+        ("m.csv", "train/images/0.png", "test/images/0.png"),
+        ("m.csv", "/gone/north/images/0.png", "south/images/0.png"),
+        ("test/m.csv", "/gone/train/images/0.png", "test/images/0.png"),
+        ("Val2017/lists/m.csv", "C:\\Train2017\\images\\0.png", "Val2017/images/0.png"),
+        ("fold2/m.csv", "/gone/fold1/images/0.png", "fold2/images/0.png"),
+        ("m.csv", "train/0.png", "0.png"),
+        ("train.csv", "0.png", "test/0.png"),
+    ],
+)
+def test_missing_files_are_not_taken_from_another_split(manifest, cell, file):
+    manifest, file = Path("data", manifest), Path("data", file).absolute()
+    touch(manifest, file)
+    manifest.write_text(f"image\n{cell}\n")
+    with pytest.raises(sl.ManifestError, match="may be another picture") as caught:
+        sl.load_manifest(manifest)
+    assert sl.load_manifest(manifest, root=pasted_root(caught)).image[0] == str(file)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cell", "file"),
+    [
+        ("renamed/m.csv", "/gone/cad/images/0.png", "renamed/images/0.png"),
+        ("training/m.csv", "/gone/train/images/0.png", "training/images/0.png"),
+        ("train/m.csv", "train/images/0.png", "train/images/0.png"),
+        ("val.csv", "0.png", "train/0.png"),
+    ],
+)
+def test_files_that_only_moved_are_found(manifest, cell, file):
+    touch(manifest, file)
+    Path(manifest).write_text(f"image\n{cell}\n")
+    assert sl.load_manifest(manifest).image[0] == str(Path(file).absolute())
+
+
+@pytest.mark.parametrize("totals", ["Total,,3", ",Grand Total,3", "2,Sum:,3", "TOTAL (2 files),,3\nAverage,,1.5"])
+def test_totals_are_no_rows(totals):
+    touch("a.png", "total.png")
+    rows = "image,Class,Mass\na.png,Total,1\n{}total.png,x,2\n{}"
+    clean = load(rows.format("", ""))
+    assert len(clean) == 2 and load(rows.format("Subtotal,,1\n", totals)).equals(clean)
+
+
+@pytest.mark.parametrize("suffix", [".png", ""])
+@pytest.mark.parametrize("footer", ["Gesamt,3", ",3", "Exported on Monday"])
+def test_another_last_line_without_a_picture_is_refused(footer, suffix):
+    touch("a.png", "b.png")
+    with pytest.raises(sl.ManifestError, match=r"row 2.*totals"):
+        load(f"image,Mass\na{suffix},1\nb{suffix},2\n{footer}\n")
 
 
 def test_a_root_for_an_unknown_column_is_refused():
@@ -116,7 +178,8 @@ def test_terminal_codes_in_names_are_spelled_out(code, capsys):
         assert code[0] not in printed and ascii(code)[1:-1] in printed
 
 
-def test_a_list_of_words_without_files_warns_of_its_first_row():
-    with pytest.warns(sl.SeqloaderWarning, match="'cat', was taken as the header"):
-        load("cat\ndog\nowl\n")
+@pytest.mark.parametrize("text", ["cat\ndog\nowl\n", "bolt\nnut2\n", "bolt,steel\nnut,steel\n"])
+def test_a_first_line_that_may_be_a_row_is_refused(text):
+    with pytest.raises(sl.ManifestError, match="no header"):
+        load(text)
     assert load("id\ncat\ndog\nowl\n")["id"].tolist() == ["cat", "dog", "owl"]
