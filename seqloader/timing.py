@@ -16,13 +16,13 @@ import pandas as pd
 
 from .concurrency import usable_cores
 from .errors import SampleError
-from .fields import Layout, Picture
+from .fields import Layout, Picture, pictures_among
 from .images import MASK
 from .loader import Loader, parse_settings
 from .manifest import evenly_spaced_rows
 from .packing import write_shards
 from .packing.shard import read_pictures
-from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_records
+from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_records, surveyed
 from .transforms import Sample, Transform, apply_transforms, settled
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
@@ -66,11 +66,13 @@ def time_loading(
     df: pd.DataFrame, fields: Sequence[Picture], size: Any, transforms: Sequence[Transform], most_rows: int
 ) -> Timing:
     all_rows = len(df)
+    _, layout = surveyed(ManifestSource(df, fields, size, "stretch"), Layout.first_as_input(fields))
+    fields = pictures_among(list(layout.fields.values()))  # They know what their whole columns mean.
     if len(df) > most_rows:
         df = df.sample(most_rows, random_state=0)
     files = ManifestSource(df, fields, size, "stretch")
     settings = parse_settings(32, "train", transform=list(transforms), seed=0)
-    stages, file_bytes = _time_stages(files, Layout.first_as_input(fields), transforms)  # While the files may be cold.
+    stages, file_bytes = _time_stages(files, layout, transforms)  # While the files may be cold.
     photos, pixel_bytes = _photos_and_pixel_bytes(files)
 
     def rate_of(source: Source, fields: Sequence[Picture] = fields) -> float:

@@ -11,38 +11,39 @@ from typing import Any
 import seqloader as sl
 
 from ..errors import for_terminal, listed, warn
-from .options import executor_of, fields_of, open_manifest, open_manifest_or_shards, size_of
+from .options import (
+    build_from,
+    executor_of,
+    fields_of,
+    group_of,
+    open_manifest,
+    open_manifest_or_shards,
+    refuse_replacing,
+    size_of,
+)
 
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
 
 def build(arguments: Namespace) -> None:
     """Pair the images in a folder, and save the manifest."""
-    patterns = None
-    if arguments.pattern:
-        patterns = dict(arguments.pattern)
-        if len(patterns) < len(arguments.pattern):
-            raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
-    df = sl.build_manifest(
-        arguments.folder, patterns, shuffle=arguments.shuffle, seed=arguments.seed, strict=arguments.strict
-    )
+    df = build_from(arguments, arguments.folder, shuffle=arguments.shuffle, seed=arguments.seed)
+    refuse_replacing(arguments, [arguments.output], {arguments.folder: df})
     _save(df, arguments.output, arguments.relative)
 
 
 def split(arguments: Namespace) -> None:
     """Split a manifest so that no part is on two sides."""
-    from .. import storage
-
     count = len(arguments.fractions)
     stem, extension = _stem_and_extension(arguments.manifest)
     names = _SPLIT_NAMES.get(count, range(1, count + 1))
     outputs = arguments.output or [f"{stem}_{name}{extension}" for name in names]
-    distinct = {storage.absolute(output) for output in outputs}
-    if len(outputs) != count or len(distinct) != count:
+    if len(outputs) != count:
         raise sl.ConfigError(f"{count} fractions need {count} different files, but --output names {outputs}.")
     df = open_manifest(arguments)
+    refuse_replacing(arguments, outputs, {arguments.manifest: df})
     parts = sl.split_manifest(
-        df, arguments.fractions, group=arguments.group, stratify=arguments.stratify, seed=arguments.seed
+        df, arguments.fractions, group=group_of(arguments), stratify=arguments.stratify, seed=arguments.seed
     )
     for part, output in zip(parts, outputs, strict=True):
         _save(part, output, arguments.relative)
@@ -75,12 +76,15 @@ def check(arguments: Namespace) -> int:
     splits = {path: open_manifest_or_shards(arguments, path) for path in arguments.manifest}
     if arguments.clean and len(splits) > 1:
         raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
+    refuse_replacing(arguments, [path for path in (arguments.html, arguments.clean) if path], splits)
     first = splits[arguments.manifest[0]]
     manifests: Any = splits
     if len(splits) == 1:
         manifests = first
     with executor_of(arguments) as executor:
-        report = sl.check_manifest(manifests, columns=_columns(arguments, first), executor=executor)
+        report = sl.check_manifest(
+            manifests, columns=_columns(arguments, first), group=group_of(arguments), executor=executor
+        )
     _print(report, arguments.json)
     if arguments.html:
         report.save(arguments.html)
@@ -110,7 +114,7 @@ def stats(arguments: Namespace) -> None:
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
-    if not arguments.field:
+    if not arguments.field and (arguments.ids, arguments.threshold, arguments.ignore_id) == (None, None, None):
         return None
     return fields_of(arguments, df)
 
@@ -140,6 +144,7 @@ def pack(arguments: Namespace) -> None:
             shard_size=arguments.shard_size,
             fit=arguments.fit,
             executor=executor,
+            overwrite=arguments.overwrite,
         )
     metadata = read_metadata(storage.absolute(arguments.output))
     assert metadata
@@ -193,6 +198,7 @@ def show(arguments: Namespace) -> None:
     from ..preview import save_batch
 
     df = open_manifest_or_shards(arguments)
+    refuse_replacing(arguments, [arguments.output], {arguments.manifest: df})
     fields, size = fields_of(arguments, df), size_of(arguments)
     if isinstance(df, PackedSet):
         df, fields = df.df, [df.reading(field) for field in fields]
@@ -220,7 +226,8 @@ def demo(arguments: Namespace) -> None:
     from ..demo import run_demo
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    run_demo(**{name: value for name, value in vars(arguments).items() if name != "run"})
+    settings = {name: value for name, value in vars(arguments).items() if name != "run"}
+    run_demo(**{**settings, "group": group_of(arguments)})
 
 
 def _say(text: object) -> None:

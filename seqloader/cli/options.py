@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,6 +13,13 @@ import seqloader as sl
 from ..errors import warn
 
 _CONNECT_SECONDS = 10
+
+
+def build_from(arguments: Namespace, folder: str, **settings: Any) -> Any:
+    patterns = dict(arguments.pattern or ())
+    if len(patterns) < len(arguments.pattern or ()):
+        raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
+    return sl.build_manifest(folder, patterns or None, strict=arguments.strict, **settings)
 
 
 def open_manifest(arguments: Namespace) -> Any:
@@ -36,13 +43,15 @@ def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> An
             raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
         if not storage.is_url(path):
             with suppress(sl.ManifestError):  # Pairs that were packed into their own folder still come first.
-                return sl.build_manifest(path)
+                return build_from(arguments, path)
         return PackedSet(path)
     location = storage.absolute(path)
     if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
         if arguments.root:
             raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
-        return sl.build_manifest(path)
+        return build_from(arguments, path)
+    if arguments.pattern:
+        raise sl.ConfigError(f"--pattern is for a folder, but {path} is none. Leave it out.")
     return sl.load_manifest(
         path, root=_root_of(arguments.root or []), encoding=arguments.encoding, trust=arguments.trust
     )
@@ -63,10 +72,45 @@ def _root_of(texts: list[str]) -> str | dict[str, str] | None:
     if folders and by_column:
         raise sl.ConfigError(f"--root {folders[0]} names no column, unlike the others. Write --root COLUMN=FOLDER.")
     if len(set(folders)) > 1:
-        warn(f"Only the last --root, {folders[-1]}, is used. For a folder for each column, write --root COLUMN=FOLDER.")
+        raise sl.ConfigError(
+            f"--root names {folders[0]} and {folders[-1]}. Name one, or write --root COLUMN=FOLDER for each column."
+        )
     if folders:
-        return folders[-1]
+        return folders[0]
     return by_column or None
+
+
+def refuse_replacing(arguments: Namespace, outputs: Sequence[str], inputs: Mapping[str, Any]) -> None:
+    """Refuse outputs that would destroy something. `inputs` has what was opened, by its path."""
+    from .. import storage
+    from ..check.packed import PackedSet
+    from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of
+    from ..tfrecord.metadata import INDEX_SUFFIX, METADATA_NAME
+
+    if not outputs:
+        return
+    if len(set(map(file_identity, outputs))) < len(outputs):
+        raise sl.ConfigError(f"{len(outputs)} outputs need {len(outputs)} different files, but got {list(outputs)}.")
+    read = list(inputs)
+    for path, opened in inputs.items():
+        df = opened
+        if isinstance(opened, PackedSet):
+            df, folder = opened.df, storage.absolute(path)
+            read.append(storage.join(folder, METADATA_NAME))
+            read += [shard + suffix for shard in opened.addresses.paths for suffix in ("", INDEX_SUFFIX)]
+        refuse_files_of(df, outputs)
+    identities = set(map(file_identity, read))
+    for output in outputs:
+        if file_identity(output) in identities:
+            raise sl.ConfigError(f"{output} is an input of this command, so it cannot be an output. Write elsewhere.")
+    if not arguments.overwrite:
+        refuse_existing(list(map(storage.absolute, outputs)))
+
+
+def group_of(arguments: Namespace) -> Any:
+    if arguments.group in ([], ["none"], ["None"]):
+        return None
+    return arguments.group
 
 
 def size_of(arguments: Namespace) -> Any:
@@ -91,9 +135,11 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
             warn(sentence)
         texts = map(str, detected)
     fields: list[Any] = []
+    arguments.kinds = {}  # For a remedy that changes one of them.
     for text in texts:
         column, kind = _column_and_kind(text, df)
-        fields.append(_field(column, kind or _default_kind(df, column), getattr(arguments, "resize", "auto")))
+        arguments.kinds[column] = kind or _default_kind(df, column)
+        fields.append(_field(arguments, column, arguments.kinds[column], getattr(arguments, "resize", "auto")))
     if not fields:
         raise sl.ManifestError(
             f"No column holds image paths or pictures among {list(df.columns)}. Name one with --field."
@@ -109,7 +155,7 @@ def _packed_fields(arguments: Namespace, shards: Any) -> list[Any]:
         stored = shards.fields_named(column)
         if kind:
             stored = [field for field in stored if getattr(field, "color_mode", "mask") == kind]
-        fields += stored or [_field(column, kind, "auto")]
+        fields += stored or [_field(arguments, column, kind, "auto")]
     return fields or list(shards.fields)
 
 
@@ -132,9 +178,9 @@ def _default_kind(df: Any, column: str) -> str:
     return "rgb"
 
 
-def _field(column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
+def _field(arguments: Namespace, column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
     if kind == "mask":
-        return sl.Mask(column)
+        return sl.Mask(column, ids=arguments.ids, threshold=arguments.threshold, ignore_id=arguments.ignore_id)
     if resize == "lines" and kind != "grayscale":
         resize = "auto"
     return sl.Image(column, kind, resize=resize)

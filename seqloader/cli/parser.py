@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import os
 import re
 import sys
 import warnings
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import __version__
 from ..errors import SeqloaderError, for_terminal
 from . import commands
+from .remedies import with_flags
 
 FAILED = 2
 INTERRUPTED = 130
@@ -31,22 +33,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # File names need not fit the terminal's encoding.
+
+    def show_warning(message: Any, *details: Any, **more_details: Any) -> None:
+        print(for_terminal(f"seqloader: warning: {with_flags(str(message), arguments)}"), file=sys.stderr)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = show_warning
             return arguments.run(arguments) or 0
     except SeqloaderError as error:
-        print(f"seqloader: error: {error}", file=sys.stderr)
+        print(f"seqloader: error: {with_flags(str(error), arguments)}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-
-
-def _show_warning(message: Any, *details: Any, **more_details: Any) -> None:
-    print(for_terminal(f"seqloader: warning: {message}"), file=sys.stderr)
 
 
 def build_parser() -> ArgumentParser:
@@ -63,18 +65,11 @@ def _add_manifest_commands(subparsers: Any) -> None:
     parser = _add_command(subparsers, commands.build)
     parser.add_argument("folder", metavar="FOLDER")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a .pkl, .csv or .parquet file")
-    parser.add_argument(
-        "--pattern",
-        action="append",
-        type=_named_pattern,
-        metavar="COLUMN=PATTERN",
-        help="such as 'Image=images/{Name}.jpg'; repeat for each column. "
-        "By default Class/model/Angle/Name and Class/wireframe/Angle/Name",
-    )
-    parser.add_argument("--strict", action="store_true", help="fail on a file that has no partner")
+    _add_pairing(parser)
     parser.add_argument("--shuffle", action="store_true", help="store the pairs in random order")
     parser.add_argument("--seed", type=int, help="for --shuffle")
     _add_relative(parser)
+    _add_overwrite(parser)
 
     parser = _add_command(subparsers, commands.split)
     _add_manifest(parser)
@@ -82,22 +77,21 @@ def _add_manifest_commands(subparsers: Any) -> None:
     parser.add_argument(
         "-o", "--output", nargs="+", metavar="FILE", help="one for each fraction; by default NAME_train, NAME_val, ..."
     )
+    _add_group(parser)
     parser.add_argument(
-        "--group",
-        nargs="*",
-        default=...,
-        metavar="COLUMN",
-        help="what names a part; by default Class and Name; empty for rows",
+        "--stratify", nargs="?", default=..., type=_column, metavar="COLUMN", help="by default Class; or 'none'"
     )
-    parser.add_argument("--stratify", nargs="?", default=..., metavar="COLUMN", help="by default Class; empty for none")
     parser.add_argument("--seed", type=int, default=0)
     _add_relative(parser)
+    _add_overwrite(parser)
 
     parser = _add_command(subparsers, commands.check)
     _add_manifest(parser, nargs="+", shards=True)
     _add_fields(parser)
+    _add_group(parser)
     parser.add_argument("--html", metavar="FILE", help="save a page with a picture of each problem")
     parser.add_argument("--clean", metavar="FILE", help="save the manifest without its bad rows")
+    _add_overwrite(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     _add_scheduler(parser)
 
@@ -116,6 +110,7 @@ def _add_shard_commands(subparsers: Any) -> None:
     parser.add_argument("--fit", default="stretch", help="stretch (the default), pad or crop")
     parser.add_argument("--codec", default="auto", help="auto, zstd, lz4, raw, original, or jpeg for resized photos")
     parser.add_argument("--shard-size", type=_positive, metavar="ROWS", help="by default about 128 MB")
+    _add_overwrite(parser, "a set of other rows")
     _add_scheduler(parser)
 
     parser = _add_command(subparsers, commands.inspect)
@@ -131,6 +126,7 @@ def _add_picture_commands(subparsers: Any) -> None:
     parser.add_argument("--count", type=_positive, default=8, help="samples to draw; default 8")
     parser.add_argument("--overlay", action="store_true", help="draw the targets on the first picture")
     parser.add_argument("--seed", type=int, default=0, help="picks the samples")
+    _add_overwrite(parser)
 
     parser = _add_command(subparsers, commands.bench)
     _add_manifest(parser)
@@ -144,6 +140,9 @@ def _add_picture_commands(subparsers: Any) -> None:
     parser.add_argument("-o", "--output", default=SUPPRESS, metavar="FOLDER", help="default demo_output")
     parser.add_argument("--epochs", default=SUPPRESS, type=_positive)
     parser.add_argument("--size", default=SUPPRESS, type=_positive, help="pixels a side")
+    _add_strict(parser)
+    _add_group(parser)
+    _add_overwrite(parser, "files that no earlier demo wrote")
 
 
 def _add_command(subparsers: Any, run: Callable[[Namespace], int | None]) -> ArgumentParser:
@@ -166,6 +165,37 @@ def _add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: b
     )
     parser.add_argument("--encoding", help="of a CSV file, where it cannot be told")
     parser.add_argument("--trust", action="store_true", help="let a pickle run any code")
+    _add_pairing(parser)
+
+
+def _add_pairing(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--pattern",
+        action="append",
+        type=_named_pattern,
+        metavar="COLUMN=PATTERN",
+        help="where a folder has its files, such as 'Image=images/{Name}.jpg'; repeat for each column. "
+        "By default Class/model/Angle/Name and Class/wireframe/Angle/Name",
+    )
+    _add_strict(parser)
+
+
+def _add_strict(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--strict",
+        action=BooleanOptionalAction,
+        help="fail on any file of a folder that has no partner, or on none. By default only where pairs would be lost",
+    )
+
+
+def _add_group(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--group", nargs="*", default=..., metavar="COLUMN", help="what names a part; 'none' if each row is its own"
+    )
+
+
+def _add_overwrite(parser: ArgumentParser, what: str = "existing files, except those that are read") -> None:
+    parser.add_argument("--overwrite", action="store_true", help=f"replace {what}")
 
 
 def _add_pictures(parser: ArgumentParser) -> None:
@@ -189,6 +219,9 @@ def _add_fields(parser: ArgumentParser) -> None:
         "column: as bands if it has no colours, in gray if its name has 'wireframe', as a mask if it has 'mask', and "
         "else in RGB",
     )
+    parser.add_argument("--ids", type=_ids, metavar="DICT", help="the masks' id for each value, as '{0: 0, 128: 1}'")
+    parser.add_argument("--threshold", type=float, metavar="LEVEL", help="masks have the id 1 above this level")
+    parser.add_argument("--ignore-id", type=int, metavar="ID", help="the masks' id for pixels that have no class")
 
 
 def _add_scheduler(parser: ArgumentParser) -> None:
@@ -197,7 +230,10 @@ def _add_scheduler(parser: ArgumentParser) -> None:
 
 def _add_relative(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--relative", action="store_true", help="store paths relative to the file, so that the folder can travel"
+        "--relative",
+        action=BooleanOptionalAction,
+        default=False,
+        help="store paths relative to the file, so that the folder can travel",
     )
 
 
@@ -206,6 +242,19 @@ def _named_pattern(text: str) -> tuple[str, str]:
     if not column or not pattern:
         raise ArgumentTypeError(f"expected COLUMN=PATTERN, but got {text!r}")
     return column, pattern
+
+
+def _column(text: str) -> str | None:
+    if text in ("none", "None"):
+        return None
+    return text
+
+
+def _ids(text: str) -> dict[Any, int]:
+    try:
+        return dict(ast.literal_eval(text))
+    except (ValueError, SyntaxError, TypeError):
+        raise ArgumentTypeError(f"expected a dict such as '{{0: 0, 128: 1}}', but got {text!r}") from None
 
 
 def _positive(text: str) -> int:

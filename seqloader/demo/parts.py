@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -14,7 +15,9 @@ from PIL import Image
 
 from .. import storage
 from ..concurrency import progress_bar
-from ..errors import ConfigError, require_count
+from ..errors import ConfigError, SampleError, require_count
+from ..images import decode, read_image_file
+from ..manifest import has_image_suffix
 
 _SMALLEST_SIZE = 16
 _LARGEST_SIZE = 2048
@@ -44,7 +47,7 @@ def draw_parts(
     `Class/wireframe/Angle N/name.png`. A picture depends on its path, `size` and `seed` alone.
 
     Args:
-        folder: The folder or URL to draw into. Files of the same names are replaced, and others are left.
+        folder: The folder or URL to draw into. It may hold earlier built-in parts, but no other pictures.
         classes: How many of the 8 built-in classes to draw.
         parts: The number of parts in each class.
         angles: The number of views of each part.
@@ -58,6 +61,7 @@ def draw_parts(
     parts, angles = require_count("parts", parts), require_count("angles", angles)
     seed = require_count("seed", seed, 0)
     root = storage.absolute(folder)
+    _refuse_other_pictures(root)
 
     with progress_bar("Drawing parts", classes * parts * angles, "views") as bar:
         for (kind, name), part in product(enumerate(list(CLASSES)[:classes]), range(1, parts + 1)):
@@ -73,6 +77,29 @@ def draw_parts(
                         Image.fromarray(pixels).save(file, "PNG")
                 bar.update()
     return root
+
+
+def _refuse_other_pictures(root: str) -> None:
+    if not storage.is_folder(root):
+        return
+    for name in storage.list_files(root, recursive=True):
+        if has_image_suffix(name) and "/." not in f"/{name}" and not _is_drawn_part(root, name):
+            raise ConfigError(
+                f"{root} holds other pictures, such as {name}, and the built-in parts would be mixed with them. "
+                "Draw into a new folder."
+            )
+
+
+def _is_drawn_part(root: str, name: str) -> bool:
+    """Whether the file has the name of a built-in view, and is like one: square, with a white corner."""
+    match = re.fullmatch(r"(\w+)/(?:model|wireframe)/Angle \d+/(\w+)-\d+\.png", name)
+    if not match or match[1] not in CLASSES or match[2] != match[1].lower():
+        return False
+    try:
+        pixels = decode(read_image_file(storage.join(root, name))).pixels
+    except SampleError:  # Drawing it again mends it.
+        return True
+    return pixels.shape[0] == pixels.shape[1] and bool((pixels[[0, 0, -1, -1], [0, -1, 0, -1]] == 255).any())
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL.PngImagePlugin import PngInfo
 
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
-from ..manifest import build_manifest, group_codes, save_manifest, split_manifest
+from ..manifest import build_manifest, save_manifest, split_manifest
+from ..manifest.overwriting import refuse_existing, refuse_files_of
 from ..transforms import RandomCrop
 from .parts import draw_parts
 
@@ -27,6 +30,7 @@ _LEARNING_RATE = 5e-3
 _SMALLEST_SIZE = 16
 _LARGEST_SIZE = 1024
 _SEED = 0
+_SIGNATURE = "written by the seqloader demo"  # In its manifest and picture, which a later run may therefore replace.
 
 
 def run_demo(
@@ -36,6 +40,9 @@ def run_demo(
     *,
     epochs: int = 8,
     size: int = 128,
+    strict: bool | None = None,
+    group: str | list[str] | EllipsisType | None = ...,
+    overwrite: bool = False,
 ) -> float:
     """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
 
@@ -47,6 +54,9 @@ def run_demo(
         manifests: The folder for the manifest, `demo.pkl` or `demo_FOLDER.pkl`.
         epochs: How many epochs to train for.
         size: The height and width that pictures are read at, a multiple of 4 from 16 to 1024.
+        strict: As in `build_manifest`.
+        group: As in `split_manifest`.
+        overwrite: Whether files may be replaced that no earlier demo wrote.
     """
     epochs = require_count("epochs", epochs)
     size = require_count("size", size, _SMALLEST_SIZE)
@@ -54,30 +64,52 @@ def run_demo(
         raise ConfigError(f"size must be a multiple of 4 up to {_LARGEST_SIZE}, such as 128, but is {size}.")
     output, manifests = storage.absolute(output), storage.absolute(manifests)
 
-    if data is None:
-        name, folder = "demo", draw_parts(storage.join(output, "parts"), size=size)
-        _say(f"Drew the built-in parts into {folder}")
-    else:
-        folder = storage.absolute(data)
-        name = f"demo_{storage.basename(folder)}"  # Not the name that the user's own manifest is likely to have.
-    df = build_manifest(folder)
+    name = "demo"
+    if data is not None:  # Not the name that the user's own manifest is likely to have.
+        name = f"demo_{storage.basename(storage.absolute(data))}"
     manifest = storage.join(manifests, f"{name}.pkl")
+    picture, folder = storage.join(output, "predictions.png"), storage.join(output, "predictions")
+    if not overwrite:
+        _refuse_files_of_others(manifest, picture, folder)
+
+    if data is None:
+        data = draw_parts(storage.join(output, "parts"), size=size)
+        _say(f"Drew the built-in parts into {data}")
+    df = build_manifest(data, strict=strict)
+    refuse_files_of(df, [picture, *_files_below(folder)])
+    train, held_out = _split(df, group)
+    df.attrs["origin"] = _SIGNATURE
     save_manifest(df, manifest)
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
-    train, held_out = _split(df)
-    return _train_and_show(train, held_out, epochs, size, output)
+    return _train_and_show(train, held_out, epochs, size, picture, folder)
 
 
-def _split(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _refuse_files_of_others(manifest: str, picture: str, folder: str) -> None:
+    def is_signed(path: str) -> bool:
+        return storage.is_file(path) and _SIGNATURE.encode() in storage.read_bytes(path, storage.info(path).size)
+
+    paths = []
+    if not is_signed(manifest):
+        paths.append(manifest)
+    if not is_signed(picture):  # It is saved first, and so stands for the predictions too.
+        paths += [picture, *_files_below(folder)]
+    refuse_existing(paths)
+
+
+def _files_below(folder: str) -> list[str]:
+    if not storage.is_folder(folder):
+        return []
+    return [storage.join(folder, name) for name in storage.list_files(folder, recursive=True)]
+
+
+def _split(df: pd.DataFrame, group: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     if len(df) < 2:
         raise ManifestError("The demo needs a pair to train on and a pair to hold out, but found one. Add more.")
-    part_count = group_codes(df[["Class", "Name"]]).max() + 1
-    if part_count > 1:
-        train, held_out = split_manifest(df, (0.8, 0.2), seed=_SEED)
-        _say(f"Split by part: {len(train):,} pairs to train on, {len(held_out):,} held out")
-    else:
-        train, held_out = split_manifest(df, (0.8, 0.2), group=None, seed=_SEED)
-        _say(f"There is only one part, so {len(held_out):,} of its views are held out, not whole parts")
+    if group is ... and len(df.drop_duplicates(["Class", "Name"])) == 1:
+        _say("There is only one part, so some of its views are held out, not whole parts")
+        group = None
+    train, held_out = split_manifest(df, (0.8, 0.2), group=group, seed=_SEED)
+    _say(f"Split into {len(train):,} pairs to train on and {len(held_out):,} held out")
     if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MAX_HELD_OUT_ROWS:
         train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MAX_HELD_OUT_ROWS)
         _say(f"To stay short, the demo uses a random {len(train)} and {len(held_out)} of them")
@@ -93,7 +125,9 @@ def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.nd
     return np.resize(rng.permutation(len(df)), _ROWS_PER_EPOCH)
 
 
-def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, output: str) -> float:
+def _train_and_show(
+    train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str, folder: str
+) -> float:
     import keras
 
     from ..keras.sequence import DataSequence
@@ -112,7 +146,6 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
         targets = np.concatenate([wireframes for _, wireframes in held_out])
         for _ in train:
             pass
-        train.on_epoch_end()
 
         keras.utils.set_random_seed(_SEED)
         model = small_unet()
@@ -122,12 +155,14 @@ def _train_and_show(train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: i
 
         score = line_f1(targets, model.predict(held_out, verbose=0))
         _say(f"Line F1 on {len(targets)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
-        picture, folder = storage.join(output, "predictions.png"), storage.join(output, "predictions")
+        notes = PngInfo()
+        notes.add_text("Comment", _SIGNATURE)
         with storage.atomic_write(picture) as file:
-            shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True)
+            shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True, pnginfo=notes)
         _say(f"Saved render, target and prediction to {picture}")
         literal_folder = folder.replace("{", "{{").replace("}", "}}")
-        saved = held_out.save_predictions(model, storage.join(literal_folder, "{Class}", "{Angle}", "{Name}.png"))
+        pattern = storage.join(literal_folder, "{Class}", "{Angle}", "{Name}.png")
+        saved = held_out.save_predictions(model, pattern, overwrite=True)
     _say(f"Saved the {len(saved)} held-out predictions, each at its render's size, in {folder}")
     return score
 

@@ -13,14 +13,15 @@ import pandas as pd
 
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, listed, require_choice, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Structure, by_unique_name, flatten
+from ..errors import ConfigError, ManifestError, ShardError, listed, require_choice, require_count
+from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Mask, Structure, flatten
 from ..images import BANDS, MASK
 from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS, encode
 from ..manifest import evenly_spaced_rows
-from ..sources import ManifestSource, is_plain
+from ..sources import ManifestSource, is_plain, surveyed
 from ..tfrecord.columns import StoredColumn, describe_column, object_series
-from ..tfrecord.metadata import VALUES, Metadata, StoredPicture
+from ..tfrecord.metadata import VALUES, Metadata, StoredPicture, read_metadata
+from ..tfrecord.records import RecordSet
 from .shard import ShardTask, WrittenShard, read_pictures, write_shard
 from .staging import staged
 
@@ -42,6 +43,7 @@ def write_shards(
     fit: str = "stretch",
     executor: Executor | None = None,
     progress: bool = True,
+    overwrite: bool = False,
 ) -> list[str]:
     """Pack a manifest into TFRecord shards, which `TFRecordSequence` and `tfrecord_dataset` read.
 
@@ -51,7 +53,8 @@ def write_shards(
         size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. By
             default pictures keep their own size.
         fields: The `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`, whose results
-            are. Every column of the manifest travels along anyway.
+            are. Every column of the manifest travels along anyway. Several inputs of an `Image` target go in a tuple
+            of their own, as in `((photo, sketch), target)`.
         codec: How pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress them
             without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
             "original" for JPEG photos where that is smaller, and otherwise "zstd". Only "jpeg" loses detail: it
@@ -62,15 +65,20 @@ def write_shards(
         executor: A `concurrent.futures.Executor`, such as that of a Dask cluster, to run one task for each shard. By
             default all local cores work.
         progress: Whether a progress bar appears once the work has taken a second.
+        overwrite: Whether a set of other rows in `directory` may be replaced. One of the same rows always may.
 
     Returns:
         The paths of the shards, in reading order.
     """
     folder = storage.absolute(directory)
-    source = ManifestSource(df, list(by_unique_name(list(flatten(fields, "fields"))).values()), size, fit)
+    layout = _layout_of(fields)
+    source = ManifestSource(df, list(layout.fields.values()), size, fit)
     if not source.fields:
         raise ConfigError(f"fields has no Image or Mask, so there is nothing to pack: {fields!r}.")
     rows = _stored_rows(source)
+    if not overwrite:
+        _refuse_other_rows(folder, rows)
+    source, _ = surveyed(source, layout)
     cells = pd.DataFrame({column: object_series(list(cells)) for column, cells in source.cells().items()})
     columns = []
     for name in rows.columns.tolist():
@@ -86,6 +94,8 @@ def write_shards(
     starts = range(0, len(rows), shard_size)
 
     with staged(folder) as staging:
+        if not overwrite:
+            _refuse_other_rows(folder, rows)  # Another program may have finished a set before the claim.
 
         def tasks() -> Iterator[ShardTask]:
             shared = (len(starts), source.fields, size, fit, pictures, columns, staging.path)
@@ -98,6 +108,38 @@ def write_shards(
         found = [_with_common_spec(picture, written) for picture in pictures]
         staging.publish(written, Metadata(found, columns, [shard.stored for shard in written]))
     return [storage.join(folder, shard.stored.name) for shard in written]
+
+
+def _layout_of(fields: Structure) -> Layout:
+    """The likely roles: the first item holds the inputs, and the rest are targets, unless a `Mask` is the target."""
+    every = list(flatten(fields, "fields"))
+    first: Structure = fields
+    if isinstance(fields, Mapping):
+        first = next(iter(fields.values()))
+    elif isinstance(fields, tuple | list):
+        first = fields[0]
+    count = len(list(flatten(first, "fields")))
+    if any(isinstance(field, Mask) for field in every[count:]):
+        count = next(number for number in range(count, len(every)) if isinstance(every[number], Mask))
+    return Layout(every[:count], every[count:] or None, None)
+
+
+def _refuse_other_rows(folder: str, rows: pd.DataFrame) -> None:
+    """Rows are known by the paths or digests of their pictures, in any order."""
+    remedy = "Pack into another folder, or pass overwrite=True to replace it."
+    try:
+        if not (metadata := read_metadata(folder)):
+            return
+        earlier = RecordSet(folder, allow_damage=True).df
+    except ShardError as error:
+        raise ConfigError(f"{folder} already holds a set whose rows are unknown: it {error.cause}. {remedy}") from None
+    columns = [picture.column for picture in metadata.pictures]
+
+    def counted(df: pd.DataFrame) -> Counter[tuple[str, ...]]:
+        return Counter(zip(*(map(str, df[column].tolist()) for column in columns), strict=True))
+
+    if not set(columns) <= set(rows.columns) or counted(earlier) != counted(rows):
+        raise ConfigError(f"{folder} already holds a set of {len(earlier):,} rows, which are not these. {remedy}")
 
 
 def _stored_rows(source: ManifestSource) -> pd.DataFrame:

@@ -6,7 +6,6 @@ import io
 import os
 import string
 import threading
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -24,7 +23,8 @@ from ..errors import ConfigError, SeqloaderError, WarnOnce, listed
 from ..fields import Field, Image, Mask
 from ..images.color import from_float, white_level
 from ..images.settings import BANDS
-from ..manifest import SLASH, as_text, path_columns, with_layout_columns
+from ..manifest import SLASH, as_text, with_layout_columns
+from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of, suffix_of
 from .model import holds_ids
 from .predict import Output, Prediction, Predictions
 
@@ -40,6 +40,8 @@ def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwr
     df, rows = predictions.loader.df, predictions.rows
     paths = _file_names(df, pattern)
     formats = [_format_of(path) for path in paths]
+    if not overwrite:
+        refuse_existing([paths[row] for row in rows])  # The other ranks may be writing theirs.
     converter = _Converter(predictions)
     room_for_large = threading.Semaphore(_MAX_LARGE_AT_ONCE)
 
@@ -99,7 +101,7 @@ class _Converter:
             pixels = self._levels(values, field or self._scaled_like_input(values), file_format, path)
         if file_format.channels and pixels.shape[2] not in file_format.channels:
             raise ConfigError(
-                f"A prediction has {pixels.shape[2]} channels, which {_suffix(path)} cannot hold. {_KEEPS_ALL} "
+                f"A prediction has {pixels.shape[2]} channels, which {suffix_of(path)} cannot hold. {_KEEPS_ALL} "
                 "For the likeliest class, give the sequence a Mask as its target."
             )
         return pixels
@@ -136,9 +138,16 @@ class _Converter:
             cause = f"The prediction for {path} runs from {values.min():.3g} to {values.max():.3g}, where white is 1"
             if measured:
                 raise ConfigError(f"{cause}, so its measurements would be clipped. {_KEEPS_ALL}")
-            self._warn_once("clip", f"{cause}, and is clipped. Check the target's value_range. Or: {_KEEPS_ALL}")
+            if np.abs(values - values.clip(0, 1)).mean() > _OVERSHOOT:  # More than the ringing at sharp edges.
+                raise ConfigError(
+                    f"{cause}, so much of it would be clipped. Give the target the model's value_range=, or pass a "
+                    f"function that ends in the missing activation. Or: {_KEEPS_ALL}"
+                )
         if dtype == np.uint16 and file_format.bits == 8:
-            self._warn_once("bits", f"{_suffix(path)} keeps only 8 bits of these finer values. Use .png, .tif or .npy.")
+            cause = f"{suffix_of(path)} keeps only 8 bits of these finer values. Use .png, .tif or .npy."
+            if isinstance(field, Image) and field.color_mode == BANDS:
+                raise ConfigError(cause)
+            self._warn_once("bits", cause)
             dtype = np.dtype(np.uint8)
         return from_float(values * white_level(dtype), dtype)
 
@@ -161,7 +170,7 @@ def _in_range(values: np.ndarray) -> bool:
 
 def _ids(ids: np.ndarray, file_format: _Format, path: str) -> np.ndarray:
     if file_format.lossy:
-        raise ConfigError(f"{_suffix(path)} would change class ids. End the pattern in .png.")
+        raise ConfigError(f"{suffix_of(path)} would change class ids. End the pattern in .png.")
     if file_format is _NPY:
         return ids
     low, high = int(ids.min()), int(ids.max())
@@ -181,23 +190,14 @@ def _file_names(df: pd.DataFrame, pattern: storage.PathLike) -> list[str]:
     paths = _filled(pattern, with_layout_columns(df))
     row_of: dict[str, int] = {}
     for row, path in enumerate(paths):
-        first = row_of.setdefault(_identity(path), row)
+        first = row_of.setdefault(file_identity(path), row)
         if first != row:
             raise ConfigError(
                 f"Rows {first} and {row} would both be saved as {path} (letter case aside). Add a placeholder that "
                 f"tells them apart, from the columns {listed(df.columns)}."
             )
-    for column, cell in _files_in(df, {_suffix(path) for path in paths}):
-        if (clash := row_of.get(_identity(storage.absolute(cell)))) is not None:
-            raise ConfigError(
-                f"Row {clash} would be saved as {paths[clash]}, and overwrite a file that the manifest uses in the "
-                f"column {column!r}. Save into another folder."
-            )
+    refuse_files_of(df, paths)
     return paths
-
-
-def _suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
 
 
 def _filled(pattern: str, df: pd.DataFrame) -> list[str]:
@@ -235,27 +235,6 @@ def _cell_text(cell: Any, spec: str, row: int, column: str) -> str:
     if ".." in folders or folders[0] in ("", "~") or storage.is_url(text):
         raise ConfigError(f"{where}: {text!r} leads out of the folder. Correct it, or use another column.")
     return text
-
-
-def _identity(path: str) -> str:
-    """Equal for names that some file system takes for one file."""
-    if not storage.is_url(path):
-        path = os.path.realpath(path)
-    return unicodedata.normalize("NFC", path).casefold()
-
-
-def _files_in(df: pd.DataFrame, suffixes: set[str]) -> Iterator[tuple[Any, str]]:
-    """The cells that may name a file, each with its column."""
-    picture_columns = path_columns(df)
-    for column in df.columns:
-        if df[column].dtype.kind not in "OUS":
-            continue
-        for cell in df[column].tolist():
-            if isinstance(cell, dict):
-                cell = cell.get("path")
-            text = as_text(cell)
-            if text and "\0" not in text and (column in picture_columns or _suffix(text) in suffixes):
-                yield column, text
 
 
 class _Format(NamedTuple):
@@ -314,6 +293,6 @@ _FORMATS = {
 
 
 def _format_of(path: str) -> _Format:
-    if _suffix(path) not in _FORMATS:
+    if suffix_of(path) not in _FORMATS:
         raise ConfigError(f"Predictions cannot be saved as {path}. End the pattern in one of {listed(_FORMATS)}.")
-    return _FORMATS[_suffix(path)]
+    return _FORMATS[suffix_of(path)]

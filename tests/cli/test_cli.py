@@ -1,6 +1,9 @@
 import json
 import os
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -26,7 +29,7 @@ def run(parts, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("seqloader.timing._SECONDS_FOR_EACH_SOURCE", 0.05)
 
     def run(line, status=0):
-        assert main(line.split()) == status
+        assert main(shlex.split(line)) == status
         printed = capsys.readouterr()
         if status == 2:
             return printed.err.split("\r")[-1]  # Without the progress bars that a slow machine shows and wipes.
@@ -80,7 +83,7 @@ def test_pack_and_inspect(run):
     assert "30 rows in 4 shards" in run("pack cad -o shards --size 16x24 --shard-size 8")
     assert [array.shape for array in sl.TFRecordSequence("shards")[0]] == [(30, 16, 24, 3), (30, 16, 24, 1)]
     assert "30 records in 4 shards" in run("inspect shards")
-    run("pack cad -o shards --size 8 --field Wireframe:mask --codec raw")
+    run("pack cad -o shards --size 8 --field Wireframe:mask --threshold 127 --codec raw")
     keys = json.loads(run("inspect shards --json"))["keys"]
     assert keys["Wireframe"] == {"types": ["bytes: raw pixels"], "records": 30, "smallest": 64, "largest": 64}
 
@@ -89,6 +92,76 @@ def test_inspect_reads_any_tfrecords(run, real_data):
     summary = json.loads(run(f"inspect {real_data / 'tfrecords' / 'pose_env_test_data.tfrecord'} --json"))
     assert (summary["records"], summary["keys"]["state/image"]["types"]) == (100, ["bytes: JPEG"])
     assert "SequenceExample" in run(f"inspect {real_data / 'tfrecords' / 'sequence_example.tfrecord'}")
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("build cad -o a.csv", "a.csv"),
+        ("split cad", "cad_val.pkl"),
+        ("show cad", "batch.png"),
+        ("check cad --html a.html --clean a.csv", "a.csv"),
+    ],
+)
+def test_a_command_replaces_a_file_only_when_asked(run, line, name):
+    Path(name).write_text("mine")
+    before = contents()
+    assert "pass --overwrite to" in run(line, 2)
+    assert contents() == before
+    assert main([*line.split(), "--overwrite"]) < 2
+    assert Path(name).read_bytes() != b"mine"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "split a.csv -o b.csv ./a.csv",
+        "check a.csv --clean a.csv",
+        "check a.csv --html link.html",
+        "show a.csv -o 'cad/Nut/model/Angle 2/nut-3.png'",
+        "check shards --html shards/seqloader.json",
+    ],
+)
+def test_no_command_replaces_what_it_reads(run, line):
+    run("build cad -o a.csv")
+    run("pack cad -o shards --size 4")
+    os.symlink("a.csv", "link.html")
+    before = contents()
+    assert "Write elsewhere" in run(f"{line} --overwrite", 2)
+    assert contents() == before
+
+
+def test_pack_keeps_the_set_of_another_split(run):
+    run("split cad")
+    run("pack cad_train.pkl -o shards")
+    assert "pass --overwrite to" in run("pack cad_val.pkl -o shards", 2)
+    assert "6 rows" in run("pack cad_val.pkl -o shards --overwrite")
+
+
+def test_the_flag_that_an_error_names_leaves_out_a_lone_target(run):
+    os.remove("cad/Nut/model/Angle 1/nut-1.png")
+    assert "--no-strict" in run("build cad -o a.csv --strict", 2)
+    assert "29 rows" in run("build cad -o a.csv --no-strict")
+    assert "29 rows" in run("pack cad -o shards --no-strict")
+
+
+def test_the_patterns_that_an_error_offers_can_be_pasted(run):
+    os.mkdir("flat")
+    shutil.move("cad/Nut/model/Angle 1", "flat/images")
+    shutil.move("cad/Nut/wireframe/Angle 1", "flat/masks")
+    flags = re.findall(r"--pattern '[^']*'", run("stats flat", 2))
+    assert json.loads(run(f"stats flat --json {' '.join(flags)}"))["rows"] == 5
+
+
+@pytest.mark.parametrize("group", ["", "none"])
+def test_rows_can_be_split_one_by_one(run, group):
+    run(f"split cad --group {group}")
+    assert "leak" in run("check cad_train.pkl cad_val.pkl --group Class Name", 1)
+    assert set(sl.load_manifest("cad_train.pkl")["Name"]) & set(sl.load_manifest("cad_val.pkl")["Name"])
 
 
 def test_stats_and_show(run):
@@ -134,6 +207,8 @@ def test_bench_recommends_the_options_that_paid_on_photos(run, tmp_path):
         ("split cad --fractions 0.5 0.5 -o a.pkl", "2 different files"),
         ("split cad -o a.pkl ./a.pkl", "2 different files"),
         ("build cad -o a.pkl --pattern A={Name}.png --pattern A={Name}.jpg", "a column twice"),
+        ("stats a.csv --root cad/Nut --root cad/Bolt", "--root COLUMN=FOLDER"),
+        ("check cad --html a.csv --clean ./a.csv", "2 different files"),
         ("check missing.csv", "missing.csv"),
         ("pack cad -o shards --codec gzip", "'gzip' is unknown"),
         ("pack cad -o shards --field Depth", "no column 'Depth'"),

@@ -91,6 +91,37 @@ def test_the_demo_refuses_bad_numbers_before_it_writes(tmp_path, wrong):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["photo.jpg", "Nut/model/Angle 1/M6.png", "Nut/model/Angle 1/nut-1.png"])
+def test_parts_are_drawn_over_earlier_parts_but_not_among_other_pictures(tmp_path, name):
+    (tmp_path / "notes.txt").touch()
+    draw_parts(tmp_path, classes=8, parts=1, angles=2, size=16, seed=1)
+    draw_parts(tmp_path, classes=1, parts=1, angles=1, size=32)
+    Image.new("L", (16, 16), 90).save(tmp_path / name)
+    before = contents(tmp_path)
+    with pytest.raises(sl.ConfigError, match=name):
+        draw_parts(tmp_path, size=16)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["demo.pkl", "predictions.png", "predictions/Nut/Angle 1/nut-1.png"])
+def test_the_demo_keeps_files_that_it_did_not_write(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(sl.ConfigError, match="overwrite=True"):
+        run_demo(None, tmp_path, tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("*.*")] == ["mine"]
+
+
+@pytest.mark.slow
+def test_the_demo_runs_twice(tmp_path):
+    folder = draw_parts(tmp_path / "cad", classes=1, parts=2, angles=1, size=16)
+    run_demo(folder, tmp_path, tmp_path, epochs=1, size=16)
+    (saved,) = tmp_path.glob("predictions/*/*/*.png")
+    saved.write_bytes(b"")
+    run_demo(folder, tmp_path, tmp_path, epochs=1, size=16)
+    assert sl.load_image(saved).shape == (16, 16, 3)
+
+
 def test_the_demo_needs_two_pairs(tmp_path):
     with pytest.raises(sl.ManifestError, match="a pair to hold out"):
         run_demo(draw_parts(tmp_path / "cad", classes=1, parts=1, angles=1), tmp_path, tmp_path)

@@ -14,7 +14,7 @@ from seqloader import storage
 @pytest.mark.slow
 def test_the_folder_holds_one_whole_set_wherever_a_rival_cuts_in(df, tmp_path, monkeypatch, rival_rows):
     def write(folder, rows):
-        sl.write_shards(df[:rows], folder, shard_size=2, progress=False)
+        sl.write_shards(df[:rows], folder, shard_size=2, progress=False, overwrite=True)
 
     def interrupted(folder, moment):
         """Lets the rival run before one of the calls to the storage. Returns whether there were so many."""

@@ -176,7 +176,7 @@ def test_ranks_save_their_shares(df, tmp_path):
 def test_saving_undoes_the_scaling(mixed, tmp_path, suffix, scaling):
     for targets in (sl.Image("Model", name="target", **scaling), None):
         seq = sl.DataSequence(mixed[:1], inputs=sl.Image("Model", **scaling), targets=targets)
-        (path,) = seq.save_predictions(same, tmp_path / f"{{Id:03d}}.{suffix}")["Prediction"]
+        (path,) = seq.save_predictions(same, tmp_path / f"{{Id:03d}}.{suffix}", overwrite=True)["Prediction"]
         np.testing.assert_allclose(sl.load_image(path), sl.load_image(mixed["Model"][0]), atol=1e-6)
 
 
@@ -209,18 +209,32 @@ def test_depths_are_kept_or_refused(tmp_path):
     depth = np.arange(1000, 1012, dtype="uint16").reshape(3, 4)
     sequence(depth).save_predictions(same, tmp_path / "{Id}.png")
     np.testing.assert_array_equal(Image.open(tmp_path / "0.png"), depth)
-    with pytest.warns(sl.SeqloaderWarning, match="only 8 bits"):
+    with pytest.raises(sl.ConfigError, match="only 8 bits"):
         sequence(depth).save_predictions(same, tmp_path / "{Id}.jpg")
     metres = sequence(depth.astype("float32"))
     metres.save_predictions(same, tmp_path / "{Id}.tif")
     np.testing.assert_array_equal(Image.open(tmp_path / "0.tif"), depth)
     with pytest.raises(sl.ConfigError, match="would be clipped"):
-        metres.save_predictions(same, tmp_path / "{Id}.png")
+        metres.save_predictions(same, tmp_path / "{Id}.png", overwrite=True)
 
 
-def test_clipping_is_warned_of(df, tmp_path):
-    with pytest.warns(sl.SeqloaderWarning, match="is clipped"):
-        sl.DataSequence(df[:1]).save_predictions(lambda batch: batch - 1, tmp_path / "{Id}.png")
+def test_ringing_is_clipped_but_another_scale_is_refused(df, tmp_path):
+    sequence, page = sl.DataSequence(df[:1], size=8), np.ones((1, 8, 8, 1), "float32")
+    page[0, 0] = 1.4
+    with pytest.raises(sl.ConfigError, match=r"would be clipped.*value_range"):
+        sequence.save_predictions(lambda batch: 255 * page, tmp_path / "{Id}.png")
+    (path,) = sequence.save_predictions(lambda batch: page, tmp_path / "{Id}.png")["Prediction"]
+    assert (np.asarray(Image.open(path)) == 255).all()
+
+
+def test_an_existing_file_is_replaced_only_when_asked(df, tmp_path):
+    sequence = sl.DataSequence(df[:3].assign(Id=range(3)))
+    (tmp_path / "2.png").write_text("mine")
+    with pytest.raises(sl.ConfigError, match=r"2\.png already exists.*overwrite=True"):
+        sequence.save_predictions(same, tmp_path / "{Id}.png")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    sequence.save_predictions(same, tmp_path / "{Id}.png", overwrite=True)
+    assert Image.open(tmp_path / "2.png").format == "PNG"
 
 
 @pytest.mark.parametrize(
@@ -247,4 +261,4 @@ def test_the_manifests_own_files_are_never_overwritten(tmp_path):
     seq = sl.DataSequence(random_manifest(tmp_path, 2))
     (tmp_path / "link").symlink_to(tmp_path / "Mask")
     with pytest.raises(sl.ConfigError, match="column 'Mask'"):
-        seq.save_predictions(same, tmp_path / "link" / "{Id}.png")
+        seq.save_predictions(same, tmp_path / "link" / "{Id}.png", overwrite=True)
