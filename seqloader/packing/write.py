@@ -53,8 +53,8 @@ def write_shards(
         size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. By
             default pictures keep their own size.
         fields: The `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`, whose results
-            are. Every column of the manifest travels along anyway. Several inputs of an `Image` target go in a tuple
-            of their own, as in `((photo, sketch), target)`.
+            are. Every column of the manifest travels along anyway. The first counts as the input. A dict with the
+            keys "inputs", "targets" and "weights" states the roles.
         codec: How pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress them
             without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
             "original" for JPEG photos where that is smaller, and otherwise "zstd". Only "jpeg" loses detail: it
@@ -111,10 +111,12 @@ def write_shards(
 
 
 def _layout_of(fields: Structure) -> Layout:
-    """The likely roles: the first item holds the inputs, and the rest are targets, unless a `Mask` is the target."""
+    """Unless roles are stated, the inputs are the first item and all before a later `Mask`, and the rest targets."""
     every = list(flatten(fields, "fields"))
     first: Structure = fields
     if isinstance(fields, Mapping):
+        if "inputs" in fields and fields.keys() <= {"inputs", "targets", "weights"}:
+            return Layout(fields["inputs"], fields.get("targets"), fields.get("weights"))
         first = next(iter(fields.values()))
     elif isinstance(fields, tuple | list):
         first = fields[0]

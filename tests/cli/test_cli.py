@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from processes import output_of
@@ -162,6 +163,24 @@ def test_rows_can_be_split_one_by_one(run, group):
     run(f"split cad --group {group}")
     assert "leak" in run("check cad_train.pkl cad_val.pkl --group Class Name", 1)
     assert set(sl.load_manifest("cad_train.pkl")["Name"]) & set(sl.load_manifest("cad_val.pkl")["Name"])
+
+
+@pytest.mark.parametrize("command", ["pack m.csv -o shards", "show m.csv", "bench m.csv"])
+@pytest.mark.parametrize(
+    ("column", "values", "remedy"),
+    [("Truth", [0, 1, 2], r"--field Photo:rgb --field Truth:mask"), ("Mask", [0, 128, 255], r"--ids '[^']*'")],
+)
+def test_the_remedy_for_an_ambiguous_column_can_be_pasted(run, command, column, values, remedy):
+    ids = np.repeat([0, 1, 2], 16 * 48).reshape(48, 48)
+    Image.fromarray(np.uint8(values)[ids]).save("target.png")
+    Image.new("RGB", (48, 48), "teal").save("photo.png")
+    Path("m.csv").write_text(f"Photo,{column}\nphoto.png,target.png\n")
+    (flags,) = re.findall(remedy, run(command, 2))
+    run(f"{command} {flags}")
+    if command.startswith("pack"):
+        mask = sl.Mask(column, ids={0: 0, 128: 1, 255: 2} if column == "Mask" else None)
+        _, targets = sl.TFRecordSequence("shards", inputs=sl.Image("Photo"), targets=mask)[0]
+        np.testing.assert_array_equal(targets[0, ..., 0], ids)
 
 
 def test_stats_and_show(run):
