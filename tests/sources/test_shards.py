@@ -194,7 +194,7 @@ def test_a_set_without_sound_metadata_is_refused(shards):
 def test_writing_again_replaces_the_set_and_gives_the_same_bytes_on_any_executor(df, shards, tmp_path):
     folder = shards[0].parent
     (folder / "notes.txt").write_text("mine")
-    sl.write_shards(df[:9], folder, shard_size=4)
+    sl.write_shards(df[:9], folder, shard_size=4, overwrite=True)
     with ThreadPoolExecutor(3) as executor:
         sl.write_shards(df[:9], tmp_path / "other", shard_size=4, executor=executor)
     assert contents(folder) == {**contents(tmp_path / "other"), "notes.txt": b"mine"}
@@ -204,7 +204,7 @@ def test_a_bad_file_leaves_the_earlier_set_intact(df, shards):
     before = contents(shards[0].parent)
     df.loc[44, "Wireframe"] = "/nowhere/gone.png"
     with pytest.raises(sl.SampleError, match="Row 44, column 'Wireframe'"):
-        sl.write_shards(df, shards[0].parent, size=4, shard_size=10)
+        sl.write_shards(df, shards[0].parent, size=4, shard_size=10, overwrite=True)
     assert contents(shards[0].parent) == before
 
 
@@ -233,7 +233,8 @@ def test_a_kill_in_mid_write_leaves_nothing_that_looks_complete(df, tmp_path, ea
     sl.save_manifest(df, tmp_path / "rows.pkl")
     script = """
         import sys, pandas as pd, seqloader as sl
-        sl.write_shards(pd.concat([sl.load_manifest(sys.argv[1])] * 2000), sys.argv[2], size=32, shard_size=50)
+        df = pd.concat([sl.load_manifest(sys.argv[1])] * 2000)
+        sl.write_shards(df, sys.argv[2], size=32, shard_size=50, overwrite=True)
     """
     with python(script, tmp_path / "rows.pkl", folder, stderr=subprocess.DEVNULL):
         wait_until(lambda: any(folder.rglob("3.staged")))

@@ -192,11 +192,11 @@ def test_a_set_appears_whole_or_not_at_all(bucket, proxy, df, short_pauses, good
     sl.write_shards(df[:5], bucket)
     proxy.faults = [None] * good_requests + ["drop"] * 10_000
     with pytest.raises(sl.StorageError):
-        sl.write_shards(df, bucket, shard_size=16)
+        sl.write_shards(df, bucket, shard_size=16, overwrite=True)
     proxy.faults = []
     for place in (bucket, f"{bucket}/*.tfrecord"):
         assert epoch_numbers(sl.TFRecordSequence(place, mode="val")) == list(range(5))
-    sl.write_shards(df, bucket, shard_size=16)
+    sl.write_shards(df, bucket, shard_size=16, overwrite=True)
     assert len(names_in(bucket)) == 7
 
 
