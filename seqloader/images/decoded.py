@@ -17,6 +17,8 @@ EXPORT_AGAIN = "Export it again."
 REVERSED_DOWN = (3, 4, 7, 8)
 REVERSED_ACROSS = (2, 3, 6, 7)
 
+_UNQUESTIONED_PIXELS = 50_000_000
+_MOST_PIXELS_IN_A_BYTE = 100_000  # A blank Group 4 page at the limit of pixels stays below this.
 _ORIENTATION_TAG = 0x0112
 _EXIF_INTEGER_FORMATS = {3: "H", 4: "I"}
 
@@ -57,6 +59,17 @@ def check_dimensions(height: int, width: int, channels: int = 1) -> None:
         raise too_large(f"has {height:,}×{width:,} pixels, past the limit of {MAX_PIXELS:,}")
     if height * width * channels > MAX_VALUES:
         raise too_large(f"has {height:,}×{width:,}×{channels:,} values, past the limit of {MAX_VALUES:,}")
+
+
+def check_claim(height: int, width: int, data: bytes) -> None:
+    """Refuse a tiny file that states a huge size. Some decoders would fill in all that it lacks."""
+    if height * width > max(_UNQUESTIONED_PIXELS, len(data) * _MOST_PIXELS_IN_A_BYTE):
+        raise false_claim(height, width, data)
+
+
+def false_claim(height: int, width: int, data: bytes) -> SampleError:
+    cause = f"is cut off or damaged: its {len(data):,} bytes cannot hold the {height:,}×{width:,} pixels that it claims"
+    return SampleError(cause, "Export it again, as PNG if it is blank.", kind="truncated")
 
 
 def too_large(cause: str) -> SampleError:

@@ -17,7 +17,18 @@ import imagecodecs
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from .decoded import REVERSED_ACROSS, REVERSED_DOWN, Decoded, check_dimensions, cut_off, exif_orientation, upright_size
+from ..errors import SampleError
+from .decoded import (
+    REVERSED_ACROSS,
+    REVERSED_DOWN,
+    Decoded,
+    check_dimensions,
+    cut_off,
+    exif_orientation,
+    false_claim,
+    to_full_range,
+    upright_size,
+)
 from .pillow import decode_with_pillow
 from .resizing import Span, Window, fit_windows, resize, resize_bilinear
 from .settings import PixelSettings, Size
@@ -26,14 +37,17 @@ SIGNATURE = b"\xff\xd8\xff"
 _END_OF_IMAGE = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\0\xff]")
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
-_ORDINARY_FRAMES = (0xC0, 0xC1, 0xC2)
+_HUFFMAN_FRAMES, _LOSSLESS_FRAME = (0xC0, 0xC1, 0xC2, 0xC3), 0xC3
+_MOST_PIXELS_IN_A_BYTE = 8 * 64  # Even a blank block of 8×8 pixels takes one bit.
 _SCALES = (8, 4, 2)
 _MIN_OVERSAMPLING = 2
 
 
 def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     """The picture in a JPEG file's `data`, at a reduced scale if `settings` allow one."""
-    size, orientation = _read_header(data)
+    size, depth, orientation = _read_header(data)
+    if depth != 8:
+        return _decode_deep(data, depth, orientation)
     if size is None:
         return decode_with_pillow(data)
     if settings and settings.reduces_jpeg and (scale := _decoding_scale(size, orientation, settings)) > 1:
@@ -47,18 +61,32 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     return Decoded(pixels, orientation=orientation, lossy=True)
 
 
-def _read_header(data: bytes) -> tuple[Size | None, int]:
-    """The stored size and the EXIF orientation. The size is None for a kind that is left to Pillow, such as CMYK."""
-    size = orientation = None
+def _decode_deep(data: bytes, depth: int, orientation: int) -> Decoded:
+    try:
+        stored = np.atleast_3d(imagecodecs.jpeg8_decode(data))
+    except (RuntimeError, ValueError) as error:
+        raise SampleError(f"is a {depth}-bit JPEG that cannot be read ({error})", "Export it as PNG.") from None
+    white = 2**depth - 1
+    pixels, only_bands = to_full_range(stored, white), stored.shape[2] not in (1, 3)
+    return Decoded(
+        pixels, orientation=orientation, lossy=True, only_bands=only_bands, stored=stored, stored_white=white
+    )
+
+
+def _read_header(data: bytes) -> tuple[Size | None, int, int]:
+    """The stored size, bit depth and EXIF orientation. The size is None for a kind left to Pillow, such as CMYK."""
+    size, depth, orientation = None, 8, None
     for marker, start, end in _segments(data):
         if marker == _START_OF_SCAN:
             if data.rfind(_END_OF_IMAGE, start) < 0:  # libjpeg would paint the rest gray and report success.
                 break
-            return size, orientation or 1
-        if marker in _ORDINARY_FRAMES and start + 6 <= len(data):
+            return size, depth, orientation or 1
+        if marker in _HUFFMAN_FRAMES and start + 6 <= len(data):
             depth, height, width, channels = struct.unpack_from(">BHHB", data, start)
             check_dimensions(height, width)
-            if depth == 8 and channels in (1, 3):
+            if height * width > (len(data) - start) * _MOST_PIXELS_IN_A_BYTE:
+                raise false_claim(height, width, data)
+            if marker != _LOSSLESS_FRAME and channels in (1, 3):
                 size = height, width
         elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0", start):
             orientation = exif_orientation(data[start:end])

@@ -13,14 +13,16 @@ from PIL import ImageFile
 
 from ..errors import SampleError
 from ..manifest import natural_key
-from .decoded import Decoded, check_dimensions, cut_off, damaged, several_pages, to_full_range
+from .decoded import Decoded, check_claim, check_dimensions, cut_off, damaged, several_pages, to_full_range
 from .pillow import decode_with_pillow
 
 NPY_SIGNATURE = b"\x93NUMPY"
 _ARRAY_REMEDY = "Give one picture as an array of numbers, shaped (height, width) or (height, width, channels)."
 
 EXR_SIGNATURE = b"\x76\x2f\x31\x01"
-_EXR_CHANNEL_ORDER = {"R": 0, "G": 1, "B": 2, "X": 3, "Y": 4, "A": 5}
+_EXR_LETTERS = {"RED": "R", "GREEN": "G", "BLUE": "B", "ALPHA": "A"}
+_EXR_GROUPS = ("RGBA", "XYZWA", "XYZW", "XYZA", "UVA")  # The first that a layer has in full leads its channels.
+_EXR_ORDER = "RGBXYA"
 _EXR_COLORS = (["R", "G", "B"], ["R", "G", "B", "A"], ["Y", "A"], ["X", "Y", "Z"])
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
@@ -79,11 +81,12 @@ def decode_exr(data: bytes) -> Decoded:
             raise SampleError("is a deep or subsampled OpenEXR file", "Export it as a flat one, in RGB.")
         for window in header["dataWindow"], header["displayWindow"]:
             check_dimensions(*_window_size(window), len(header["channels"]))
+            check_claim(*_window_size(window), data)
         file = OpenEXR.File(io.BytesIO(data), separate_channels=True)
         if not file.parts:
             raise damaged("its pixels are cut off or do not decompress")
         channels = file.channels()
-        names = sorted(channels, key=_channel_order)
+        names = _in_order(list(channels))
         pixels = np.dstack([channels[name].pixels for name in names])
     except (RuntimeError, ValueError, KeyError) as error:
         raise damaged(error) from None
@@ -94,15 +97,22 @@ def decode_exr(data: bytes) -> Decoded:
 
 
 def _layer_and_letter(name: str) -> tuple[str, str]:
-    layer, _, letter = name.rpartition(".")
-    return layer, letter.upper()
+    layer, _, letter = re.sub(r"(?i)_([rgbaxyzwuv]|red|green|blue|alpha)$", r".\1", name).rpartition(".")
+    return layer, _EXR_LETTERS.get(letter.upper(), letter.upper())
 
 
-def _channel_order(name: str) -> tuple[Any, ...]:
-    """Files list their channels by the alphabet, which would make RGB into BGR."""
-    layer, letter = _layer_and_letter(name)
-    rank = _EXR_CHANNEL_ORDER.get(letter, len(_EXR_CHANNEL_ORDER))
-    return natural_key(layer), rank, natural_key(letter)
+def _in_order(names: list[str]) -> list[str]:
+    """Files list their channels by the alphabet, which would make RGB into BGR, and XYZW into WXYZ."""
+    present = set(map(_layer_and_letter, names))
+
+    def place(name: str) -> tuple[Any, ...]:
+        layer, letter = _layer_and_letter(name)
+        group = next((group for group in _EXR_GROUPS if all((layer, each) in present for each in group)), "")
+        order = [*group, *_EXR_ORDER]
+        rank = order.index(letter) if letter in order else len(order)
+        return natural_key(layer), rank, natural_key(letter)
+
+    return sorted(names, key=place)
 
 
 def _window_size(window: Any) -> tuple[int, int]:
@@ -131,6 +141,7 @@ def decode_jpeg2000(data: bytes) -> Decoded:
     except (ValueError, struct.error):
         raise cut_off(data) from None
     check_dimensions(bottom - top, right - left, channels)
+    check_claim(bottom - top, right - left, data)
     bits = precision % _SIGNED_FLAG + 1
     if (precision == 7 and channels <= 4) or b"pclr" in data[:start]:
         if ImageFile.LOAD_TRUNCATED_IMAGES:  # Pillow would then hide its decoder's failure.

@@ -17,6 +17,7 @@ from ..errors import SampleError
 from .decoded import (
     MAX_PIXELS,
     Decoded,
+    check_claim,
     check_dimensions,
     cut_off,
     damaged,
@@ -82,6 +83,9 @@ def decode_with_pillow(data: bytes) -> Decoded:
     try:
         with Image.open(stream, formats=_available_formats()) as image:
             check_dimensions(image.height, image.width)
+            check_claim(image.height, image.width, data)
+            if image.format == "BMP" and image.mode in ("1", "L") and (decoded := _misread_gray_bmp(data, image.mode)):
+                return decoded
             # The further frames of a camera's JPEG are previews and depth maps.
             if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise several_pages(pages)
@@ -97,6 +101,23 @@ def decode_with_pillow(data: bytes) -> Decoded:
         if "truncated" in str(error).lower():
             raise cut_off(data) from None
         raise damaged(error) from None
+
+
+def _misread_gray_bmp(data: bytes, mode: str) -> Decoded | None:
+    """Pillow drops a gray palette, and then goes by the number of its colours for the bits of a pixel.
+
+    Where that is wrong, the first colour, which is black, is tinted while Pillow decodes the file.
+    """
+    header_bytes = int.from_bytes(data[14:18], "little")
+    bits = data[24] if header_bytes == 12 else data[28]
+    if (mode, bits) in (("1", 1), ("L", 8)):
+        return None
+    palette_start = 14 + header_bytes
+    decoded = decode_with_pillow(data[:palette_start] + b"\1" + data[palette_start + 1 :])
+    assert decoded.palette is not None
+    decoded.palette = decoded.palette.copy()
+    decoded.palette[0] = 0
+    return decoded
 
 
 def decode_pillow_image(image: Image.Image) -> Decoded:

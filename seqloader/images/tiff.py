@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SampleError
-from .decoded import Decoded, check_dimensions, cut_off, damaged, several_pages, to_full_range
+from .decoded import Decoded, check_claim, check_dimensions, cut_off, damaged, several_pages, to_full_range
 from .pillow import decode_tiff_with_pillow
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -19,6 +19,7 @@ _ASSOCIATED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _OLD_JPEG, _JPEG = 6, 7
 _LEFT_TO_PILLOW = (2, 3, 4, _OLD_JPEG)  # The first three are the fax codecs, which older imagecodecs lack.
 _PHOTOMETRIC_TAG, _ORIENTATION_TAG = 262, 274
+_EXPORT_RGB = "Export it as an RGB TIFF or PNG."
 
 
 def decode_tiff(data: bytes) -> Decoded:
@@ -27,14 +28,21 @@ def decode_tiff(data: bytes) -> Decoded:
 
     try:
         with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = _only_page(list(file.pages), data)
+            page = _only_page(file, data)
             orientation = 1
-            if page.tags.valueof(_ORIENTATION_TAG) in range(1, 9):
-                orientation = int(page.tags.valueof(_ORIENTATION_TAG))
+            turn = page.tags.valueof(_ORIENTATION_TAG)
+            if page.is_subifd and turn is None:
+                turn = file.pages.first.tags.valueof(_ORIENTATION_TAG)
+            if turn in range(1, 9):
+                orientation = int(turn)
             if page.photometric in _COLOR_CHANNELS and page.compression not in _LEFT_TO_PILLOW:
                 decoded = _interpreted(_stored_values(page), page)
+            elif page.is_subifd:
+                raise SampleError("is a raw photo or a like TIFF, of which only a thumbnail can be read", _EXPORT_RGB)
             else:
                 decoded = decode_tiff_with_pillow(data, page.index, orientation)
+                if page.bitspersample == 1 and page.photometric == _WHITE_IS_ZERO:
+                    decoded = _interpreted((decoded.pixels == 0).astype(np.uint8), page)
     except (SampleError, MemoryError):
         raise
     except Exception as error:  # tifffile and its codecs raise many types on bad bytes.
@@ -44,14 +52,18 @@ def decode_tiff(data: bytes) -> Decoded:
     return decoded
 
 
-def _only_page(pages: list[Any], data: bytes) -> Any:
+def _only_page(file: Any, data: bytes) -> Any:
+    pages = list(file.pages)
     if not pages:
         raise cut_off(data)
+    # A SubIFD holds an overview, or else the picture itself behind a thumbnail.
+    pages += [inner for page in pages for inner in page.pages or () if _area(inner) >= _area(page)]
     page, *others = [page for page in pages if not page.is_reduced and not page.is_mask] or pages
-    if others or page.imagedepth > 1:
-        count = page.imagedepth + len(others)
+    count = max(page.imagedepth + len(others), _stacked_planes(file, page, data))
+    if count > 1:
         raise several_pages(count, 'If they are one picture, write it with tifffile\'s planarconfig="contig".')
     check_dimensions(page.imagelength, page.imagewidth, page.samplesperpixel)
+    check_claim(page.imagelength, page.imagewidth, data)
     check_dimensions(page.tilelength, page.tilewidth, page.tiledepth * page.samplesperpixel)
     # tifffile would fill what is missing with zeros.
     if len(page.dataoffsets) < math.prod(page.chunked):
@@ -59,6 +71,21 @@ def _only_page(pages: list[Any], data: bytes) -> Any:
     if any(start + length > len(data) for start, length in zip(page.dataoffsets, page.databytecounts, strict=True)):
         raise cut_off(data)
     return page
+
+
+def _area(page: Any) -> int:
+    return int(page.imagelength * page.imagewidth)
+
+
+def _stacked_planes(file: Any, page: Any, data: bytes) -> int:
+    """ImageJ, MetaMorph and tifffile can store a stack as one page, with the other planes after its pixels."""
+    if len(data) < 2 * page.nbytes or not page.is_contiguous:  # A page cut from a stack keeps its description.
+        return 1
+    if page.is_imagej:
+        return int(file.imagej_metadata.get("images", 1))
+    if page.is_stk or (page.is_shaped and '"truncated"' in page.description):
+        return int(file.series[0].size // page.size)
+    return 1
 
 
 def _stored_values(page: Any) -> np.ndarray:

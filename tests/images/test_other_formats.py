@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -152,3 +153,95 @@ def test_threads_may_share_a_lazily_opened_image(tmp_path):
     with Image.open(save(tmp_path / "a.png", RGB)) as image, ThreadPoolExecutor(4) as pool:
         for decoded in pool.map(decode, [image] * 8):
             np.testing.assert_array_equal(decoded.pixels, RGB)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_lazily_opened_image_survives_a_fork(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (100, 100, 3), np.uint8)
+    with Image.open(save(tmp_path / "a.png", pixels)) as image:
+        if (child := os.fork()) == 0:
+            is_right = False
+            try:
+                is_right = np.array_equal(sl.load_image(image, dtype="uint8"), pixels)
+            finally:
+                os._exit(not is_right)
+        assert os.waitpid(child, 0)[1] == 0
+        np.testing.assert_array_equal(sl.load_image(image, dtype="uint8"), pixels)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Vector.X", "Vector.Y", "Vector.Z", "Vector.W"],
+        ["UV.U", "UV.V", "UV.A"],
+        ["X", "Y", "Z", "A"],
+        ["R", "G", "B", "A", "Z"],
+        ["Y", "A", "Z"],
+        ["Y", "U", "V"],
+        ["red", "green", "blue", "alpha"],
+        ["albedo_r", "albedo_g", "albedo_b", "normal_x", "normal_y", "normal_z"],
+        ["band2", "band10"],
+    ],
+    ids="".join,
+)
+def test_exr_channels_come_in_the_order_of_their_meaning(tmp_path, names):
+    path = exr(tmp_path / "a.exr", {name: np.float32([[number]]) for number, name in enumerate(names)})
+    assert sl.load_image(path, "bands").ravel().tolist() == list(range(len(names)))
+
+
+@pytest.mark.parametrize(
+    ("bits", "grays", "compression", "row"),
+    [
+        (1, [0, 255], 0, b"\x50\0\0\0"),
+        (4, [0, 255], 0, b"\x01\x01\0\0"),
+        (4, range(16), 0, b"\x01\x01\0\0"),
+        (8, [0, 255], 0, b"\0\1\0\1"),
+        (8, range(256), 0, b"\0\1\0\1"),
+        (8, [0, 255], 1, b"\0\4\0\1\0\1\0\1"),
+    ],
+)
+def test_a_bmp_with_a_gray_palette(written, bits, grays, compression, row):
+    header = struct.pack("<IiiHHI12xI4x", 40, 4, 1, 1, bits, compression, len(grays))
+    header += b"".join(bytes([gray, gray, gray, 0]) for gray in grays)
+    path = written(b"BM" + struct.pack("<I4xI", 14 + len(header) + len(row), 14 + len(header)) + header + row)
+    assert mask(path).tolist() == [0, 1, 0, 1]
+    assert sl.load_image(path, "grayscale", dtype="uint8").ravel().tolist() == [0, grays[1]] * 2
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 1), (8, 8, 3)])
+@pytest.mark.parametrize(("bits", "lossless"), [(12, False), (12, True), (16, True)])
+def test_a_deep_jpeg_is_scaled_by_its_depth(written, shape, bits, lossless):
+    values = np.full(shape, 3000, np.uint16)
+    path = written(imagecodecs.jpeg8_encode(values, level=100, bitspersample=bits, lossless=lossless))
+    np.testing.assert_allclose(sl.load_image(path, size=2, resize="fast"), 3000 / (2**bits - 1), atol=1e-4)
+
+
+def saved(image, file_format, **options):
+    file = io.BytesIO()
+    image.save(file, file_format, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("side", [2000, 12000])
+@pytest.mark.parametrize(("mode", "progressive"), [("L", False), ("RGB", True), ("CMYK", False)])
+def test_a_jpeg_cannot_claim_more_pixels_than_its_bytes_hold(mode, progressive, side):
+    data = saved(Image.new(mode, (1000, 1000)), "JPEG", progressive=progressive, optimize=True)
+    assert sl.load_image(data, size=4).shape == (4, 4, 3)
+    data = saved(Image.new(mode, (17, 19)), "JPEG", progressive=progressive)
+    with pytest.raises(sl.SampleError, match=f"cannot hold the {side:,}×{side:,} pixels"):
+        sl.load_image(data.replace(struct.pack(">HH", 19, 17), struct.pack(">HH", side, side)))
+
+
+@pytest.mark.parametrize(("file_format", "layout"), [("GIF", "<HH"), ("BMP", "<II"), ("JPEG2000", ">II")])
+def test_a_tiny_file_cannot_claim_a_huge_picture(file_format, layout):
+    data = saved(Image.new("RGB", (17, 19)), file_format)
+    with pytest.raises(sl.SampleError, match="cannot hold the 12,000×12,000 pixels"):
+        sl.load_image(data.replace(struct.pack(layout, 17, 19), struct.pack(layout, 12000, 12000)))
+
+
+def test_an_exr_cannot_claim_a_huge_display_window(tmp_path):
+    path = exr(tmp_path / "a.exr", {"Z": np.float32([[5]])}, displayWindow=tuple(np.int32([(0, 0), (11999, 11999)])))
+    with pytest.raises(sl.SampleError, match="cannot hold"):
+        sl.load_image(path)

@@ -136,3 +136,44 @@ def test_a_size_past_the_limit_is_refused_from_the_header(tmp_path):
     (tmp_path / "a.tif").write_bytes(file.getvalue())
     with pytest.raises(sl.SampleError, match="past the limit"):
         sl.load_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("compression", ["group3", "group4", "tiff_ccitt", "tiff_lzw"])
+@pytest.mark.parametrize("white_is_zero", [False, True])
+def test_a_fax_mask_gives_its_stored_bits(tmp_path, compression, white_is_zero):
+    bits = RGB[..., :1] > 200
+    shown = bits ^ white_is_zero
+    Image.fromarray(shown[..., 0]).save(tmp_path / "a.tif", compression=compression, tiffinfo={262: 1 - white_is_zero})
+    np.testing.assert_array_equal(mask(tmp_path / "a.tif"), bits)
+    np.testing.assert_array_equal(sl.load_image(tmp_path / "a.tif", "grayscale"), shown)
+
+
+@pytest.mark.parametrize("thumbnail_first", [True, False])
+def test_the_picture_is_found_beside_a_thumbnail_in_a_sub_ifd(tmp_path, thumbnail_first):
+    pages = [(RGB[::4, ::4], 1), (RGB, 0)][:: 1 if thumbnail_first else -1]
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(pages[0][0], subfiletype=pages[0][1], subifds=1, extratags=[(274, "H", 1, 3)])
+        writer.write(pages[1][0], subfiletype=pages[1][1])
+    np.testing.assert_array_equal(sl.load_image(tmp_path / "a.tif", dtype="uint8"), RGB[::-1, ::-1])
+
+
+def test_a_raw_photo_is_not_read_as_its_thumbnail(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.dng") as writer:
+        writer.write(RGB[::4, ::4], subfiletype=1, subifds=1)
+        writer.write(RGB[..., 0], photometric="cfa")
+    with pytest.raises(sl.SampleError, match="raw photo"):
+        sl.load_image(tmp_path / "a.dng")
+
+
+@pytest.mark.parametrize("imagej", [True, False])
+def test_a_stack_behind_one_page_has_several(tmp_path, imagej):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((5, 8, 9), np.uint8), imagej=imagej, truncate=True)
+    with pytest.raises(sl.SampleError, match="5 pages"):
+        sl.load_image(tmp_path / "a.tif")
+    tifffile.imwrite(tmp_path / "a.tif", RGB[:4, :5], imagej=imagej, truncate=True)
+    np.testing.assert_array_equal(sl.load_image(tmp_path / "a.tif", dtype="uint8"), RGB[:4, :5])
+
+
+def test_a_page_from_a_stack_may_keep_its_description(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", RGB, description="ImageJ=1.54\nimages=5\nslices=5\n", metadata=None)
+    np.testing.assert_array_equal(sl.load_image(tmp_path / "a.tif", dtype="uint8"), RGB)
