@@ -59,19 +59,21 @@ def build_manifest(
     paths = [path for path in storage.list_files(folder, recursive=True) if not _HIDDEN.search(path)]
     if storage.is_archive(folder):
         folder, paths = _where_patterns_start(folder, paths, parsed)
-    files, misplaced = _match(folder, paths, parsed)
+    files, unfit = _match(folder, paths, parsed)
     cells = _join(parsed, files)
     if not cells[parsed[0].column]:
         raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
     used = {path for column in files for path in cells[column]}
     lost = lost_pairs(parsed, [path for path in paths if path not in used and has_image_suffix(path)], used)
     unpaired = {path for column in files for path in files[column].values()} - used
-    misplaced = lost.union(misplaced) - unpaired
+    misplaced = lost.union(unfit) - unpaired
     if unpaired or misplaced:
-        refused = unpaired | misplaced
+        refused = set()
         if strict is None:
             refused = lost | (lost_targets(parsed, files) & unpaired)
-        if refused and (strict or strict is None):
+        elif strict:
+            refused = unpaired | misplaced
+        if refused:
             raise ManifestError(
                 f"{_describe_left_out(folder, unpaired & refused, misplaced & refused)}"
                 "Rename, complete or remove them, or pass strict=False to leave them out."
