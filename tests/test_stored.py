@@ -68,21 +68,31 @@ def copy_of(request, tmp_path):
     assert {path: path.stat().st_ino for path in inodes} == inodes
 
 
-@pytest.mark.parametrize("column", stored.MASKS)
-def test_shards_keep_the_classes_of_a_mask_of_gray_levels(copy_of, column):
-    masks = sl.TFRecordSequence(copy_of(STORED / "masks"), 2, "val", inputs=sl.Mask(column), targets=None)[0]
-    written = np.stack([np.rot90(stored.MASKS[column], row) for row in range(2)])
-    # The same regions in the same order, whichever ids they get.
-    regions, written_regions = (np.unique(np.ravel(levels), return_inverse=True)[1] for levels in (masks, written))
-    np.testing.assert_array_equal(regions, written_regions)
+def test_shards_of_masks_of_gray_levels_give_their_classes(copy_of):
+    shards = copy_of(STORED / "masks")
+    with pytest.raises(sl.ConfigError, match=r"ids=\{0: 0, 128: 1, 255: 2\}"):
+        sl.TFRecordSequence(shards, inputs=sl.Mask("ThreeLevels"), targets=None)
+    for column, levels in stored.MASKS.items():
+        field = sl.Mask(column, ids={0: 0, 128: 1, 255: 2} if column == "ThreeLevels" else None)
+        (masks,) = sl.TFRecordSequence(shards, 2, "val", inputs=field, targets=None)[0]
+        written = np.stack([np.rot90(levels, row) for row in range(2)])
+        np.testing.assert_array_equal(masks[..., 0], np.searchsorted(np.unique(written), written))
 
 
-def test_shards_keep_their_white_padding(copy_of):
-    pictures, targets = sl.TFRecordSequence(copy_of(STORED / "padded"), 2, "val")[0]
-    expected_pictures, expected_targets = np.ones((2, 8, 8, 3)), np.ones((2, 8, 8, 1))
-    expected_pictures[0, 2:6], expected_pictures[1, 2:6], expected_targets[:, 2:6] = 10 / 255, 20 / 255, 0
-    np.testing.assert_allclose(pictures, expected_pictures, atol=1e-6)
-    np.testing.assert_allclose(targets, expected_targets, atol=1e-6)
+def test_shards_that_were_padded_with_white_repeat_their_edge_or_keep_it(copy_of):
+    shards = copy_of(STORED / "padded")
+    pictures, targets = sl.TFRecordSequence(shards, 2, "val")[0]
+    assert [np.unique(np.rint(picture * 255)).tolist() for picture in pictures] == [[10], [20]] and not targets.any()
+    white = sl.Image("Model", background="white", dtype="uint8")
+    (pictures,) = sl.TFRecordSequence(shards, 2, "val", inputs=white, targets=None)[0]
+    assert pictures[0, :, 0, 0].tolist() == [255, 255, 10, 10, 10, 10, 255, 255]
+
+
+def test_shards_of_format_3_open_whole(copy_of):
+    sequence = sl.TFRecordSequence(copy_of(FIXTURES / "shards_v3"), 2, "val", targets=sl.Mask("Mask"))
+    pictures, masks = sequence[0]
+    assert numbers(pictures) == [10, 20] and list(sequence.df.Id) == [0, 1]
+    assert masks[..., 0].tolist() == [[[0, 0, 1, 1]] * 4] * 2
 
 
 def test_shards_of_format_1_open_whole(copy_of):

@@ -134,7 +134,7 @@ def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy:
     places = np.flatnonzero(is_gray)
     grays, below, above = plane.take(places), lowest.take(places), highest.take(places)
     if lossy:  # Its noise is no edge, so levels count only roughly.
-        regions = grays[above - below < step // 2]
+        regions = grays[above - below < step]
         classes = {0 if min(present) < step else white, white if max(present) >= white // 2 else 0}
         if len(regions) > max(len(grays) // 4, _MOST_GRAY_LEVELS):
             classes.add(int(np.median(regions)))
@@ -146,7 +146,7 @@ def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy:
     is_region = (flat > 0) & (4 * flat >= counts)
     if len(present) > _LEVEL_STEP:  # A wide blur levels off at both ends.
         is_region[:step] = is_region[-step:] = False
-    is_region[step:-step] |= flat[step:-step] >= _MOST_GRAY_LEVELS
+    is_region[step:-step] |= ((flat >= _MOST_GRAY_LEVELS) & (10 * flat >= counts))[step:-step]
     others = ~is_region[grays]
     other_values = np.flatnonzero((counts > 0) & ~is_region)
     most_share = 0.7 if len(other_values) > _MOST_GRAY_LEVELS else 0.3

@@ -45,6 +45,7 @@ def surveyed(source: Source, layout: Layout) -> tuple[Source, Layout]:
             known = known.beside_a_background()
         if known is not field:
             fields[field.name] = known
+    source.close()  # An unused sequence holds no file open.
     if not fields:
         return source, layout
     layout = layout.with_fields(fields)

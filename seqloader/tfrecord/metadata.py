@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import storage
 from ..errors import SeqloaderError, ShardError
-from ..images import PixelSettings
+from ..images import MASK, PixelSettings
 from ..images.codecs import ORIGINAL, PIXEL_CODECS
 from .columns import KINDS, StoredColumn
 
@@ -144,7 +144,10 @@ def _validate(metadata: Metadata) -> None:
 
 def _picture(values: dict[str, Any]) -> StoredPicture:
     shape = values["shape"] and tuple(values["shape"])
-    return StoredPicture(**{**values, "settings": PixelSettings.from_json(values["settings"]), "shape": shape})
+    settings = PixelSettings.from_json(values["settings"])
+    if "coding" not in values["settings"] and settings.color_mode in (MASK, VALUES.color_mode):
+        settings = replace(settings, background=None)  # Before version 3 they named a white that had no effect.
+    return StoredPicture(**{**values, "settings": settings, "shape": shape})
 
 
 def _require_types(instance: Any) -> None:

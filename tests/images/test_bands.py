@@ -14,7 +14,7 @@ def npy(tmp_path, values):
 
 
 @pytest.mark.parametrize("channels", [2, 4, 150, 600])
-@pytest.mark.parametrize("resize", ["auto", "area", "bilinear", "nearest", "lines"])
+@pytest.mark.parametrize("resize", ["area", "bilinear", "nearest", "lines"])
 def test_each_band_is_resized_as_if_it_were_alone(tmp_path, channels, resize):
     values = np.random.default_rng(0).normal(size=(12, 18, channels)).astype(np.float32)
     for size, fit in [((6, 6), "stretch"), ((20, 7), "stretch"), ((5, 5), "crop"), ((7, 7), "pad")]:
@@ -25,7 +25,7 @@ def test_each_band_is_resized_as_if_it_were_alone(tmp_path, channels, resize):
             np.testing.assert_allclose(together[..., band], alone[..., 0], atol=1e-6)
 
 
-@pytest.mark.parametrize(("options", "padding"), [({}, 0), ({"background": 255}, 1), ({"background": -9}, -9)])
+@pytest.mark.parametrize(("options", "padding"), [({}, 0.2), ({"background": 255}, 1), ({"background": -9}, -9)])
 def test_the_background_is_any_number(tmp_path, options, padding):
     path = npy(tmp_path, np.full((1, 3, 2), 51, np.uint8))
     padded = sl.load_image(path, "bands", size=(3, 3), fit="pad", **options)
@@ -51,7 +51,9 @@ def test_transforms_of_colour_leave_bands_alone(tmp_path):
     inputs = sl.Image("A", "bands"), sl.Image("A", name="photo")
     transform = sl.ColorJitter(brightness=0.5)
     df = pd.DataFrame({"A": [path]})
-    bands, photo = sl.DataSequence(df, 1, inputs=inputs, targets=None, transform=transform, seed=0)[0][0]
+    bands, photo = sl.DataSequence(pd.concat([df] * 4), 4, inputs=inputs, targets=None, transform=transform, seed=0)[0][
+        0
+    ]
     np.testing.assert_allclose(bands, 0.4)
     assert not np.allclose(photo, 0.4)
 

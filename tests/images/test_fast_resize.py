@@ -36,12 +36,14 @@ def difference(data, *arguments, **settings):
 def test_it_lies_where_the_full_picture_does(orientation, fit, part):
     data = jpeg(waves(602, 842), orientation=orientation)
     for exif in (True, False):
-        assert 0 < difference(data, size=(24, 32), fit=fit, part=part, exif=exif).mean() < 0.9
+        assert 0 < difference(data, size=(24, 32), fit=fit, part=part, exif=exif, background="white").mean() < 0.9
 
 
 @pytest.mark.parametrize("color_mode", ["rgb", "grayscale", "rgba", "bands"])
 @pytest.mark.parametrize("kind", [{"mode": "L"}, {"progressive": True}, {"mode": "CMYK"}])
 def test_every_kind_of_jpeg_in_every_colour_mode(kind, color_mode):
+    if color_mode == "bands" and kind.get("mode") == "L":
+        kind = {}  # One band takes the nearest pixel by default, so there is nothing to compare with.
     assert difference(jpeg(waves(601, 843), **kind), color_mode, size=(24, 32)).mean() < 0.9
 
 

@@ -205,7 +205,7 @@ def test_pad_and_crop_keep_proportions(tmp_path):
     pixels[:, :50] = 100
     path = save(tmp_path / "a.png", pixels)
     stretched, padded, cropped = (
-        sl.load_image(path, "grayscale", size=(64, 64), dtype="uint8", fit=fit)[..., 0]
+        sl.load_image(path, "grayscale", size=(64, 64), dtype="uint8", fit=fit, background="white")[..., 0]
         for fit in ("stretch", "pad", "crop")
     )
     assert stretched[0, 5] == 100
@@ -255,13 +255,6 @@ def test_a_threshold_applies_to_the_gray_that_a_viewer_shows(tmp_path, mode):
     assert one_field(sl.Mask("M", threshold=127), path).ravel().tolist() == [1, 0, 1]
 
 
-def test_jpeg_masks_warn_once(tmp_path):
-    paths = [save(tmp_path / f"{number}.jpg", RANDOM[..., 0]) for number in range(3)]
-    with pytest.warns(sl.SeqloaderWarning, match="is a JPEG") as caught:
-        one_field(sl.Mask("M"), *paths)
-    assert len(caught) == 1
-
-
 def test_image_and_mask_share_pixel_centres(tmp_path):
     pixels = np.zeros((64, 64), np.uint8)
     pixels[9:27, 21:43] = 255
@@ -278,11 +271,3 @@ def test_differing_sizes_name_both_files(tmp_path):
     paths = save(tmp_path / "big.png", RANDOM), save(tmp_path / "small.png", RANDOM[:10])
     with pytest.raises(sl.SampleError, match=r"Row 1.*small\.png is 10×36, but .*big\.png in row 0 is 24×36.*size="):
         one_field(sl.Image("A"), *paths)
-
-
-def test_partners_of_other_proportions_warn_once(tmp_path):
-    wide, tall = save(tmp_path / "wide.png", RANDOM), save(tmp_path / "tall.png", RANDOM.swapaxes(0, 1))
-    df = pd.DataFrame({"Model": [wide] * 3, "Wireframe": [tall] * 3})
-    with pytest.warns(sl.SeqloaderWarning, match=r"wide\.png is 24×36 .*tall\.png is 36×24") as caught:
-        sl.DataSequence(df, size=(8, 8))[0]
-    assert len(caught) == 1

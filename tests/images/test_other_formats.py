@@ -61,7 +61,7 @@ def test_npy_of_any_layout(written, array):
         (npy(VALUES).replace(b"(20, 24, 3), }" + b" " * 12, b"(2000000000, 240000000), }"), "damaged"),
         (npy(np.moveaxis(VALUES, 2, 0)), "moveaxis"),
         (npy(VALUES[..., :2]), '2 bands.*"bands"'),
-        (npy(np.dstack([VALUES, VALUES[..., 0] * 9])), '4 bands.*"bands"'),
+        (npy(np.dstack([VALUES, VALUES[..., 0] * 3])), '4 bands.*"bands"'),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99), "HEIC"),
         (bytes(128) + b"DICM" + bytes(99), "DICOM"),

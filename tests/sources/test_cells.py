@@ -53,7 +53,8 @@ def test_cells_are_packed_once_and_recognised_afterwards(files, kind, codec, tmp
     sl.write_shards(df, tmp_path, fields=PICTURES, size=8, codec=codec, shard_size=4)
     from_cells, packed = sl.DataSequence(df, 4, **SETTINGS), sl.TFRecordSequence(tmp_path, 4, **SETTINGS)
     assert all(isinstance(cell, str) and len(cell) < 200 for cell in packed.df.Model)
-    next(iter(from_cells))
+    loop = iter(from_cells)
+    next(loop)
     packed.load_state_dict(from_cells.state_dict())
     assert_same(list(packed), [from_cells[1]])
     for rows in (df.iloc[[4, 1]], packed.df.iloc[[4, 1]]):
@@ -128,6 +129,7 @@ def test_what_read_returns_is_resized_cached_and_packed(tmp_path):
     calls = []
     fields = volume_fields(calls)
     sequence = sl.DataSequence(SLICES, 4, "val", size=6, cache="memory", **fields)
+    calls.clear()
     images, (masks, pairs) = expected = sequence[0]
     assert_same(images, np.stack([sl.load_image(VOLUME[n], "grayscale", size=6, dtype="uint8") for n in SLICES.Index]))
     assert_same(masks[..., 0], (VOLUME[SLICES.Index, 1::2, 1::2] > 127).astype(np.int32))
@@ -143,7 +145,7 @@ def test_what_read_returns_is_resized_cached_and_packed(tmp_path):
     assert packed.df.equals(SLICES) and not calls
     packed.update(SLICES[2:3])
     assert_same([batch[0] for batch in packed], [images[2:3]])
-    assert json.loads((tmp_path / "seqloader.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "seqloader.json").read_text())["version"] == 3
     with pytest.raises(sl.ConfigError, match=r"to_tf_dataset\(\)"):
         sl.tfrecord_dataset(tmp_path, **fields)
 
@@ -198,7 +200,7 @@ def test_the_padding_of_weights_weighs_nothing(make_sequence, tmp_path, weights)
     for _ in range(2):
         images, _, (wide, tall) = sequence[0]
         assert wide[..., 0].tolist() == tall[..., 0].T.tolist() == [[0] * 4, [5] * 4, [0] * 4, [0] * 4]
-        assert images[0, 0, 0, 0] == 1
+        assert images[0, 0, 0, 0] == pytest.approx(5 / 255)
 
 
 def test_shards_from_another_system_recognise_their_own_paths(files, tmp_path):

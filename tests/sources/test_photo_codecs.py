@@ -44,7 +44,7 @@ def pack(df, folder, field=PHOTO, codec="jpeg"):
 @needs_tensorflows_zstd
 def test_only_photos_lose_detail_and_tensorflow_reads_the_same(tmp_path, color_mode, rows):
     field, df = sl.Image("Photo", color_mode, dtype="uint8"), MIXED.iloc[rows]
-    assert pack(df, tmp_path, field) == 2
+    assert pack(df, tmp_path, field) == 3
     batch = batch_of(tmp_path, field)
     for row, error in zip(rows, errors_by_row(batch, df, field), strict=True):
         assert error < 2

@@ -182,7 +182,7 @@ def test_a_damaged_index_is_built_again(df, shards):
 def test_a_set_without_sound_metadata_is_refused(shards):
     metadata = shards[0].parent / "seqloader.json"
     whole = metadata.read_text()
-    for text, message in [(whole[:99], "is damaged"), (whole.replace('"version": 2', '"version": 9'), "Upgrade")]:
+    for text, message in [(whole[:99], "is damaged"), (whole.replace('"version": 3', '"version": 9'), "Upgrade")]:
         metadata.write_text(text)
         with pytest.raises(sl.ShardError, match=message):
             sl.TFRecordSequence(metadata.parent)
