@@ -211,7 +211,7 @@ def test_pad_and_crop_keep_proportions(tmp_path):
     assert stretched[0, 5] == 100
     assert padded[:, 5].tolist() == [255] * 16 + [100] * 32 + [255] * 16
     assert (cropped == 0).all()
-    mask = one_field(sl.Mask("Mask", ignore_id=-1), path, size=(64, 64), fit="pad")
+    mask = one_field(sl.Mask("Mask", ids={0: 0, 100: 100}, ignore_id=-1), path, size=(64, 64), fit="pad")
     assert mask[0, :, 5, 0].tolist() == [-1] * 16 + [100] * 32 + [-1] * 16
 
 

@@ -138,9 +138,10 @@ def test_what_read_returns_is_resized_cached_and_packed(tmp_path):
     assert sorted(calls) == sorted(SLICES.Index)
 
     sl.write_shards(SLICES, tmp_path, fields=fields, size=6)
+    state = sl.DataSequence(SLICES, 4, "val", size=6, **fields).state_dict()
     calls.clear()
     packed = sl.TFRecordSequence(tmp_path, 4, "val", **fields)
-    packed.load_state_dict(sl.DataSequence(SLICES, 4, "val", size=6, **fields).state_dict())
+    packed.load_state_dict(state)
     assert_same(packed[0], expected)
     assert packed.df.equals(SLICES) and not calls
     packed.update(SLICES[2:3])
