@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import SampleError, WarnOnce
+from ..errors import SampleError
 from ..fields import Picture
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
@@ -22,6 +22,8 @@ _SIDES = (("height", "width"), ("rows", "cols"), ("h", "w"))
 _DEPTHS = ("depth", "channels", "num_channels", "c", "bands", "num_bands")
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_\r\n-]{8,}=?=?\s*")
 _SAMPLED_PIXELS = 1024
+# The bits of NaN, minus infinity and the lowest float32, which mark holes in a map and look like opaque colours.
+_FLOAT_HOLES = (0xFFC00000, 0xFF800000, 0xFF7FFFFF)
 _DECODE_BASE64 = "Decode it, and write the records again."
 
 
@@ -48,7 +50,6 @@ class PictureReader:
         if not field.raw_dtype and field.dtype == "uint16":
             self.raw_dtype = "uint16"
         self._bands = settings.color_mode == BANDS
-        self._warn_once = WarnOnce()
 
     def read(self, features: Mapping[str, Feature]) -> Encoded:
         """The picture in a record with these `features`."""
@@ -114,11 +115,8 @@ class PictureReader:
             raise SampleError(f"holds {len(data):,} bytes that look like base64 text", remedy)
         if self.field.raw_dtype is None and dtype == np.uint8 and self._may_be_wider_numbers(data, shape.channels):
             wider = {2: '"uint16" or "int16"', 4: '"float32" or "int32"'}[shape.channels]
-            self._warn_once(
-                "wider",
-                f"The bytes under {self.field.column!r} are read as {shape.channels} channels of uint8, but they could "
-                f'be one channel of wider numbers. Pass raw_dtype={wider} if so, and else raw_dtype="uint8".',
-            )
+            cause = f"holds bytes that could be {shape.channels} channels of uint8, or one channel of wider numbers"
+            raise SampleError(cause, f'Pass raw_dtype="uint8" for the first, or else raw_dtype={wider}.')
         return shape
 
     def _may_be_wider_numbers(self, data: bytes, channels: int) -> bool:
@@ -126,6 +124,8 @@ class PictureReader:
             return False
         pixels = np.frombuffer(data, np.uint8).reshape(-1, channels)
         pixels = np.ascontiguousarray(pixels[:: len(pixels) // _SAMPLED_PIXELS + 1])
+        if channels == 4:
+            pixels = pixels[~np.isin(pixels.view("<u4")[:, 0], _FLOAT_HOLES)]
         if (pixels[:, -1] == 255).all() or not pixels.any():
             return False
         if self.settings.color_mode in (MASK, "grayscale"):

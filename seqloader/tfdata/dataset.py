@@ -17,7 +17,7 @@ from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseT
 from ..images.settings import is_native
 from ..loader import Loader, parse_settings
 from ..loader.padding import padded_weights
-from ..sources import RecordSource, ShardSource, open_records
+from ..sources import RecordSource, ShardSource, open_records, surveyed
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
@@ -91,6 +91,8 @@ def tfrecord_dataset(
     settings = parse_settings(batch_size, mode, seed=seed, shard=shard)
     source = open_records(path_or_glob, list(layout.fields.values()), size, None)
     _refuse_what_needs_python(source, layout)
+    source, layout = surveyed(source, layout)
+    assert isinstance(source, RecordSource)
     with closing(Loader(source, layout, parse_settings(1, "val", seed=0))) as loader:
         parser = RecordParser(source, loader.specs(loader.plan(0)))
     records = source.records

@@ -10,14 +10,17 @@ import numpy as np
 import tensorflow as tf
 
 from ..errors import ConfigError
-from ..fields import Image, Mask, Picture, Spec, Values
-from ..images import BANDS, CHANNELS, PixelSettings, decode, image_format
+from ..fields import Image, Mask, Picture, Spec, Values, pictures_among
+from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import JPEG, ORIGINAL
+from ..images.resizing import filter_for
+from ..images.settings import UNIT
 from ..manifest import evenly_spaced_rows
 from ..sources import ForeignSource, RecordSource, ShardSource, remaining_settings
 from ..sources.bare_pixels import only_value
 from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
 from ..tfrecord.metadata import StoredPicture
+from . import masks
 from . import pixels as ops
 
 FeatureReader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
@@ -37,6 +40,8 @@ class RecordParser:
                 self._shapes[field.name] = (*specs[field.name].shape[:2], 1)
         self._features: dict[str, Any] = {}
         self._readers: dict[str, FeatureReader] = {}
+        self._remaining: dict[str, PixelSettings] = {}  # what is to be done to a picture once it is read
+        self._original_sizes: dict[str, FeatureReader | None] = {}  # of those that were resized when packed
         for field in source.fields:
             if isinstance(field, Picture):
                 self._readers[field.name] = self._picture(field)
@@ -49,7 +54,32 @@ class RecordParser:
         parsed = {}
         if self._features:
             parsed = tf.io.parse_single_example(data, self._features)
-        return {name: tf.ensure_shape(read(parsed), self._shapes[name]) for name, read in self._readers.items()}
+        sample = {name: read(parsed) for name, read in self._readers.items()}
+        for name, settings in self._remaining.items():
+            if settings.part:
+                sample[name] = tf.split(sample[name], 2, axis=1)[settings.part == "right"]
+        self._require_same_proportions(sample, parsed)
+        for name, settings in self._remaining.items():
+            prepare = masks.prepare if settings.color_mode == MASK else ops.prepare
+            sample[name] = prepare(sample[name], settings)
+        return {name: tf.ensure_shape(value, self._shapes[name]) for name, value in sample.items()}
+
+    def _require_same_proportions(self, sample: dict[str, tf.Tensor], parsed: Mapping[str, tf.Tensor]) -> None:
+        """Add the rule of `sources.refuse_other_proportions` to the pictures in `sample`."""
+        first = None
+        for field in pictures_among(self._source.fields):
+            name = field.name
+            read_size = self._original_sizes.get(name, lambda _, name=name: tf.shape(sample[name])[:2])
+            if read_size is None or field.size or not self._source.settings[name].size:
+                continue
+            size = tf.cast(read_size(parsed), tf.int64)
+            if first is None:
+                first = size
+                continue
+            fits = abs(size[0] * first[1] - size[1] * first[0]) <= tf.reduce_max([size, first])
+            sample[name] = ops.checked(
+                sample[name], fits, f"A picture in {name} has other proportions than its partner."
+            )
 
     def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         scaled = {}
@@ -57,9 +87,9 @@ class RecordParser:
             if isinstance(field, Image):
                 scaled[field.name] = ops.scale(batch[field.name], field)
             elif isinstance(field, Mask) and field.one_hot:
-                scaled[field.name] = ops.one_hot(batch[field.name], field.one_hot, field.ignore_id)
+                scaled[field.name] = masks.one_hot(batch[field.name], field.one_hot, field.ignore_id)
             elif isinstance(field, Picture):
-                scaled[field.name] = ops.cast_ids(batch[field.name], field.dtype)
+                scaled[field.name] = masks.cast_ids(batch[field.name], field.dtype)
             else:
                 scaled[field.name] = tf.cast(batch[field.name], self._specs[field.name].dtype)
         return scaled
@@ -93,17 +123,28 @@ class RecordParser:
             key = stored.key
         if stored and stored.codec != ORIGINAL:
             read, settings = self._packed(field, stored), remaining_settings(stored, settings)
+            if stored.settings.size:
+                size_key = stored.original_size_key
+                self._original_sizes[field.name] = self._key(size_key) if size_key in self._first else None
+                if settings and settings.fit != "pad":
+                    settings = replace(settings, size=None, fit="stretch", resize="auto")
         elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
+            if settings.color_mode == BANDS:
+                raise _needs_python(field, '"bands" in image files')
             read = self._image_file(field, key, settings, stored)
         else:
             read = self._bare(field, settings)
+            if isinstance(field, Image) and settings.coding is None:
+                settings = replace(settings, coding=UNIT)
         if settings is None:
             return read
-        if settings.color_mode == BANDS:
-            raise _needs_python(field, '"bands"')
-        if settings.fit != "stretch" or settings.ids or settings.resize == "lines":
-            raise _needs_python(field, 'fit=, ids= or resize="lines"')
-        return lambda parsed: ops.prepare(read(parsed), settings)
+        if settings.fit != "stretch" or settings.resize == "lines" or (settings.ids and len(settings.ids[0][0]) > 1):
+            raise _needs_python(field, 'a new border or crop, resize="lines" or colours in ids=')
+        blends = settings.size and filter_for(settings, self._shapes[field.name][2]) != "nearest"
+        if settings.color_mode == BANDS and (blends or settings.background):
+            raise _needs_python(field, '"bands" that are blended or have a background')
+        self._remaining[field.name] = settings
+        return read
 
     def _packed(self, field: Picture, stored: StoredPicture) -> FeatureReader:
         if stored.dtype is None:
@@ -167,7 +208,7 @@ class RecordParser:
         side_readers = []
         if stated and not is_shaped:
             side_readers = [self._key(key) for key in reader.shape_keys.sides]
-        complaint = f"{field.column} differs from the first record's in layout or range. Use seq.to_tf_dataset()."
+        complaint = f"{field.column} differs from the first record's in layout or range."
 
         def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
             numbers, sides = read_numbers(parsed), None
@@ -199,7 +240,4 @@ def _tensor_in(feature: Feature) -> np.ndarray | None:
 
 
 def _needs_python(field: Picture, what: str) -> ConfigError:
-    return ConfigError(
-        f"TensorFlow's own operations cannot read {field} with {what}. Use TFRecordSequence(...).to_tf_dataset(), "
-        'or pack with these settings and codec="zstd".'
-    )
+    return ConfigError(f"TensorFlow's own operations cannot read {field} with {what}. {ops.USE_A_SEQUENCE}.")

@@ -9,10 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..fields import Image
-from ..images import CHANNELS, MASK, PixelSettings, jpeg, png, reads_stored_ids
+from ..images import BANDS, CHANNELS, MASK, PixelSettings, jpeg, png, reads_stored_ids
 from ..images.color import LUMA, white_level
 from ..images.scaling import divisor_and_offset
+from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE
 
+USE_A_SEQUENCE = "Use TFRecordSequence(...).to_tf_dataset()"
+LEVEL_STEP = 32  # The noise of JPEG is less, and so are the usual class ids.
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
 _GRAY_LEVELS = [[level] * 3 for level in range(256)]
 _BGRA_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000 000000ff")
@@ -21,20 +24,22 @@ _BMP_HEADER_BYTES = 14
 _EXIF_TURN = (
     r"\C*(MM\0\*\C*\x01\x12\0(\x03\0{3}\x01\0|\x04\0{3}\x01\0{3})|II\*\0\C*\x12\x01[\x03\x04]\0\x01\0{3})[\x02-\x08]\C*"
 )
-MISREAD = "an EXIF orientation, a PNG with a transparent colour or more bits than the others, or an unusual BMP"
+MISREAD = "an EXIF orientation, or a transparent colour, palette, bit depth or format that TensorFlow would misread"
 
 
 def decode(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
     """An image file as (H, W, C) colours of `dtype`, or as the ids of a mask. A file that `is_misread` is an error."""
-    message = f"A record holds {MISREAD}, which TensorFlow misreads. Use TFRecordSequence(...).to_tf_dataset()."
-    data = checked(data, ~is_misread(data, dtype, settings), message)
-    if settings.color_mode == MASK and settings.threshold is None:
+    data = checked(data, ~is_misread(data, dtype, settings), f"A record holds a file with {MISREAD}.")
+    if settings.color_mode == MASK and settings.coding in (BINARY, EMPTY):
+        return tf.cond(tf.io.is_jpeg(data), lambda: _decode_jpeg_mask(data), lambda: _decode_ids(data, dtype))
+    if reads_stored_ids(settings):
         return _decode_ids(data, dtype)
     return _decode_colors(data, dtype)
 
 
 def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
     """`value`, after a check in the graph that all of `condition` holds."""
+    message += f" {USE_A_SEQUENCE}, which reads it or names the record and the remedy."
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(condition), [message])]):
         return tf.identity(value)
 
@@ -47,12 +52,21 @@ def _decode_colors(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     )
 
 
+def _decode_jpeg_mask(data: tf.Tensor) -> tf.Tensor:
+    """A mask of black and white, without the noise around those two."""
+    levels = tf.cast(tf.io.decode_jpeg(data, 1, dct_method="INTEGER_ACCURATE"), tf.int32)
+    top = tf.reduce_max(levels)
+    levels = checked(levels, (top == 0) | (top > 127), "A mask is a JPEG of dark gray levels.")
+    return tf.where(levels < LEVEL_STEP, 0, tf.where(levels > 255 - LEVEL_STEP, 255, levels))
+
+
 def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     header = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 24, 2), tf.uint8), tf.int32)
     is_png = _starts_with(data, png.SIGNATURE)
     has_palette = is_png & (header[1] == 3)
     data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
     values = tf.cast(_decode_colors(data, dtype), tf.int32)
+    values = values[..., : tf.where(is_png & (header[1] < 4), header[1] // 2 * 2 + 1, 4)]  # tRNS hides no id.
     # Decoders stretch few bits over the whole range, which would change the ids.
     depth = tf.where(is_png & ~has_palette, header[0], 8)
     return values // (dtype.max // (2**depth - 1))
@@ -71,6 +85,7 @@ def is_misread(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.
         [
             (_starts_with(data, png.SIGNATURE), lambda: _is_misread_png(data, dtype, settings)),
             (_starts_with(data, b"BM"), lambda: _is_misread_bmp(data, settings)),
+            (tf.io.is_jpeg(data), lambda: tf.constant(settings.coding in (IDS, ZERO_AND_ONE))),
         ],
         default=lambda: tf.constant(False),
     )
@@ -82,6 +97,10 @@ def is_misread(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.
 def _is_misread_png(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
     depth, color = _number(data, 24, tf.uint8), _number(data, 25, tf.uint8)
     misread = (depth == 16) & (dtype != tf.uint16)
+    if settings.palette:
+        start, known = _first_chunk(data, [b"PLTE", b"IDAT"]), bytes.fromhex(settings.palette)
+        length = tf.minimum(_number(data, start, tf.int32, little_endian=False), len(known))
+        misread |= (color == 3) & (tf.strings.substr(data, start + 8, length) != tf.strings.substr(known, 0, length))
     if settings.color_mode == MASK:
         return misread
     kind = tf.strings.substr(data, _first_chunk(data, [b"tRNS", b"IDAT"]) + 4, 4)
@@ -122,32 +141,18 @@ def _first_chunk(data: tf.Tensor, kinds: list[bytes]) -> tf.Tensor:
     return start
 
 
-def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
-    """Decoded `pixels` in the colour mode and size that `settings` ask for, as `images.prepare` gives them."""
-    if settings.part:
-        left, right = tf.split(pixels, 2, axis=1)
-        pixels = {"left": left, "right": right}[settings.part]
-    if settings.color_mode == MASK:
-        return _mask(pixels, settings)
-    return _image(pixels, settings)
-
-
-def _mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
-    if settings.size:
-        pixels = tf.image.resize(pixels, settings.size, "nearest")
-    colors = pixels[..., : tf.where(tf.shape(pixels)[2] < 3, 1, 3)]
-    if settings.threshold is not None:
-        return tf.cast(_gray(tf.cast(colors, tf.float32)) > settings.threshold, tf.uint8)
-    return checked(colors[..., :1], colors == colors[..., :1], "A mask is painted in colours, not in ids.")
-
-
-def _gray(levels: tf.Tensor) -> tf.Tensor:
+def gray(levels: tf.Tensor) -> tf.Tensor:
     return _static_cond(
         _channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True)
     )
 
 
-def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    """Decoded `pixels` in the colour mode and size that `settings` ask for, as `images.prepare` gives them."""
+    if settings.color_mode == BANDS:
+        return resized_nearest(pixels, settings)
+    if pixels.dtype.is_floating and settings.coding in (LEVELS, UNIT):
+        pixels = _as_coded(pixels, settings.coding)
     white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
     levels = tf.cast(pixels, tf.float32)
     has_alpha = _channels(levels) % 2 == 0
@@ -163,13 +168,32 @@ def _image(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
     else:
         assert not isinstance(settings.background, str)
-        colors = composite_on([level * white / 255 for level in settings.background or (255, 255, 255)])
+        colors = composite_on([level * white / 255 for level in settings.background or WHITE])
+        if settings.background is None:
+            vanishes = has_alpha & tf.reduce_all(colors > white - white / 510)
+            alpha = levels[..., -1]
+            colors = checked(colors, ~vanishes | (alpha == alpha[0, 0]), "A picture is white on transparency.")
         if settings.color_mode == "grayscale":
-            colors = _gray(colors)
+            colors = gray(colors)
         result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])
     if pixels.dtype.is_floating:
         return result
     return tf.saturate_cast(tf.floor(result + 0.5), pixels.dtype)
+
+
+def _as_coded(numbers: tf.Tensor, coding: str) -> tf.Tensor:
+    """Floats in a column of whole levels as uint8, and those in a column from 0 to 1 as they are."""
+    levels, message = tf.cast(numbers, tf.uint8), "An array is on another scale than the others of its column."
+    are_levels = tf.reduce_all(tf.cast(levels, numbers.dtype) == numbers)
+    if coding == LEVELS:
+        return checked(levels, are_levels, message)
+    return checked(numbers, ~tf.reduce_any(numbers > tf.where(are_levels, 1.0, 4.0)), message)
+
+
+def resized_nearest(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    if settings.size is None:
+        return values
+    return tf.image.resize(values, settings.size, "nearest")
 
 
 def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -198,26 +222,6 @@ def _static_cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callabl
     if condition is False:
         return if_not()
     return tf.cond(condition, if_so, if_not)
-
-
-def cast_ids(ids: tf.Tensor, dtype: str) -> tf.Tensor:
-    """A mask's `ids` in `dtype`, after a check in the graph that none of them changes."""
-    if ids.dtype == tf.uint8:
-        return tf.cast(ids, dtype)
-    cast = tf.cast(tf.cast(ids, tf.int32), dtype)
-    message = f'A mask holds values that are no {dtype} ids. Pass dtype="int32", or threshold= for fractions.'
-    return checked(cast, tf.cast(cast, ids.dtype) == ids, message)
-
-
-def one_hot(ids: tf.Tensor, classes: int, ignore_id: int | None) -> tf.Tensor:
-    """(..., 1) `ids` as float32 (..., classes), with all zeros for `ignore_id`."""
-    ids = cast_ids(ids, "int32")[..., 0]
-    fits = (ids >= 0) & (ids < classes)
-    if ignore_id is not None:
-        fits |= ids == ignore_id
-        ids = tf.where(ids == ignore_id, -1, ids)
-    message = f"A mask holds an id outside 0 to {classes - 1}. Raise one_hot, or pass that id as ignore_id."
-    return tf.one_hot(checked(ids, fits, message), classes)
 
 
 def scale(pixels: tf.Tensor, field: Image) -> tf.Tensor:

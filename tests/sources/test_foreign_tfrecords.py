@@ -335,19 +335,21 @@ def test_raw_base64_is_named(tmp_path, first_batch, stated):
 def test_raw_int16_keeps_its_values(tmp_path, first_batch):
     stored = PIXELS[..., :1].astype(np.int16) * 9 - 1000
     path = write(tmp_path / "data", [{"img": pixels.tobytes(), "height": 4, "width": 5} for pixels in stored])
-    fields = sl.Image("img", "grayscale", raw_dtype="int16"), sl.Mask("img", raw_dtype="int16", name="mask")
+    fields = sl.Image("img", "bands", raw_dtype="int16"), sl.Mask("img", raw_dtype="int16", name="mask")
     assert_same(first_batch(path, fields), [stored.astype(np.float32), stored.astype(np.int32)])
     with pytest.raises(sl.ConfigError, match="big-endian"):
         sl.Mask("img", raw_dtype=">i2")
 
 
 @pytest.mark.parametrize("color_mode", ["grayscale", "rgb"])
-def test_raw_floats_beside_a_depth_of_4_warn(tmp_path, first_batch, color_mode):
-    heights = np.float32(PIXELS[0, ..., :1] / 7)
+def test_raw_floats_beside_a_depth_of_4_are_refused(tmp_path, first_batch, color_mode):
+    heights = np.float32(PIXELS[0, ..., :1] / 255)
+    heights[0, 0] = -np.nan
     path = write(tmp_path / "data", [{"img": heights.tobytes(), "height": 4, "width": 5, "depth": 4}])
-    with pytest.warns(sl.SeqloaderWarning, match='raw_dtype="float32"'):
+    with pytest.raises(sl.SampleError, match='raw_dtype="float32"'):
         first_batch(path, sl.Image("img", color_mode))
     assert_same(first_batch(path, sl.Image("img", color_mode, raw_dtype="float32"))[0][0, ..., :1], heights)
+    assert first_batch(path, sl.Image("img", "rgba", dtype="uint8", raw_dtype="uint8"))[0].shape == (1, 4, 5, 4)
 
 
 @pytest.mark.parametrize("depth", [np.full(20, 7.5), np.full(20, np.nan), np.full(20, 2), 1.5])
@@ -366,7 +368,7 @@ def test_raw_bands(tmp_path):
     assert_same(read({"img": bands.tobytes(), "height": 8, "width": 8}), bands)
     field = sl.Image("img", "bands", raw_dtype="float32")
     with pytest.raises(sl.ConfigError, match="to_tf_dataset"):
-        sl.tfrecord_dataset(tmp_path / "data", inputs=field, targets=None)
+        sl.tfrecord_dataset(tmp_path / "data", size=4, inputs=field, targets=None)
     planes = {"img": bands.transpose(2, 0, 1).tobytes(), "shape": (13, 8, 8)}
     with pytest.raises(sl.SampleError, match=r"channels first.*raw_shape=\(8, 8, 13\)"):
         read(planes)
