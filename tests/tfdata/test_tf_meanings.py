@@ -1,6 +1,8 @@
 """`tfrecord_dataset` agrees with a sequence on what a column means."""
 
 import io
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import tensorflow as tf
 from painted import assert_same, flat
 from PIL import Image, ImageFilter
+from versions import needs_tensorflows_zstd
 
 import seqloader as sl
 from seqloader.tfrecord.example import BYTES, Feature, serialize_example
@@ -15,6 +18,7 @@ from seqloader.tfrecord.framing import frame
 
 DISC = np.uint8(np.hypot(*np.mgrid[-16:16, -16:16]) < 10)
 LEVELS = DISC * 128 + np.roll(DISC, 10, 0) * DISC * 127
+STORED = Path(__file__).parents[1] / "fixtures" / "stored_1_1_0"
 UNSURVEYED = 700  # among 999 rows
 
 
@@ -76,6 +80,26 @@ def test_gray_levels_need_ids(tmp_path):
     np.testing.assert_array_equal(agreed(path, sl.Mask("x", ids={0: 0, 128: 1, 255: 2}))[0], LEVELS // 127)
 
 
+@needs_tensorflows_zstd
+def test_older_shards_of_gray_levels_and_white_padding(tmp_path):
+    masks, padded = (shutil.copytree(STORED / name, tmp_path / name) for name in ("masks", "padded"))
+    assert np.unique(agreed(masks, sl.Mask("TwoLevels"))).tolist() == [0, 1]
+    assert np.unique(agreed(masks, sl.Mask("ThreeLevels", ids={0: 0, 128: 1, 255: 2}), size=4)).tolist() == [0, 1, 2]
+    assert agreed(padded, sl.Image("Model", dtype="uint8", background="white"))[0, :3, 0].tolist() == [255, 255, 10]
+    with pytest.raises(sl.ConfigError, match=r"border.*to_tf_dataset"):
+        read(sl.tfrecord_dataset, padded, sl.Image("Model"))
+
+
+@pytest.mark.parametrize("fit", ["pad", "crop"])
+def test_shards_keep_the_fit_that_they_were_packed_with(tmp_path, fit):
+    df, fields = (
+        pd.DataFrame({"x": [LEVELS[12:]], "y": [DISC[12:] * 255]}),
+        (sl.Mask("y"), sl.Image("x", dtype="uint8")),
+    )
+    sl.write_shards(df, tmp_path, fields=fields, size=16, fit=fit, codec="raw")
+    assert np.unique(agreed(tmp_path, fields)).tolist() == [0, 1]
+
+
 def test_float_levels_are_scaled(tmp_path):
     path = records(tmp_path, x=[tensor(LEVELS), tensor(DISC)])
     np.testing.assert_array_equal(agreed(path, sl.Image("x", dtype="uint8")), [LEVELS, DISC])
@@ -93,7 +117,7 @@ def test_one_band_takes_the_nearest_pixel(tmp_path):
     [
         (sl.Mask("x"), encoded(DISC * 255), encoded(DISC)),
         (sl.Mask("x"), encoded(DISC * 255), encoded(LEVELS)),
-        (sl.Mask("x"), encoded(DISC * 255), encoded(LEVELS, "JPEG")),
+        (sl.Mask("x"), encoded(DISC * 255), encoded(np.kron(LEVELS, np.ones((4, 4), np.uint8)), "JPEG")),
         (sl.Mask("x"), encoded(DISC), encoded(DISC * 255)),
         (sl.Mask("x"), encoded(DISC * 3), encoded(DISC * 3, "JPEG")),
         (sl.Mask("x"), encoded(DISC), encoded(np.dstack([1 - DISC, DISC * 255]))),
