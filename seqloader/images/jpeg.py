@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import imagecodecs
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image, ImageFile, JpegImagePlugin
 
 from ..errors import SampleError
 from .decoded import (
@@ -24,6 +24,7 @@ from .decoded import (
     Decoded,
     check_dimensions,
     cut_off,
+    damaged,
     exif_orientation,
     false_claim,
     to_full_range,
@@ -56,7 +57,9 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
             return Decoded(pixels, orientation=orientation, lossy=True, scale=scale, full_size=size)
     try:
         pixels = np.atleast_3d(imagecodecs.jpeg8_decode(data))
-    except (RuntimeError, ValueError):
+    except (RuntimeError, ValueError) as error:
+        if ImageFile.LOAD_TRUNCATED_IMAGES:  # Pillow would then hide its decoder's failure.
+            raise damaged(error) from None
         return decode_with_pillow(data)
     return Decoded(pixels, orientation=orientation, lossy=True)
 
@@ -121,9 +124,9 @@ class _JpegWithoutExif(JpegImagePlugin.JpegImageFile):
 def _decode_reduced(data: bytes, scale: int) -> np.ndarray:
     """Through Pillow, because imagecodecs cannot scale, and OpenCV accepts damaged files."""
     with _JpegWithoutExif(io.BytesIO(data)) as image:
-        image.decodermaxblock = len(data)  # One call of the decoder, which frees the GIL.
         image.draft(None, (image.width // scale, image.height // scale))
-        return np.asarray(image)
+        # Not `load`, which hides damage if any code has set `LOAD_TRUNCATED_IMAGES`. One call also frees the GIL once.
+        return np.asarray(Image.frombytes(image.mode, image.size, data, "jpeg", image.mode, "", scale, 0))
 
 
 def resize_reduced(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:

@@ -90,7 +90,9 @@ def is_refused(data, resize):
 
 
 @pytest.mark.parametrize("kind", [{}, {"mode": "L"}, {"progressive": True}])
-def test_it_refuses_the_damaged_files_that_the_default_refuses(kind):
+@pytest.mark.parametrize("pillow_is_lenient", [False, True])
+def test_it_refuses_the_damaged_files_that_the_default_refuses(monkeypatch, kind, pillow_is_lenient):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", pillow_is_lenient)
     rng = np.random.default_rng(0)
     data = jpeg(rng.integers(0, 256, (128, 128, 3), np.uint8), **kind)
     verdicts = set()

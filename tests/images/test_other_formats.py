@@ -234,6 +234,7 @@ def test_a_jpeg_cannot_claim_more_pixels_than_its_bytes_hold(mode, progressive, 
         sl.load_image(data.replace(struct.pack(">HH", 19, 17), struct.pack(">HH", side, side)))
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(("file_format", "layout"), [("GIF", "<HH"), ("BMP", "<II"), ("JPEG2000", ">II")])
 def test_a_tiny_file_cannot_claim_a_huge_picture(file_format, layout):
     data = saved(Image.new("RGB", (17, 19)), file_format)
