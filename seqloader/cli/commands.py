@@ -16,6 +16,7 @@ from .options import (
     executor_of,
     fields_of,
     group_of,
+    mask_settings,
     open_manifest,
     open_manifest_or_shards,
     refuse_replacing,
@@ -114,7 +115,7 @@ def stats(arguments: Namespace) -> None:
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
-    if not arguments.field and (arguments.ids, arguments.threshold, arguments.ignore_id) == (None, None, None):
+    if not arguments.field and not mask_settings(arguments):
         return None
     return fields_of(arguments, df)
 

@@ -156,7 +156,16 @@ def _packed_fields(arguments: Namespace, shards: Any) -> list[Any]:
         if kind:
             stored = [field for field in stored if getattr(field, "color_mode", "mask") == kind]
         fields += stored or [_field(arguments, column, kind, "auto")]
-    return fields or list(shards.fields)
+    fields = fields or list(shards.fields)
+    for number, field in enumerate(fields):
+        if isinstance(field, sl.Mask) and mask_settings(arguments):
+            fields[number] = sl.Mask(field.column, name=field.name, **mask_settings(arguments))
+    return fields
+
+
+def mask_settings(arguments: Namespace) -> dict[str, Any]:
+    settings = {"ids": arguments.ids, "threshold": arguments.threshold, "ignore_id": arguments.ignore_id}
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _column_and_kind(text: str, df: Any) -> tuple[str, str]:
@@ -180,7 +189,7 @@ def _default_kind(df: Any, column: str) -> str:
 
 def _field(arguments: Namespace, column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
     if kind == "mask":
-        return sl.Mask(column, ids=arguments.ids, threshold=arguments.threshold, ignore_id=arguments.ignore_id)
+        return sl.Mask(column, **mask_settings(arguments))
     if resize == "lines" and kind != "grayscale":
         resize = "auto"
     return sl.Image(column, kind, resize=resize)
