@@ -176,7 +176,7 @@ class _TarEntry(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # tarfile's hook for subclasses
         if self.type in _TAR_HEADER_TYPES and not 0 <= self.size <= _LONGEST_TAR_HEADER:
             raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
-        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _tar_contents(file: IO[bytes]) -> Contents:
