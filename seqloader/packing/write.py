@@ -78,7 +78,8 @@ def write_shards(
     rows = _stored_rows(source)
     if not overwrite:
         _refuse_other_rows(folder, rows)
-    source, _ = surveyed(source, layout)
+    _, layout = surveyed(source, layout)
+    source = source.with_fields(list(layout.fields.values()))
     cells = pd.DataFrame({column: object_series(list(cells)) for column, cells in source.cells().items()})
     columns = []
     for name in rows.columns.tolist():
