@@ -42,6 +42,8 @@ class Kernel:
         # Files of its own, because processes that start together can mix up the variants that share them.
         self._function = FunctionType(function.__code__, function.__globals__)
         self._function.__qualname__ += f"_{_element_type(arguments[0])}_{get_host_cpu_name()}"
+        if numba.config.BOUNDSCHECK:  # Numba's cache does not tell the two builds apart.
+            self._function.__qualname__ += "_checked"
         self._arguments = arguments
         self._loop: Any = None
 
