@@ -58,7 +58,6 @@ class Field:
     view: View | None = None  # as the user gave it
     default_view: ClassVar[View] = 0
     holds_points: ClassVar[bool] = False  # whether its values are x and y on the sample's first picture
-    has_padding = True  # whether it has a value for padding
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
         """The values of a field that the source does not fetch. `earlier` is its table from before an `update`."""
@@ -81,9 +80,8 @@ class Field:
         """Whether the value lies on the sample's pictures, so that geometric transforms move it."""
         return role == "weight" and np.ndim(value) >= 2 and np.shape(value)[:2] != (1, 1)
 
-    def movable_field(self, value: np.ndarray, picture_sizes: Collection[tuple[int, ...]]) -> str | None:
-        """For a value that is not spatial but looks so, the field that would move with the pictures."""
-        return None
+    def refuse_staying(self, value: np.ndarray, table: Any, picture_sizes: Collection[tuple[int, ...]]) -> None:
+        """The pictures move, and this value does not. Raise a `ConfigError` if it looks as if it lay on them."""
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         """Asked only of a value that is spatial."""

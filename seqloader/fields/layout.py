@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import ConfigError, WarnOnce
-from .field import Field, Spec
+from ..errors import ConfigError
+from .field import Field
 
 Structure = Field | tuple[Any, ...] | list[Any] | Mapping[str, Any]
 
@@ -49,24 +48,12 @@ class Layout:
         self.fields = by_unique_name([field for _, field in placed])
         self.roles = {field.name: role for role, field in placed}
         self._parts = {role: _filled(part, self.fields) for role, part in parts.items()}  # as tuples and dicts
-        self.warn_once = WarnOnce()
 
     @classmethod
     def first_as_input(cls, fields: Sequence[Field]) -> Layout:
         """The layout in which the first field is the input, and any others are the targets."""
         first, *others = fields
         return cls(first, tuple(others) or None, None)
-
-    def check_weights(self, specs: Mapping[str, Spec]) -> None:
-        """Warn of a weight for each row on a picture, which Keras would spread along the picture's last axes."""
-        for weight, target in _weighted(self.part("weight"), self.part("target")):
-            shape = specs[weight.name].shape
-            if len(shape) < 2 and math.prod(shape) == 1 and len(specs[target.name].shape) >= 3:
-                self.warn_once(
-                    "row weights",
-                    f"{weight} gives one weight a row, but {target} is a picture, so Keras's losses would weigh "
-                    f"its pixel columns, or fail. To weigh rows, pass Values({weight.name!r}, shape=(1, 1)).",
-                )
 
     def with_fields(self, fields: Mapping[str, Field]) -> Layout:
         """This layout with other fields under the same names."""
@@ -110,20 +97,6 @@ class Layout:
 
     def describe(self) -> dict[str, str]:
         return {f"{role}s": repr(part) for role, part in self._parts.items()}
-
-
-def _weighted(weights: Any, targets: Any) -> Iterator[tuple[Field, Field]]:
-    """Each weight with each target that Keras applies it to."""
-    if weights is None or targets is None:
-        return
-    if isinstance(weights, Mapping) and isinstance(targets, Mapping):
-        for key, weight in weights.items():
-            yield from _weighted(weight, targets.get(key))
-        return
-    weight_fields, target_fields = list(flatten(weights, "weights")), list(flatten(targets, "targets"))
-    if len(weight_fields) == 1:
-        weight_fields *= len(target_fields)
-    yield from zip(weight_fields, target_fields, strict=False)
 
 
 def _filled(structure: Any, arrays: Mapping[str, Any]) -> Any:

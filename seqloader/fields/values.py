@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, ManifestError, SampleError, listed, require_choice, require_count, warn
+from ..errors import ConfigError, ManifestError, SampleError, listed, require_choice, require_count
 from ..manifest import natural_key, require_columns
 from .field import ColumnField, Field, ReadFunction, Table, View, parse_shape, parse_view, refuse_big_endian
 
 _SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
+_BOX_NAME = re.compile(r"box|(\b|_)(rects?|rois?|x_?(min|0|1)?|left)(\b|_)", re.IGNORECASE)
+_ROWS_LOOKED_AT = 256
+_ALLOW_NAN = "If the loss or the model handles it, pass allow_nan=True to the Values"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Values(ColumnField):
             integer type cannot hold is an error.
         shape: Each row's values are reshaped to this.
         raw_dtype: The type of the numbers in a TFRecord feature that holds them as bare bytes.
+        allow_nan: If true, NaN is handed on. By default it is an error, as it would make the loss NaN.
+        fixed: If true, values that look like a map, points or boxes do not lie on the pictures. Otherwise they are
+            refused where a transform or `patches=` would move the pictures without them.
         name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
             one.
         read: A function that turns any cell into a number or an array. It is called when the row is loaded.
@@ -52,6 +59,8 @@ class Values(ColumnField):
         dtype: Any = None,
         shape: int | tuple[int, ...] | None = None,
         raw_dtype: Any = None,
+        allow_nan: bool = False,
+        fixed: bool = False,
         name: str | None = None,
         read: ReadFunction | None = None,
         view: View | None = None,
@@ -63,6 +72,8 @@ class Values(ColumnField):
             raise ConfigError("read= gets one cell, but Values got a list of columns. Join them into one column.")
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
+        # They change no batch, so they stay out of the repr, by which a saved state knows its fields.
+        self._allow_nan, self._fixed = allow_nan, fixed
         self.dtype = self.raw_dtype = self.shape = None
         if dtype is not None:
             self.dtype = _parse_number_type(dtype)
@@ -74,11 +85,20 @@ class Values(ColumnField):
 
     def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
         require_columns(df, self.columns)
-        values = self.join_columns([_stacked(df[column]) for column in self.columns])
+        values = self.join_columns([self._column(df[column]) for column in self.columns])
         dtype = self.dtype
         if dtype is None and earlier is not None:  # Keras would silently truncate floats that follow integers.
             dtype = earlier.values.dtype.name
         return ValuesTable(self.convert(values, dtype))
+
+    def _column(self, cells: pd.Series) -> np.ndarray:
+        values = _stacked(cells)
+        if not self._allow_nan and (gaps := np.isnan(values).any(axis=tuple(range(1, values.ndim)))).any():
+            raise ManifestError(
+                f"Row {gaps.argmax()}, column {cells.name!r}: the cell is empty or holds NaN, as in {gaps.sum()} of "
+                f"{len(gaps)} rows. Fill those in or drop them. {_ALLOW_NAN}."
+            )
+        return values
 
     def accept_read(self, result: Any) -> np.ndarray:
         try:
@@ -90,17 +110,36 @@ class Values(ColumnField):
         # A copy, because it may be a part of the user's own array, and a transform may change it in place.
         return self.convert(array[None].astype(array.dtype.newbyteorder("=")), self.dtype)[0, ...]
 
-    def movable_field(self, value: np.ndarray, picture_sizes: Collection[tuple[int, ...]]) -> str | None:
-        if value.ndim < 2 or value.size == 1:
-            return None
-        if value.shape[:2] in picture_sizes or value.shape[1:] in picture_sizes:
-            return "Image or Mask"
-        height, width = value.shape[:2]
-        if min(height, width) >= _SMALLEST_MAP and all(height * size[1] == width * size[0] for size in picture_sizes):
-            return "Image or Mask"
-        if value.shape[-1] == 2:
-            return "Points"
-        return None
+    def refuse_staying(
+        self, value: np.ndarray, table: ValuesTable | None, picture_sizes: Collection[tuple[int, ...]]
+    ) -> None:
+        if self._fixed:
+            return
+        if _is_map(value.shape, picture_sizes):
+            likeness = "a map. Read it with Image or Mask"
+        elif value.ndim >= 2 and value.shape[-1] == 2:
+            likeness = "points. Read them with Points"
+        elif self._are_boxes(value[None] if table is None else table.values[:_ROWS_LOOKED_AT]):
+            likeness = "boxes. Read all four corners of each with Points"
+        else:
+            return
+        raise ConfigError(
+            f"The pictures move, but {self} of the shape {value.shape} would stay behind, and looks like {likeness}, "
+            "or pass fixed=True to the Values if it does not lie on the pictures."
+        )
+
+    def _are_boxes(self, rows: np.ndarray) -> bool:
+        """Four numbers may as well be features, one-hot classes or a line of a camera's matrix."""
+        if rows.ndim < 2 or rows.shape[-1] not in (4, 5):
+            return False
+        if rows.shape[-1] == 5:  # with a class or a score
+            return "box" in self.name.lower()
+        boxes = rows.reshape(-1, 4)
+        boxes = boxes[(boxes > 0).any(axis=1)]  # The others are padding.
+        if not len(boxes) or np.isin(boxes, (0, 1)).all() or not (boxes[:, 2:] > 0).all():
+            return "box" in self.name.lower()
+        are_corners = (boxes[:, :2] >= 0).all() and (boxes[:, :2] < boxes[:, 2:]).all()
+        return bool(rows.ndim > 2 or are_corners or _BOX_NAME.search(self.name))
 
     def join_columns(self, columns: list[np.ndarray]) -> np.ndarray:
         """The values of some rows, from those of each column."""
@@ -112,6 +151,8 @@ class Values(ColumnField):
 
     def convert(self, rows: np.ndarray, dtype: str | None) -> np.ndarray:
         """The values of some rows in this field's shape, and in `dtype` if one is given."""
+        if rows.dtype.kind == "f" and not self._allow_nan and np.isnan(rows).any():
+            raise SampleError("holds NaN", f"{_ALLOW_NAN}.")
         if self.shape is not None:
             if rows[0].size != np.prod(self.shape):
                 raise ConfigError(
@@ -128,10 +169,30 @@ class Values(ColumnField):
         return converted
 
 
+def _is_map(shape: tuple[int, ...], picture_sizes: Collection[tuple[int, ...]]) -> bool:
+    if len(shape) < 2 or np.prod(shape) == 1:
+        return False
+    if shape[:2] in picture_sizes or shape[1:] in picture_sizes:
+        return True
+    height, width = shape[:2]
+    return min(height, width) >= _SMALLEST_MAP and all(height * size[1] == width * size[0] for size in picture_sizes)
+
+
+def _as_array(cell: Any) -> np.ndarray:
+    """Parquet gives a matrix as a vector of vectors. What is no array of numbers gets the dtype object."""
+    try:
+        array = np.asarray(np.nan if cell is None or cell is pd.NA else cell)
+        if array.dtype == object and array.ndim:
+            return np.array([_as_array(item) for item in array])
+    except ValueError:  # Its rows differ in length.
+        return np.array(None)
+    return array
+
+
 def _stacked(cells: pd.Series) -> np.ndarray:
     values = cells.to_numpy()
     if values.dtype.kind not in "biuf":
-        arrays = [np.asarray(cell) for cell in values]
+        arrays = [_as_array(cell) for cell in values]
         for row, array in enumerate(arrays):
             place = f"Row {row}, column {cells.name!r}"
             if array.dtype.kind not in "biuf":
@@ -142,8 +203,6 @@ def _stacked(cells: pd.Series) -> np.ndarray:
                     "Pad them to one shape."
                 )
         values = np.stack(arrays)
-    if values.dtype.kind == "f" and (gaps := np.isnan(values).reshape(len(values), -1).any(axis=1)).any():
-        warn(f"Column {cells.name!r} is NaN in {gaps.sum()} rows, first in row {gaps.argmax()}.")
     return values
 
 

@@ -77,6 +77,8 @@ class _StepCounter(*CALLBACK_BASES):  # type: ignore[misc]
 class Fit(Reader):
     """One call of `fit`. Until its first round begins, Keras only looks at the length and at shapes."""
 
+    trains = True
+
     def __init__(self, sequence: ServingSequence, caller: Caller, call: Caller) -> None:
         super().__init__(sequence, caller, call)
         arguments = call.variables

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import weakref
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import keras
 import numpy as np
@@ -14,6 +15,7 @@ from ..errors import ConfigError
 from ..loader import Settings
 from ..loader.position import Epoch, Mover
 from .caller import Caller
+from .own_step import Padding, has_own_step, padded_targets, refuse_row_weights, without_padding
 
 if TYPE_CHECKING:
     from .serving import ServingSequence
@@ -41,6 +43,8 @@ class Share(NamedTuple):
 class Reader:
     """One of Keras's adapters. This one, for `evaluate`, `predict` or a validation, moves nothing."""
 
+    trains = False
+
     def __init__(self, sequence: ServingSequence, caller: Caller, call: Caller) -> None:
         self.sequence, self.position = sequence, sequence._position
         settings = self.position.loader.settings
@@ -49,7 +53,17 @@ class Reader:
         if not caller.is_legacy:
             self.share = _share(settings)
         self._is_wrapped = caller.dataset is not sequence
-        strategy = getattr(call.variables.get("self"), "distribute_strategy", None)
+        model = call.variables.get("self")
+        self._own_step_of = None
+        if call.method != "predict" and not self._is_wrapped and has_own_step(model, training=self.trains):
+            self._own_step_of = weakref.ref(model)  # The model keeps its adapter for validation, and that this reader.
+        self._weighs = bool(self._own_step_of and settings.pads and padded_targets(self.position.loader.layout))
+        if self._weighs and self.trains and call.variables.get("class_weight"):
+            raise ConfigError(
+                'class_weight= would count the padding of size="native". Drop it, and pass a map of weights= to the '
+                "sequence."
+            )
+        strategy = getattr(model, "distribute_strategy", None)
         self._replicas = getattr(strategy, "num_replicas_in_sync", 1)
         self._epoch: Epoch | None = None  # of the pass under way
 
@@ -71,6 +85,15 @@ class Reader:
             return self.probe(caller, index)
         epoch, stride = self._epoch or self.position.epoch, self.share.processes
         return Read(epoch, index, range(index + stride, len(epoch.plan), stride), "score")
+
+    def for_step(self, batch: Any, paddings: Mapping[str, Padding]) -> Any:
+        """The batch as the model gets it."""
+        layout = self.position.loader.layout
+        if self._own_step_of:
+            refuse_row_weights(layout, batch)
+            if self._weighs:
+                return without_padding(layout, batch, paddings, self._own_step_of())
+        return batch
 
     def begin(self, caller: Caller) -> None:
         pass

@@ -25,6 +25,7 @@ from ..loader.position import Epoch, Mover, Place, Position
 from ..manifest import picture_cells, require_columns
 from .caller import SEQUENCE_BASES, Caller, find_caller
 from .fit import new_reader
+from .own_step import Padding
 from .readers import Read, Reader, begin_pass_by_index, refuse_predict
 
 _CALL_SUPER = "Delete your __init__, or start it with super().__init__(df, batch_size, mode)."
@@ -41,6 +42,7 @@ class _Thread(threading.local):
         self.read: Read | None = None
         self.trial: Position | None = None  # what a subclass's `on_epoch_end` moves
         self.paths_taken: list[int] = []  # from `Model_list` and `Wireframe_list`, during the read
+        self.paddings: dict[str, Padding] = {}  # of the batch that was loaded last
         self.spare_key: object = None
         self.spare_parts: dict[int, Any] = {}
 
@@ -88,8 +90,12 @@ def _route_read(method: Callable[..., Any]) -> Callable[..., Any]:
     def routed(self: ServingSequence, index: int, *arguments: Any, **keywords: Any) -> Any:
         if self._thread.get().read is not None:
             return method(self, index, *arguments, **keywords)
-        read = self._read_for(find_caller(), operator.index(index))
-        return self._serve(read, lambda index: method(self, index, *arguments, **keywords))
+        caller = find_caller()
+        read = self._read_for(caller, operator.index(index))
+        result = self._serve(read, lambda index: method(self, index, *arguments, **keywords))
+        if caller.adapter is None or self._thread.get().trial is not None:
+            return result
+        return self._reader(caller).for_step(result, self._thread.get().paddings)
 
     return routed
 
@@ -363,6 +369,9 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         if read.reader == "score" and batch.replacements:
             raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
         thread.spare_key, thread.spare_parts = key, dict(enumerate(parts_of(batch.result)))
+        thread.paddings = {
+            name: Padding(batch.arrays[name].shape, sizes) for name, sizes in batch.unpadded_sizes.items()
+        }
         return batch.result
 
     # Epochs

@@ -12,6 +12,7 @@ import tensorflow as tf
 from ..errors import ConfigError
 from ..loader.position import Mover, Position
 from .caller import calls_under_way
+from .own_step import has_own_step, refuse_row_weights
 from .readers import padded_further, refuse_predict
 from .serving import ServingSequence
 
@@ -31,6 +32,8 @@ def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
                     f"This epoch has {remaining} batches, but the dataset was made with {length}: the data has grown "
                     "or shrunk, or was resumed from a state. Call to_tf_dataset() again, or pass the sequence itself."
                 )
+            if not count and _goes_to_own_step(own_dataset()):
+                refuse_row_weights(position.loader.layout, batch)
             yield batch
 
     dataset = tf.data.Dataset.from_generator(batches, output_signature=_signature(sequence))
@@ -54,6 +57,11 @@ def _refuse_misuse(position: Position, dataset: tf.data.Dataset | None, *, is_sh
                 "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
                 "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."
             )
+
+
+def _goes_to_own_step(dataset: tf.data.Dataset | None) -> bool:
+    calls = [call for call in calls_under_way() if call.variables.get("x") is dataset and call.method != "predict"]
+    return any(has_own_step(call.variables.get("self"), training=call.method == "fit") for call in calls)
 
 
 def _resumed_steps(position: Position) -> int:

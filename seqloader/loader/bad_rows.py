@@ -30,6 +30,10 @@ class Replacement(NamedTuple):
     def of(cls, error: SampleError, epoch: int, replacement: int) -> Replacement:
         return cls(error.row or 0, error.column, error.path, str(error), epoch, replacement)
 
+    def of_partner(self, row: int) -> Replacement:
+        """That of a good row, whose sample had this bad one among its views."""
+        return self._replace(row=row, message=f"Row {row} was replaced for a bad view. {self.message}")
+
 
 class Substitutes:
     """The rows that may stand in for a bad one. Finding them costs the same however many rows there are."""
@@ -73,9 +77,11 @@ class BadRows:
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
         self._latest: dict[str, Replacement] = {}
+        self._displaced: dict[int, Replacement] = {}  # They are listed, but are not bad.
         self._warn_once = WarnOnce()
 
-    def record(self, replacements: list[Replacement], row_count: int) -> None:
+    def record(self, replacements: list[Replacement], displaced: list[Replacement], row_count: int) -> None:
+        self._displaced.update({replacement.row: replacement for replacement in displaced})
         limit = self._limit
         if limit is None:
             limit = min(max(10, row_count // 20), max(1, row_count // 3))
@@ -94,5 +100,7 @@ class BadRows:
             )
 
     def table(self) -> pd.DataFrame:
-        replacements = sorted(self._latest.values(), key=lambda replacement: replacement.row)
+        replacements = sorted(
+            [*self._latest.values(), *self._displaced.values()], key=lambda replacement: replacement.row
+        )
         return pd.DataFrame(replacements, columns=Replacement._fields)

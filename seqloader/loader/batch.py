@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SampleError, describe_error
+from ..errors import ConfigError, SampleError, describe_error
 from ..fields import ALL_VIEWS, Field, Spec
 from ..images.settings import Size
 from ..text import function_name
-from ..transforms import Sample, apply_transforms, settled, warn_of_unmoved
+from ..transforms import Sample, apply_transforms, settled
 from .bad_rows import Replacement
 from .padding import batch_sizes, padded
 from .patches import SharedPictures
@@ -34,6 +34,7 @@ class Batch:
         self.result: Any = None  # in the user's structure, after any `batch_transform`
         self.rows = list(picks.rows)  # with replacements
         self.replacements: list[Replacement] = []
+        self.displaced: list[Replacement] = []  # good rows that were replaced because another view is bad
         self.original_sizes: dict[str, list[Size | None]] = {}  # of the pictures, before they were resized
         self.unpadded_sizes: dict[str, list[Size]] = {}  # of the fields that come at native size
         self.unwanted = False
@@ -86,7 +87,7 @@ class Batch:
 
     def _transformed(self, run: Run, picks: Picks, slots: Slots) -> dict[str, Any]:
         """The values after the transforms. They are in their slots already, where they fit those."""
-        reader, transforms = self._reader, self._settings.transforms
+        reader, transforms = self._reader, self._reader.transforms
         samples: dict[str, list[Any]] = {name: [None] * len(values) for name, values in run.values.items()}
         for view, given, kept, key in _turns(reader):
             layout = self._layout.only(given)
@@ -95,7 +96,7 @@ class Batch:
             for row, arrays, rng in zip(picks.rows, values, picks.generators(Purpose.TRANSFORM, *key), strict=True):
                 sample = Sample(dict(zip(given, arrays, strict=True)), layout.fields, layout.roles)
                 if not reader.specs:
-                    warn_of_unmoved(transforms, sample, reader.warn_once)
+                    reader.refuse_unmoved(sample)
                 try:
                     changed.append(apply_transforms(transforms, sample, rng))
                 except SampleError as error:
@@ -162,13 +163,13 @@ class Batch:
             else:
                 self.rows[number] = row
                 self.replacements.extend([Replacement.of(error, pick.epoch, row) for error in errors])
+                if errors and errors[0].row != pick.rows[0]:
+                    self.displaced.append(Replacement.of(errors[0], pick.epoch, row).of_partner(pick.rows[0]))
                 return
         raise self._reader.substitutes.explained(errors[0])
 
     def _learn_specs(self, run: Run) -> None:
-        specs = self._specs_of(run)
-        self._layout.check_weights(specs)
-        self._reader.rows_of_specs, self._reader.specs = run.rows, specs
+        self._reader.rows_of_specs, self._reader.specs = run.rows, self._specs_of(run)
 
     def _specs_of(self, run: Run) -> dict[str, Spec]:
         return {name: field.batch_spec(run.values[name][0]) for name, field in self._layout.fields.items()}
@@ -178,10 +179,17 @@ class Batch:
             self.arrays = self._new_arrays(self._reader.specs)
 
     def _new_arrays(self, specs: Mapping[str, Spec]) -> dict[str, np.ndarray]:
-        return {
-            name: self._allocate(name, (len(self.rows), *self._reader.view_axis(name), *spec.shape), spec.dtype)
-            for name, spec in specs.items()
-        }
+        arrays = {}
+        for name, spec in specs.items():
+            shape = (len(self.rows), *self._reader.view_axis(name), *spec.shape)
+            try:
+                arrays[name] = self._allocate(name, shape, spec.dtype)
+            except MemoryError:
+                raise ConfigError(
+                    f"A batch of {name!r} has the shape {shape}, which does not fit into memory. "
+                    "Pass a smaller batch_size, or a smaller size for its pictures, crops or patches."
+                ) from None
+        return arrays
 
     def _slots(self, start: int, stop: int) -> Slots:
         """The part of each array that these samples take, with the views of a sample in a row. Empty without arrays."""

@@ -21,7 +21,6 @@ from ..sources import Source
 from .bad_rows import BadRows
 from .batch import Batch
 from .memory import BufferPool
-from .padding import warn_of_weighty_padding
 from .patches import SharedPictures
 from .plan import Plan, Segment, make_plan, reordered
 from .prefetch import Prefetcher
@@ -40,7 +39,6 @@ class Loader:
         self.bad_rows = BadRows(settings.max_bad_rows)
         self._use(source, settings, None)
         self._use_threads()
-        warn_of_weighty_padding(source, layout, settings.pads)
 
     def _use(self, source: Source, settings: Settings, earlier: RowReader | None) -> None:
         refuse_conflicts(source, self.layout, settings)
@@ -107,7 +105,7 @@ class Loader:
             look_ahead = max(_MIN_LOOK_AHEAD, math.ceil(2 * self.threads / self.settings.batch_size))
         ahead = [later.batch(number) for later, number in islice(upcoming, look_ahead)]
         batch = self._prefetcher.get().load(self._reader, picks, ahead, reader)
-        self.bad_rows.record(sorted(batch.replacements), len(self.df))
+        self.bad_rows.record(sorted(batch.replacements), batch.displaced, len(self.df))
         self._last_loaded = picks, batch.rows
         return batch
 

@@ -7,32 +7,24 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..errors import SampleError, warn
-from ..fields import Field, Layout, pictures_among
-from ..images import placement
+from ..fields import Field
 from ..images.settings import Size
-from ..sources import Source
-
-NEEDS_IGNORE_ID = "Pass one, as in Mask(ignore_id=255), and ignore_class=255 to the loss."
 
 
 def padded(value: np.ndarray, size: Size, field: Field, role: str) -> np.ndarray:
     height, width = value.shape[:2]
     if (height, width) == size:
         return value
-    fill: list[float] | None = [0]
-    if role != "weight":
-        fill = field.warp_rule(value, role).fill
-    if fill is None:
-        cause = f"the mask {field.name!r} must be padded, but has no id for the padding"
-        raise SampleError(cause, NEEDS_IGNORE_ID, kind="size")
-    dtype = value.dtype
-    if dtype.kind == "u" and not 0 <= fill[0] < 256**dtype.itemsize:  # As with an ignore_id of -1.
+    fill, dtype = field.warp_rule(value, role).fill, value.dtype
+    if fill is not None and dtype.kind == "u" and not 0 <= fill[0] < 256**dtype.itemsize:  # An ignore_id of -1.
         dtype = np.dtype(np.int32)
     canvas = np.empty((*size, *value.shape[2:]), dtype)
     canvas[:height, :width] = value
-    canvas[height:] = fill
-    canvas[:, width:] = fill
+    if fill is None:
+        canvas[:height, width:] = value[:, -1:]
+        canvas[height:] = canvas[height - 1]
+    else:
+        canvas[:height, width:] = canvas[height:] = fill
     return canvas
 
 
@@ -51,43 +43,3 @@ def batch_sizes(sizes: Mapping[str, Sequence[Size]], multiple: int) -> dict[str,
         height, width = (math.ceil(side / multiple) * multiple for side in largest[base].tolist())
         padded_sizes[name] = height * factors.item(0), width * factors.item(1)
     return padded_sizes
-
-
-def padded_weights(source: Source, layout: Layout) -> list[str]:
-    """The names of the maps of weights whose border can be cleared."""
-    names = []
-    for field in source.fields:
-        settings = source.settings.get(field.name)
-        if settings is None or settings.size is None or settings.fit != "pad" or layout.roles[field.name] != "weight":
-            continue
-        if source.knows_original_size(field):
-            names.append(field.name)
-        else:
-            warn(
-                f"These shards do not record where the padding of the weights {field.name!r} lies, so it weighs as "
-                "much as its background, and not 0. Pack them again."
-            )
-    return names
-
-
-def warn_of_weighty_padding(source: Source, layout: Layout, native: bool) -> None:
-    """Padding is a stored 0, which a field's scaling may turn into another weight."""
-    for field in pictures_among(source.fields):
-        if layout.roles[field.name] != "weight":
-            continue
-        settings = source.settings[field.name]
-        is_padded = native or (settings.size is not None and settings.fit == "pad")
-        if is_padded and not field.scales_zero_to_zero():
-            warn(
-                f"The padding of the weights {field} weighs as much as black, which is not 0. "
-                'Use a value_range that starts at 0 and no mean=, or store the weights as floats and read "bands".'
-            )
-
-
-def without_border(weights: np.ndarray, original_size: Size) -> np.ndarray:
-    """Weights with 0 in the border of `fit="pad"`, which was made before a cache or shards, where roles are unknown."""
-    weights = np.require(weights, requirements="W")
-    top, left, height, width = placement(original_size, weights.shape[:2])
-    weights[:top] = weights[top + height :] = 0
-    weights[:, :left] = weights[:, left + width :] = 0
-    return weights

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import SampleError, require_count
 from ..images import Window
 from ..images.settings import parse_size
-from ..transforms import Sample, crop_sample, spatial_arrays
+from ..transforms import Sample, crop_sample, cut_remainders, spatial_arrays
 from .padding import padded
 
 Key = TypeVar("Key", bound=Hashable)
@@ -62,6 +62,7 @@ def interleaved(positions: np.ndarray, per_image: int, batch_size: int) -> np.nd
 
 def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator) -> None:
     """Replace the sample's pictures by copies of one window."""
+    cut_remainders(sample)
     arrays = spatial_arrays(sample)
     sizes = {name: array.shape[:2] for name, array in arrays.items()}
     height, width = min(sizes.values())

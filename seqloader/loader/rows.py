@@ -13,13 +13,13 @@ from ..errors import ConfigError, SampleError, WarnOnce
 from ..fields import ALL_VIEWS, Field, Layout, Spec, Table, View, resized_points
 from ..images.settings import Size
 from ..sources import Source, decode_fetched
-from ..transforms import Sample
+from ..transforms import Sample, moves_pixels, spatial_arrays, with_remainders_cut
 from .bad_rows import Substitutes
-from .padding import padded_weights, without_border
 from .patches import SharedPictures, cut_patch
 from .randomness import Picks, Purpose
 from .settings import Settings
 from .views import Groups, view_of_each_field
+from .weights import weight_pictures
 
 # A run is long enough to spread Python's work over many rows, and short enough to stay in the processor's cache.
 _RUN_BYTES = 12 << 20
@@ -42,13 +42,15 @@ class RowReader:
     """
 
     def __init__(self, source: Source, layout: Layout, settings: Settings, earlier: RowReader | None) -> None:
-        self.source, self.layout, self.settings = source, layout, settings
+        self.source, self.settings = source, settings
+        self._weights = weight_pictures(source, layout)
+        self.layout = layout.with_fields({name: pictures.field for name, pictures in self._weights.items()})
+        self.transforms = with_remainders_cut(settings.transforms)
         self.view_of = view_of_each_field(layout, settings.views)
         self.substitutes = Substitutes(source.df, settings)
         self.specs: dict[str, Spec] = {}  # of one view
         self.rows_of_specs: Mapping[str, Sequence[int]] = {}
         self.run_length = 1
-        self._padded_weights = padded_weights(source, layout)
         self._picture_under = _picture_under_each_points_field(source, layout, self.view_of)
         self._sources = {
             view: source.only([field for field in source.fields if self.view_of[field.name] == view])
@@ -93,8 +95,8 @@ class RowReader:
                 held += values[-1].nbytes * len(values)
                 if run.values[name] is not slots.get(name):
                     held += run.values[name][-1].nbytes * len(values)
-        for name in self._padded_weights:
-            run.values[name] = list(map(without_border, run.values[name], run.original_sizes[name]))
+        for name, pictures in self._weights.items():
+            run.values[name] = list(map(pictures.weights, run.values[name], run.original_sizes[name]))
         return run, held // len(picks.rows)
 
     def _with_tables(self, pictures: Run, picks: Picks) -> Run:
@@ -130,6 +132,8 @@ class RowReader:
         assert self.settings.patches is not None
         values = {name: np.asarray(value) for name, (value,) in self._with_tables(pictures, pick).values.items()}
         sample = Sample(values, self.layout.fields, self.layout.roles)
+        if not self.specs:
+            self.refuse_unmoved(sample)
         if not self.settings.training:  # Scores of separate runs can then be compared, whatever their seeds.
             pick = pick._replace(seed=0)
         (rng,) = pick.generators(Purpose.PATCH)
@@ -138,6 +142,16 @@ class RowReader:
         except SampleError as error:
             raise error.at(row=pick.rows[0]) from None
         return sample
+
+    def refuse_unmoved(self, sample: Sample) -> None:
+        """Refuse values that look as if they lay on the pictures, if the pictures will move without them."""
+        if not (self.settings.patches or moves_pixels(self.transforms)):
+            return
+        moved = spatial_arrays(sample)
+        sizes = {array.shape[:2] for array in moved.values()}
+        for name, field in sample.fields.items():
+            if moved and name not in moved:
+                field.refuse_staying(np.asarray(sample[name]), self.tables.get(name), sizes)
 
     def _learn_run_length(self, sample_bytes: int) -> None:
         self.run_length = min(max(_RUN_BYTES // (sample_bytes + 1), 1), _LONGEST_RUN)
@@ -151,7 +165,7 @@ class RowReader:
     def path(self, field: Field, row: int) -> str:
         """Where a value comes from, for a message."""
         for fetched in self.source.fields:
-            if fetched is field:
+            if fetched.name == field.name:
                 return self.source.path(fetched, row)
         return "the value"
 

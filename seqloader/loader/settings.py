@@ -14,12 +14,12 @@ from ..fields import Layout
 from ..images.settings import Size
 from ..samplers import InOrder, Sampler, Shuffle, keeps_rows_together
 from ..sources import Source
-from ..transforms import Transform, parse_transforms, possible_sizes, refuse_varying
-from .padding import NEEDS_IGNORE_ID
+from ..transforms import RandomAffine, Transform, parse_transforms, possible, possible_sizes, refuse_varying
 from .patches import Patches
 from .views import Views
 
 MODES = ("train", "val", "validation", "test", "predict")
+_LARGEST_MULTIPLE = 4096
 
 BatchTransform = Callable[[Any, np.random.Generator], Any]
 
@@ -60,7 +60,7 @@ class Settings:
     @property
     def pads(self) -> bool:
         """Whether a batch at native size can need padding."""
-        return self.pad_to_multiple is not None and self.batch_size * self.pad_to_multiple > 1
+        return self.pad_to_multiple is not None and (self.batch_size * self.pad_to_multiple > 1 or bool(self.views))
 
     @property
     def replaces_bad_rows(self) -> bool:
@@ -144,6 +144,10 @@ def _check_patches_and_views(patches: Any, views: Any, sampler: Sampler) -> None
 
 def _parse_multiple(native: bool, pad_to_multiple: int) -> int | None:
     multiple = require_count("pad_to_multiple", pad_to_multiple)
+    if multiple > _LARGEST_MULTIPLE:
+        raise ConfigError(
+            f"pad_to_multiple={multiple} is past the limit of {_LARGEST_MULTIPLE}. Pass the model's stride."
+        )
     if native:
         return multiple
     if multiple != 1:
@@ -183,13 +187,10 @@ def refuse_conflicts(source: Source, layout: Layout, settings: Settings) -> None
     sizes = {field.name: source.settings[field.name].size for field in source.fields if field.name in source.settings}
     if not sizes and (settings.patches or settings.pads):
         raise ConfigError('patches= and size="native" need pictures, but no field is an Image or a Mask.')
-    unpaddable = [name for name in sizes if layout.roles[name] != "weight" and not layout.fields[name].has_padding]
-    for name in unpaddable:
-        if settings.pads and sizes[name] is None:
-            raise ConfigError(
-                f'size="native" pads {layout.fields[name]}, which needs an id for that. {NEEDS_IGNORE_ID}'
-            )
-
+    warps = any(isinstance(transform, RandomAffine) for transform in possible(settings.transforms))
+    for name, size in sizes.items():
+        if warps or (settings.pads and size is None):  # The rule refuses a mask that has no id for its border.
+            layout.fields[name].warp_rule(np.zeros((1, 1, 1), np.uint8), layout.roles[name])
     _refuse_transforms(layout, settings, sizes)
 
     known = [size for size in sizes.values() if size is not None]
@@ -198,9 +199,6 @@ def refuse_conflicts(source: Source, layout: Layout, settings: Settings) -> None
     height, width = min(known)
     if any(size[0] % height or size[1] % width for size in known):
         raise ConfigError(f"{settings.patches} cannot cut one window from pictures of {sizes}. Use whole factors.")
-    if unpaddable and (height < settings.patches.size[0] or width < settings.patches.size[1]):
-        field = layout.fields[unpaddable[0]]
-        raise ConfigError(f"{settings.patches} pads the smaller {field}, which needs an id for that. {NEEDS_IGNORE_ID}")
 
 
 def _refuse_transforms(layout: Layout, settings: Settings, sizes: dict[str, Size | None]) -> None:

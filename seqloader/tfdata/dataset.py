@@ -16,7 +16,7 @@ from ..errors import ConfigError, require_count
 from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
 from ..images.settings import is_native
 from ..loader import Loader, parse_settings
-from ..loader.padding import padded_weights
+from ..loader.weights import weight_pictures
 from ..sources import RecordSource, ShardSource, open_records, surveyed
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
@@ -135,8 +135,8 @@ def _refuse_what_needs_python(source: RecordSource, layout: Layout) -> None:
     packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
     if source.calls_read or packed_values:
         _refuse("give what read= returns")
-    if padded_weights(source, layout):
-        _refuse('clear the border that fit="pad" gave the weights')
+    if any(weights.clears_pixels for weights in weight_pictures(source, layout).values()):
+        _refuse('clear the border that fit="pad" gave the weights, or their ignore_id')
     if any(field.holds_points for field in layout.fields.values()):
         _refuse("move points with their pictures")
 

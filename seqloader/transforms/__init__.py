@@ -1,7 +1,7 @@
 """How a sample is changed. A transform is any function `(sample, rng) -> sample`."""
 
 from .albumentations import Albumentations
-from .chain import BuiltInTransform, Maybe, Transform, apply_transforms, parse_transforms, warn_of_unmoved
+from .chain import BuiltInTransform, Maybe, Transform, apply_transforms, moves_pixels, parse_transforms, possible
 from .color import ColorJitter, RandomBlur, RandomNoise
 from .geometry import (
     CenterCrop,
@@ -12,8 +12,9 @@ from .geometry import (
     RandomRotate90,
     possible_sizes,
     refuse_varying,
+    with_remainders_cut,
 )
-from .sample import Sample, crop_sample, settled, spatial_arrays
+from .sample import Sample, crop_sample, cut_remainders, settled, spatial_arrays
 
 __all__ = [
     "Albumentations",
@@ -32,10 +33,13 @@ __all__ = [
     "Transform",
     "apply_transforms",
     "crop_sample",
+    "cut_remainders",
+    "moves_pixels",
     "parse_transforms",
+    "possible",
     "possible_sizes",
     "refuse_varying",
     "settled",
     "spatial_arrays",
-    "warn_of_unmoved",
+    "with_remainders_cut",
 ]

@@ -14,10 +14,11 @@ import cv2
 import numpy as np
 
 from ..errors import ConfigError
-from ..fields import Field, moved_points, window_matrix
+from ..fields import Field, WarpRule, moved_points, window_matrix
 from ..images.color import from_float, white_level
 from ..images.settings import Size
 from .chain import BuiltInTransform
+from .pixels import weigh_by_alpha
 from .sample import Sample, change_colors, spatial_arrays
 
 # What each of the library's transforms does is told by the names of its classes.
@@ -53,14 +54,13 @@ class Albumentations(BuiltInTransform):
             changed.
     """
 
-    moves_pixels = True
-
     def __init__(self, compose: Any) -> None:
         if not _is_a(compose, "BaseCompose", "BasicTransform"):
             raise ConfigError(f"Albumentations takes an albumentations.Compose, but got a {type(compose).__name__}.")
         for part in _parts(compose):
             _refuse_unsupported(part)
         self._compose = copy.deepcopy(compose)
+        self.moves_pixels = any(map(_is_geometric, _parts(compose)))
         self._idle: list[Any] = []  # The library keeps state while it runs, so each running call takes its own copy.
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
@@ -144,23 +144,53 @@ class _Step:
         parameters = self._draw(sample, arrays, seed)
         for name, array in arrays.items():
             field, role = sample.fields[name], sample.roles[name]
-            rule = field.warp_rule(array, role)
+            rule = self._rule(field, array, role)
             pixels = np.ascontiguousarray(array).reshape(*array.shape[:2], -1)
             if field.kind != "image":
                 moved = self._moved_by_nearest(pixels, parameters, rule.fill)
             else:
-                settings: dict[str, Any] = {}
-                if role == "weight":
-                    settings["fill"] = 0
-                if rule.nearest:
-                    settings.update(interpolation=self._nearest, area_for_downscale=None)
-                with self._set(parameters, **settings) as changed:
-                    moved = self._transform.apply(pixels, **changed)
+                resample = partial(self._moved_image, parameters, rule.nearest)
+                moved = resample(pixels, rule.fill)
+                if rule.has_alpha and not rule.nearest:
+                    moved = moved.copy()  # It may be the picture itself.
+                    weigh_by_alpha(pixels, rule.fill, resample, moved)
             size = moved.shape[:2]
             sample[name] = moved.reshape(*size, *array.shape[2:])
         for name, field in sample.fields.items():
             if field.holds_points:
                 sample[name] = self._moved_points(sample[name], parameters, size)
+
+    def _rule(self, field: Field, array: np.ndarray, role: str) -> WarpRule:
+        """The field's own. One that would repeat its edge gets a fill that the user chose, unless it is a target image.
+
+        The library's default of 0 is no choice, and one level cannot suit both an input and its target.
+        """
+        if field.kind == "mask" and not _has_constant_border(self._transform):
+            return WarpRule(nearest=True, fill=None)
+        rule = field.warp_rule(array, role)
+        fill, fill_mask = getattr(self._transform, "fill", 0), getattr(self._transform, "fill_mask", 0)
+        if rule.fill is not None:
+            return rule
+        if field.kind == "mask" and (np.any(fill) or np.any(fill_mask)):
+            return rule._replace(fill=[np.ravel(fill_mask or 0)[0]])
+        if field.kind == "image" and role == "input" and np.any(fill):
+            return rule._replace(fill=np.resize(fill, array.shape[2]).tolist())
+        return rule
+
+    def _border(self, fill: Any) -> dict[str, Any]:
+        """A border that mirrors or wraps stays, as it keeps all fields true to each other."""
+        if fill is None and _has_constant_border(self._transform):
+            return {"border_mode": cv2.BORDER_REPLICATE}
+        if fill is None:
+            return {}
+        return {"fill": tuple(np.resize(np.float64(fill), 4).tolist()), "fill_mask": 0}  # OpenCV takes four levels.
+
+    def _moved_image(self, parameters: dict[str, Any], nearest: bool, pixels: np.ndarray, fill: Any) -> np.ndarray:
+        settings = self._border(fill)
+        if nearest:
+            settings.update(interpolation=self._nearest, area_for_downscale=None)
+        with self._set(parameters, **settings) as changed:
+            return self._transform.apply(pixels, **changed)
 
     def _draw(self, sample: Sample, arrays: dict[str, np.ndarray], seed: int) -> dict[str, Any]:
         """The transform's parameters for these pictures, which it does not yet apply."""
@@ -173,10 +203,10 @@ class _Step:
 
     def _moved_by_nearest(self, values: np.ndarray, parameters: dict[str, Any], fill: list[float] | None) -> np.ndarray:
         """As float32, which OpenCV places as it places images."""
-        settings: dict[str, Any] = {"mask_interpolation": self._nearest, "area_for_downscale": None}
+        settings = {"mask_interpolation": self._nearest, "area_for_downscale": None, **self._border(fill)}
         dtype, corner = values.dtype, 0.0
         if fill is not None:  # Some transforms can fill only with 0, so the values are shifted for them.
-            settings["fill_mask"], corner = 0, fill[0]
+            corner = fill[0]
         if dtype.kind == "u":  # The id of the corners may not fit.
             dtype = np.promote_types(dtype, np.int32)
         shifted = values - np.float64(corner)
@@ -219,6 +249,11 @@ def _is_a(transform: Any, *class_names: str) -> bool:
 
 def _is_geometric(transform: Any) -> bool:
     return _is_a(transform, "DualTransform") and not _is_a(transform, *_IN_PLACE)
+
+
+def _has_constant_border(transform: Any) -> bool:
+    pads = getattr(transform, "pad_if_needed", True)
+    return pads and getattr(transform, "border_mode", None) == cv2.BORDER_CONSTANT
 
 
 def _refuse_unsupported(transform: Any) -> None:

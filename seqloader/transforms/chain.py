@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from ..errors import ConfigError, SampleError, SeqloaderError, describe_error
 from ..text import describe
-from .sample import Sample, as_sample, unsettled_arrays
+from .sample import Sample, as_sample
 
 Transform = Callable[[Sample, np.random.Generator], Mapping[str, Any]]
 
@@ -21,7 +21,7 @@ Transform = Callable[[Sample, np.random.Generator], Mapping[str, Any]]
 class BuiltInTransform(ABC):
     """A transform that may leave work pending. It takes masks of any integer dtype, and writes into no array."""
 
-    moves_pixels: ClassVar[bool] = False
+    moves_pixels = False
 
     @abstractmethod
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
@@ -108,21 +108,8 @@ def apply_transforms(transforms: Sequence[Transform], sample: Sample, rng: np.ra
     return sample
 
 
-def warn_of_unmoved(
-    transforms: Sequence[Transform], sample: Sample, warn_once: Callable[[Hashable, str], None]
-) -> None:
-    """Warn of values that look as if they lay on the pictures, but will not move with them."""
-    if not any(getattr(transform, "moves_pixels", False) for transform in _possible(transforms)):
-        return
-    moved = unsettled_arrays(sample)
-    sizes = {array.shape[:2] for array in moved.values()}
-    for name, field in sample.fields.items():
-        if name not in moved and (movable := field.movable_field(np.asarray(sample[name]), sizes)):
-            warn_once(
-                ("unmoved", name),
-                f"The transforms move the pictures, but {field}, of the shape {np.shape(sample[name])}, stays as it "
-                f"is. If it lies on the pictures, read it with {movable}.",
-            )
+def moves_pixels(transforms: Sequence[Transform]) -> bool:
+    return any(getattr(transform, "moves_pixels", False) for transform in possible(transforms))
 
 
 def is_built_in(transform: Transform) -> TypeGuard[BuiltInTransform]:
@@ -172,11 +159,11 @@ def _chosen(transforms: Iterable[Transform], rng: np.random.Generator) -> Iterat
             yield transform
 
 
-def _possible(transforms: Iterable[Transform]) -> Iterator[Transform]:
+def possible(transforms: Iterable[Transform]) -> Iterator[Transform]:
     """All that may run, with each `Maybe` replaced by what it holds."""
     for transform in transforms:
         if type(transform) is Maybe:
-            yield from _possible(transform.transform)
+            yield from possible(transform.transform)
         else:
             yield transform
 

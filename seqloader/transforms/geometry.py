@@ -14,8 +14,8 @@ from ..fields import Field
 from ..images import Window
 from ..images.settings import Size, parse_size
 from .albumentations import Albumentations, refuse_fields
-from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range, uniform
-from .sample import Sample, crop_sample, first_size, unsettled_arrays
+from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range, possible, uniform
+from .sample import Sample, crop_sample, cut_remainders, first_size, unsettled_arrays
 
 Sizes = dict[str, Size]  # of a sample's pictures, by name
 
@@ -66,8 +66,8 @@ class RandomRotate90(BuiltInTransform):
 class RandomAffine(BuiltInTransform):
     """Turns, shifts, zooms and shears each sample at random, about the centre of its pictures.
 
-    Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0. A mask without an
-    `ignore_id` repeats its edge.
+    Uncovered corners get an image's `background`, a mask's `ignore_id`, and a weight of 0. Any other field repeats
+    its edge.
 
     Args:
         degrees: The sample is turned either way by at most this angle.
@@ -124,6 +124,7 @@ class Crop(BuiltInTransform):
         object.__setattr__(self, "size", parse_size(self.size or 0))
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
+        cut_remainders(sample)
         crop_sample(sample, self._window(*_smallest_size(self, _sizes(sample)), rng), self.size)
 
     @abstractmethod
@@ -202,6 +203,18 @@ class RandomResizedCrop(Crop):
                 return rows, columns
         ratio = min(max(width / height, narrowest), widest)
         return _window_sides(min(height * height * ratio, width * width / ratio, height * width * most), ratio)
+
+
+class _CutRemainders(BuiltInTransform):
+    def change(self, sample: Sample, rng: np.random.Generator) -> None:
+        cut_remainders(sample)
+
+
+def with_remainders_cut(transforms: tuple[Transform, ...]) -> tuple[Transform, ...]:
+    """A crop leaves out the remainder of a larger picture, which a flip before it must not move to another side."""
+    if any(isinstance(transform, Crop) for transform in possible(transforms)) and not isinstance(transforms[0], Crop):
+        return _CutRemainders(), *transforms
+    return transforms
 
 
 def _window_sides(area: float, ratio: float) -> Size:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ..fields import WarpRule
-from ..images.color import LUMA
+from ..images.color import LUMA, from_float
 from ..images.kernels.warp import MAX_PIXELS, warp_bilinear
 
 Matrix = tuple[float, float, float, float, float, float]  # 2×3, row by row, from an old (x, y, 1) to the new (x, y)
@@ -24,6 +24,7 @@ _MAX_CHANNELS = 4
 _UINT8 = np.dtype(np.uint8)
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # OpenCV's, by (horizontal, vertical)
 _LARGEST_STEP = 1e12  # in pixels. Far beyond it, positions would overflow.
+_LONGEST_SIDE = 32766  # OpenCV holds positions in 16 bits.
 LUMA_WEIGHTS = tuple(LUMA.tolist())
 
 
@@ -67,9 +68,35 @@ def warp(pictures: Mapping[int, np.ndarray], matrices: list[Matrix], rule: WarpR
     if is_plain and not rule.nearest:
         warp_bilinear(contiguous, list(pictures), np.array(inverses), fill, rule.fill is None, out)
         return
-    resample = _nearest if rule.nearest else _bilinear
+    border = None if rule.fill is None else fill
     for number, pixels, inverse in zip(pictures, contiguous, inverses, strict=True):
-        resample(pixels.reshape(flat), inverse, None if rule.fill is None else fill, out[number].reshape(flat))
+        if rule.nearest:
+            _nearest(pixels.reshape(flat), inverse, border, out[number].reshape(flat))
+            continue
+        _bilinear(pixels.reshape(flat), inverse, border, out[number].reshape(flat))
+        if rule.has_alpha:
+            weigh_by_alpha(pixels, border, partial(_warped, inverse), out[number])
+
+
+def weigh_by_alpha(
+    pixels: np.ndarray, fill: Any, resample: Callable[[np.ndarray, Any], np.ndarray], out: np.ndarray
+) -> None:
+    """Redo the visible colours of `out`, the resampled RGBA `pixels`, so that hidden ones do not bleed into edges."""
+    weighted = resample(_premultiplied(pixels), None if fill is None else _premultiplied(fill))
+    alpha = weighted[..., 3:]
+    np.copyto(out[..., :3], from_float(weighted[..., :3] / np.maximum(alpha, 1e-12), out.dtype), where=alpha > 0)
+
+
+def _premultiplied(pixels: Any) -> np.ndarray:
+    weighted = np.array(pixels, np.float32)
+    weighted[..., :3] *= weighted[..., 3:]
+    return weighted
+
+
+def _warped(inverse: Matrix, pixels: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
+    out = np.empty_like(pixels)
+    _bilinear(pixels, inverse, fill, out)
+    return out
 
 
 def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray) -> None:
@@ -147,6 +174,11 @@ def _bilinear(pixels: np.ndarray, inverse: Matrix, fill: np.ndarray | None, out:
 
 
 def _opencv_warp(pixels: np.ndarray, inverse: Matrix, method: int, fill: np.ndarray | None, out: np.ndarray) -> None:
+    if max(pixels.shape[:2]) > _LONGEST_SIDE:
+        raise ValueError(
+            f"a side of {max(pixels.shape[:2]):,} pixels is past the limit of {_LONGEST_SIDE:,} for a warp. "
+            "Pass size= or patches=, or crop first"
+        )
     border: tuple[Any, ...] = (cv2.BORDER_REPLICATE,)
     if fill is not None:
         border = (cv2.BORDER_CONSTANT, fill.tolist())

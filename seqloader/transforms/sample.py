@@ -163,6 +163,23 @@ def first_size(sample: Sample) -> Size:
     return 1, 1
 
 
+def cut_remainders(sample: Sample) -> None:
+    """Where pictures differ by a whole factor but for a remainder, as 43 and 131 pixels do, leave the remainder out.
+
+    It lies at the bottom and right, so it goes before any pending work.
+    """
+    arrays = unsettled_arrays(sample)
+    if len({array.shape[:2] for array in arrays.values()}) < 2:
+        return
+    sizes = np.array([array.shape[:2] for array in arrays.values()])
+    smallest = sizes.min(axis=0)
+    factors = np.rint(sizes / smallest).astype(int)
+    if (abs(sizes - factors * smallest) < factors).all():
+        kept = factors * (sizes // factors).min(axis=0)
+        for (name, array), (height, width) in zip(arrays.items(), kept, strict=True):
+            sample.update({name: array[:height, :width]})
+
+
 def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> None:
     """Cut a window from the sample, and resize it to `size` if there is one. Without resizing, the arrays are views.
 

@@ -86,6 +86,7 @@ def test_a_damaged_record_is_replaced_too(df, tmp_path):
 def test_each_record_of_a_lost_shard_counts_as_a_bad_row(df, tmp_path):
     shards = sl.write_shards(df, tmp_path / "shards", shard_size=12)
     sequence = sl.TFRecordSequence(tmp_path / "shards", 4, on_error="replace")
+    sequence.close()  # An open file would outlast its removal.
     os.remove(shards[0])
     with pytest.raises(sl.SampleError, match="more than max_bad_rows=8"):
         list(sequence)

@@ -227,7 +227,6 @@ def test_update_waits_for_the_next_epoch(make_sequence, df):
         ({"targets": sl.Label("Class", classes=["class0"])}, "Row 1, column 'Class'.*'class1' is not among"),
         ({"targets": sl.Label("Id", classes=10, one_hot=True)}, "Row 10.*not from 0 to 9"),
         ({"targets": sl.Values("Name")}, "Row 0, column 'Name'.*not a number"),
-        ({"targets": sl.Mask("Wireframe"), "fit": "pad"}, "ignore_id"),
         ({"sampler": sl.Shuffle}, "sampler takes a function"),
         ({"sampler": lambda df, epoch, rng: df.Id > 3}, "list of row positions"),
         ({"sampler": lambda df: [0]}, "sampler takes a function"),

@@ -51,9 +51,10 @@ def test_a_dataset_leaves_the_sides_open(mixed):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"targets": sl.Mask("Mask")}, "ignore_id"),
+        ({"inputs": sl.Image("Model", background=9), "targets": sl.Mask("Mask")}, "ignore_id"),
         ({"fit": "pad"}, "no meaning"),
         ({"size": 8, "pad_to_multiple": 4}, "only at native size"),
+        ({"pad_to_multiple": 10**6}, "past the limit"),
         ({"pad_to_multiple": 0}, "at least 1"),
     ],
 )

@@ -75,6 +75,7 @@ def test_a_picture_is_decoded_once_an_epoch_and_soon_let_go(mode, threads, batch
     options = {"inputs": sl.Image("Id", read=read), "targets": None, "threads": threads}
     patches = sl.Patches(4, per_image=per_image)
     sequence = sl.DataSequence(pd.DataFrame({"Id": range(120)}), batch_size, mode, patches=patches, **options)
+    reads.clear()  # of the look at what the column holds
     assert len(epoch_numbers(sequence)) == 120 * per_image
     assert reads == dict.fromkeys(range(120), 1)
     assert max(most_alive) <= max(16, 6 * batch_size // per_image)
@@ -104,8 +105,7 @@ def test_a_small_picture_is_padded(make_sequence, tmp_path):
     }
     batch = make_sequence(df, patches=sl.Patches(4), **fields)[0]
     assert [array[0, :, 3, 0].tolist() for array in batch] == [[7, 7, 9, 9], [7, 7, -1, -1], [7, 7, 0, 0]]
-    with pytest.raises(sl.SampleError, match=r"Row 0.*ignore_id"):
-        make_sequence(df, patches=sl.Patches(4), targets=sl.Mask("Mask"))[0]
+    assert (make_sequence(df, patches=sl.Patches(4), targets=sl.Mask("Mask"))[0][1] == 7).all()
 
 
 def test_a_function_that_writes_into_a_patch_spoils_no_other(maps):
@@ -154,7 +154,6 @@ def test_a_bad_row_is_replaced_for_all_its_patches(tmp_path):
         ({"sampler": sl.ClassRuns("Class", 2)}, "order of ClassRuns"),
         ({"sampler": sl.Episodes("Class", 2, 1)}, "order of Episodes"),
         ({"patches": 256}, r"sl.Patches\(size"),
-        ({"size": 2, "targets": sl.Mask("Wireframe")}, "ignore_id"),
         ({"size": 8, "targets": sl.Image("Wireframe", size=12)}, "whole factors"),
         ({"inputs": sl.Values("Id"), "targets": None}, "need pictures"),
     ],

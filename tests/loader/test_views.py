@@ -134,6 +134,8 @@ def test_a_bad_view_names_its_own_row_and_its_sample_is_replaced(parts, tmp_path
     with pytest.warns(sl.SeqloaderWarning, match="Row 8"):
         views = view_numbers(sequence[0][0])
     assert (views % 4).all() and not np.ptp(views % 4, axis=1).any()
+    assert sequence.replaced["row"].tolist() == [0, 4, 8]
+    assert sequence.replaced["path"].str.endswith("gone.png").all()
 
 
 @pytest.mark.parametrize(

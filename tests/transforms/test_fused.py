@@ -84,7 +84,7 @@ def test_a_warp_is_scipys_bilinear_one(height, width, seed):
     offset = centre[::-1] - inverse @ centre[::-1]
     for warped, channel in zip([*color[0].transpose(2, 0, 1), gray[0, ..., 0]], [0, 1, 2, 0], strict=True):
         source = df.Color[0][..., channel].astype(float)
-        expected = ndimage.affine_transform(source, inverse, offset, order=1, mode="grid-constant", cval=255)
+        expected = ndimage.affine_transform(source, inverse, offset, order=1, mode="nearest")
         assert np.abs(warped - expected).max() < 2
 
 

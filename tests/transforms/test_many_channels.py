@@ -23,8 +23,8 @@ def moved(array, **options):
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "int64", "float16", "float32"])
 def test_every_channel_moves_like_a_single_one(channels, dtype):
     plane = PLANE.astype(dtype)
-    scenes, weights = moved(plane.repeat(channels, axis=2), background=7)
-    one_scene, one_weight = moved(plane, background=7)
+    scenes, weights = moved(plane.repeat(channels, axis=2), background=7, resize="bilinear")
+    one_scene, one_weight = moved(plane, background=7, resize="bilinear")
     np.testing.assert_allclose(scenes, one_scene.repeat(channels, axis=3), rtol=1e-4, atol=LEVELS / 250)
     np.testing.assert_array_equal(weights, one_weight.repeat(channels, axis=3), strict=True)
 

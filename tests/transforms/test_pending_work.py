@@ -47,7 +47,7 @@ def test_neighbouring_warps_resample_once_and_lose_no_point():
 def test_what_a_warp_cuts_from_the_input_is_cut_from_the_target_too(between):
     sample = transformed([zoom(2), between, zoom(0.5)], pair())
     np.testing.assert_array_equal(sample["input"], sample["target"])
-    assert (sample["input"][0] == 255).all() and np.isnan(sample["points"]).all()
+    assert (sample["input"][0] == sample["input"][4]).all() and np.isnan(sample["points"]).all()
 
 
 @pytest.mark.parametrize("transforms", [[sl.RandomFlip()], [sl.RandomAffine()], [zoom(2), sl.ColorJitter()]])

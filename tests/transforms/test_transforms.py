@@ -65,10 +65,9 @@ def test_affine_keeps_pairs_aligned_and_fills_corners(make_sequence, tmp_path):
         assert (image == (255, 254, 253)).all(axis=2).mean() == pytest.approx((mask == 9).mean(), abs=0.04)
 
 
-def test_a_mask_without_an_ignore_id_gains_no_id_and_warns(tmp_path):
+def test_a_mask_without_an_ignore_id_gains_no_id(tmp_path):
     df = pd.DataFrame({"Mask": [save(tmp_path / "m.png", np.full((9, 9), 3, np.uint8))] * 4})
-    with pytest.warns(sl.SeqloaderWarning, match="ignore_id"):
-        (masks,) = sl.DataSequence(df, inputs=sl.Mask("Mask"), targets=None, transform=sl.RandomAffine(45))[0]
+    (masks,) = sl.DataSequence(df, inputs=sl.Mask("Mask"), targets=None, transform=sl.RandomAffine(45))[0]
     assert (masks == 3).all()
 
 

@@ -1,0 +1,84 @@
+"""The weights that Keras's own step gets."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+import seqloader as sl
+
+SIDES, ERRORS = np.array([4, 16, 8, 6]), np.array([0.2, 0.4, 0.6, 1.0])
+
+
+@pytest.fixture
+def mixed():
+    """Black inputs, so that the error of each row is the level of its target."""
+    black = [np.zeros((side, side + 1), np.uint8) for side in SIDES]
+    targets = [pixels + round(255 * error) for pixels, error in zip(black, ERRORS, strict=True)]
+    masks = [pixels + number for number, pixels in enumerate(black)]
+    return pd.DataFrame({"Model": black, "Wireframe": targets, "Mask": masks, "Weight": [0.0, 1, 2, 3]})
+
+
+def model_of(loss="mae", kind=keras.Model, outputs=lambda picture: picture):
+    photo = keras.Input((None, None, 3))
+    model = kind(photo, outputs(keras.layers.Conv2D(1, 1)(photo)))
+    model.compile(keras.optimizers.SGD(0.0), loss, jit_compile=False)
+    return model
+
+
+def mean_of_each_picture(target, prediction):
+    return keras.ops.mean(keras.ops.abs(target - prediction), axis=(1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("fields", "loss", "expected"),
+    [
+        ({}, "mae", ERRORS.mean()),
+        ({"targets": sl.Mask("Mask")}, "mae", 1.5),
+        ({"weights": sl.Values("Weight", shape=(1, 1))}, "mae", (ERRORS * np.arange(4)).mean()),
+        ({"weights": sl.Mask("Mask")}, "mae", (ERRORS * np.arange(4)).mean()),
+        ({}, mean_of_each_picture, ERRORS.mean()),
+    ],
+    ids=["image", "mask", "row weights", "map of weights", "loss for each picture"],
+)
+def test_padding_does_not_count_at_native_size(mixed, fields, loss, expected):
+    train, val = (sl.DataSequence(mixed, 2, mode, size="native", seed=0, **fields) for mode in ("train", "val"))
+    model = model_of(loss)
+    history = model.fit(train, validation_data=val, verbose=0).history
+    assert [*history["loss"], *history["val_loss"]] == pytest.approx([expected] * 2, rel=1e-4)
+    assert len(val[0]) == 2 + ("weights" in fields)
+
+
+def test_each_of_several_targets_gets_its_weights(mixed):
+    def outputs(picture):
+        return [keras.layers.GlobalAveragePooling2D(name="row")(picture), keras.layers.Identity(name="lines")(picture)]
+
+    targets = {"lines": sl.Image("Wireframe", "grayscale"), "row": sl.Values("Weight")}
+    sequence = sl.DataSequence(mixed, 2, "val", size="native", targets=targets)
+    loss = model_of(["mae", "mae"], outputs=outputs).evaluate(sequence, verbose=0, return_dict=True)["loss"]
+    assert loss == pytest.approx(ERRORS.mean() + 1.5)
+
+
+@pytest.mark.skipif(keras.backend.backend() == "jax", reason="its steps take a state")
+def test_a_custom_step_gets_the_batch_as_it_is(mixed):
+    seen = set()
+
+    class Custom(keras.Model):
+        def train_step(self, batch):
+            seen.add(tuple(len(part.shape) for part in batch))
+            return {"loss": 0.0}
+
+    model = model_of(kind=Custom)
+    model.fit(sl.DataSequence(mixed, 2, size="native"), verbose=0)
+    model.fit(sl.DataSequence(mixed, 2, size=4, weights=sl.Values("Weight")), verbose=0)
+    assert seen == {(4, 4), (4, 4, 1)}
+
+
+def test_a_weight_for_each_row_of_a_picture_needs_a_shape(mixed):
+    def sequence(shape):
+        return sl.DataSequence(mixed, 4, "val", size=4, weights=sl.Values("Weight", shape=shape))
+
+    with pytest.raises(sl.ConfigError, match=r"shape=\(1, 1\)"):
+        model_of().fit(sequence(None), verbose=0)
+    for shape, loss in [((1, 1), "mae"), (1, mean_of_each_picture)]:
+        assert model_of(loss).evaluate(sequence(shape), verbose=0) == pytest.approx((ERRORS * np.arange(4)).mean())
