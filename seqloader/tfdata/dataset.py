@@ -89,9 +89,9 @@ def tfrecord_dataset(
     if any(field.view is not None for field in layout.fields.values()):
         _refuse("group rows into the views that view= picks from")
     settings = parse_settings(batch_size, mode, seed=seed, shard=shard)
-    source = open_records(path_or_glob, list(layout.fields.values()), size, None)
-    _refuse_what_needs_python(source, layout)
-    source, layout = surveyed(source, layout)
+    opened = open_records(path_or_glob, list(layout.fields.values()), size, None)
+    _refuse_what_needs_python(opened, layout)
+    source, layout = surveyed(opened, layout)
     assert isinstance(source, RecordSource)
     with closing(Loader(source, layout, parse_settings(1, "val", seed=0))) as loader:
         parser = RecordParser(source, loader.specs(loader.plan(0)))

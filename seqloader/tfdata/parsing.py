@@ -112,7 +112,13 @@ class RecordParser:
 
     def _values(self, field: Values) -> FeatureReader:
         reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
-        return lambda parsed: tf.reshape([tf.cast(read(parsed), spec.dtype) for read in reads], spec.shape)
+
+        def cast(numbers: tf.Tensor) -> tf.Tensor:
+            if numbers.dtype.is_floating and not field._allow_nan:
+                numbers = ops.checked(numbers, ~tf.math.is_nan(numbers), f"A record holds NaN in {field.name}.")
+            return tf.cast(numbers, spec.dtype)
+
+        return lambda parsed: tf.reshape([cast(read(parsed)) for read in reads], spec.shape)
 
     def _picture(self, field: Picture) -> FeatureReader:
         settings: PixelSettings | None = self._source.settings[field.name]

@@ -105,6 +105,10 @@ def test_float_levels_are_scaled(tmp_path):
     np.testing.assert_array_equal(agreed(path, sl.Image("x", dtype="uint8")), [LEVELS, DISC])
 
 
+def test_nan_is_handed_on_where_it_is_allowed(tmp_path):
+    assert np.isnan(agreed(records(tmp_path, x=[tensor(DISC * np.nan)]), sl.Values("x", allow_nan=True))).all()
+
+
 def test_one_band_takes_the_nearest_pixel(tmp_path):
     assert np.unique(agreed(records(tmp_path, x=[tensor(DISC * 20)]), sl.Image("x", "bands"), size=8)).tolist() == [
         0,
@@ -127,6 +131,7 @@ def test_one_band_takes_the_nearest_pixel(tmp_path):
         (sl.Image("x"), tensor(LEVELS), tensor(LEVELS / 255)),
         (sl.Image("x"), tensor(LEVELS / 255), tensor(LEVELS)),
         (sl.Image("x"), encoded(LEVELS), encoded(np.dstack([DISC * 0 + 255, DISC * 255]))),
+        (sl.Values("x"), tensor(DISC), tensor(DISC * np.nan)),
         ((sl.Image("y"), sl.Image("x")), encoded(LEVELS), encoded(LEVELS[:16])),
     ],
     ids=lambda value: type(value).__name__,
