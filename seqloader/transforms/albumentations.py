@@ -27,6 +27,7 @@ _UNSUPPORTED = (
     "AtLeastOneBBoxRandomCrop",
     "BBoxSafeRandomCrop",
     "ConstrainedCoarseDropout",
+    "GridElasticDeform",  # It leaves black holes, and takes no fill.
     "Lambda",
     "MaskDropout",
     "RandomCropNearBBox",
@@ -35,7 +36,7 @@ _UNSUPPORTED = (
     "Transform3D",
 )
 _IN_PLACE = ("ImageOnlyTransform", "BaseDropout", "PixelDropout", "Morphological", "NoOp")
-_INEXACT_POINTS = ("BaseDistortion", "GridElasticDeform")
+_INEXACT_POINTS = ("BaseDistortion",)
 _RESIZES = ("Resize", "RandomScale", "MaxSizeTransform")  # of the whole picture
 _RESIZED_CROPS = ("_BaseRandomSizedCrop", "CropAndPad")
 _POINTS_FROM_THE_CORNER = (*_RESIZED_CROPS, "RandomGridShuffle")  # The rest measure from the first pixel's centre.

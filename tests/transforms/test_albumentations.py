@@ -107,6 +107,7 @@ def test_a_fork_gives_the_same_batches(dotted):
         ([A.Blur()], {}, "takes an albumentations.Compose"),
         (A.Compose([A.OneOf([A.Normalize()])]), {}, "mean="),
         (A.BBoxSafeRandomCrop(), {}, "cannot apply"),
+        (A.GridElasticDeform((4, 4), 3), {}, "cannot apply"),
         (A.Mosaic(), {}, "cannot apply"),
         (A.ElasticTransform(), {}, "does not keep points"),
         (A.CoarseDropout(fill_mask=3), {}, "fill_mask"),
