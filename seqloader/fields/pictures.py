@@ -105,10 +105,6 @@ class Picture(ColumnField):
         """The inverse of `write`, for a batch's values or a model's outputs of the shape (..., H, W, C)."""
         raise NotImplementedError
 
-    def scales_zero_to_zero(self) -> bool:
-        """Whether a stored 0, such as the padding of weights, is still 0 in a batch."""
-        return True
-
     def mismatch(self, found: Spec, expected: Spec) -> tuple[str, str, str]:
         shapes = [found.shape, expected.shape]
         if found.shape[2:] == expected.shape[2:]:
@@ -245,9 +241,6 @@ class Image(Picture):
         self._require_channels(values.shape[-1])
         divisor, offset = divisor_and_offset(1, self.value_range, self.mean, self.std)
         return (values - offset) * divisor
-
-    def scales_zero_to_zero(self) -> bool:
-        return not np.any(np.subtract(self.value_range[0], self.mean or 0))
 
     def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
         are_bands = self.color_mode == BANDS or value.shape[2] > 4

@@ -73,7 +73,7 @@ class Values(ColumnField):
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
         # They change no batch, so they stay out of the repr, by which a saved state knows its fields.
-        self._allow_nan, self._fixed = allow_nan, fixed
+        self.allow_nan, self.fixed = allow_nan, fixed
         self.dtype = self.raw_dtype = self.shape = None
         if dtype is not None:
             self.dtype = _parse_number_type(dtype)
@@ -93,7 +93,7 @@ class Values(ColumnField):
 
     def _column(self, cells: pd.Series) -> np.ndarray:
         values = _stacked(cells)
-        if not self._allow_nan and (gaps := np.isnan(values).any(axis=tuple(range(1, values.ndim)))).any():
+        if not self.allow_nan and (gaps := np.isnan(values).any(axis=tuple(range(1, values.ndim)))).any():
             raise ManifestError(
                 f"Row {gaps.argmax()}, column {cells.name!r}: the cell is empty or holds NaN, as in {gaps.sum()} of "
                 f"{len(gaps)} rows. Fill those in or drop them. {_ALLOW_NAN}."
@@ -113,7 +113,7 @@ class Values(ColumnField):
     def refuse_staying(
         self, value: np.ndarray, table: ValuesTable | None, picture_sizes: Collection[tuple[int, ...]]
     ) -> None:
-        if self._fixed:
+        if self.fixed:
             return
         if _is_map(value.shape, picture_sizes):
             likeness = "a map. Read it with Image or Mask"
@@ -151,7 +151,7 @@ class Values(ColumnField):
 
     def convert(self, rows: np.ndarray, dtype: str | None) -> np.ndarray:
         """The values of some rows in this field's shape, and in `dtype` if one is given."""
-        if rows.dtype.kind == "f" and not self._allow_nan and np.isnan(rows).any():
+        if rows.dtype.kind == "f" and not self.allow_nan and np.isnan(rows).any():
             raise SampleError("holds NaN", f"{_ALLOW_NAN}.")
         if self.shape is not None:
             if rows[0].size != np.prod(self.shape):

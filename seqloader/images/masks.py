@@ -134,7 +134,8 @@ def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy:
     places = np.flatnonzero(is_gray)
     grays, below, above = plane.take(places), lowest.take(places), highest.take(places)
     if lossy:  # Its noise is no edge, so levels count only roughly.
-        regions = grays[above - below < step]
+        is_inside = cv2.erode(is_gray.view(np.uint8), _NEIGHBOURS).take(places) > 0
+        regions = grays[is_inside & (above - below < 2 * step)]
         classes = {0 if min(present) < step else white, white if max(present) >= white // 2 else 0}
         if len(regions) > max(len(grays) // 4, _MOST_GRAY_LEVELS):
             classes.add(int(np.median(regions)))

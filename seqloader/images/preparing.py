@@ -12,7 +12,7 @@ from .resizing import filter_for, fit_windows, pad, resize
 from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, PixelSettings, Size
 
 _SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
-_FAR_ABOVE_WHITE = 4  # Colours that were standardised stay below it.
+FAR_ABOVE_WHITE = 4  # Colours that were standardised stay below it.
 
 
 def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = None) -> np.ndarray:
@@ -113,10 +113,14 @@ def _colors_of_array(pixels: np.ndarray, coding: str | None) -> np.ndarray:
             cause = f"holds levels up to {top:g}, but other arrays of its column go from 0 to 1"
             raise SampleError(cause, 'Scale them alike, or pass the colour mode "bands" to keep them as they are.')
         return pixels.astype(np.uint8)
-    if top > _FAR_ABOVE_WHITE or coding == LEVELS:
-        cause = f"holds values up to {top:g} that are neither whole levels from 0 to 255, nor in a column from 0 to 1"
-        raise SampleError(cause, 'Convert them to uint8, or pass the colour mode "bands" to keep them as they are.')
+    if top > FAR_ABOVE_WHITE or coding == LEVELS:
+        raise neither_levels_nor_unit(top)
     return pixels.astype(np.float32, copy=False)
+
+
+def neither_levels_nor_unit(top: float) -> SampleError:
+    cause = f"holds values up to {top:g} that are neither whole levels from 0 to 255, nor in a column from 0 to 1"
+    return SampleError(cause, 'Convert them to uint8, or pass the colour mode "bands" to keep them as they are.')
 
 
 def _half(pixels: np.ndarray, part: str) -> np.ndarray:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, tee
+from typing import TypeVar, cast
 
 import cv2
 import numpy as np
@@ -15,9 +16,11 @@ import numpy as np
 from ..errors import ConfigError, SampleError, StorageError, listed
 from ..fields import Image, Layout, Mask, Picture, pictures_among
 from ..images import BANDS, Decoded, masks
-from ..images.preparing import are_levels, stored_classes
+from ..images.preparing import FAR_ABOVE_WHITE, are_levels, neither_levels_nor_unit, stored_classes
 from ..images.settings import AS_STORED, BINARY, EMPTY, IDS, LEVELS, UNIT, ZERO_AND_ONE
 from .source import Source
+
+AnySource = TypeVar("AnySource", bound=Source)
 
 _MOST_ROWS = 32
 _ENOUGH_PICTURES = 16
@@ -29,7 +32,7 @@ _FIRST_VOC_COLORS = 64 * np.array(
 )
 
 
-def surveyed(source: Source, layout: Layout) -> tuple[Source, Layout]:
+def surveyed(source: AnySource, layout: Layout) -> tuple[AnySource, Layout]:
     """The source and the layout with fields that know their columns. A `ConfigError` says where one is ambiguous."""
     pictures = pictures_among(layout.fields.values())
     inputs = [field for field in pictures if layout.roles[field.name] == "input"]
@@ -49,7 +52,7 @@ def surveyed(source: Source, layout: Layout) -> tuple[Source, Layout]:
     if not fields:
         return source, layout
     layout = layout.with_fields(fields)
-    return source.with_fields(list(layout.fields.values())), layout
+    return cast(AnySource, source.with_fields(list(layout.fields.values()))), layout
 
 
 def surveyed_rows(row_count: int) -> list[int]:
@@ -93,27 +96,9 @@ def _learned_image(field: Image, pictures: Iterable[Decoded], role: str) -> Pict
         return field
     if role == "weight":
         return field.with_settings(coding=AS_STORED)
-    coding, masks_seen = None, 0
-    for decoded in islice(pictures, _ENOUGH_PICTURES):
-        pixels = decoded.pixels
-        is_scaled_by_depth = pixels.dtype in (np.uint8, np.uint16)
-        if decoded.is_array and not is_scaled_by_depth and pixels.any():
-            if not are_levels(pixels):
-                return field.with_settings(coding=coding or UNIT)
-            if pixels.max() == 1:
-                coding = coding or UNIT
-                continue
-            coding = LEVELS
-        elif not is_scaled_by_depth and not decoded.is_array:
-            break
-        if role != "target" and (is_scaled_by_depth or coding == LEVELS):
-            break
-        if role == "target" and pixels.min() != pixels.max():
-            if not _looks_like_ids(decoded):
-                masks_seen = 0
-                break
-            masks_seen += 1
-    if masks_seen:
+    sample, others = tee(islice(pictures, _ENOUGH_PICTURES))
+    coding = _array_coding(sample)
+    if role == "target" and coding != UNIT and _are_masks(others):
         raise SampleError(
             "holds masks of class ids, which an Image would give as dark pictures",
             f'Pass Mask({field.column!r}) in its place, or Image({field.column!r}, "bands") for what is stored.',
@@ -123,6 +108,38 @@ def _learned_image(field: Image, pictures: Iterable[Decoded], role: str) -> Pict
     return field.with_settings(coding=coding)
 
 
+def _array_coding(pictures: Iterable[Decoded]) -> str | None:
+    """None for files and unsigned arrays, whose type says which number is white."""
+    coding, highest = None, 0
+    for decoded in pictures:
+        pixels = decoded.pixels
+        if not decoded.is_array or decoded.only_bands or pixels.dtype in (np.uint8, np.uint16):
+            return None
+        top = np.fmax.reduce(pixels, axis=None)
+        if not are_levels(pixels):
+            if not top > FAR_ABOVE_WHITE:
+                return UNIT
+            highest = max(highest, top)
+        elif top > 1:
+            return LEVELS
+        elif top == 1:
+            coding = UNIT
+    if highest and coding is None:
+        raise neither_levels_nor_unit(highest)
+    return coding
+
+
+def _are_masks(pictures: Iterable[Decoded]) -> bool:
+    """Flat pictures decide nothing."""
+    found = False
+    for decoded in pictures:
+        if decoded.pixels.min() != decoded.pixels.max():
+            if not _looks_like_ids(decoded):
+                return False
+            found = True
+    return found
+
+
 def _looks_like_ids(decoded: Decoded) -> bool:
     """Whether it has the palette of labelling tools, or flat regions of nearly black values with perhaps a void."""
     if decoded.palette is not None:
@@ -130,6 +147,8 @@ def _looks_like_ids(decoded: Decoded) -> bool:
         is_voc_or_unused = (colors == _FIRST_VOC_COLORS).all(axis=1) | ~colors.any(axis=1)
         if np.array_equal(colors[:2], _FIRST_VOC_COLORS[:2]) and is_voc_or_unused.all():
             return True
+    if decoded.pixels.dtype.kind == "f" and not (decoded.is_array and are_levels(decoded.pixels)):
+        return False
     pixels = decoded.pixels if decoded.palette is None else decoded.palette[:, :3].take(decoded.pixels[..., 0], axis=0)
     plane = pixels[..., 0]
     is_void, is_dark = plane == 255, plane < _DARKEST_LEVEL

@@ -114,7 +114,7 @@ class RecordParser:
         reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
 
         def cast(numbers: tf.Tensor) -> tf.Tensor:
-            if numbers.dtype.is_floating and not field._allow_nan:
+            if numbers.dtype.is_floating and not field.allow_nan:
                 numbers = ops.checked(numbers, ~tf.math.is_nan(numbers), f"A record holds NaN in {field.name}.")
             return tf.cast(numbers, spec.dtype)
 

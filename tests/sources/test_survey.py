@@ -47,6 +47,7 @@ BLACK_AND_WHITE = {
         cv2.resize(cv2.circle(np.zeros((96, 96), np.uint8), (44, 50), 24, 255, -1), (48, 48), None, 0, 0, 3),
         "png",
     ),
+    "blurred JPEG": (cv2.GaussianBlur(disc(), (0, 0), 1.5), "jpg"),
     "blurred": (cv2.GaussianBlur(disc(), (0, 0), 0.7), "png"),
     "soft": (cv2.GaussianBlur(disc(), (0, 0), 3), "png"),
 }
@@ -104,7 +105,11 @@ def test_an_ambiguous_column_is_refused_with_the_ids_to_paste(tmp_path, masks, k
     np.testing.assert_array_equal(targets_of(df, sl.Mask("M", ids=remedy, **keywords)), np.vectorize(remedy.get)(masks))
 
 
-@pytest.mark.parametrize("mask", [np.maximum(disc(128), disc(255, 5)), disc(3)], ids=["levels", "ids"])
+@pytest.mark.parametrize(
+    "mask",
+    [np.maximum(disc(128), disc(255, 5)), np.maximum(disc(128, 9), disc(255, 4)), disc(3)],
+    ids=["levels", "small", "ids"],
+)
 def test_several_classes_as_jpeg_are_refused(tmp_path, mask):
     with pytest.raises(sl.ConfigError, match="JPEG"):
         sl.DataSequence(frame(tmp_path, [mask], "jpg"), targets=sl.Mask("M"))
@@ -205,7 +210,7 @@ def test_arrays_of_levels_are_scaled_even_where_a_row_is_nearly_black(dtype):
 
 @pytest.mark.parametrize("pictures", [[disc() * 0.3], [disc() * 9.0], [disc() / 510, *[disc() * 1.0] * 99]])
 def test_other_arrays_far_above_white_are_refused(pictures):
-    with pytest.raises(sl.SampleError, match='"bands"'):
+    with pytest.raises(sl.SeqloaderError, match='"bands"'):
         arrays(*pictures, inputs=sl.Image("A"))
 
 
