@@ -17,20 +17,16 @@ from .columns import (
     require_columns,
     require_rows,
     sampled_cells,
-)
-from .files import load_manifest, save_manifest
-from .locate import Lookup
-from .names import SLASH, has_image_suffix, natural_key
-from .split import (
-    Columns,
-    column_list,
-    group_codes,
-    part_columns,
-    split_manifest,
-    warn_of_repeated_names,
+    with_columns,
     with_index_columns,
     with_layout_columns,
 )
+from .files import load_manifest, save_manifest
+from .groups import Columns, column_list, group_codes, part_columns
+from .locate import Lookup
+from .names import SLASH, has_image_suffix, natural_key
+from .parts import named_parts, part_codes
+from .split import split_manifest, warn_of_repeated_names
 
 __all__ = [
     "SLASH",
@@ -49,8 +45,10 @@ __all__ = [
     "is_description",
     "load_manifest",
     "mostly",
+    "named_parts",
     "natural_key",
     "numbers_then_text",
+    "part_codes",
     "part_columns",
     "path_columns",
     "picture_cells",
@@ -61,6 +59,7 @@ __all__ = [
     "save_manifest",
     "split_manifest",
     "warn_of_repeated_names",
+    "with_columns",
     "with_index_columns",
     "with_layout_columns",
 ]

@@ -16,7 +16,9 @@ from PIL import Image
 
 from .. import storage
 from ..errors import ManifestError, listed
-from .names import SLASH, has_image_suffix, natural_key, without_suffix
+from .names import SLASH, has_image_suffix, layout_cells, natural_key, without_suffix
+
+LAYOUT_COLUMNS = ("Class", "Angle", "Name")
 
 _SAMPLED_ROWS = 16
 _MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
@@ -60,6 +62,55 @@ def column_like(df: pd.DataFrame, name: str) -> str | None:
     return next((column for column in df.columns if str(column).strip().lower() == name.lower()), None)
 
 
+def with_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = "") -> pd.DataFrame:
+    """`df` with all of these columns. Those that it lacks must come from its index or from the default layout."""
+    names = list(names)
+    missing = [name for name in names if name not in df.columns]
+    if missing:
+        implied = with_index_columns(df)
+        if set(missing).difference(implied.columns) & set(LAYOUT_COLUMNS):
+            implied = _with_cells_of_paths(implied, outside=None)
+        df = df.copy(deep=False)
+        for name in implied.columns.intersection(missing):
+            df[name] = implied[name].array
+    require_columns(df, names, where)
+    return df
+
+
+def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """A named index counts as columns, or `set_index("Name")` would scatter a part's views."""
+    levels = [name for name in df.index.names if name is not None and name not in df.columns]
+    if not levels:
+        return df
+    return df.reset_index(levels)
+
+
+def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
+    """`df` with its index as columns and, if it has no `Name`, with what paths in the default layout say."""
+    df = with_index_columns(df)
+    if column_like(df, "Name") is not None:
+        return df
+    return _with_cells_of_paths(df, outside="")
+
+
+def _with_cells_of_paths(df: pd.DataFrame, outside: str | None) -> pd.DataFrame:
+    """A row that is not in the default layout is named by its path, and has `outside` as its class and angle."""
+    columns = columns_in_layout(df)
+    if not columns:
+        return df
+    added: dict[str, list[str | None]] = {name: [] for name in LAYOUT_COLUMNS if column_like(df, name) is None}
+    for paths in zip(*(map(as_text, df[column].tolist()) for column in columns), strict=True):
+        row = next(filter(None, map(layout_cells, paths)), {"Name": max(paths)})
+        for name, cells in added.items():
+            cells.append(row.get(name, outside))
+    return df.assign(**{name: text_column(cells).array for name, cells in added.items()})
+
+
+def columns_in_layout(df: pd.DataFrame) -> list[str]:
+    """The columns whose paths are in the default layout, judged by a sample of their cells."""
+    return [name for name in df.columns if mostly([bool(layout_cells(cell)) for cell in sampled_text(df[name])])]
+
+
 def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
     """Text in the dtype that this pandas gives to text by default."""
     try:
@@ -79,7 +130,7 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
         column: A column with one class for each row. An empty cell is an error.
     """
     require_rows(df)
-    require_columns(df, [column])
+    df = with_columns(df, [column])
     empty = np.flatnonzero(df[column].isna())
     if len(empty):
         raise ManifestError(f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row.")

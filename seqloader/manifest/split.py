@@ -1,4 +1,4 @@
-"""Which rows are views of one part, and splitting a manifest so that no part is on two sides."""
+"""Splitting a manifest so that no part is on two sides."""
 
 from __future__ import annotations
 
@@ -12,18 +12,16 @@ from ..errors import ConfigError, ManifestError, listed, require_count, warn
 from .columns import (
     as_text,
     column_like,
-    mostly,
     path_columns,
-    require_columns,
     require_rows,
-    sampled_text,
-    text_column,
+    with_columns,
+    with_index_columns,
+    with_layout_columns,
 )
-from .names import SLASH, layout_cells, without_suffix
+from .groups import Columns, SharedFiles, column_list, group_codes
+from .names import SLASH, without_suffix
+from .parts import named_parts, part_codes
 
-Columns = str | Sequence[str] | None
-
-_LAYOUT_COLUMNS = ("Class", "Angle", "Name")
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
 _ROW_TOLERANCE = 0.01  # of a split's rows
 _MIN_DRAWS = 4
@@ -46,9 +44,10 @@ def split_manifest(
     Args:
         df: The manifest to split. It is not changed.
         fractions: The splits' shares of the rows, such as `(0.8, 0.2)`. They add up to 1.
-        group: Rows that agree in these columns are one part, and stay together. By default they are `Class` and
-            `Name`. Without a `Name` column, both are read from paths in the default layout. With None, or in other
-            layouts, each row is its own part.
+        group: Rows that agree in these columns are one part, and stay together. A pattern for the end of the paths,
+            such as "{Part}/*", may stand for a column. By default they are `Class` and `Name`, and where the paths
+            suggest other parts, an error offers the choices. With None, each row is its own part. Rows that share a
+            file always stay together.
         stratify: The classes in these columns are spread in proportion, with a warning for a class that misses a
             split. By default it is `Class`, and None turns this off.
         seed: The same seed gives the same splits.
@@ -61,31 +60,46 @@ def split_manifest(
         stratify = column_like(table, "Class")
     elif stratify is ...:  # One who chooses the groups gets no classes that the manifest does not show.
         stratify = column_like(with_index_columns(df), "Class")
-    if group is ...:
-        group = part_columns(table)
-        if group:
-            _warn_of_doubtful_layout(df, table)
-        else:
-            warn_of_repeated_names(table)
-    group_by, stratify_by = column_list(group), column_list(stratify)
-    require_columns(table, [*group_by, *stratify_by])
-
-    part_of_row = np.arange(len(df))
-    if group_by:
-        part_of_row = group_codes(table[group_by])
+    _refuse_published_split(table)
+    stratify_by = column_list(stratify)
+    labels = with_columns(table, stratify_by)[stratify_by]
     class_of_row = np.zeros(len(df), np.int64)
     if stratify_by:
-        class_of_row = group_codes(table[stratify_by])
-    sizes = np.bincount(part_of_row)
-    if len(sizes) < len(shares):
+        class_of_row = group_codes(labels)
+
+    parts = part_codes([df], group, stratify_by)
+    if parts is None:
+        parts = np.arange(len(df))
+    if parts.max() + 1 < len(shares):
         raise ManifestError(
-            f"{len(shares)} splits need at least {len(shares)} parts, but the manifest has {len(sizes)} "
-            f"(grouped by {listed(group_by)}). Add data, ask for fewer splits, or pass another group=."
+            f"{len(shares)} splits need at least {len(shares)} parts, but the manifest has {parts.max() + 1}. Rows are "
+            f"one part if they agree in the group, or share a file in the columns {listed(SharedFiles(table).columns)}."
+            " Add data, ask for fewer splits, or pass another group=."
         )
+    # A seed's split is drawn without regard to shared files, and is given up only if it separates them.
+    named = named_parts(table, group)
+    sides = _sides(np.arange(len(df)) if named is None else named, class_of_row, shares, seed)
+    if len(np.unique(parts * len(shares) + sides)) > parts.max() + 1:
+        sides = _sides(parts, class_of_row, shares, seed)
+    _warn_of_absent_classes(labels, class_of_row, sides, len(shares))
+    return tuple(df.take(np.flatnonzero(sides == side)) for side in range(len(shares)))
+
+
+def _refuse_published_split(df: pd.DataFrame) -> None:
+    column = column_like(df, "Split")
+    if column is None or df[column].nunique(dropna=False) < 2:
+        return
+    values = df[column].value_counts().loc[lambda counts: counts > 0].index.tolist()
+    training = next((value for value in values if str(value).lower().startswith("train")), values[0])
+    raise ManifestError(
+        f"Column {column!r} already divides the rows into {listed(values)}, which a new split would mix. Split only "
+        f"the training rows, df[df[{column!r}] == {training!r}], or drop that column to deal all rows anew."
+    )
+
+
+def _sides(parts: np.ndarray, class_of_row: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
     random = np.random.RandomState(np.random.MT19937(seed))
-    split_of_row = _assign(sizes, _main_classes(part_of_row, class_of_row), shares, random)[part_of_row]
-    _warn_of_absent_classes(table[stratify_by], class_of_row, split_of_row, len(shares))
-    return tuple(df.take(np.flatnonzero(split_of_row == side)) for side in range(len(shares)))
+    return _assign(np.bincount(parts), _main_classes(parts, class_of_row), shares, random)[parts]
 
 
 def _shares(fractions: Sequence[float]) -> np.ndarray:
@@ -182,72 +196,6 @@ def _warn_of_absent_classes(labels: pd.DataFrame, classes: np.ndarray, sides: np
         )
 
 
-def column_list(columns: Columns) -> list[str]:
-    if columns is None:
-        return []
-    if isinstance(columns, pd.Series | np.ndarray):
-        raise ConfigError("Expected column names, not values. Add the values as a column, and pass its name.")
-    if pd.api.types.is_list_like(columns):
-        return list(dict.fromkeys(columns))
-    return [columns]  # type: ignore[list-item]
-
-
-def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
-    """A named index counts as columns, or `set_index("Name")` would scatter a part's views."""
-    levels = [name for name in df.index.names if name is not None and name not in df.columns]
-    if not levels:
-        return df
-    return df.reset_index(levels)
-
-
-def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
-    """`df` with its index as columns and, if it has no `Name`, with what paths in the default layout say.
-
-    Those of `Class`, `Angle` and `Name` that it lacks are added. A row outside the layout is named by its path.
-    """
-    df = with_index_columns(df)
-    if column_like(df, "Name") is not None:
-        return df
-    columns = [name for name in df.columns if mostly([bool(layout_cells(cell)) for cell in sampled_text(df[name])])]
-    if not columns:
-        return df
-    added: dict[str, list[str]] = {name: [] for name in _LAYOUT_COLUMNS if column_like(df, name) is None}
-    for paths in zip(*(map(as_text, df[column].tolist()) for column in columns), strict=True):
-        row = next(filter(None, map(layout_cells, paths)), {"Name": max(paths)})
-        for name, cells in added.items():
-            cells.append(row.get(name, ""))
-    return df.assign(**{name: text_column(cells).array for name, cells in added.items()})
-
-
-def part_columns(df: pd.DataFrame) -> list[str]:
-    """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
-    class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
-    if name_column is None:
-        return []
-    if class_column is None:
-        return [name_column]
-    return [class_column, name_column]
-
-
-def group_codes(keys: pd.DataFrame) -> np.ndarray:
-    """A number for each distinct row. They follow the values' order, so the rows' order changes nothing."""
-    keys = keys.reset_index(drop=True)
-    for name, cells in keys.items():
-        if cells.dtype == object:
-            keys[name] = pd.Series(map(_as_valid_text, cells), dtype=object)
-    try:
-        return keys.groupby(list(keys), sort=True, dropna=False, observed=True).ngroup().to_numpy()
-    except (TypeError, NotImplementedError):
-        raise ManifestError(f"Cannot group by {listed(keys)}: expected text or numbers in each cell.") from None
-
-
-def _as_valid_text(cell: object) -> object:
-    """pandas cannot group a file name that is not valid UTF-8. This keeps texts distinct, and in their order."""
-    if not isinstance(cell, str):
-        return cell
-    return cell.encode("utf-8", "surrogatepass").decode("latin-1")
-
-
 def warn_of_repeated_names(df: pd.DataFrame, sides: np.ndarray | None = None) -> None:
     """For rows that have no parts: warn if one file name is in two folders, since those may be views of a part.
 
@@ -269,19 +217,3 @@ def warn_of_repeated_names(df: pd.DataFrame, sides: np.ndarray | None = None) ->
                 "If not, pass group=None."
             )
             return
-
-
-def _warn_of_doubtful_layout(df: pd.DataFrame, described: pd.DataFrame) -> None:
-    """Warn if the parts that `with_layout_columns` has `described` rest on paths that may fit by chance.
-
-    Any `model/train/1.png` fits the default layout, with the folder above it as the only class.
-    """
-    added = described.columns.difference(with_index_columns(df).columns, sort=False)
-    if not set(_LAYOUT_COLUMNS) <= set(added) or len(set(described["Class"])) > 1:
-        return
-    angles = sorted(set(described["Angle"]))
-    if described["Name"].duplicated().any() and not any("angle" in angle.lower() for angle in angles):
-        warn(
-            f"Files of the same name in the folders {listed(angles, 4)} are kept together, as views of one part. "
-            'To confirm that, pass group="Name". If they are unrelated, pass group=None.'
-        )

@@ -1,3 +1,7 @@
+import ast
+import hashlib
+import re
+import uuid
 from itertools import product
 
 import numpy as np
@@ -35,21 +39,141 @@ def test_a_stray_row_does_not_hide_the_layout():
     assert set(train.Class + train.Name).isdisjoint(val.Class + val.Name)
 
 
-def test_names_that_repeat_in_another_layout_warn_unless_group_is_given():
-    df = described("{side}/{angle}/{kind}{part}.png")[["Model", "Wireframe"]]
-    with pytest.warns(sl.SeqloaderWarning, match="group=") as caught:
-        sl.split_manifest(df, (0.5, 0.5))
-    assert len(caught) == 1
-    sl.split_manifest(df, (0.5, 0.5), group=None)
-    sl.split_manifest(described("{side}/{kind}/{kind}{angle}{part}.png")[["Model"]], (0.5, 0.5))
+def choices(*arguments):
+    with pytest.raises(sl.ManifestError, match="may show one subject") as caught:
+        sl.split_manifest(*arguments)
+    return [ast.literal_eval(text) for text in re.findall(r'group=("[^"]*"|None)', str(caught.value))]
 
 
-def test_paths_that_may_fit_by_chance_are_grouped_with_a_warning():
-    df = described("data/{side}/camera{angle}/{kind}{part}.png")[["Model", "Wireframe"]]
-    with pytest.warns(sl.SeqloaderWarning, match='group="Name"'):
-        _, val = sl.split_manifest(df, (0.75, 0.25))
-    assert len({path.rpartition("/")[2] for path in val.Model}) == 2
-    assert val.equals(sl.split_manifest(df, (0.75, 0.25), group="Name")[1])
+def views_of_bolts(layout):
+    rows = product(range(12), enumerate(["front", "side", "top"]))
+    paths = [
+        layout.format(part=f"bolt{part:02}", view=view, word=word, letter="abc"[view], row=part * 3 + view)
+        for part, (view, word) in rows
+    ]
+    return pd.DataFrame({"Image": paths})
+
+
+def leaks(splits):
+    train, val = (set(side.index // 3) for side in splits)
+    return bool(train & val)
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "view{view}/{part}.png",
+        "{part}/{view}.png",
+        r"C:\scans\{part}\images\{row}.png",
+        "{part}_visit{view}/image.png",
+        "all/{part}_{view}.png",
+        "all/{part}-{word}.png",
+        "all/{word}_{part}.png",
+        "all/{row}_{part}.png",
+        "all/{part}v{view}.png",
+        "all/{part}{letter}.png",
+        "all/scan_{part}_{view}_{row}.npy",
+        "C/model/Angle {view}/{part}_{view}.png",
+        "C/model/Angle {view}/{word} {part}.png",
+    ],
+)
+def test_parts_in_doubt_are_refused_with_choices_that_work(layout, named):
+    df = views_of_bolts(layout)
+    if named:
+        df["Name"] = df.Image.str.extract(r"([^/\\]+)\.\w+$")
+    *offered, last = choices(df, (0.75, 0.25))
+    assert not all(leaks(sl.split_manifest(df, (0.75, 0.25), group=group)) for group in offered)
+    assert last is None and len(sl.split_manifest(df, (0.75, 0.25), group=None)[1]) == 9
+
+
+def test_paths_that_may_fit_the_default_layout_by_chance_are_in_doubt():
+    assert choices(views_of_bolts("data/model/{part}/{view}.png"), (0.75, 0.25)) == ["Angle", "Name", None]
+
+
+@pytest.mark.parametrize("labels", [list("abc") * 12, np.arange(36) / 7, [f"masks/{row}.png" for row in range(36)]])
+def test_labels_that_vary_within_a_subject_do_not_hide_it(labels):
+    assert "{Part}/*" in choices(views_of_bolts("{part}/{row}.png").assign(Label=labels), (0.75, 0.25))
+
+
+def test_a_column_of_subjects_is_offered():
+    df = views_of_bolts("all/{row}.png").assign(patient_id=np.arange(36) // 3)
+    assert choices(df, (0.75, 0.25)) == ["patient_id", None]
+
+
+@pytest.mark.parametrize("layout", ["{part}/{view}.png", "all/{part}_{view}.png", "all/{row}.png", "{view}/{part}.png"])
+def test_a_name_with_views_is_a_part(layout):
+    df = views_of_bolts(layout).assign(Name=[f"bolt{row // 3:02}" for row in range(36)], View=list("012") * 12)
+    assert not leaks(sl.split_manifest(df, (0.75, 0.25)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "frame_{:04}".format,
+        "{}".format,
+        "{}_AB".format,
+        "ADE_train_{:08}".format,
+        "img{}".format,
+        lambda number: hashlib.sha256(bytes(number)).hexdigest()[:8],
+        lambda number: str(uuid.uuid5(uuid.NAMESPACE_OID, str(number))),
+        lambda number: f"{number}/image",
+    ],
+)
+def test_plain_names_are_split_unasked(name):
+    df = pd.DataFrame({"Image": [f"images/{name(number)}.png" for number in range(400)], "Weight": [1, 2] * 200})
+    found, row_by_row = (sl.split_manifest(rows, (0.8, 0.2))[1] for rows in (df, df[["Weight"]]))
+    assert found.index.equals(row_by_row.index)
+
+
+def test_class_folders_are_no_subjects():
+    rows = [(f"{kind}/{kind}_{number}.png", kind) for kind, number in product(["cat", "dog"], range(10))]
+    assert len(sl.split_manifest(pd.DataFrame(rows, columns=["Image", "Class"]), (0.8, 0.2))[1]) == 4
+    assert len(sl.split_manifest(pd.DataFrame(rows, columns=["Image", "Pet"]), (0.8, 0.2), stratify="Pet")[1]) == 4
+
+
+@pytest.mark.parametrize("group", [..., None])
+@pytest.mark.parametrize("target", ["gt/{part}.png", "volumes/{part}.nii.gz"])
+def test_rows_that_share_a_file_stay_together(group, target):
+    df = views_of_bolts("light{view}/{part}.png").assign(Target=views_of_bolts(target).Image, Style="style.png")
+    assert not leaks(sl.split_manifest(df, (0.75, 0.25), group=group))
+
+
+def test_rows_that_hold_one_picture_stay_together():
+    df = pd.DataFrame({"Image": [bytes([row // 3]) for row in range(36)]})
+    assert not leaks(sl.split_manifest(df, (0.75, 0.25)))
+
+
+def test_a_shared_file_changes_only_the_splits_that_would_separate_it():
+    distinct = pd.DataFrame({"Image": [f"{number}.png" for number in range(20)]})
+    repeated = distinct.replace("19.png", "./0.png")
+    kept = []
+    for seed in range(10):
+        before, after = (set(sl.split_manifest(df, (0.6, 0.4), seed=seed)[1].index) for df in (distinct, repeated))
+        assert len(after & {0, 19}) != 1
+        if len(before & {0, 19}) != 1:
+            kept.append(before == after)
+    assert kept and all(kept)
+
+
+def test_a_published_split_is_refused_with_the_line_that_selects_its_training_rows():
+    df = views_of_bolts("{row}.png").assign(split=["test"] * 20 + ["Training"] * 16)
+    with pytest.raises(sl.ManifestError, match="'split'") as caught:
+        sl.split_manifest(df, (0.75, 0.25), group=None)
+    training = eval(re.search(r"df\[df.*?'\](?=,)", str(caught.value))[0], {"df": df})
+    assert [len(side) for side in sl.split_manifest(training, (0.75, 0.25))] == [12, 4]
+
+
+def test_a_pattern_that_fits_nothing_is_refused():
+    with pytest.raises(sl.ManifestError, match="fits the end of no path"):
+        sl.split_manifest(views_of_bolts("{row}.png"), (0.75, 0.25), group="{Part}_*")
+
+
+def test_implied_columns_can_be_named():
+    df = described(DEFAULT)
+    assert sl.class_names(df[["Model", "Name"]]) == ["Bolt", "Cog"]
+    held_out = sl.split_manifest(df[["Model", "Wireframe"]], (0.67, 0.33), group="Angle", stratify="Class")[1]
+    assert df.Angle[held_out.index].nunique() == 1
 
 
 def checked_across_angles(folder, layout):
