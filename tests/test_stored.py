@@ -30,7 +30,33 @@ def parts(tmp_path_factory):
 @pytest.mark.parametrize("name", STATES)
 def test_a_state_goes_on_with_the_same_rows(parts, name):
     record = STATES[name]
-    assert stored.rows_after(record["state"], record["case"], parts) == record["rows"]
+    expected = record["rows"]
+    if record["state"]["version"] == 1 and "episodes" in record["case"]:  # These go on at the same epoch and step.
+        [now] = stored.RUNS[record["case"]]()
+        expected = stored.rows_after(stored.state_in_mid_epoch([now], parts), record["case"], parts)
+    assert stored.rows_after(record["state"], record["case"], parts) == expected
+
+
+def test_a_state_of_format_1_loads_into_fields_with_other_options(parts):
+    state = STATES["stored_1_1_0: shuffle"]["state"]
+    target = sl.Image("Wireframe", "grayscale", background=0, size=4)
+    sequence = sl.DataSequence(parts, targets=target, **stored.COMMON)
+    sequence.load_state_dict(state)
+    assert stored.row_numbers(sequence) == STATES["stored_1_1_0: shuffle"]["rows"][0][0]
+    with pytest.raises(sl.ConfigError, match="targets was"):
+        sequence.load_state_dict(STATES["stored_state_2: shuffle"]["state"])
+    with pytest.raises(sl.ConfigError, match="inputs was"):
+        sl.DataSequence(parts, inputs=sl.Image("Wireframe", name="x"), **stored.COMMON).load_state_dict(state)
+
+
+def test_a_state_of_format_1_loads_into_the_episodes_that_errors_ask_for(parts):
+    state = STATES["stored_1_1_0: episodes"]["state"]
+    state = {**state, "settings": {**state["settings"], "batch_size": 6}}
+    sequence = sl.DataSequence(parts[parts.Class != "c"], 4, sampler=sl.Episodes("Class", 2, 1, 1, group=None))
+    sequence.load_state_dict(state)
+    assert (sequence.epoch, len(list(sequence))) == (2, 10 - 2)
+    with pytest.raises(sl.ConfigError, match="sampler was"):
+        sl.DataSequence(parts, 6, sampler=sl.Episodes("Class", 2, 2, 1)).load_state_dict(state)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "pkl"])

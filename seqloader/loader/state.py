@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, require_count
-from ..samplers import row_weights, runs_across_epochs
+from ..samplers import Episodes, row_weights, runs_across_epochs, unit_length
 from ..text import describe
 from .loader import Loader
 from .plan import Segment
 from .position import Epoch, Position
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _OPTIONAL_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform")  # A state names those that are set.
 _MAX_RANKS = 1_000_000
+_EPISODE_OPTIONS = re.compile(r"(, uniform=.*|, group=.*|\))$")
+_TYPE_AND_COLUMN = re.compile(r"""\b[A-Z]\w*\((?:'[^']*'|"[^"]*"|\[[^]]*]|\([^)]*\)|\w+)""")
 
 
 class _State(NamedTuple):
+    version: int
     seed: int
     epoch: int
     segments: tuple[Segment, ...]  # what has been trained of the epoch; the last is the run that saved
@@ -67,7 +71,7 @@ def load_state(position: Position, state: Mapping[str, Any]) -> None:
     if saved.seed != loader.settings.seed:
         loader = loader.with_settings(seed=saved.seed)
     whole = Epoch(loader, saved.epoch, saved.first_epoch)
-    if whole.plan.digest != saved.order:
+    if whole.plan.digest != saved.order and not _has_other_episodes(saved, loader):
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
@@ -88,10 +92,11 @@ def load_state(position: Position, state: Mapping[str, Any]) -> None:
 def _parse(state: Mapping[str, Any]) -> _State:
     try:
         version = require_count("version", state["version"])
-        if version == _FORMAT_VERSION:
+        if version <= _FORMAT_VERSION:
             settings = dict(state["settings"])
             segments = [*state["earlier"], (state["world_size"], settings["batch_size"], state["step"])]
             return _State(
+                version,
                 require_count("seed", state["seed"], 0),
                 require_count("epoch", state["epoch"], 0),
                 tuple(_parse_segment(*values) for values in segments),
@@ -105,7 +110,7 @@ def _parse(state: Mapping[str, Any]) -> _State:
             cause = f"it lacks {error}"
         raise ConfigError(f"This is not a state from state_dict(): {cause}. Pass that dict unchanged.") from None
     raise ConfigError(
-        f"The state has format version {version}, but this release reads {_FORMAT_VERSION}. Upgrade seqloader."
+        f"The state has format version {version}, but this release reads up to {_FORMAT_VERSION}. Upgrade seqloader."
     )
 
 
@@ -130,9 +135,34 @@ def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> N
         saved["seed"], own["seed"] = state.seed, loader.settings.seed
     if not same_world:  # People change the batch size with the world size, to keep their product.
         del own["batch_size"]
+    if state.version == 1:
+        for name in set(_excused_in_version_1(state, own, loader)):
+            own.pop(name, None)
     differences = [f"{name} was {saved.get(name)} but is {own[name]}" for name in own if saved.get(name) != own[name]]
     if differences:
         raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
+
+
+def _has_other_episodes(state: _State, loader: Loader) -> bool:
+    """The episodes of a version 1 state favoured large classes, or were drawn otherwise from groups."""
+    return state.version == 1 and isinstance(loader.settings.sampler, Episodes)
+
+
+def _excused_in_version_1(state: _State, own: dict[str, Any], loader: Loader) -> Iterator[str]:
+    """The settings that may differ from the state's, as their defaults differ or an error asks to change them."""
+    saved = state.settings
+    for role in ("inputs", "targets", "weights"):
+        if _TYPE_AND_COLUMN.findall(str(saved.get(role))) == _TYPE_AND_COLUMN.findall(own[role]):
+            yield role
+        if "size=" in own[role] and own[role] != saved.get(role):
+            yield "size"
+    if _has_other_episodes(state, loader):
+        if _EPISODE_OPTIONS.sub("", str(saved.get("sampler"))) == _EPISODE_OPTIONS.sub("", own["sampler"]):
+            yield "sampler"
+        if state.segments[-1].batch_size % unit_length(loader.settings.sampler):
+            yield "batch_size"
+        if isinstance(saved.get("rows"), int) and own["rows"] < saved["rows"]:  # Small classes were left out.
+            yield from ("rows", "data")
 
 
 def _settings(loader: Loader) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Which rows come when. A sampler is any function `(df, epoch, rng) -> row positions`."""
 
-from .episodes import Episodes
+from .episodes import Episodes, refuse_cut_episodes
 from .orders import (
     Balanced,
     ClassRuns,
@@ -26,6 +26,7 @@ __all__ = [
     "Weighted",
     "class_codes",
     "keeps_rows_together",
+    "refuse_cut_episodes",
     "row_weights",
     "runs_across_epochs",
     "substitute_classes",

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, listed, require_choice, require_count
-from ..manifest import column_list, group_codes, require_columns, with_layout_columns
+from ..manifest import column_list, named_parts
 from ..text import hide_at_default
-from .orders import ByClass
+from .orders import ByClass, Sampler
 
-_UNBALANCED_RATIO = 1.5
-_FREE, _SUPPORT, _QUERIES = range(3)
+_SUPPORT, _QUERIES = range(2)
 _TRIES = 20
+_SPARE_ROWS = 8  # for each row that is needed
 
 
 @hide_at_default("uniform", "group")
@@ -26,8 +28,7 @@ class Episodes(ByClass):
     """A sampler of N-way K-shot episodes, for few-shot learning.
 
     An episode has `ways * (shots + queries)` rows: all support rows, class by class, and then the queries in the same
-    class order. Use that number as the batch size to get one episode a batch. One warning tells of classes that are
-    too small, of rows that are left over, and of classes that come far more often than others.
+    class order. The batch size is a multiple of that number. A class that is too small for an episode is an error.
 
     Args:
         column: The column that holds each row's class.
@@ -37,9 +38,10 @@ class Episodes(ByClass):
         episodes: An epoch has this many episodes, and reuses rows as needed. By default it has as many as the rows fill
             once.
         uniform: If true, every class has the same chance in each episode, as in few-shot papers, so small classes reuse
-            rows. By default a class comes in proportion to its rows.
-        group: Rows that agree in this column, or in these columns, are one part. No part is then in both the support
-            and the queries of an episode.
+            rows. If false, a class comes in proportion to its rows.
+        group: Rows that agree in these columns are one part, and no part is in both the support and the queries of an
+            episode. By default they are `Class` and `Name`, if the manifest has or implies a `Name`. With None, each
+            row is its own part.
     """
 
     ways: int
@@ -47,8 +49,8 @@ class Episodes(ByClass):
     queries: int = 0
     _: KW_ONLY
     episodes: int | None = None
-    uniform: bool = False
-    group: Any = None
+    uniform: bool = True
+    group: Any = ...
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ways", require_count("ways", self.ways))
@@ -57,7 +59,8 @@ class Episodes(ByClass):
         require_choice("uniform", self.uniform, (False, True))
         if self.episodes is not None:
             object.__setattr__(self, "episodes", require_count("episodes", self.episodes))
-        object.__setattr__(self, "group", tuple(column_list(self.group)) or None)
+        if self.group is not ...:
+            object.__setattr__(self, "group", tuple(column_list(self.group)) or None)
 
     @property
     def _unit_length(self) -> int:
@@ -66,62 +69,48 @@ class Episodes(ByClass):
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
         """The positions in `df` of one epoch's rows, in their order."""
         classes = self._shuffled_classes(df, rng)
-        needed = self.shots + self.queries
-        grouped = self._grouped(df)
-        small = [name for name, rows in classes.items() if len(rows) < needed]
-        enough = f"{needed} rows"
-        if grouped:
-            small = [name for name, rows in classes.items() if not grouped.can_split(rows)]
-            enough = f"{self.shots} + {self.queries} rows of different groups"
-        unusable = set(small)
-        usable = [rows for name, rows in classes.items() if name not in unusable]
-        if len(usable) < self.ways:
-            raise ConfigError(
-                f"{self} needs {self.ways} classes with at least {enough} each, but only {len(usable)} of "
-                f"the {len(classes)} classes have that many. Lower ways, shots or queries."
-            )
+        parts = self._parts(df)
+        self._refuse_small(classes, parts)
+        class_rows = list(classes.values())
         if self.uniform:
-            episodes = self._uniform_episodes(usable, grouped, rng)
+            episodes = self._uniform_episodes(class_rows, rng)
         else:
-            episodes = self._proportional_episodes(usable, grouped, rng)
-
-        notes = []
-        if small:
-            notes.append(f"The classes {listed(small)} have fewer than {enough} and never come.")
-        left_over = sum(len(rows) for rows in usable) - episodes.size
-        if left_over and self.episodes is None and not self.uniform:
-            how_many = str(left_over)
-            if grouped:  # The number then varies, yet there is only one warning.
-                how_many = "Some"
-            notes.append(f"{how_many} rows fill no episode and are left out, other ones each epoch.")
-        turns = [len(rows) // needed for rows in usable]
-        unbalanced = max(turns) >= _UNBALANCED_RATIO * min(turns) and max(turns) > min(turns) + 1
-        if unbalanced and len(usable) > self.ways and not self.uniform:
-            largest = max(classes, key=lambda name: len(classes[name]))
-            notes.append(
-                f"The classes are unbalanced, so large ones such as {largest!r} come in more episodes than small "
-                "ones. Pass uniform=True to give every class the same chance."
-            )
-        if notes:
-            self._warn_once(tuple(notes), " ".join(notes))
+            episodes = self._proportional_episodes(class_rows, rng)
+        if parts:
+            parts.separate(episodes, class_rows, rng)
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
 
-    def _grouped(self, df: pd.DataFrame) -> _GroupedEpisodes | None:
-        if self.group is None:
+    def _parts(self, df: pd.DataFrame) -> _Parts | None:
+        tells_parts_apart = self.group is ... and str(self.column).lower() == "name"
+        if not self.queries or tells_parts_apart:
             return None
-        df = with_layout_columns(df)
-        require_columns(df, self.group)
-        return _GroupedEpisodes(group_codes(df[list(self.group)]), self.ways, self.shots, self.queries)
+        part_of_row = named_parts(df, self.group)
+        if part_of_row is None or part_of_row.max() + 1 == len(df):
+            return None
+        return _Parts(part_of_row, self.shots, self.queries)
 
-    def _uniform_episodes(
-        self, classes: list[np.ndarray], grouped: _GroupedEpisodes | None, rng: np.random.Generator
-    ) -> np.ndarray:
+    def _refuse_small(self, classes: dict[Any, np.ndarray], parts: _Parts | None) -> None:
+        needed, column = self.shots + self.queries, self.column
+        if len(classes) < self.ways:
+            raise ConfigError(f"{self} needs {self.ways} classes, but the manifest has {len(classes)}. Lower ways.")
+        if small := [name for name, rows in classes.items() if len(rows) < needed]:
+            raise ConfigError(
+                f"In column {column!r}, the classes {listed(small)} have fewer than {needed} rows, so no episode could "
+                f"hold them. Leave them out with df.groupby({column!r}).filter(lambda rows: len(rows) >= {needed}), or "
+                "lower shots or queries."
+            )
+        if parts and (small := [name for name, rows in classes.items() if not parts.can_divide(rows)]):
+            raise ConfigError(
+                f"{len(small):,} classes have too few parts to take {self.shots} support rows from some and "
+                f"{self.queries} queries from others. Leave them out with df[~df[{column!r}].isin({small})], or give "
+                "Episodes group=None if a query may show a part of the support."
+            )
+
+    def _uniform_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """(episodes, ways, rows). A class deals its rows out, and shuffles them again when too few are left."""
         needed = self.shots + self.queries
         count = self.episodes or sum(map(len, classes)) // (self.ways * needed)
-        if grouped:
-            return grouped.uniform(classes, count, rng)
         episodes = np.empty((count, self.ways, needed), np.int64)
         left = list(classes)
         for episode in episodes:
@@ -131,15 +120,10 @@ class Episodes(ByClass):
                 episode[way], left[number] = left[number][:needed], left[number][needed:]
         return episodes
 
-    def _proportional_episodes(
-        self, classes: list[np.ndarray], grouped: _GroupedEpisodes | None, rng: np.random.Generator
-    ) -> np.ndarray:
-        draw = self._disjoint_episodes
-        if grouped:
-            draw = grouped.disjoint
-        episodes = list(draw(classes, rng))
+    def _proportional_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        episodes = list(self._disjoint_episodes(classes, rng))
         while len(episodes) < (self.episodes or 0):
-            episodes.extend(draw([rng.permutation(rows) for rows in classes], rng))
+            episodes.extend(self._disjoint_episodes([rng.permutation(rows) for rows in classes], rng))
         return np.array(episodes[: self.episodes])
 
     def _disjoint_episodes(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -160,100 +144,82 @@ class Episodes(ByClass):
         return np.concatenate(groups)[episodes]
 
 
-@dataclass(frozen=True)
-class _GroupedEpisodes:
-    """Episodes in which no group of rows, such as the views of a part, is in both the support and the queries.
-
-    A group may span classes, so its side holds for the whole episode. Results are (episodes, ways, rows).
-    """
-
-    group_of_row: np.ndarray
-    ways: int
-    shots: int
-    queries: int
-
-    def can_split(self, rows: np.ndarray) -> bool:
-        """Whether a class can give its support and its queries from different groups. It is so in every epoch."""
-        return self._split(rows, self._free_sides(), np.random.default_rng(0)) is not None
-
-    def uniform(self, classes: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
-        """A class deals its rows out, and starts again when those that are left cannot be split."""
-        left = list(classes)
-        episodes = []
-        for _ in range(count):
-            episode = self._episode(left, np.zeros(len(left)), rng, refills=classes)
-            if episode is None:
-                raise self._impossible()
-            episodes.append(episode)
-        return np.array(episodes)
-
-    def disjoint(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-        """No row comes twice. It draws from the classes that have most left, so that few rows stay over."""
-        left = list(classes)
-        episodes = []
-        while (episode := self._episode(left, np.array([len(rows) for rows in left]), rng)) is not None:
-            episodes.append(rng.permutation(episode))
-        if not episodes:
-            raise self._impossible()
-        return rng.permutation(np.array(episodes))
-
-    def _episode(
-        self,
-        left: list[np.ndarray],
-        priorities: np.ndarray,
-        rng: np.random.Generator,
-        refills: list[np.ndarray] | None = None,
-    ) -> np.ndarray | None:
-        """Takes its rows out of `left`. One class's choice of sides can block the others, so it tries again."""
-        for _ in range(_TRIES):
-            sides, taken = self._free_sides(), {}
-            for number in np.lexsort([rng.random(len(left)), -priorities]):
-                rows = left[number]
-                chosen = self._split(rows, sides, rng)
-                if chosen is None and refills:
-                    rows = rng.permutation(refills[number])
-                    chosen = self._split(rows, sides, rng)
-                if chosen is not None:
-                    taken[number] = rows[chosen], np.delete(rows, chosen)
-                if len(taken) == self.ways:
-                    for way, (_, rest) in taken.items():
-                        left[way] = rest
-                    return np.array([used for used, _ in taken.values()])
-        return None
-
-    def _split(self, rows: np.ndarray, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-        """Where in `rows` the support and then the queries are. The sides of their groups are noted in `sides`."""
-        if len(rows) < self.shots + self.queries:
-            return None
-        groups = self.group_of_row[rows]
-        side_of_row = sides[groups]
-        free, sizes = np.unique(groups[side_of_row == _FREE], return_counts=True)
-        least = self.shots - np.sum(side_of_row == _SUPPORT)
-        most = np.sum(side_of_row != _SUPPORT) - self.queries
-        for order in _orders(sizes, rng):
-            support_rows = np.append(0, sizes[order].cumsum())
-            cuts = np.flatnonzero((least <= support_rows) & (support_rows <= most))
-            if len(cuts):
-                in_support = (side_of_row == _SUPPORT) | np.isin(groups, free[order[: cuts[len(cuts) // 2]]])
-                support, queries = np.flatnonzero(in_support)[: self.shots], np.flatnonzero(~in_support)[: self.queries]
-                sides[groups[support]], sides[groups[queries]] = _SUPPORT, _QUERIES
-                return np.append(support, queries)
-        return None
-
-    def _free_sides(self) -> np.ndarray:
-        return np.full(len(self.group_of_row), _FREE, np.int8)
-
-    def _impossible(self) -> ConfigError:
-        return ConfigError(
-            f"Episodes found no {self.ways} classes whose groups can be kept to the support or to the queries. If "
-            "classes merely reuse names, add the class's column to group=; else lower ways, shots or queries."
+def refuse_cut_episodes(sampler: Sampler, batch_size: int) -> None:
+    if isinstance(sampler, Episodes) and batch_size % sampler._unit_length:
+        length = sampler._unit_length
+        raise ConfigError(
+            f"An episode has {length} rows, so batches of {batch_size} would cut episodes apart. "
+            f"Pass batch_size={length}, or a multiple of it."
         )
 
 
-def _orders(sizes: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Orders of groups to cut in two: random ones, and then by size, which finds the cuts that chance rarely does."""
+class _Parts:
+    """Keeps each part to the support or to the queries. A part may span classes, so its side holds for an episode."""
+
+    def __init__(self, part_of_row: np.ndarray, shots: int, queries: int) -> None:
+        self._part_of_row, self._shots, self._queries = part_of_row, shots, queries
+
+    def can_divide(self, rows: np.ndarray) -> bool:
+        """Whether a class can give its support and its queries from different parts. It is so in every epoch."""
+        return self._divide(np.sort(rows), {}, np.random.default_rng(0)) is not None
+
+    def separate(self, episodes: np.ndarray, classes: list[np.ndarray], rng: np.random.Generator) -> None:
+        """Draw other rows for those of the (episodes, ways, rows) that have a part on both sides."""
+        class_of_row = np.empty_like(self._part_of_row)
+        for number, rows in enumerate(classes):
+            class_of_row[rows] = number
+        for episode in episodes:
+            parts = self._part_of_row[episode]
+            if not set(parts[:, : self._shots].flat).isdisjoint(parts[:, self._shots :].flat):
+                episode[:] = self._redrawn(class_of_row[episode[:, 0]], classes, rng)
+
+    def _redrawn(self, numbers: np.ndarray, classes: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+        """One class's choice of sides can block the others, so it tries again, and in the end with other classes."""
+        for attempt in range(_TRIES * _TRIES):
+            if attempt >= _TRIES:
+                numbers = rng.choice(len(classes), len(numbers), replace=False)
+            sides: dict[int, int] = {}
+            ways = [rows for number in numbers if (rows := self._draw(classes[number], sides, rng)) is not None]
+            if len(ways) == len(numbers):
+                return ways
+        raise ConfigError(
+            f"Episodes found no {len(numbers)} classes whose groups can be kept to the support or to the queries. If "
+            "classes merely reuse names, add the class's column to group=; else lower ways, shots or queries."
+        )
+
+    def _draw(self, rows: np.ndarray, sides: dict[int, int], rng: np.random.Generator) -> np.ndarray | None:
+        """It looks at more of a class only as needed, so that the cost does not grow with the class."""
+        count = self._shots + self._queries
+        while True:
+            count = min(count * _SPARE_ROWS, len(rows))
+            chosen = self._divide(rng.choice(rows, count, replace=False), sides, rng)
+            if chosen is not None or count == len(rows):
+                return chosen
+
+    def _divide(self, rows: np.ndarray, sides: dict[int, int], rng: np.random.Generator) -> np.ndarray | None:
+        """The support and then the queries, from the front of `rows`. The sides of their parts are noted in `sides`."""
+        parts = self._part_of_row[rows].tolist()
+        sizes = Counter(parts)
+        free = [part for part in sizes if part not in sides]
+        given = sum(size for part, size in sizes.items() if sides.get(part) == _SUPPORT)
+        for order in _orders([sizes[part] for part in free], rng):
+            support_rows = accumulate((sizes[free[number]] for number in order), initial=given)
+            cuts = [cut for cut, count in enumerate(support_rows) if self._shots <= count <= len(rows) - self._queries]
+            if cuts:
+                joining = {free[number] for number in order[: cuts[len(cuts) // 2]]}
+                in_support = np.array([part in joining or sides.get(part) == _SUPPORT for part in parts])
+                support, queries = rows[in_support][: self._shots], rows[~in_support][: self._queries]
+                sides.update(dict.fromkeys(self._part_of_row[support].tolist(), _SUPPORT))
+                sides.update(dict.fromkeys(self._part_of_row[queries].tolist(), _QUERIES))
+                return np.concatenate([support, queries])
+        return None
+
+
+def _orders(sizes: list[int], rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Orders of parts to cut in two: random ones, and then by size, which finds the cuts that chance rarely does."""
     if len(sizes) > 1:
         for _ in range(_TRIES):
             yield rng.permutation(len(sizes))
-    yield np.argsort(sizes)
-    yield np.argsort(-sizes)
+    by_size = np.argsort(sizes, kind="stable")
+    yield by_size
+    yield by_size[::-1]

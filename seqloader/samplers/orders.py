@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, ManifestError, WarnOnce, listed, require_choice, require_count
-from ..manifest import require_columns
+from ..manifest import with_columns
 from ..text import hide_at_default
 
 # From the manifest, the epoch's number from 0, and a generator made from the seed and that epoch, to row positions.
@@ -87,7 +87,7 @@ class ByClass:
 
 def class_codes(df: pd.DataFrame, column: str) -> tuple[np.ndarray, list[Any]]:
     """A number for the class of each row, and the classes that the numbers stand for."""
-    require_columns(df, [column])
+    df = with_columns(df, [column])
     try:
         codes, names = pd.factorize(df[column])
     except TypeError:
@@ -233,8 +233,7 @@ def _checked_shares(shares: Any) -> dict[Any, float]:
 
 
 def _column_weights(df: pd.DataFrame, column: str) -> np.ndarray:
-    require_columns(df, [column])
-    cells = df[column]
+    cells = with_columns(df, [column])[column]
     weights = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         row = bad.argmax()

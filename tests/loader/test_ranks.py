@@ -90,7 +90,7 @@ def test_rows_that_cannot_be_dealt_after_a_resume_are_counted():
 
 
 def test_episodes_stay_whole_across_a_change_of_world_size():
-    sampler = sl.Episodes("Class", 2, 1, 1)
+    sampler = sl.Episodes("Class", 2, 1, 1, uniform=False, group=None)
     before, after = ranks(64, 2, 4, sampler=sampler), ranks(64, 3, 4, sampler=sampler)
     seen = [number for sequence in before for number in ids(sequence, 2)]
     for sequence in after:

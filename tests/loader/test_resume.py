@@ -71,7 +71,7 @@ def test_state_from_other_data_or_settings_is_refused(df, change, message):
 
 def test_what_is_no_state_or_a_newer_one_is_refused(df):
     sequence = sl.DataSequence(df)
-    for state, message in [({}, "not a state"), ("text", "not a state"), ({"version": 2}, "Upgrade")]:
+    for state, message in [({}, "not a state"), ("text", "not a state"), ({"version": 3}, "Upgrade")]:
         with pytest.raises(sl.ConfigError, match=message):
             sequence.load_state_dict(state)
     sequence.indexes = range(48)

@@ -1,7 +1,7 @@
 """`Shuffle(rows=)`, `Weighted` and `Episodes(group=)`."""
 
 import json
-import warnings
+import re
 
 import keras
 import numpy as np
@@ -27,8 +27,9 @@ def table(**columns):
     return pd.DataFrame(columns).assign(Value=0.0)
 
 
-def plain(df, sampler, **options):
-    return sl.DataSequence(df, 4, inputs=sl.Values("Value"), targets=None, sampler=sampler, **{"seed": 0, **options})
+def plain(df, sampler, batch_size=4, **options):
+    options = {"inputs": sl.Values("Value"), "targets": None, "seed": 0, **options}
+    return sl.DataSequence(df, batch_size, sampler=sampler, **options)
 
 
 @pytest.mark.parametrize("rows", [8, 20, 50])
@@ -123,31 +124,35 @@ def test_a_state_is_refused_when_a_weight_changes_a_little():
         plain(table(W=[1, 2, 3.0001]), sl.Weighted("W")).load_state_dict(state)
 
 
-@pytest.mark.parametrize("options", [{}, {"episodes": 30}, {"episodes": 30, "uniform": True}])
+@pytest.mark.parametrize("options", [{}, {"episodes": 30}, {"episodes": 30, "uniform": False}])
 @pytest.mark.parametrize(("parts", "names"), [(2, 100), (2, 2), (6, 100), (6, 6)])
 def test_no_part_is_in_both_support_and_queries(options, parts, names):
-    warnings.filterwarnings("ignore", ".*fill no episode")
     rows = np.arange(4 * parts * 6)
     df = table(Class=rows // (parts * 6), Name=rows // 6 % names)
-    order = plain(df, sl.Episodes("Class", 3, 2, 3, group="Name", **options)).indexes
+    order = plain(df, sl.Episodes("Class", 3, 2, 3, group="Name", **options), 15).indexes
     for episode in np.reshape(order, (-1, 15)):
         support, queries = df.iloc[episode[:6]], df.iloc[episode[6:]]
         assert not set(support.Name) & set(queries.Name)
         classes = support.Class.unique()
         assert list(support.Class) == list(classes.repeat(2)) and list(queries.Class) == list(classes.repeat(3))
         assert len(set(episode)) == 15
-    if options:
-        assert len(order) == 30 * 15
-    else:
-        assert len(set(order)) == len(order) >= len(df) / 2
+    assert len(order) == 15 * options.get("episodes", len(df) // 15)
 
 
-def test_a_class_of_one_part_cannot_come():
-    df = table(Class=list("aaaabbbbcccc"), Name=list("ppqqrrsstttt"))
-    with pytest.warns(sl.SeqloaderWarning, match="'c' have fewer than 1 \\+ 1 rows of different groups"):
-        assert plain(df, sl.Episodes("Class", 2, 1, 1, group="Name")).indexes.max() < 8
-    with pytest.raises(sl.ConfigError, match="different groups"):
-        plain(df, sl.Episodes("Class", 3, 1, 1, group="Name"))
+def test_a_class_of_one_part_is_refused_with_a_line_that_leaves_it_out():
+    df, sampler = table(Class=list("aaaabbbbcccc"), Name=list("ppqqrrsstttt")), sl.Episodes("Class", 2, 1, 1)
+    with pytest.raises(sl.ConfigError, match="too few parts") as caught:
+        plain(df, sampler)
+    assert len(plain(eval(re.search(r"with (df.*\]), or", str(caught.value))[1], {"df": df}), sampler)) == 2
+    assert len(plain(df, sl.Episodes("Class", 2, 1, 1, group=None))) == 3
+    assert len(plain(df, sl.Episodes("Name", 2, 1, 1))) == 3
+
+
+def test_samplers_take_the_columns_that_the_default_layout_implies():
+    df = table(Model=[f"cad/c{row // 12}/model/Angle {row % 3}/p{row // 3}.png" for row in range(36)])
+    episodes = np.reshape(plain(df, sl.Episodes("Class", 2, 3, 2, episodes=40), 10).indexes, (40, 10))
+    assert all(set(episode[:6] // 3).isdisjoint(episode[6:] // 3) for episode in episodes)
+    assert np.bincount(plain(df[:16], sl.Balanced("Angle")).indexes % 3).tolist() == [6] * 3
 
 
 @pytest.mark.parametrize("seed", range(3))

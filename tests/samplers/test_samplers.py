@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import numpy as np
@@ -52,7 +53,8 @@ def test_balanced(make_sequence, df):
 
 
 def test_episodes(make_sequence, df):
-    for order in two_epochs(make_sequence(df, 12, sampler=sl.Episodes("Class", ways=3, shots=3, queries=1), seed=0)):
+    sampler = sl.Episodes("Class", ways=3, shots=3, queries=1, uniform=False, group=None)
+    for order in two_epochs(make_sequence(df, 12, sampler=sampler, seed=0)):
         assert sorted(order) == list(range(48))
         for episode in order.reshape(4, 12) % 4:
             support, queries = episode[:9].reshape(3, 3), episode[9:]
@@ -60,12 +62,14 @@ def test_episodes(make_sequence, df):
             assert len(set(queries)) == 3
 
 
-def test_episodes_tell_of_small_classes_and_left_over_rows(df):
-    with pytest.warns(sl.SeqloaderWarning, match="'class3' have fewer than 3 rows.*1 rows fill no episode"):
-        order = epoch_numbers(sl.DataSequence(uneven(df), sampler=sl.Episodes("Class", 2, 2, 1)))
-    assert len(order) == len(set(order)) == 30
-    with pytest.raises(sl.ConfigError, match="needs 4 classes with at least 3 rows each, but only 3"):
-        sl.DataSequence(uneven(df), sampler=sl.Episodes("Class", 4, 2, 1))
+def test_episodes_refuse_small_classes_with_a_line_that_leaves_them_out(df):
+    sampler = sl.Episodes("Class", 2, 2, 1, group=None)
+    with pytest.raises(sl.ConfigError, match="'class3' have fewer than 3 rows") as caught:
+        sl.DataSequence(uneven(df), 6, sampler=sampler)
+    rest = eval(re.search(r"with (df.*\)), or", str(caught.value))[1], {"df": uneven(df)})
+    assert {number % 4 for number in epoch_numbers(sl.DataSequence(rest, 6, sampler=sampler, seed=0))} == {0, 1, 2}
+    with pytest.raises(sl.ConfigError, match="needs 5 classes, but the manifest has 4"):
+        sl.DataSequence(df, 15, sampler=sl.Episodes("Class", 5, 2, 1))
 
 
 def test_a_set_number_of_episodes(df):
@@ -88,11 +92,9 @@ def test_a_row_without_a_class_is_named(df):
         sl.DataSequence(df, sampler=sl.Balanced("Class"))
 
 
-def test_episodes_on_unbalanced_classes_warn_and_can_be_uniform(df):
-    df = df.assign(Class=["large"] * 32 + list("abcd") * 4)
-    with pytest.warns(sl.SeqloaderWarning, match="'large'.*uniform=True"):
-        sl.DataSequence(df, sampler=sl.Episodes("Class", 2, 1, 1, episodes=9))
-    order = sl.Episodes("Class", 2, 1, 2, episodes=500, uniform=True)(df, 0, np.random.default_rng(0)).reshape(500, 6)
+def test_every_class_has_the_same_chance_in_episodes(df):
+    df = df.assign(Class=["large"] * 32 + list("abcd") * 4, Name=[*np.arange(32) // 8, *np.arange(16) // 8])
+    order = sl.Episodes("Class", 2, 1, 2, episodes=500)(df, 0, np.random.default_rng(0)).reshape(500, 6)
     classes = df.Class.to_numpy()[order]
     assert all(len(set(episode)) == 6 for episode in order)
     assert (classes[:, 0] != classes[:, 1]).all()
@@ -102,4 +104,4 @@ def test_episodes_on_unbalanced_classes_warn_and_can_be_uniform(df):
 
 def test_a_new_keyword_shows_in_a_repr_only_when_it_is_used():
     assert repr(sl.Episodes("Class", 2, 1)) == "Episodes(column='Class', ways=2, shots=1, queries=0, episodes=None)"
-    assert repr(sl.Episodes("Class", 2, 1, uniform=True)).endswith("episodes=None, uniform=True)")
+    assert repr(sl.Episodes("Class", 2, 1, uniform=False)).endswith("episodes=None, uniform=False)")
