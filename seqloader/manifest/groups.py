@@ -98,10 +98,15 @@ def pieces(paths: Sequence[str], pattern: str) -> list[str | None]:
     return [match and "/".join(match.groups()) for match in matches]
 
 
+def name_at(path: str, level: int) -> str:
+    """The file's name without its suffix at level 0, and its folders at the levels above."""
+    return without_suffix(path).rsplit("/", level + 1)[-level - 1 :][0]
+
+
 def pattern_keys(paths: Sequence[str], pattern: str) -> list[str]:
-    """Where the pattern does not fit, the file's name stands in, so that `bolt.png` goes with `bolt_2.png`."""
+    """Where the pattern does not fit, the whole name stands in, so that `bolt.png` goes with `bolt_2.png`."""
     found = zip(pieces(paths, pattern), paths, strict=True)
-    return [piece or without_suffix(path.rpartition("/")[2]) for piece, path in found]
+    return [piece or name_at(path, pattern.count("/")) for piece, path in found]
 
 
 def pattern_column(df: pd.DataFrame, pattern: str) -> pd.Series:

@@ -32,6 +32,7 @@ from .groups import (
     column_list,
     file_columns,
     group_codes,
+    name_at,
     part_columns,
     pattern_column,
     pattern_keys,
@@ -102,11 +103,6 @@ def _combined(*codes: np.ndarray) -> np.ndarray:
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
     return _count(one) == _count(other) == _count(one, other)
-
-
-def _name_at(path: str, level: int) -> str:
-    """The file's name without its suffix at level 0, and its folders at the levels above."""
-    return without_suffix(path).rsplit("/", level + 1)[-level - 1 :][0]
 
 
 class _Doubts:
@@ -241,7 +237,7 @@ class _Doubts:
 
     def _stem_patterns(self, level: int) -> list[str]:
         """The ways to cut the names at one level of the paths into a stem and a rest."""
-        names, cuts = [_name_at(self.paths[row], level) for row in self.sample], []
+        names, cuts = [name_at(self.paths[row], level) for row in self.sample], []
         for separator in _SEPARATORS:
             count = max(name.count(separator) for name in names)
             cuts += [cut.replace("_", separator) for cut, least in _CUTS.items() if count >= least]
@@ -254,7 +250,7 @@ class _Doubts:
 
     def _rests(self, keys: list[str], pattern: str) -> list[str]:
         level = pattern.count("/")
-        return [_name_at(path, level).replace(key, "", 1) for path, key in zip(self.paths, keys, strict=True)]
+        return [name_at(path, level).replace(key, "", 1) for path, key in zip(self.paths, keys, strict=True)]
 
     def _are_runs(self, keys: list[str], pattern: str) -> bool:
         """Whether the stems begin several runs of names, whose rests are numbers or words that recur."""

@@ -66,7 +66,7 @@ def leaks(splits):
         "view{view}/{part}.png",
         "{part}/{view}.png",
         r"C:\scans\{part}\images\{row}.png",
-        "{part}_visit{view}/image.png",
+        "{part}_visit{view}/{row}.png",
         "all/{part}_{view}.png",
         "all/{part}-{word}.png",
         "all/{word}_{part}.png",
@@ -162,6 +162,14 @@ def test_a_published_split_is_refused_with_the_line_that_selects_its_training_ro
         sl.split_manifest(df, (0.75, 0.25), group=None)
     training = eval(re.search(r"df\[df.*?'\](?=,)", str(caught.value))[0], {"df": df})
     assert [len(side) for side in sl.split_manifest(training, (0.75, 0.25))] == [12, 4]
+
+
+@pytest.mark.parametrize(
+    ("layout", "group"), [("all/{part}_{view}.png", "{Part}_*"), ("{part}_{view}/{row}.png", "{Part}_*/*")]
+)
+def test_a_name_without_the_patterns_rest_joins_its_stem(layout, group):
+    df = views_of_bolts(layout).replace("_0", "", regex=True)
+    assert not leaks(sl.split_manifest(df, (0.75, 0.25), group=group))
 
 
 def test_a_pattern_that_fits_nothing_is_refused():
