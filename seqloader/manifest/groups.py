@@ -126,7 +126,7 @@ class SharedFiles:
 
     def __init__(self, df: pd.DataFrame) -> None:
         folder = os.getcwd()
-        cells = {
+        cells: dict[str, list[Any]] = {
             name: [path and absolute_cell(path, folder) for path in map(as_text, df[name].tolist())]
             for name in file_columns(df)
         }
