@@ -72,7 +72,6 @@ class Values(ColumnField):
             raise ConfigError("read= gets one cell, but Values got a list of columns. Join them into one column.")
         if not self.columns:
             raise ConfigError("Values got an empty list of columns.")
-        # They change no batch, so they stay out of the repr, by which a saved state knows its fields.
         self.allow_nan, self.fixed = allow_nan, fixed
         self.dtype = self.raw_dtype = self.shape = None
         if dtype is not None:
