@@ -14,7 +14,7 @@ import scipy.linalg
 
 from ..errors import SampleError
 from .columns import open_shown
-from .likeness import EVIDENT, MAX_CROP, WHOLE, difference, resampled, rough_difference
+from .likeness import EVIDENT, MAX_CROP, TURNS, WHOLE, best_turn, difference, resampled, rough_difference, turned
 from .table import Chunk, Findings, Problem, SplitTable, counted
 
 _SMALLEST_SIDE = 12
@@ -25,6 +25,7 @@ _SAMPLE_RANGE = 20, 128
 _MIN_SAMPLE = 6
 _LIMIT_SHARE = 0.4
 _AMBIGUOUS_RATIO = 1.4
+_CLEARLY_NEARER = 0.7
 _PAIRS_A_CHUNK = 12
 
 Pair = tuple[int, int]  # a row, and the earlier one that it may be a copy of
@@ -52,8 +53,8 @@ def find_copies(
     rows = np.sort(rows[np.minimum(files["height"], files["width"])[rows] >= _SMALLEST_SIDE])
     if len(rows) < 2:
         return []
-    across, within, unrelated = _candidates(table, files, rows, parts)
-    if not across and not within:
+    across, across_turned, within, unrelated = _candidates(table, files, rows, parts)
+    if not across and not across_turned and not within:
         return []
     limit = _limit(_differences(table, column, unrelated, 2 * _MAX_LIMIT, "Sampling"))
     differences = _differences(table, column, across + within, limit * _AMBIGUOUS_RATIO, "Comparing")
@@ -62,6 +63,13 @@ def find_copies(
     for row, original in originals.items():
         message = f"It is an altered copy of the picture in {table.name_row(original)}. Keep it on one side."
         findings.problems.append(Problem(row, column, "leak", message, original))
+
+    across_turned = [pair for pair in across_turned if pair[0] not in originals]
+    turned_differences = _differences(table, column, across_turned, limit, "Turning", turning=True)
+    for row, original in _originals(across_turned, turned_differences, parts, limit).items():
+        message = f"It is a mirrored or turned copy of the picture in {table.name_row(original)}. Keep it on one side."
+        findings.problems.append(Problem(row, column, "leak", message, original))
+        originals[row] = original
 
     copies = _originals(within, differences[len(across) :], parts, limit)
     copies = {row: original for row, original in copies.items() if row not in originals}
@@ -79,68 +87,87 @@ def find_copies(
 
 def _candidates(
     table: SplitTable, files: np.ndarray, rows: np.ndarray, parts: np.ndarray
-) -> tuple[list[Pair], list[Pair], list[Pair]]:
-    """Possible copies across splits and within them, and a sample of pairs that are merely alike."""
+) -> tuple[list[Pair], list[Pair], list[Pair], list[Pair]]:
+    """Possible copies across splits, turned ones, those within a split, and a sample of pairs that are merely alike."""
     levels = files["signature"]
     splits = table.split_of_row
     distinct = rows[~pd.Series(files["digest"][rows]).duplicated().to_numpy()]
     describer = Describer(levels, distinct)
     across: list[Pair] = []
+    across_turned: list[Pair] = []
     within: set[Pair] = set()
     unrelated: list[Pair] = []
     for split in np.unique(splits[rows]):
         own, earlier = distinct[splits[distinct] == split], distinct[splits[distinct] < split]
         if len(earlier):
             asking = rows[splits[rows] == split]
-            others, distances = _look_up(describer, asking, earlier, _LOOKED_UP)
-            for row, found, near in zip(asking.tolist(), others, distances <= describer.reach, strict=True):
-                across += _likeliest(levels, row, found[near].tolist())
+            forest = Forest(describer.describe(levels[earlier], WHOLE))
+            nearest = _look_up(describer, forest, levels[asking], _LOOKED_UP)
+            for row, found, distances in zip(asking.tolist(), earlier[nearest.indices], nearest.distances, strict=True):
+                across += [
+                    (row, other) for other in _likeliest(levels[row], levels, found[distances <= describer.reach])
+                ]
+
+            turned_back = _turned_to_nearest(describer, forest, levels[asking])
+            others = _look_up(describer, forest, turned_back, 1)
+            # To save reading, a turn must bring a picture clearly nearer to another than it is as it stands.
+            bounds = np.minimum(_CLEARLY_NEARER * nearest.distances[:, 0], describer.reach)
+            for index in np.flatnonzero(others.distances[:, 0] < bounds):
+                found = _likeliest(turned_back[index], levels, earlier[others.indices[index]])
+                across_turned += [(int(asking[index]), other) for other in found]
         if len(own) > 1:
-            others, distances = _look_up(describer, own, own, 2, parts)
-            first, second = distances.T
+            forest = Forest(describer.describe(levels[own], WHOLE))
+            nearest = _look_up(describer, forest, levels[own], 2, parts[own])
+            others, (first, second) = own[nearest.indices], nearest.distances.T
             # To save reading, the nearest must be clearly nearer than the second, or than second ones are.
-            near = (first <= describer.reach) & (first <= np.maximum(0.7 * second, 0.25 * np.median(second)))
+            near = (first <= describer.reach) & (first <= np.maximum(_CLEARLY_NEARER * second, 0.25 * np.median(second)))
             for row, other in zip(own[near].tolist(), others[near, 0].tolist(), strict=True):
                 within.add((max(row, other), min(row, other)))
             # The nearest picture may be a copy, but the second nearest seldom is.
             has_second = np.isfinite(second)
             unrelated += zip(own[has_second].tolist(), others[has_second, 1].tolist(), strict=True)
     sample = np.random.default_rng(0).permutation(len(unrelated))[: np.clip(len(rows) // 5, *_SAMPLE_RANGE)]
-    likely = [pair for row, other in sorted(within) for pair in _likeliest(levels, row, [other])]
-    return across, likely, [unrelated[index] for index in sample]
+    likely = [(row, other) for row, other in sorted(within) if _likeliest(levels[row], levels, [other])]
+    return across, across_turned, likely, [unrelated[index] for index in sample]
 
 
 def _look_up(
-    describer: Describer, asking: np.ndarray, among: np.ndarray, count: int, parts: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest rows under any crop, and their distances. With `parts`, a row's own part is skipped."""
-    forest = Forest(describer.describe(among, WHOLE))
-    own = None
-    if parts is not None:
-        own = parts[asking], parts[among]
-    nearest = Nearest(len(asking), count)
+    describer: Describer, forest: Forest, signatures: np.ndarray, count: int, parts: np.ndarray | None = None
+) -> Nearest:
+    """The nearest points under any crop. With the `parts` of the forest's own pictures, each skips its part."""
+    nearest = Nearest(len(signatures), count)
     for crop in _CROPS_EITHER_WAY:
-        nearest.merge(forest.nearest(describer.describe(asking, crop), count, own))
-    return among[nearest.indices], nearest.distances
+        nearest.merge(forest.nearest(describer.describe(signatures, crop), count, parts))
+    return nearest
 
 
-def _likeliest(levels: np.ndarray, row: int, others: list[int]) -> list[Pair]:
-    """The candidates that are worth reading again: the first, and those whose signatures match best."""
-    rough = {other: rough_difference(levels[other], levels[row]) for other in others}
+def _turned_to_nearest(describer: Describer, forest: Forest, signatures: np.ndarray) -> np.ndarray:
+    """Each signature under the turn that brings it nearest to a point. Only that one is worth trying every crop."""
+    distances = [forest.nearest(describer.describe(turned(signatures, turn), WHOLE), 1).distances for turn in TURNS]
+    turns = np.take(TURNS, np.hstack(distances).argmin(axis=1))
+    return np.array([turned(picture, turn) for picture, turn in zip(signatures, turns, strict=True)])
+
+
+def _likeliest(picture: np.ndarray, levels: np.ndarray, candidates: np.ndarray | list[int]) -> list[int]:
+    """The candidates that are worth reading again: the first, and those whose signatures match `picture` best."""
+    others = list(map(int, candidates))
+    rough = {other: rough_difference(levels[other], picture) for other in others}
     bound = 2 * min(rough.values(), default=0) + EVIDENT
     chosen = others[:1] + sorted((other for other in others[1:] if rough[other] <= bound), key=rough.__getitem__)
-    return [(row, other) for other in chosen[:_READ_AGAIN] if rough[other] <= _MAX_ROUGH_DIFFERENCE]
+    return [other for other in chosen[:_READ_AGAIN] if rough[other] <= _MAX_ROUGH_DIFFERENCE]
 
 
-def _differences(table: SplitTable, column: int, pairs: list[Pair], give_up: float, description: str) -> list[float]:
+def _differences(
+    table: SplitTable, column: int, pairs: list[Pair], give_up: float, description: str, turning: bool = False
+) -> list[float]:
     if not pairs:
         return []
     chunks = [np.ravel(pairs[start : start + _PAIRS_A_CHUNK]) for start in range(0, len(pairs), _PAIRS_A_CHUNK)]
-    results = table.map_chunks(partial(_compare_pairs, column=column, give_up=give_up), chunks, description)
-    return [found for _, differences in results for found in differences]
+    task = partial(_compare_pairs, column=column, give_up=give_up, turning=turning)
+    return [found for _, differences in table.map_chunks(task, chunks, description) for found in differences]
 
 
-def _compare_pairs(chunk: Chunk, column: int, give_up: float) -> list[float]:
+def _compare_pairs(chunk: Chunk, column: int, give_up: float, turning: bool) -> list[float]:
     """The difference of the first two rows, of the next two, and so on."""
     rows = chunk.rows.tolist()
     pictures = {}
@@ -150,7 +177,8 @@ def _compare_pairs(chunk: Chunk, column: int, give_up: float) -> list[float]:
     differences = np.full(len(rows) // 2, np.inf)
     for pair, (row, other) in enumerate(zip(rows[::2], rows[1::2], strict=True)):
         if row in pictures and other in pictures:
-            differences[pair] = difference(pictures[other], pictures[row], give_up)
+            picture = best_turn(pictures[other], pictures[row]) if turning else pictures[row]
+            differences[pair] = difference(pictures[other], picture, give_up)
     return differences.tolist()
 
 
@@ -187,7 +215,6 @@ class Describer:
     """
 
     def __init__(self, levels: np.ndarray, rows: np.ndarray) -> None:
-        self._levels = levels
         random = np.random.default_rng(0)
         sample = levels[random.permutation(rows)[:_SAMPLED_PICTURES]]
         plain = _patterns(sample, WHOLE)
@@ -202,12 +229,12 @@ class Describer:
         # The squared distance past which a picture is hardly a copy. Real changes can exceed the trial ones.
         self.reach = float(max(4 * altered, unrelated / 10))
 
-    def describe(self, rows: np.ndarray, crop: np.ndarray) -> np.ndarray:
+    def describe(self, signatures: np.ndarray, crop: np.ndarray) -> np.ndarray:
         """The descriptors of the pictures with `crop` cut off, or added where it is negative."""
-        descriptors = np.empty((len(rows), _LENGTH), np.float32)
-        for start in range(0, len(rows), _PICTURES_A_BLOCK):
+        descriptors = np.empty((len(signatures), _LENGTH), np.float32)
+        for start in range(0, len(signatures), _PICTURES_A_BLOCK):
             block = slice(start, start + _PICTURES_A_BLOCK)
-            descriptors[block] = (_patterns(self._levels[rows[block]], crop) - self._mean) @ self._projection
+            descriptors[block] = (_patterns(signatures[block], crop) - self._mean) @ self._projection
         return descriptors
 
 
@@ -248,16 +275,16 @@ class Forest:
             trees, leaf_size = 1, len(points)
         self._trees = [_Node(points, np.arange(len(points)), leaf_size, random) for _ in range(trees)]
 
-    def nearest(self, queries: np.ndarray, count: int, own: tuple[np.ndarray, np.ndarray] | None = None) -> Nearest:
-        """The `count` nearest points. `own` gives a group to each query and each point, which they skip."""
+    def nearest(self, queries: np.ndarray, count: int, groups: np.ndarray | None = None) -> Nearest:
+        """The `count` nearest points. With `groups`, query i belongs to point i, and skips its group."""
         best = Nearest(len(queries), count)
         for tree in self._trees:
             found = Nearest(len(queries), count)
             for asking, members in tree.leaves(queries, np.arange(len(queries))):
                 distances = queries[asking] @ (-2 * self._points[members].T)
                 distances += self._squares[members]
-                if own is not None:
-                    distances[own[0][asking, None] == own[1][members]] = np.inf
+                if groups is not None:
+                    distances[groups[asking, None] == groups[members]] = np.inf
                 each = np.arange(len(asking))
                 for rank in range(count):
                     closest = distances.argmin(axis=1)

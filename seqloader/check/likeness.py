@@ -9,6 +9,7 @@ import numpy as np
 
 MAX_CROP = 0.05  # of each side
 WHOLE = np.zeros(4)
+TURNS = range(1, 8)  # the ways to mirror and turn a picture, for `turned`
 
 SIGNATURE_SIDE = 32
 _UNSEEN_SHARE = 0.2
@@ -66,6 +67,20 @@ def rough_difference(first: np.ndarray, second: np.ndarray) -> float:
     """The difference of two signatures."""
     first, second = first.astype(np.float32), second.astype(np.float32)
     return _match(first, second, WHOLE, (24, 24), 3)[0]
+
+
+def turned(pictures: np.ndarray, turn: int, axes: tuple[int, int] = (-2, -1)) -> np.ndarray:
+    """After that many quarter turns, and from 4 on mirrored as well."""
+    if turn >= 4:
+        pictures = np.flip(pictures, axes[1])
+    return np.rot90(pictures, turn, axes)
+
+
+def best_turn(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The second RGB picture, mirrored or turned in the way that makes it most like the first."""
+    wanted, tiny = signature(first), signature(second)
+    turn = min(TURNS, key=lambda turn: rough_difference(wanted, turned(tiny, turn)))
+    return np.ascontiguousarray(turned(second, turn, (0, 1)))
 
 
 def difference(first: np.ndarray, second: np.ndarray, give_up: float) -> float:

@@ -37,7 +37,7 @@ def originals(report):
     """The row of "train" that each problem names, by its row in "val"."""
     problems = report.problems
     assert set(problems["kind"]) <= {"leak"} and set(problems["split"]) <= {"val"}
-    named = problems["message"].str.extract(r"altered copy of the picture in row (\d+) of split 'train'")[0]
+    named = problems["message"].str.extract(r"copy of the picture in row (\d+) of split 'train'")[0]
     return dict(zip(problems["row"], map(int, named), strict=True))
 
 
@@ -76,6 +76,15 @@ def test_a_copy_in_a_later_split_is_a_leak_whichever_was_altered(tmp_path, alter
     report = check(tmp_path, train, val)
     assert originals(report) == {row: 8 + row for row in range(8)}
     assert [len(df) for df in report.clean().values()] == [16, 8]
+
+
+def test_a_mirrored_or_turned_copy_is_a_leak_even_if_it_was_altered_too(tmp_path):
+    train = [photo(seed).crop((0, 0, 96, 72)) for seed in range(16)]
+    val = [picture.transpose(way) for picture, way in zip(train, [*Image.Transpose] * 2, strict=False)]
+    val[7:] = [as_jpeg(picture.crop((2, 3, picture.width - 1, picture.height))) for picture in val[7:]]
+    report = check(tmp_path, train, val + [photo(seed) for seed in range(20, 30)], group=None)
+    assert originals(report) == {row: row for row in range(14)}
+    assert report.problems["message"].str.contains("mirrored or turned").all()
 
 
 def test_a_copy_within_a_split_is_a_note_unless_it_is_a_view_of_the_same_part(tmp_path):
