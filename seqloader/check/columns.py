@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -19,6 +19,7 @@ from PIL import Image
 from ..errors import ConfigError, ManifestError, SampleError, listed
 from ..fields import Field, Mask, Picture
 from ..images import BANDS, Decoded, PixelSettings, decode, image_format, prepare
+from ..images.settings import AS_STORED, WHITE
 from ..manifest import (
     as_picture,
     column_list,
@@ -30,7 +31,7 @@ from ..manifest import (
     sampled_cells,
 )
 from ..sources import call_read
-from .packed import PackedColumn, PackedPicture, PackedSet
+from .packed import PackedColumn, PackedSet
 
 PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
 
@@ -38,9 +39,8 @@ _SAMPLED_ROWS = 4
 _SMALLEST_SIDE = 8  # Poses, covariances, boxes and lists of points are narrower.
 _PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
 _LONGEST_SIDE = 1024
-_ON_WHITE = PixelSettings("rgb")
-_ON_BLACK = PixelSettings("rgb", background=(0, 0, 0))
-_BANDS = PixelSettings(BANDS, background="0")
+_ON_WHITE = PixelSettings("rgb", background=WHITE)
+_BANDS = PixelSettings(BANDS)
 
 
 class ColumnReader(NamedTuple):
@@ -49,6 +49,10 @@ class ColumnReader(NamedTuple):
     name: str
     field: Picture | None = None
     mask: Mask | None = None  # `field`, or another field of the same picture, if that is a mask
+    # These differ from split to split:
+    packed: PackedColumn | None = None  # in shards, whose cells are the addresses of records
+    settings: PixelSettings | None = None  # how a sequence reads the files with an `Image`, once that is learned
+    mask_settings: PixelSettings | None = None  # and with a `Mask`
 
     @property
     def calls_read(self) -> bool:
@@ -60,13 +64,42 @@ class ColumnReader(NamedTuple):
 
     def decode(self, cell: Any) -> Decoded:
         """The picture of a cell as `SplitTable.cell` gives it."""
-        if isinstance(cell, PackedPicture):
-            return cell.decode()
+        if self.packed:
+            return self.packed.read(cell)[0]
         if self.field is not None and self.calls_read:
-            return decode(call_read(self.field, cell))
+            cell = call_read(self.field, cell)
         if cell is None:
             raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
+        if self.field is not None and not self.field.exif:
+            return replace(decode(cell), orientation=1)
         return decode(cell)
+
+    def read(self, cell: Any) -> Reading:
+        """The picture, and what a sequence would make of it."""
+        ids = None
+        if self.packed:
+            decoded, refusal = self.packed.read(cell)
+            if self.mask and not refusal:
+                ids = decoded.pixels
+        else:
+            decoded, refusal = self.decode(cell), None
+        try:
+            if self.settings:
+                prepare(decoded, self.settings)
+            if self.mask and self.mask_settings:
+                ids = prepare(decoded, self.mask_settings)
+            if self.mask and self.mask.one_hot and ids is not None:
+                distinct = np.unique(ids).reshape(1, -1, 1)
+                self.mask.write(np.empty((1, distinct.size, self.mask.one_hot), np.float32), distinct)
+        except SampleError as error:
+            refusal = error
+        return Reading(decoded, ids, refusal)
+
+
+class Reading(NamedTuple):
+    decoded: Decoded
+    ids: np.ndarray | None  # if the column has a `Mask`, and that gives any
+    refusal: SampleError | None
 
 
 def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
@@ -125,16 +158,19 @@ def _names_and_fields(columns: PictureColumns) -> list[Any]:
     return items
 
 
-def passed_over(df: pd.DataFrame, pictures: Sequence[str]) -> list[str]:
+def passed_over(df: pd.DataFrame, pictures: Sequence[str], with_flags: bool = False) -> list[str]:
     """A sentence for each column of arrays that could be pictures, but is not among `pictures`."""
     sentences = []
     for name in df.columns:
         if name not in pictures and (pixels := _first_large_array(_sampled_pictures(df[name]))) is not None:
             shape = "×".join(map(str, pixels.shape))
-            flags = " ".join(f"--field {shlex.quote(str(column))}" for column in [*pictures, name])
+            remedy = f"columns={[*pictures, name]!r}"
+            if with_flags:  # A command words its warnings as flags itself, but not the notes of a report.
+                flags = " ".join(f"--field {shlex.quote(str(column))}" for column in [*pictures, name])
+                remedy += f", or {flags} in a command"
             sentences.append(
                 f"Column {name!r} holds {pixels.dtype} arrays such as {shape}, which were not taken for pictures. "
-                f"If they are, name every picture column: columns={[*pictures, name]!r}, or {flags} in a command."
+                f"If they are, name every picture column: {remedy}."
             )
     return sentences
 
@@ -192,25 +228,36 @@ class OpenedPicture:
     not_finite: int  # how many values are NaN or infinite
 
 
-def colors_or_bands(decoded: Decoded, bands: bool = False) -> tuple[np.ndarray, bool]:
-    """RGB on white or, if `bands` are asked for or the channels are no colours, every band; and whether it is those."""
+def colors_or_bands(decoded: Decoded, bands: bool = False, coding: str | None = None) -> tuple[np.ndarray, bool]:
+    """RGB on white or, if `bands` are asked for or the channels are no colours, every band; and whether it is those.
+
+    An array that does not fit the `coding` keeps its numbers.
+    """
     if not bands:
-        with suppress(SampleError):
-            return prepare(decoded, _ON_WHITE), False
+        for attempt in (coding, AS_STORED):
+            with suppress(SampleError):
+                return prepare(decoded, replace(_ON_WHITE, coding=attempt)), False
     return prepare(decoded, _BANDS), True
 
 
 def holds_bands(cells: pd.Series) -> bool:
     """Whether the first picture of a column can only be read as bands."""
-    with suppress(SampleError):
+    decoded = None
+    try:
         for cell in sampled_cells(cells, 1):
-            return colors_or_bands(ColumnReader("").decode(as_picture(cell, os.getcwd())))[1]
+            decoded = ColumnReader("").decode(as_picture(cell, os.getcwd()))
+            prepare(decoded, _ON_WHITE)
+    except SampleError:
+        return decoded is not None
     return False
 
 
 def open_picture(column: ColumnReader, cell: Any) -> OpenedPicture:
-    decoded = column.decode(cell)
-    on_white, bands = colors_or_bands(decoded, column.bands)
+    return opened(column.decode(cell), column.bands)
+
+
+def opened(decoded: Decoded, bands: bool) -> OpenedPicture:
+    on_white, bands = colors_or_bands(decoded, bands)
     pixels = on_white
     if not bands:
         pixels = _with_contrast(decoded, on_white)
@@ -260,7 +307,8 @@ def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
         channels = decoded.palette.shape[-1]
     if channels in (1, 3):
         return on_white
-    on_black = prepare(decoded, _ON_BLACK)
+    coding = AS_STORED if on_white.dtype.kind == "f" else None
+    on_black = prepare(decoded, PixelSettings("rgb", background=(0, 0, 0), coding=coding))
     spread_on_white, spread_on_black = (cv2.meanStdDev(pixels)[1].sum() for pixels in (on_white, on_black))
     if spread_on_black > 2 * spread_on_white:
         return on_black

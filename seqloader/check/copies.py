@@ -120,7 +120,9 @@ def _candidates(
             nearest = _look_up(describer, forest, levels[own], 2, parts[own])
             others, (first, second) = own[nearest.indices], nearest.distances.T
             # To save reading, the nearest must be clearly nearer than the second, or than second ones are.
-            near = (first <= describer.reach) & (first <= np.maximum(_CLEARLY_NEARER * second, 0.25 * np.median(second)))
+            near = (first <= describer.reach) & (
+                first <= np.maximum(_CLEARLY_NEARER * second, 0.25 * np.median(second))
+            )
             for row, other in zip(own[near].tolist(), others[near, 0].tolist(), strict=True):
                 within.add((max(row, other), min(row, other)))
             # The nearest picture may be a copy, but the second nearest seldom is.
@@ -171,9 +173,9 @@ def _compare_pairs(chunk: Chunk, column: int, give_up: float, turning: bool) -> 
     """The difference of the first two rows, of the next two, and so on."""
     rows = chunk.rows.tolist()
     pictures = {}
-    for row, cells in dict(zip(rows, chunk.cells, strict=True)).items():
+    for row, position in {row: position for position, row in enumerate(rows)}.items():
         with suppress(SampleError):  # The file has changed since it was first read.
-            pictures[row] = open_shown(chunk.readers[column], cells[column])
+            pictures[row] = open_shown(chunk.readers[position][column], chunk.cells[position][column])
     differences = np.full(len(rows) // 2, np.inf)
     for pair, (row, other) in enumerate(zip(rows[::2], rows[1::2], strict=True)):
         if row in pictures and other in pictures:

@@ -7,16 +7,16 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..errors import listed, without_credentials
-from ..fields import Mask
+from ..errors import SampleError, listed, without_credentials
+from ..fields import Image, Mask
+from ..sources import refuse_other_proportions
+from .meaning import as_note, report_ambiguous
 from .table import Findings, Problem, SplitTable, counted
 
 _MIN_ROWS_BY_DESIGN = 3
 _MASK_WORD = re.compile(r"mask|label|annotation|segmentation", re.IGNORECASE)
 _COMMON_COUNTS_AND_SHARES = ((_MIN_ROWS_BY_DESIGN, 0.05), (10, 0.01))
 _NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
-
-_USUAL_FACTOR_SHARE = 0.2
 
 MAX_MASK_ENTROPY = 4.0  # in bits: sixteen ids that share a picture evenly
 _TARGET_WORD = re.compile(r"depth|disparity|normal|mask|label|target", re.IGNORECASE)
@@ -92,7 +92,7 @@ def find_not_finite(table: SplitTable, files: np.ndarray, findings: Findings) ->
 
 
 def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> None:
-    """Sizes may vary from row to row. Only a pair that breaks the set's own rule for partners is a problem."""
+    """Sizes may vary from row to row. Only partners of other proportions are a problem."""
     sizes = np.stack([files["height"], files["width"]], axis=-1)  # by row, column and axis
     read = files["height"] > 0
     rows_of_that_size = np.zeros(read.shape, int)
@@ -105,13 +105,25 @@ def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> 
     for column in range(1, len(table.columns)):
         rows = np.flatnonzero(read[:, 0] & read[:, column])
         first, second = sizes[rows, 0], sizes[rows, column]
-        disagreeing = _disagreeing(first, second)
+        remedies = _remedies_for_proportions(table, column, first, second)
+        disagreeing = remedies != ""
         differing = np.count_nonzero((first != second).any(axis=1) & ~disagreeing)
         if differing:
             findings.notes.append(
                 f"Columns {table.columns[0]!r} and {table.columns[column]!r} differ in size in {differing:,} of "
                 f"{len(rows):,} rows. Pass size= when loading if they should be equal."
             )
+        if _is_by_design(first, second, disagreeing):
+            message = (
+                f"A sequence with size= refuses {disagreeing.sum():,} of {len(rows):,} rows, such as this. "
+                f"{remedies[disagreeing][0]}"
+            )
+            problem = Problem(int(rows[disagreeing][0]), column, "ambiguous", message)
+            if _is_one_size(first) and _is_one_size(second):  # They load without size=.
+                findings.notes.append(as_note(table, problem))
+            else:
+                report_ambiguous(table, problem, findings)
+            continue
         for row in rows[disagreeing].tolist():
             blamed, partner = column, 0
             if rows_of_that_size[row, column] >= max(_MIN_ROWS_BY_DESIGN, rows_of_that_size[row, 0] + 1):
@@ -122,7 +134,7 @@ def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> 
             own, other = ("{}×{}".format(*size) for size in sizes[row, [blamed, partner]])
             message = (
                 f"It is {own} pixels (height×width), but its partner in {table.columns[partner]!r} is {other}. "
-                "Export it again to match."
+                "Export it again to match, or pass exif=False to its field if only one has an EXIF turn."
             )
             findings.problems.append(Problem(row, blamed, "size", message))
 
@@ -132,31 +144,34 @@ def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> 
             findings.notes.append(f"Column {name!r} has {distinct:,} sizes. Pass size= when loading.")
 
 
-def _disagreeing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The pairs of sizes that are related by none of the usual factors, if the set has such a rule at all."""
-    equal = (first == second).all(axis=1)
-    needed = max(_MIN_ROWS_BY_DESIGN, _USUAL_FACTOR_SHARE * len(first))
-    if len(first) < _MIN_ROWS_BY_DESIGN and not equal.any():  # Too few rows to show a rule.
-        return np.zeros_like(equal)
-    if np.count_nonzero(~equal) < _MIN_ROWS_BY_DESIGN:
-        return np.asarray(~equal)
-    agreeing = np.zeros(len(first), bool)
-    if equal.sum() >= needed:
-        agreeing |= equal
-    factors = second.max(axis=1) / first.max(axis=1)
-    # A factor that a fifth of the rows share is at one of these quantiles.
-    for factor in np.unique(np.quantile(factors, np.linspace(0.05, 0.95, 10), method="nearest")):
-        rounding = 1.5 * max(1, factor)
-        scaled = (np.abs(first * factor - second) <= rounding).all(axis=1) & ~equal
-        if scaled.sum() >= needed:
-            agreeing |= scaled
-    if 2 * agreeing.sum() <= len(first):
-        return np.zeros_like(agreeing)
-    # A column that was brought to one size has no factor to the other, though most rows may seem to have one.
-    one_size = any((sizes == sizes[0]).all() for sizes in (first, second))
-    if one_size and not equal.any() and np.count_nonzero(~agreeing) >= max(_MIN_ROWS_BY_DESIGN, len(first) / 20):
-        return np.zeros_like(agreeing)
-    return ~agreeing
+def _remedies_for_proportions(table: SplitTable, column: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each pair of sizes, why a sequence that resizes them would refuse it, or no text."""
+    fields = [table.readers[position].field for position in (0, column)]
+    distinct, inverse = np.unique(np.hstack([first, second]), axis=0, return_inverse=True)
+    remedies = np.full(len(distinct), "", object)
+    # The sizes are those of whole files, which say nothing of a field that takes a half.
+    if not any(field is not None and (field.size or field.part) for field in fields):
+        pair = [Image(str(table.columns[0]), name="first"), Image(str(table.columns[column]), name="second")]
+        settings = {field.name: field.pixel_settings(1, "stretch") for field in pair}
+        for index, sides in enumerate(distinct.tolist()):
+            try:
+                refuse_other_proportions(pair, settings, {"first": tuple(sides[:2]), "second": tuple(sides[2:])})
+            except SampleError as error:
+                remedies[index] = f"It {error.cause}. {error.remedy}"
+    return remedies[inverse.ravel()]
+
+
+def _is_by_design(first: np.ndarray, second: np.ndarray, disagreeing: np.ndarray) -> bool:
+    """Whether other proportions are the rule, or come from one column that was brought to one size."""
+    if 2 * disagreeing.sum() > len(first):
+        return True
+    if disagreeing.sum() < max(_MIN_ROWS_BY_DESIGN, len(first) / 20):
+        return False
+    return (_is_one_size(first) or _is_one_size(second)) and bool((first != second).any(axis=1).all())
+
+
+def _is_one_size(sizes: np.ndarray) -> bool:
+    return bool((sizes == sizes[0]).all())
 
 
 def subject_column(names: list[str], files: np.ndarray, drawings: list[int]) -> int:

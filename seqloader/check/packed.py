@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from ..errors import ManifestError, SampleError, ShardError, listed
 from ..fields import Image, Mask, Picture
 from ..images import BANDS, MASK, Decoded, PixelSettings, prepare
 from ..images.codecs import JPEG, Encoded
-from ..sources import match_picture, remaining_settings, stored_encoding
+from ..sources import ShardSource, learned, match_picture, remaining_settings, stored_encoding, surveyed_rows
 from ..tfrecord.example import parse_message
 from ..tfrecord.metadata import METADATA_NAME, SHARD_NAME, VALUES, StoredPicture
 from ..tfrecord.records import RecordAddress, RecordSet
@@ -37,34 +39,35 @@ def holds_shards(location: storage.PathLike) -> bool:
 class PackedColumn(NamedTuple):
     """One picture of every record, as a field asks for it."""
 
+    field: Picture
     stored: StoredPicture
     remaining: PixelSettings | None  # what is still to be done to it
-    bands: bool
 
-
-class PackedPicture(NamedTuple):
-    """The cell of one picture in one record."""
-
-    column: PackedColumn
-    record: RecordAddress
-
-    def decode(self) -> Decoded:
-        """The pixels that a `TFRecordSequence` starts from."""
-        stored, remaining, bands = self.column
+    def fetch(self, record: RecordAddress) -> Encoded:
         try:
-            record = self.record.read()
+            features = parse_message(record.read()).features.feature
         except ShardError as error:
             damage = _DAMAGE_BY_KIND.get(error.kind, "which is damaged (wrong CRC)")
-            cause = f"is in record {self.record.number} of {self.record.path}, {damage}"
+            cause = f"is in record {record.number} of {record.path}, {damage}"
             raise SampleError(cause, "Copy or write the shard again.", kind=error.kind) from None
-        features = parse_message(record).features.feature
-        data = features[stored.key].bytes_list.value[0]
-        encoding = stored_encoding(features, stored, data, remaining)
-        decoded = Encoded(encoding, data).as_stored()
-        pixels = decoded.pixels
-        if remaining is not None:
-            pixels = prepare(decoded, remaining)
-        return Decoded(pixels, lossy=decoded.lossy or encoding.codec == JPEG, only_bands=bands)
+        data = features[self.stored.key].bytes_list.value[0]
+        original_size: Any = tuple(features[self.stored.original_size_key].int64_list.value)
+        return Encoded(stored_encoding(features, self.stored, data, self.remaining), data, original_size or None)
+
+    def read(self, record: RecordAddress) -> tuple[Decoded, SampleError | None]:
+        """The pixels that a `TFRecordSequence` starts from, or else the stored ones and why it refuses them."""
+        value, refusal = self.fetch(record), None
+        if self.remaining is None:
+            decoded = Decoded(value.decode())
+            pixels = decoded.pixels
+        else:
+            decoded = value.as_stored()
+            try:
+                pixels = prepare(decoded, self.remaining)
+            except SampleError as error:
+                pixels, refusal = prepare(decoded, replace(self.remaining, color_mode=BANDS, background=None)), error
+        lossy, bands = decoded.lossy or value.encoding.codec == JPEG, getattr(self.field, "color_mode", None) == BANDS
+        return Decoded(pixels, lossy=lossy, only_bands=bands), refusal
 
 
 class PackedSet:
@@ -73,6 +76,7 @@ class PackedSet:
     def __init__(self, folder: storage.PathLike) -> None:
         records = RecordSet(folder, allow_damage=True)
         assert records.metadata is not None
+        self._records = records
         self.df, self.addresses, self._metadata = records.df, records.addresses, records.metadata
         self.fields = [_as_field(picture) for picture in self._metadata.pictures if picture.settings != VALUES]
 
@@ -87,7 +91,22 @@ class PackedSet:
     def column(self, field: Picture) -> PackedColumn:
         """Raises `ConfigError` if the shards do not hold what the field asks for."""
         stored, asked = match_picture(field, None, None, self._metadata)
-        return PackedColumn(stored, remaining_settings(stored, asked), asked.color_mode == BANDS)
+        return PackedColumn(field, stored, remaining_settings(stored, asked))
+
+    def learned_column(self, column: PackedColumn, role: str) -> PackedColumn:
+        """The column as a sequence reads it after its survey, which raises `ConfigError` if it is ambiguous."""
+        source = ShardSource(self._records, self._metadata, [column.field], None, None)
+
+        def sample() -> Iterator[Decoded]:
+            for row in surveyed_rows(len(self.df)):
+                with suppress(SampleError):
+                    if (decoded := source.look_at(column.field, column.fetch(self.addresses[row]))) is None:
+                        return
+                    yield decoded
+
+        if source.settings[column.field.name].coding:
+            return column
+        return self.column(learned(column.field, sample(), role))
 
     def reading(self, field: Picture) -> Picture:
         """A field that takes its pictures from these shards, for a loader of `df`."""
@@ -95,7 +114,7 @@ class PackedSet:
         row_of = {cell: row for row, cell in enumerate(self.df[field.column].tolist())}
 
         def read(cell: Any) -> np.ndarray:
-            return PackedPicture(column, self.addresses[row_of[cell]]).decode().pixels
+            return column.read(self.addresses[row_of[cell]])[0].pixels
 
         if isinstance(field, Image):
             return Image(field.column, field.color_mode, resize=field.resize, name=field.name, read=read)

@@ -154,7 +154,7 @@ class _Card:
         figures = []
         for row in (self._problem.row, original):
             with suppress(SampleError):
-                picture = as_viewed(self._table.readers[column], self._table.cell(row, column))
+                picture = as_viewed(self._table.reader(row, column), self._table.cell(row, column))
                 figures.append(_figure(self._row_title(row), picture, row != original, self._path(row, column)))
         return _grid(*figures, classes="pictures two")
 
@@ -204,7 +204,7 @@ class _Card:
         if column in self._drawings:
             show = as_drawing
         with suppress(SampleError):
-            return show(self._table.readers[column], self._table.cell(row, column))
+            return show(self._table.reader(row, column), self._table.cell(row, column))
         return None
 
     def _overlay(self, row: int, column: int, picture: Thumbnail | None, target: Thumbnail | None) -> Overlay | None:
@@ -214,7 +214,7 @@ class _Card:
         if target.drawing is None:
             return overlay(picture, target)
         with suppress(SampleError):
-            render = open_picture(self._table.readers[column], self._table.cell(row, column))
+            render = open_picture(self._table.reader(row, column), self._table.cell(row, column))
             return strokes_on_edges(render, target.drawing, target.size)
         return None
 

@@ -9,23 +9,35 @@ from .. import storage
 from .copies import find_copies
 from .faults import MAX_MASK_ENTROPY, subject_column, usual_fact
 from .likeness import look_the_same
-from .table import Findings, Problem, SplitTable, counted, first_with_key
+from .table import KEPT_KINDS, Findings, Problem, SplitTable, counted, first_with_key
 
 
 def find_repeats(
-    table: SplitTable, files: np.ndarray, input_column: int, parts: np.ndarray, findings: Findings, *, guess_parts: bool
+    table: SplitTable,
+    files: np.ndarray,
+    input_column: int,
+    parts: np.ndarray,
+    together: np.ndarray | None,
+    findings: Findings,
+    *,
+    guess_parts: bool,
 ) -> None:
-    """With `guess_parts`, equal pictures under one file name count as views of one part."""
+    """Rows that agree in `parts` are views of one part, and those that agree in `together` belong in one split.
+
+    With `guess_parts`, equal pictures under one file name count as views of one part.
+    """
     column = subject_column(table.columns, files, findings.drawings)
     faulty = np.zeros(len(table), bool)
-    faulty[[problem.row for problem in findings.problems]] = True
+    faulty[[problem.row for problem in findings.problems if problem.kind not in KEPT_KINDS]] = True
     # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
     order = np.lexsort((faulty, table.split_of_row))
     pictured = order[files["usable"][order, column]]
     digests = files["digest"][:, column]
 
     leaked = np.zeros(len(table), bool)
-    for what, rows, keys in (("part", order, parts), ("picture", pictured, digests)):
+    for what, rows, keys in (("picture", pictured, digests), ("part", order, together)):
+        if keys is None:
+            continue
         firsts = first_with_key(rows, keys)
         crossing = (table.split_of_row[rows] != table.split_of_row[firsts]) & ~leaked[rows]
         leaked[rows[crossing]] = True

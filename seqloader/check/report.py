@@ -13,15 +13,16 @@ from threadpoolctl import threadpool_limits
 
 from .. import storage
 from ..errors import without_credentials
-from ..manifest import Columns, column_like, column_list, part_columns, warn_of_repeated_names
+from ..manifest import Columns, named_parts, part_codes
 from ..text import escaped, html_notes, html_table, json_records, printable
 from .columns import PictureColumns
 from .faults import find_blanks, find_not_finite, find_odd_sizes
+from .meaning import learn_columns, report_refusals
 from .mismatches import find_mismatches
 from .page import render_page
 from .repeats import find_repeats
 from .survey import survey
-from .table import KINDS, Findings, Manifests, SplitTable, counted
+from .table import KEPT_KINDS, KINDS, Findings, Manifests, SplitTable, counted
 
 _JSON_VERSION = 1
 _EXAMPLES_OF_A_KIND = 3
@@ -41,9 +42,9 @@ def check_manifest(
     Args:
         df: A DataFrame, or a folder that `write_shards` wrote. Several splits may come as a dict, list or tuple,
             and are then also checked for leaks.
-        columns: The picture columns, as names or as `Image` and `Mask` fields, whose `read=` and "bands" then apply.
-            By default they are detected.
-        group: The columns that name a part, as in `split_manifest`. Rows that agree in them are its views.
+        columns: The picture columns, as names or as `Image` and `Mask` fields, inputs first. What a sequence would
+            refuse with those fields is a problem. By default they are detected.
+        group: What names a part, as in `split_manifest`. Several splits need it where the parts are in doubt.
         executor: An `Executor` that runs the work, with the same result. By default there is a thread for each core.
         progress: Whether to show a progress bar.
 
@@ -51,28 +52,34 @@ def check_manifest(
         StorageError: a disk or server failed. A bad file is no error, but a problem in the report.
     """
     table = SplitTable(df, columns, executor, progress)
-    if group is ...:
-        group_by = part_columns(table.first)
-        if column_like(table.splits[table.names[0]], "Name") is None and not all(map(table.has_column, group_by)):
-            group_by = []  # Only some of the splits are in the default layout.
-        if not group_by and len(table.names) > 1:
-            warn_of_repeated_names(table.cells(table.readers[0].name).to_frame(), table.split_of_row)
-    else:
-        group_by = column_list(group)
-    parts = table.codes(group_by)
-    guess_parts = group is ... and not group_by
+    # Parts in doubt matter only for leaks. Within a split, only those that are named make rows views of each other.
+    together = part_codes(list(table.splits.values()), group) if len(table.splits) > 1 else None
+    parts = _named_parts(table, group)
+    guess_parts = group is ... and len(np.unique(parts)) == len(parts)
+    ambiguous = learn_columns(table, has_targets=True)
 
     # Each core has a picture to work on already, and BLAS's own threads would only spin.
     with threadpool_limits(1, "blas"):
         measured, input_column = survey(table, parts)
         files = measured.files
-        findings = Findings(measured.failures)
+        findings = Findings([problem for problem in measured.failures if problem.kind != "refused"])
+        refused = [problem for problem in measured.failures if problem.kind == "refused"]
+        report_refusals(table, ambiguous, refused, findings)
         find_blanks(table, files, findings)
         find_not_finite(table, files, findings)
         find_odd_sizes(table, files, findings)
         find_mismatches(table, measured, input_column, findings)
-        find_repeats(table, files, input_column, parts, findings, guess_parts=guess_parts)
+        find_repeats(table, files, input_column, parts, together, findings, guess_parts=guess_parts)
     return Report(table, findings)
+
+
+def _named_parts(table: SplitTable, group: Columns | EllipsisType) -> np.ndarray:
+    """A number for each row, in the manifest's order, which the views of one part in one split share."""
+    parts = np.arange(len(table))
+    for df, start in zip(table.splits.values(), table.starts, strict=False):
+        if (codes := named_parts(df, group)) is not None:
+            parts[start : start + len(df)] = start + pd.factorize(codes)[0]
+    return parts
 
 
 class Report:
@@ -89,8 +96,10 @@ class Report:
         findings.copies.sort(key=lambda copy: copy.row)
         self._table, self._findings, self._found = table, findings, findings.problems
         self._bad = np.zeros(len(table), bool)
-        self._bad[[problem.row for problem in self._found if problem.kind != "conflict"]] = True
-        self._conflict_rows = len({problem.row for problem in self._found if not self._bad[problem.row]})
+        self._bad[[problem.row for problem in self._found if problem.kind not in KEPT_KINDS]] = True
+        self._conflict_rows = len(
+            {row for row, _, kind, *_ in self._found if kind == "conflict" and not self._bad[row]}
+        )
         self.notes: list[str] = [*table.notes, *findings.notes]
         self.problems: pd.DataFrame = self._as_frame()
 
@@ -102,7 +111,7 @@ class Report:
     def clean(self) -> Any:
         """The manifest or splits without the bad rows, in the container that was given.
 
-        A row whose only problem is a `conflict` stays, since only a person can tell which target is right.
+        A row whose only problem is a `conflict` or an `ambiguous` column stays, since only a person can settle those.
         """
         return self._table.select(~self._bad)
 
@@ -153,10 +162,14 @@ class Report:
         rows = counted(len(self._table), "row")
         if self.ok:
             return f"No problems in {rows}."
-        headline = f"{counted(len(self._found), 'problem')} in {self._bad.sum() + self._conflict_rows:,} of {rows}."
+        headline = (
+            f"{counted(len(self._found), 'problem')} in {len({problem.row for problem in self._found}):,} of {rows}."
+        )
         if self._conflict_rows:
             kept = counted(self._conflict_rows, "row")
             headline += f" Cleaning keeps {kept} with only a conflict, for you to settle."
+        if "ambiguous" in self._counts():
+            headline += " Cleaning cannot mend an ambiguous column, and keeps its rows."
         return headline
 
     def _counts(self) -> dict[str, int]:

@@ -6,7 +6,8 @@ import math
 import re
 from collections import Counter
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import takewhile
 from types import EllipsisType
 from typing import Any
 
@@ -14,9 +15,11 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from ..errors import SampleError, warn
+from ..errors import ConfigError, SampleError, warn
+from ..fields import Mask
 from ..images import MASK, Decoded, PixelSettings, prepare
 from ..images.color import white_level
+from ..images.settings import BINARY, IDS
 from ..manifest import (
     Columns,
     column_like,
@@ -28,7 +31,7 @@ from ..manifest import (
 )
 from ..text import escaped, html_notes, html_table, json_records, printable
 from .columns import ColumnReader, PictureColumns, colors_or_bands
-from .packed import PackedPicture
+from .meaning import learn_columns, learned_settings, sample
 from .table import Chunk, Manifest, SplitTable, counted, rows_by_chunk
 
 _JSON_VERSION = 1
@@ -41,7 +44,7 @@ _FLAT_SHARE = 0.8  # of pixels that equal their neighbour: more in a mask, and l
 _BORDER_SHARE_OF_LINES = 0.4  # of their pixels; a region has far fewer
 _MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
 _DRAWING_WORD = re.compile(r"wireframe|sketch|drawing", re.IGNORECASE)
-_STORED_IDS = PixelSettings(MASK)
+_STORED_IDS = PixelSettings(MASK, coding=IDS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -124,13 +127,15 @@ def manifest_stats(
     if by:
         counts = _summed(table.first[by], np.ones(len(table)))
 
+    ambiguous = {problem.column: problem.message for problem in learn_columns(table, has_targets=False)}
+    no_ids = {column: _try_as_masks(table, column) for column in range(len(table.columns))}
     totals = [_Totals() for _ in table.columns]
     for _, of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
         for total, part in zip(totals, of_chunk, strict=True):
             total.add(part)
 
     sizes, channels, ids, notes = [], [], [], list(table.notes)
-    for name, reader, total in zip(table.columns, table.readers, totals, strict=True):
+    for column, (name, total) in enumerate(zip(table.columns, totals, strict=True)):
         sizes += [(name, *size, count) for size, count in total.sizes.most_common()]
         channels += [(name, *channel) for channel in total.channels()]
         if total.unread:
@@ -139,7 +144,16 @@ def manifest_stats(
             warn(notes[-1])
         if total.not_finite:
             notes.append(f"Left out NaN and infinity in {counted(total.not_finite, 'picture')} of column {name!r}.")
-        if total.ids.are_of_masks(reader):
+        if column in ambiguous:
+            notes.append(ambiguous[column])
+            continue
+        if total.refused:
+            pictures = counted(total.refused, "picture")
+            notes.append(f"A sequence refuses {pictures} of column {name!r}. The first {total.reason}.")
+        are_masks = total.ids.are_of_masks(table.reader(0, column))
+        if no_ids[column] and (are_masks or _MASK_WORD.search(str(name))):
+            notes.append(no_ids[column])
+        if are_masks:
             pixels, all_pixels = total.ids.pixels, total.ids.pixels.total()
             ids += [(name, id_, pixels[id_], pixels[id_] / all_pixels, total.ids.files[id_]) for id_ in sorted(pixels)]
             if total.ids.refused:
@@ -154,6 +168,19 @@ def manifest_stats(
         notes,
         pd.DataFrame(ids, columns=_ID_COLUMNS),
     )
+
+
+def _try_as_masks(table: SplitTable, column: int) -> str:
+    """Let a column that has no `Mask` be read with a plain one too. Returns why that refuses it, if it does."""
+    reader, refusal = table.reader(0, column), ""
+    if reader.mask is not None or reader.bands:
+        return refusal
+    try:
+        settings = learned_settings(Mask(str(reader.name)), takewhile(_is_gray, sample(table, 0, column)), "target")
+    except ConfigError as error:
+        settings, refusal = _STORED_IDS, str(error)
+    table.readers_by_split[0][column] = reader._replace(mask_settings=settings)
+    return refusal
 
 
 @dataclass
@@ -185,14 +212,15 @@ class _IdCounts:
         if not self.counted or self.refused > self.counted / 10:
             return False
         named = bool(_MASK_WORD.search(str(column.name)))
-        if not named and (_DRAWING_WORD.search(str(column.name)) or self._are_lines_on_white()):
+        if not named and (_DRAWING_WORD.search(str(column.name)) or self._are_lines_on_white(column)):
             return False
         if len(self.pixels) <= _FEW_IDS:
             return named or self.varied > 0
         return (named or self.with_palette == self.counted) and self.flat > _FLAT_SHARE * self.counted
 
-    def _are_lines_on_white(self) -> bool:
-        ink = 1 - self.pixels[255] / self.pixels.total()
+    def _are_lines_on_white(self, column: ColumnReader) -> bool:
+        white = 1 if column.mask_settings and column.mask_settings.coding == BINARY else 255
+        ink = 1 - self.pixels[white] / self.pixels.total()
         borders = 1 - self.flat / self.counted
         return ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
 
@@ -204,6 +232,8 @@ class _Totals:
     colored: bool = False
     unread: int = 0
     not_finite: int = 0
+    refused: int = 0  # by an `Image`
+    reason: str = ""  # of the first of those
     ids: _IdCounts = field(default_factory=_IdCounts)
 
     def add(self, other: _Totals) -> None:
@@ -213,6 +243,8 @@ class _Totals:
         self.colored |= other.colored
         self.unread += other.unread
         self.not_finite += other.not_finite
+        self.refused += other.refused
+        self.reason = self.reason or other.reason
         self.ids.add(other.ids)
 
     def channels(self) -> list[tuple[str, float, float]]:
@@ -231,23 +263,30 @@ class _Totals:
 
 
 def _total(chunk: Chunk) -> list[_Totals]:
-    totals = [_Totals() for _ in chunk.readers]
-    for cells in chunk.cells:
-        for total, column, cell in zip(totals, chunk.readers, cells, strict=True):
+    totals = [_Totals() for _ in chunk.cells[0]]
+    for readers, cells in zip(chunk.readers, chunk.cells, strict=True):
+        for total, column, cell in zip(totals, readers, cells, strict=True):
             total.add(_of_picture(column, cell))
     return totals
 
 
 def _of_picture(column: ColumnReader, cell: Any) -> _Totals:
     try:
-        decoded = column.decode(cell)
-        pixels, bands = colors_or_bands(decoded, column.bands)
+        decoded, ids, refusal = column.read(cell)
+        pixels, bands = colors_or_bands(decoded, column.bands, column.settings.coding if column.settings else None)
     except SampleError:
         return _Totals(unread=1)
     height, width, depth = pixels.shape
     moments = _moments(pixels)
     totals = _Totals(Counter([(height, width)]), not_finite=int(moments[:, 0].sum() < pixels.size))
-    totals.ids = _count_ids(column, cell, decoded)
+    if column.mask is None:
+        totals.ids = _guessed_ids(decoded, column.mask_settings)
+        if refusal:
+            totals.refused, totals.reason = 1, _reason(refusal)
+    elif refusal:
+        totals.ids = _IdCounts(refused=1, reason=_reason(refusal))
+    elif ids is not None:
+        totals.ids = _count_ids(ids, decoded)
     if bands:
         totals.moments = {f"band {band}": moments[band] for band in range(depth)}
     else:
@@ -282,21 +321,24 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
 
 
-def _count_ids(column: ColumnReader, cell: Any, decoded: Decoded) -> _IdCounts:
-    """Of one picture. They are the ids that the column's `Mask` gives, or else a plain one."""
-    settings = _STORED_IDS
-    if column.mask is None:
-        if column.bands or not _may_be_mask(decoded):
-            return _IdCounts(refused=1, reason="is no mask")
-    elif not isinstance(cell, PackedPicture):  # Shards hold the ids themselves.
-        settings = replace(column.mask.pixel_settings(None, "stretch"), size=None)
-    try:
-        ids = prepare(decoded, settings)[..., 0]
-    except SampleError as error:
-        return _IdCounts(refused=1, reason=f"{error.cause}. {error.remedy}".strip(" ."))
+def _reason(error: SampleError) -> str:
+    return f"{error.cause}. {error.remedy}".strip(" .")
+
+
+def _guessed_ids(decoded: Decoded, settings: PixelSettings | None) -> _IdCounts:
+    """Of a picture that has no `Mask`. A quick look spares photos the count."""
+    if settings and _is_gray(decoded) and (settings.coding == BINARY or not decoded.lossy):
+        try:
+            counts = _count_ids(prepare(decoded, settings), decoded)
+        except SampleError as error:
+            return _IdCounts(refused=1, reason=_reason(error))
+        if len(counts.pixels) <= _MOST_IDS:
+            return counts
+    return _IdCounts(refused=1, reason="is no mask")
+
+
+def _count_ids(ids: np.ndarray, decoded: Decoded) -> _IdCounts:
     present, counts = _histogram(ids)
-    if column.mask is None and len(present) > _MOST_IDS:
-        return _IdCounts(refused=1, reason="is no mask")
     return _IdCounts(
         pixels=Counter(dict(zip(present, counts, strict=True))),
         files=Counter(present),
@@ -307,12 +349,9 @@ def _count_ids(column: ColumnReader, cell: Any, decoded: Decoded) -> _IdCounts:
     )
 
 
-def _may_be_mask(decoded: Decoded) -> bool:
-    """A quick look, which spares photos the count."""
-    if decoded.lossy or decoded.only_bands:
-        return False
+def _is_gray(decoded: Decoded) -> bool:
     colors = decoded.pixels[::4, ::4, :3]
-    return colors.shape[2] < 3 or bool((colors == colors[..., :1]).all())
+    return not decoded.only_bands and (colors.shape[2] < 3 or bool((colors == colors[..., :1]).all()))
 
 
 def _histogram(ids: np.ndarray) -> tuple[list[int], list[int]]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ..concurrency import map_in_order
 from ..errors import SampleError
-from .columns import OpenedPicture, open_picture
+from .columns import ColumnReader, OpenedPicture, opened
 from .likeness import SIGNATURE_SIDE, signature
 from .network import SIDE, miniature
 from .scores import Pairing, Scored, learn_pairing
@@ -99,7 +99,7 @@ def _measure_rows(
 
 def _measure_chunk(chunk: Chunk, pairing: Pairing | None = None) -> Measurements:
     """A worker's task. With a pairing it scores the pairs, and without one it keeps the miniatures to learn from."""
-    files = np.zeros((len(chunk.rows), len(chunk.readers)), FILE_DTYPE)
+    files = np.zeros((len(chunk.rows), len(chunk.cells[0])), FILE_DTYPE)
     miniatures = np.zeros((*files.shape, 3, SIDE, SIDE), np.uint8)
     failures = []
     candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
@@ -107,15 +107,15 @@ def _measure_chunk(chunk: Chunk, pairing: Pairing | None = None) -> Measurements
         pictures: dict[int, OpenedPicture] = {}
         strokes: dict[int, Strokes] = {}
         for column, cell in enumerate(cells):
+            row, reader = int(chunk.rows[position]), chunk.readers[position][column]
             try:
-                picture = open_picture(chunk.readers[column], cell)
+                decoded, _, refusal = reader.read(cell)
+                picture = opened(decoded, reader.bands)
             except SampleError as error:
-                subject = "The cell"
-                if isinstance(cell, str) and not chunk.readers[column].calls_read:
-                    subject = "The file"
-                message = f"{subject} {error.cause}. {error.remedy}".strip()
-                failures.append(Problem(int(chunk.rows[position]), column, error.kind, message))
+                failures.append(Problem(row, column, error.kind, _message(error, reader, cell)))
                 continue
+            if refusal:
+                failures.append(Problem(row, column, "refused", _message(refusal, reader, cell)))
             files[position, column], found = _describe(picture)
             if not picture.blank:
                 pictures[column] = picture
@@ -132,6 +132,11 @@ def _measure_chunk(chunk: Chunk, pairing: Pairing | None = None) -> Measurements
     if pairing is None:
         return Measurements(files, fits, {}, miniatures, failures)
     return Measurements(files, fits, pairing.score(miniatures, files["usable"]), miniatures[:0].copy(), failures)
+
+
+def _message(error: SampleError, reader: ColumnReader, cell: Any) -> str:
+    subject = "The file" if isinstance(cell, str) and not reader.calls_read else "The cell"
+    return f"{subject} {error.cause}. {error.remedy}".strip()
 
 
 def _describe(picture: OpenedPicture) -> tuple[tuple[object, ...], Strokes | None]:

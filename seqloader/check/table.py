@@ -27,7 +27,7 @@ from ..manifest import (
     with_layout_columns,
 )
 from .columns import ColumnReader, PictureColumns, chosen_columns, packed_column, packed_columns, passed_over
-from .packed import PackedColumn, PackedPicture, PackedSet, holds_shards
+from .packed import PackedSet, holds_shards
 
 # Each kind of problem and what it means, in the order in which reports list them.
 KINDS = {
@@ -35,7 +35,9 @@ KINDS = {
     "unreadable": "The file is damaged, or is not a picture",
     "truncated": "The file is empty or cut off",
     "too_large": "The file is past the limit on bytes or pixels",
-    "size": "The size does not agree with its partner's",
+    "refused": "A sequence would refuse the picture, unlike the rest of its column",
+    "ambiguous": "A sequence would refuse the column until its field says what is meant",
+    "size": "The proportions differ from its partner's",
     "blank": "Every pixel is the same",
     "not_finite": "Some values are NaN or infinite",
     "duplicate": "An earlier row has the same picture",
@@ -43,6 +45,7 @@ KINDS = {
     "leak": "The same part, picture or an altered copy of it is in an earlier split",
     "mismatch": "The two pictures do not belong together",
 }
+KEPT_KINDS = ("conflict", "ambiguous")  # Only a person can settle them, so cleaning keeps their rows.
 
 R = TypeVar("R")
 Manifest: TypeAlias = pd.DataFrame | storage.PathLike | PackedSet  # A path names a folder of shards.
@@ -76,8 +79,8 @@ def counted(count: int, noun: str) -> str:
 
 class Chunk(NamedTuple):
     rows: np.ndarray
-    readers: list[ColumnReader]
-    cells: list[list[Any]]  # by row, then by column
+    readers: list[list[ColumnReader]]  # by row, then by column
+    cells: list[list[Any]]  # likewise
 
 
 class SplitTable:
@@ -91,7 +94,8 @@ class SplitTable:
         self._executor, self._progress = executor, progress
         self.readers: list[ColumnReader] = []
         self.notes: list[str] = []
-        self._packed: list[tuple[PackedSet, list[PackedColumn]] | None] = []  # by split
+        self.readers_by_split: list[list[ColumnReader]] = []
+        self.shards: list[PackedSet | None] = []  # by split
         named = _by_name(manifests)
         self.splits = {}
         for name, manifest in named.items():
@@ -112,7 +116,7 @@ class SplitTable:
         self.starts = np.cumsum([0, *lengths])
         self._folder = os.getcwd()
         self._cells = []
-        in_files = np.array([packed is None for packed in self._packed])[self.split_of_row]
+        in_files = np.array([shards is None for shards in self.shards])[self.split_of_row]
         for reader in self.readers:
             cells = self.cells(reader.name)
             if not reader.calls_read and in_files.any():
@@ -130,15 +134,18 @@ class SplitTable:
             manifest = PackedSet(manifest)
         if isinstance(manifest, PackedSet):
             self.readers = self.readers or packed_columns(manifest, columns)
-            self._packed.append((manifest, [packed_column(manifest, reader, columns) for reader in self.readers]))
+            packed = [reader._replace(packed=packed_column(manifest, reader, columns)) for reader in self.readers]
+            self.readers_by_split.append(packed)
+            self.shards.append(manifest)
             return manifest.df
         require_rows(manifest)
         if not self.readers:
             self.readers = chosen_columns(manifest, columns)
             if columns is None:
-                self.notes = passed_over(manifest, [reader.name for reader in self.readers])
+                self.notes = passed_over(manifest, [reader.name for reader in self.readers], with_flags=True)
         require_columns(manifest, [reader.name for reader in self.readers])
-        self._packed.append(None)
+        self.readers_by_split.append(list(self.readers))
+        self.shards.append(None)
         return manifest
 
     def __getstate__(self) -> dict[str, Any]:
@@ -147,41 +154,33 @@ class SplitTable:
     def __len__(self) -> int:
         return len(self.split_of_row)
 
-    def has_column(self, column: str | None) -> bool:
-        return all(column in df.columns for df in self._described)
-
     def cells(self, column: str) -> pd.Series:
         for df in self._described:
             require_columns(df, [column])
         return pd.concat([df[column] for df in self._described], ignore_index=True)
 
-    def codes(self, columns: Sequence[str]) -> np.ndarray:
-        """A number for each row, the same where rows agree in `columns`. Without columns no rows agree."""
-        if not columns:
-            return np.arange(len(self))
-        keys = pd.concat([self.cells(column) for column in columns], axis=1)
-        return pd.factorize(group_codes(keys))[0]  # In the manifest's order.
-
     def codes_like(self, name: str) -> np.ndarray | None:
-        """The `codes` of the column with a name like that, if every split has it."""
+        """A number for each row, the same where rows agree in a column of such a name, if every split has it."""
         column = column_like(self.first, name)
-        if column and self.has_column(column):
-            return self.codes([column])
+        if column and all(column in df.columns for df in self._described):
+            return group_codes(self.cells(column).to_frame())
         return None
 
+    def reader(self, row: int, column: int) -> ColumnReader:
+        return self.readers_by_split[self.split_of_row[row]][column]
+
     def cell(self, row: int, column: int) -> Any:
-        """An absolute path, a picture, or None. For a field with `read=`, it is the cell as a sequence passes it."""
+        """An absolute path, a picture, a record's address or None. For a field with `read=`, it is the cell itself."""
         split = self.split_of_row[row]
-        if packed := self._packed[split]:
-            shards, columns = packed
-            return PackedPicture(columns[column], shards.addresses[int(row - self.starts[split])])
+        if shards := self.shards[split]:
+            return shards.addresses[int(row - self.starts[split])]
         if self.readers[column].calls_read:
             return self._cells[column][row : row + 1].tolist()[0]
         return as_picture(self._cells[column][row], self._folder)
 
     def path(self, row: int, column: int) -> str | None:
         """The picture's file. In shards, it is the file that was packed."""
-        if self._packed[self.split_of_row[row]]:
+        if self.shards[self.split_of_row[row]]:
             cell, any_text_is_a_path = self._cells[column][row], False
         else:
             cell, any_text_is_a_path = self.cell(row, column), not self.readers[column].calls_read
@@ -218,15 +217,15 @@ class SplitTable:
     ) -> Iterator[tuple[np.ndarray, R]]:
         """Run `task` on the executor for each array of rows. It gives the rows with their result, in order."""
         total = sum(map(len, chunks))
-        work = (Chunk(rows, self.readers, list(map(self._row_cells, rows.tolist()))) for rows in chunks)
-        results: Any = map_in_order(task, work, self._executor)
+        results: Any = map_in_order(task, map(self._chunk, chunks), self._executor)
         with closing(results), progress_bar(description, total, "rows", self._progress) as bar:
             for rows, result in zip(chunks, results, strict=True):
                 bar.update(len(rows))
                 yield rows, result
 
-    def _row_cells(self, row: int) -> list[Any]:
-        return [self.cell(row, column) for column in range(len(self.columns))]
+    def _chunk(self, rows: np.ndarray) -> Chunk:
+        cells = [[self.cell(row, column) for column in range(len(self.columns))] for row in rows.tolist()]
+        return Chunk(rows, [self.readers_by_split[split] for split in self.split_of_row[rows]], cells)
 
 
 def _labels(readers: list[ColumnReader]) -> list[str]:

@@ -171,7 +171,7 @@ def test_a_size_that_a_swap_or_a_turn_explains_is_no_second_problem():
     other = next(row for row in range(24) if masks[row].shape != masks[0].shape)
     masks[0], masks[other] = masks[other], masks[0]
     masks[12] = np.rot90(masks[12])
-    masks[20] = np.fliplr(masks[20])[::2, ::2]
+    masks[20] = np.fliplr(masks[20])[::2]
     problems = check({"a": photos, "b": masks}).problems
     assert problems.query("kind == 'mismatch'")["row"].tolist() == [0, other, 12, 20]
     assert problems.query("kind == 'size'")["row"].tolist() == [20]

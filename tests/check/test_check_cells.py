@@ -126,7 +126,7 @@ def test_nan_is_named_and_left_out():
     assert channels[["mean", "std"]].values.tolist() == [pytest.approx([finite.mean(), finite.std()], 1e-4)]
     depths[:, 0, 0] = np.nan
     report = check(pd.DataFrame({"Depth": list(depths)}))
-    assert report.ok and "NaN or infinity in 4 of 4" in report.notes[0]
+    assert report.ok and any("NaN or infinity in 4 of 4" in note for note in report.notes)
 
 
 def test_fields_bring_their_read_functions():

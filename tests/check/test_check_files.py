@@ -123,7 +123,7 @@ def test_faint_and_transparent_pictures_are_blank_only_if_nothing_shows(photos):
 def test_sizes_that_vary_by_design_get_a_note_and_only_odd_partners_are_problems(photos):
     for row in range(6):
         save(Path(photos["Photo"][row]), noise(row, (16, 16 + row)))
-        save(Path(photos["Mask"][row]), half_mask((16, 16 + row + (row == 4))))
+        save(Path(photos["Mask"][row]), half_mask((16, 16 + row + 3 * (row == 4))))
     report = sl.check_manifest(photos, columns=["Photo", "Mask"])
     assert found(report) == [(4, "Mask", "size")]
     assert any("'Photo' has 6 sizes" in note for note in report.notes)
@@ -199,6 +199,17 @@ def test_a_part_or_picture_on_two_sides_is_a_leak_of_the_later_split(tmp_path):
     assert sl.check_manifest(report.clean()).ok
 
 
+def test_splits_whose_parts_are_in_doubt_need_a_group(tmp_path):
+    paths = [[tmp_path / f"camera{view}/bolt{part}.png" for part in range(4)] for view in range(2)]
+    for seed, path in enumerate([*paths[0], *paths[1]]):
+        save(path, noise(seed))
+    splits = [pd.DataFrame({"Photo": list(map(str, some))}) for some in paths]
+    with pytest.raises(sl.ManifestError, match="group="):
+        sl.check_manifest(splits)
+    assert sl.check_manifest(splits, group=None).ok and sl.check_manifest(pd.concat(splits)).ok
+    assert sl.check_manifest(splits, group="{Part}.png").problems["kind"].tolist() == ["leak"] * 4
+
+
 @pytest.mark.parametrize("container", [tuple, list])
 def test_what_split_manifest_returns_has_no_leak(photos, container):
     splits = container(sl.split_manifest(photos, (0.6, 0.4)))
@@ -214,11 +225,12 @@ def test_changing_the_manifest_afterwards_does_not_change_what_is_cleaned(photos
     assert list(report.clean().index) == list(range(1, 6))
 
 
-def test_each_file_is_opened_once(many_photos, monkeypatch):
+def test_each_file_is_opened_once_but_for_a_look_at_its_column(many_photos, monkeypatch):
     opened, real_open = [], os.open
     monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real_open(path, *rest))
     sl.check_manifest(many_photos.assign(Name="one part with more views than a task takes"))
-    assert Counter(opened) == Counter([*many_photos["Photo"], *many_photos["Mask"]])
+    again = Counter(opened) - Counter([*many_photos["Photo"], *many_photos["Mask"]])
+    assert len(set(opened)) == 2 * len(many_photos) and again.total() <= 17
 
 
 def test_a_failing_disk_is_not_blamed_on_the_files(photos, monkeypatch):

@@ -50,14 +50,15 @@ def test_portraits_among_landscapes_are_a_note(target_size):
     assert report.ok and any("'Input' has 3 sizes" in note for note in report.notes)
 
 
-@pytest.mark.parametrize("wrong", [(16, 24), (48, 32), (32, 60)])
-def test_a_partner_that_breaks_the_usual_factor_is_a_problem(wrong):
+@pytest.mark.parametrize("wrong", [(48, 32), (32, 60)])
+def test_a_partner_of_other_proportions_is_a_problem(wrong):
     report = sl.check_manifest(of_sizes([(16, 24)] * 7, [(32, 48)] * 6 + [wrong]))
     assert found(report) == [(6, "Target", "size")]
 
 
-def test_a_set_may_have_several_factors():
-    assert sl.check_manifest(of_sizes([(16, 24)] * 7, [(32, 48)] * 4 + [(64, 96)] * 3)).ok
+def test_partners_of_one_proportion_may_have_any_size():
+    report = sl.check_manifest(of_sizes([(16, 24)] * 7, [(16, 24)] * 4 + [(8, 12), (11, 16), (64, 96)]))
+    assert report.ok and any("differ in size in 3 of 7" in note for note in report.notes)
 
 
 def with_empty_masks(rows, empty, **columns):

@@ -122,4 +122,4 @@ def test_photos_and_drawings_have_no_ids():
     df = pd.DataFrame({name: np.fromiter(cells, object) for name, cells in columns.items()})
     stats = sl.manifest_stats(df, columns=list(columns))
     assert stats.ids.empty and list(stats.ids.columns) == ["column", "id", "pixels", "share", "files"]
-    assert "Ids" not in str(stats) and not stats.notes
+    assert "Ids" not in str(stats) and ["Depth" in note and "bands" in note for note in stats.notes] == [True]
