@@ -7,7 +7,6 @@ import json
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import listed
@@ -52,24 +51,7 @@ def _to_pandas(table: pa.Table) -> pd.DataFrame:
     for name in tensors:
         arrays = table[name].combine_chunks().to_numpy_ndarray().copy()
         df.insert(min(table.column_names.index(name), df.shape[1]), name, list(arrays))
-    for name in df.columns:
-        if name in table.column_names and (matrices := _as_matrices(table[name])) is not None:
-            df[name] = list(matrices)
     return df
-
-
-def _as_matrices(column: pa.ChunkedArray) -> np.ndarray | None:
-    """Lists of lists of numbers in one shape, which Arrow would give as vectors of vectors."""
-    shape = [len(column)]
-    while isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not column.null_count:
-        lengths = pc.unique(pc.list_value_length(column)).to_pylist()
-        if len(lengths) != 1:
-            return None
-        shape += lengths
-        column = pc.list_flatten(column)
-    if len(shape) < 3 or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return None
-    return np.array(column.to_numpy()).reshape(shape)
 
 
 def write_parquet(df: pd.DataFrame, path_columns: list[str]) -> tuple[bytes, list[str]]:

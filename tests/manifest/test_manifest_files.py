@@ -98,12 +98,11 @@ def test_a_type_that_the_format_loses_gets_a_warning(df, tmp_path, suffix, cells
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (2, 1, 3)])
-def test_parquets_lists_of_lists_are_matrices(df, tmp_path, shape):
+def test_parquets_lists_of_lists_are_matrices_to_values(df, tmp_path, shape):
     poses = np.arange(4.0 * np.prod(shape)).reshape(4, *shape)
-    df = df.assign(Pose=poses.tolist(), Boxes=[[[0, 1]] * count for count in range(4)])
+    df = df.assign(Pose=poses.tolist())
     loaded = round_trip(round_trip(df, tmp_path / "m.parquet"), tmp_path / "again.parquet")
-    np.testing.assert_array_equal(np.stack(loaded.Pose), poses, strict=True)
-    assert list(map(len, loaded.Boxes)) == [0, 1, 2, 3]
+    np.testing.assert_array_equal(sl.DataSequence(loaded, 4, "val", targets=sl.Values("Pose"))[0][1], poses)
 
 
 @formats
