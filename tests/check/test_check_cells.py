@@ -159,7 +159,7 @@ def test_the_commands_name_arrays_that_they_pass_over(capsys):
     df = pd.DataFrame({"Photo": [f"{row}.png" for row in range(5)], "Scene": [f"{row}.npy" for row in range(5)]})
     sl.save_manifest(df, "m.csv")
     remedy = "--field Photo --field Scene"
-    for line in ("check m.csv", "stats m.csv", "show m.csv", "pack m.csv -o shards"):
+    for line in ("check m.csv", "stats m.csv", "show m.csv --overwrite", "pack m.csv -o shards --overwrite"):
         assert main(line.split()) == 0
         assert "".join(capsys.readouterr()).count(remedy) == 1
         assert main(f"{line} {remedy}".split()) == 0
