@@ -11,7 +11,7 @@ from ..errors import ManifestError, require_count
 from ..images import PixelSettings
 from ..images.resizing import fit_windows
 from ..images.settings import Size
-from ..manifest import require_columns
+from ..manifest import with_columns
 from .field import ALL_VIEWS, ColumnField, View
 from .values import ValuesTable
 
@@ -46,7 +46,7 @@ class Points(ColumnField):
             self.max_count = require_count("max_count", max_count)
 
     def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
-        require_columns(df, self.columns)
+        df = with_columns(df, self.columns)
         cells = [self._parse(row, cell) for row, cell in enumerate(df[self.column].tolist())]
         if self.max_count is not None:
             count = self.max_count

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConfigError, ManifestError, SampleError, listed, require_choice, require_count
-from ..manifest import natural_key, require_columns
+from ..manifest import natural_key, with_columns
 from .field import ColumnField, Field, ReadFunction, Table, View, parse_shape, parse_view, refuse_big_endian
 
 _SMALLEST_MAP = 8  # A smaller array in a picture's proportions is more likely a matrix.
@@ -83,7 +83,7 @@ class Values(ColumnField):
             self.shape = parse_shape("shape", shape)
 
     def read_table(self, df: pd.DataFrame, earlier: ValuesTable | None) -> ValuesTable:
-        require_columns(df, self.columns)
+        df = with_columns(df, self.columns)
         values = self.join_columns([self._column(df[column]) for column in self.columns])
         dtype = self.dtype
         if dtype is None and earlier is not None:  # Keras would silently truncate floats that follow integers.
@@ -262,7 +262,7 @@ class Label(ColumnField):
 
     def read_table(self, df: pd.DataFrame, earlier: LabelTable | None) -> LabelTable:
         """The column as ids. Classes that `earlier` rows had keep theirs."""
-        require_columns(df, self.columns)
+        df = with_columns(df, self.columns)
         cells = df[self.column]
         self._refuse(cells.isna().to_numpy(), cells, "is empty. Fill it in, or drop the row")
         if cells.dtype == object:

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import ConfigError, require_choice, require_count
 from ..fields import Layout
 from ..images.settings import Size
-from ..samplers import InOrder, Sampler, Shuffle, keeps_rows_together
+from ..samplers import InOrder, Sampler, Shuffle, keeps_rows_together, refuse_cut_episodes
 from ..sources import Source
 from ..transforms import RandomAffine, Transform, parse_transforms, possible, possible_sizes, refuse_varying
 from .patches import Patches
@@ -184,6 +184,7 @@ def _parse_shard(shard: Any) -> tuple[int, int]:
 
 def refuse_conflicts(source: Source, layout: Layout, settings: Settings) -> None:
     """Refuse fields that cannot work with these settings, before the first batch."""
+    refuse_cut_episodes(settings.sampler, settings.batch_size)
     sizes = {field.name: source.settings[field.name].size for field in source.fields if field.name in source.settings}
     if not sizes and (settings.patches or settings.pads):
         raise ConfigError('patches= and size="native" need pictures, but no field is an Image or a Mask.')

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import ConfigError, WarnOnce, require_count
 from ..fields import ALL_VIEWS, Layout, View
-from ..manifest import column_list, group_codes, part_columns, require_columns, with_layout_columns
+from ..manifest import column_list, named_parts
 from ..text import hide_at_default
 from .randomness import Picks, Purpose
 
@@ -106,15 +106,10 @@ class Groups:
 def _codes(df: pd.DataFrame, views: Views) -> np.ndarray:
     if views.group == ():
         return np.zeros(len(df), int)
-    df = with_layout_columns(df)
-    if views.group is ...:
-        columns = part_columns(df)
-    else:
-        columns = list(views.group)
-    if not columns:
+    codes = named_parts(df, ... if views.group is ... else list(views.group))
+    if codes is None:
         raise ConfigError(
             "Views cannot tell which rows show one part: the manifest has no Name column, and its paths are not in "
             "the default layout. Pass group= with the columns that name a part, or group=() for unpaired training."
         )
-    require_columns(df, columns)
-    return group_codes(df[columns])
+    return codes

@@ -23,7 +23,7 @@ from ..fields import ColumnField, Field, fetched_among, pictures_among
 from ..images import decode, describe_cell, missing_file, name_too_long, read_image_file
 from ..images.codecs import ARRAY, ORIGINAL, Encoded, Encoding
 from ..images.kernels.stat import file_versions
-from ..manifest import picture_cells, require_columns, require_rows
+from ..manifest import picture_cells, require_rows, with_columns
 from .source import Fetched, Source, Stamp, identity_of_paths
 
 
@@ -32,11 +32,10 @@ class ManifestSource(Source):
 
     def __init__(self, df: pd.DataFrame, fields: Sequence[Field], size: Any, fit: str) -> None:
         require_rows(df)
-        self.df = df.copy()
         self.fields = fetched_among(fields)
         self.settings = {field.name: field.pixel_settings(size, fit) for field in pictures_among(fields)}
         where = ' in inputs= and targets= (for write_shards, in fields=), as in inputs=sl.Image("Photo")'
-        require_columns(df, [field.column for field in self.fields], where)
+        self.df = with_columns(df, [field.column for field in self.fields], where).copy()
         self._pictures = {
             column: picture_cells(self.df, column)
             for column in dict.fromkeys(field.column for field in self.fields if field.read is None)
