@@ -84,7 +84,7 @@ def _figures(scratch: Path, rows: int) -> dict[str, str]:
     _, figures["DataSequence, first batch and reshuffle"] = _measure(lambda: _start(DataSequence(df)))
     samplers = sl.ClassRuns("Class", 5), sl.Balanced("Class"), sl.Episodes("Class", 5, 1, 4)
     for sampler in (sl.Shuffle(), *samplers):
-        _, figures[f"plan {type(sampler).__name__}"] = _measure(DataSequence(df, sampler=sampler).on_epoch_end)
+        _, figures[f"plan {type(sampler).__name__}"] = _measure(DataSequence(df, 25, sampler=sampler).on_epoch_end)
     _, figures["plan for rank 3 of 64"] = _measure(DataSequence(df, shard=(3, 64), seed=0).on_epoch_end)
 
     _repeat_shards(df, scratch / "shards")
