@@ -16,8 +16,9 @@ _NAMES_IN_MODULE = {
     "images": "load_image",
     "tfdata.dataset": "tfrecord_dataset",
     "keras.sequence": "DataSequence TFRecordSequence",
+    "layouts": "build_manifest",
     "loader": "Patches Views",
-    "manifest": "build_manifest class_names load_manifest save_manifest split_manifest",
+    "manifest": "class_names load_manifest save_manifest split_manifest",
     "packing": "write_shards",
     "samplers": "Balanced ClassRuns Episodes InOrder Shuffle Weighted",
     "transforms": (
@@ -41,8 +42,9 @@ if TYPE_CHECKING:
     from .fields import Image, Label, Mask, Noise, Points, Values
     from .images import load_image
     from .keras.sequence import DataSequence, TFRecordSequence
+    from .layouts import build_manifest
     from .loader import Patches, Views
-    from .manifest import build_manifest, class_names, load_manifest, save_manifest, split_manifest
+    from .manifest import class_names, load_manifest, save_manifest, split_manifest
     from .packing import write_shards
     from .samplers import Balanced, ClassRuns, Episodes, InOrder, Shuffle, Weighted
     from .tfdata.dataset import tfrecord_dataset

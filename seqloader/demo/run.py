@@ -11,7 +11,8 @@ from PIL.PngImagePlugin import PngInfo
 from .. import storage
 from ..errors import ConfigError, ManifestError, require_count, without_credentials
 from ..fields import Image
-from ..manifest import build_manifest, save_manifest, split_manifest
+from ..layouts import build_manifest
+from ..manifest import save_manifest, split_manifest
 from ..manifest.overwriting import refuse_existing, refuse_files_of
 from ..transforms import RandomCrop
 from .parts import draw_parts

@@ -1,6 +1,5 @@
 """Find, pair, save, load and split the rows of a manifest, which is a plain DataFrame."""
 
-from .build import build_manifest
 from .columns import (
     as_picture,
     as_text,
@@ -34,7 +33,6 @@ __all__ = [
     "Lookup",
     "as_picture",
     "as_text",
-    "build_manifest",
     "class_names",
     "column_like",
     "column_list",

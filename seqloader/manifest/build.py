@@ -11,89 +11,80 @@ import pandas as pd
 
 from .. import storage
 from ..concurrency import progress_bar
-from ..errors import ConfigError, ManifestError, listed, require_count, warn
+from ..errors import ConfigError, ManifestError, listed, warn
 from .columns import text_column
 from .leftovers import Files, lost_pairs, lost_targets
 from .names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, natural_key, without_suffix
-from .suggest import suggestion
 
 _EXAMPLES_SHOWN = 4
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
 
 
-def build_manifest(
-    root: storage.PathLike,
-    patterns: Mapping[str, str] | None = None,
-    *,
-    shuffle: bool = False,
-    seed: int | None = None,
-    strict: bool | None = None,
-) -> pd.DataFrame:
-    """Pair the files in a folder into a manifest, which is a DataFrame with one row for each sample.
-
-    Files are partners when the `{placeholders}` of their columns' patterns have the same values.
-
-    Args:
-        root: A folder or URL, searched with all of its subfolders. It may also be a local zip or tar file, in
-            which patterns may start below one top folder.
-        patterns: A path pattern for each column, relative to `root`. By default `Model` is
-            `{Class}/model/{Angle}/{Name}.*` and `Wireframe` is `{Class}/wireframe/{Angle}/{Name}.*`.
-        shuffle: If true, whole rows come in random order. Otherwise they are in natural order, with "Angle 2" before
-            "Angle 10".
-        seed: Fixes the random order. By default it is drawn from NumPy's global state.
-        strict: By default, a target without its input is an error, and so are pairs in folders that are named or nested
-            otherwise. Inputs without a target are left out, with one warning. True refuses those too, and False
-            leaves out all of them.
-
-    Returns:
-        A column of absolute paths for each pattern, and then a text column for each placeholder.
-    """
-    parsed = _parse_patterns(patterns)
-    if seed is not None:
-        seed = require_count("seed", seed, least=0)
+def list_folder(root: storage.PathLike) -> tuple[str, list[str]]:
+    """The folder's absolute path, and the relative paths of its files that are not hidden."""
     folder = storage.absolute(root)
     storage.refuse_credentials(folder)
     if not storage.is_folder(folder):
         storage.refuse_remote_archive(folder)
         raise ManifestError(f"{folder} is not a folder. Pass the folder, .zip or .tar that holds the images.")
-    paths = [path for path in storage.list_files(folder, recursive=True) if not _HIDDEN.search(path)]
-    if storage.is_archive(folder):
-        folder, paths = _where_patterns_start(folder, paths, parsed)
-    files, unfit = _match(folder, paths, parsed)
-    cells = _join(parsed, files)
-    if not cells[parsed[0].column]:
-        raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
-    used = {path for column in files for path in cells[column]}
-    lost = lost_pairs(parsed, [path for path in paths if path not in used and has_image_suffix(path)], used)
-    unpaired = {path for column in files for path in files[column].values()} - used
-    misplaced = lost.union(unfit) - unpaired
-    if unpaired or misplaced:
-        refused = set()
-        if strict is None:
-            refused = lost | (lost_targets(parsed, files) & unpaired)
-        elif strict:
-            refused = unpaired | misplaced
-        if refused:
-            raise ManifestError(
-                f"{_describe_left_out(folder, unpaired & refused, misplaced & refused)}"
-                "Rename, complete or remove them, or pass strict=False to leave them out."
-            )
-        warn(f"{_describe_left_out(folder, unpaired, misplaced)}They are left out; strict=True makes this an error.")
-
-    placeholders = [column for column in cells if column not in files]
-    order = _natural_order([cells[column] for column in placeholders or files])
-    if shuffle and seed is None:
-        order = np.random.permutation(order)
-    elif shuffle:
-        order = np.random.default_rng(seed).permutation(order)
-    prefix = storage.join(folder, "")
-    cells.update({column: [prefix + path for path in cells[column]] for column in files})
-    return pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
+    return folder, [path for path in storage.list_files(folder, recursive=True) if not _HIDDEN.search(path)]
 
 
-def _parse_patterns(patterns: Mapping[str, str] | None) -> list[Pattern]:
-    if patterns is None:
-        patterns = DEFAULT_PATTERNS
+class Paired:
+    """The rows that patterns make of a folder's files, and the files that they leave out.
+
+    Patterns that were `inferred` leave nothing out on purpose, so every picture that is in no row is reported.
+    """
+
+    def __init__(self, folder: str, paths: list[str], patterns: Mapping[str, str], inferred: bool = False) -> None:
+        parsed = parse_patterns(patterns)
+        if storage.is_archive(folder):
+            folder, paths = _where_patterns_start(folder, paths, parsed)
+        files, unfit = _match(folder, paths, parsed)
+        self._folder, self._patterns, self._cells = folder, dict(patterns), _join(parsed, files)
+        self._remedy = f" The layout was taken to be patterns={self._patterns}." if inferred else ""
+        self.row_count = len(self._cells[parsed[0].column])
+        if not self.row_count:
+            raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
+        used = {path for column in files for path in self._cells[column]}
+        unused = [path for path in paths if path not in used and has_image_suffix(path)]
+        self.lost = lost_pairs(parsed, unused, used)  # the files without which a pair is lost
+        self._unpaired = {path for column in files for path in files[column].values()} - used
+        self._misplaced = self.lost.union(unused if inferred else unfit) - self._unpaired
+        if self._unpaired:
+            self.lost |= lost_targets(parsed, files) & self._unpaired
+
+    def manifest(self, strict: bool | None, shuffle: bool, seed: int | None) -> pd.DataFrame:
+        self._report_left_out(strict)
+        cells = dict(self._cells)
+        placeholders = [column for column in cells if column not in self._patterns]
+        order = _natural_order([cells[column] for column in placeholders or self._patterns])
+        if shuffle and seed is None:
+            order = np.random.permutation(order)
+        elif shuffle:
+            order = np.random.default_rng(seed).permutation(order)
+        prefix = storage.join(self._folder, "")
+        cells.update({column: [prefix + path for path in cells[column]] for column in self._patterns})
+        df = pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
+        df.attrs["patterns"] = self._patterns
+        return df
+
+    def _report_left_out(self, strict: bool | None) -> None:
+        left_out = self._unpaired | self._misplaced
+        refused = left_out if strict else self.lost
+        if refused and (strict or strict is None):
+            remedy = "Rename, complete or remove them, or pass strict=False to leave them out."
+            raise ManifestError(self._describe(refused) + remedy + self._remedy)
+        if left_out:
+            warn(f"{self._describe(left_out)}They are left out; strict=True makes this an error.{self._remedy}")
+
+    def _describe(self, paths: set[str]) -> str:
+        unpaired = _sentence(self._folder, paths & self._unpaired, "has no partner", "have no partner")
+        misplaced = paths & self._misplaced
+        return unpaired + _sentence(self._folder, misplaced, "does not fit its pattern", "do not fit their pattern")
+
+
+def parse_patterns(patterns: Mapping[str, str]) -> list[Pattern]:
     is_filled_dict = isinstance(patterns, Mapping) and len(patterns) > 0
     if not is_filled_dict or not all(isinstance(text, str) for text in (*patterns, *patterns.values())):
         raise ConfigError(f"patterns must map columns to text, as in {DEFAULT_PATTERNS}, but is {patterns!r}.")
@@ -196,12 +187,6 @@ def _natural_order(columns: list[list[str]]) -> np.ndarray:
     return np.lexsort(ranks)
 
 
-def _describe_left_out(folder: str, unpaired: Collection[str], misplaced: Collection[str]) -> str:
-    return _sentence(folder, unpaired, "has no partner", "have no partner") + _sentence(
-        folder, misplaced, "does not fit its pattern", "do not fit their pattern"
-    )
-
-
 def _sentence(folder: str, paths: Collection[str], singular: str, plural: str) -> str:
     if not paths:
         return ""
@@ -219,5 +204,6 @@ def _describe_no_rows(folder: str, paths: list[str], patterns: list[Pattern], fi
     if shown:
         step = math.ceil(len(shown) / _EXAMPLES_SHOWN)
         found = f"It holds {listed(shown[::step])}."
-    remedy = suggestion(images) or "Check the folder, or pass patterns that fit."
-    return f"No rows were found in {folder}: {fits}. {found} {remedy}"
+    return (
+        f"No rows were found in {folder}: {fits}. {found} Mend the patterns, or leave them out to have them worked out."
+    )

@@ -1,0 +1,5 @@
+"""A folder to a manifest, in whatever layout it lies."""
+
+from .infer import build_manifest
+
+__all__ = ["build_manifest"]

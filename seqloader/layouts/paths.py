@@ -1,0 +1,256 @@
+"""What paths alone suggest: pairs of patterns, the rows that they join, and names for their placeholders."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from ..manifest.names import Pattern, is_array_file, without_suffix
+
+Texts = tuple[str, str]  # two patterns, in which {K0}, {K1}... are shared and {V0}, {V1}... belong to one side
+
+_SPLITS = {
+    **dict.fromkeys(("training", "train", "tr"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "val"),
+    **dict.fromkeys(("testing", "test", "evaluation", "eval", "te", "ts"), "test"),
+    "trainval": "trainval",
+}
+_HASH = r"(?=(?:[a-z]*\d+[a-z]+){3}|[0-9a-f]{12})[a-z0-9]{8,}"
+_GLUED_SPLIT = r"(?:train|valid|val|test)(?=annot|mask|label|im|gt|set|data)"
+_WORD = re.compile(rf"({_HASH}|{_GLUED_SPLIT}|\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+)")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_NUMBERS = re.compile(rf"\{{\w+\}}|({_HASH}|\d+(?:[-_.]\d+)*)")
+_SEEDS = 32
+_MOST_PARTNERS = 6
+_MOST_HOLDERS = 4000  # A word in more paths than this does not name a sample.
+
+
+def words(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(_PLACEHOLDER.sub(" ", text))]
+
+
+def splits_in(text: str) -> set[str]:
+    return {_SPLITS[word] for word in words(text) if word in _SPLITS}
+
+
+def split_names(values: set[str]) -> dict[str, str]:
+    """Each value as `train`, `val` or `test`, unless its word is unknown or another value has it too."""
+    names = {value: "".join(sorted(splits_in(value))) or value for value in values}
+    counts = Counter(names.values())
+    return {value: name if counts[name] == 1 else value for value, name in names.items()}
+
+
+def _are_splits(values: set[str]) -> bool:
+    return 1 < len(values) <= 6 and 2 * sum(bool(splits_in(value)) for value in values) >= len(values)
+
+
+class Listing:
+    """The pictures of a folder, indexed by the words in their paths."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+        self._holders: dict[str, list[str]] = defaultdict(list)
+        self._folder_words = cache(_WORD.findall)
+        for path in paths:
+            for word in self._words(path):
+                self._holders[word].append(path)
+        self._everywhere = {word for word, holders in self._holders.items() if len(holders) == len(paths)}
+        self.matches = cache(self._matches)
+
+    def _words(self, path: str) -> frozenset[str]:
+        folder, _, name = path.rpartition("/")
+        return frozenset(self._folder_words(folder) + _WORD.findall(name.rpartition(".")[0]))
+
+    def _matches(self, text: str) -> dict[str, tuple[str, ...]]:
+        match = Pattern("", text).match
+        return {path: values for path in self.paths if (values := match(path)) is not None}
+
+    def proposals(self, among: list[str]) -> list[tuple[Texts, list[Texts]]]:
+        """Patterns that pair some of these files, each with the pairs that suggested it. The commonest come first."""
+        pick = random.Random(0)
+        by_folder = list({path.rpartition("/")[0]: path for path in among}.values())
+        seeds = [seed for paths in (among, by_folder) for seed in pick.sample(paths, min(_SEEDS, len(paths)))]
+        examples = defaultdict(list)
+        for seed in dict.fromkeys(seeds):
+            for partner in self._partners(seed):
+                for texts in dict.fromkeys(self._generalised(seed, partner)):
+                    examples[min(texts), max(texts)].append((seed, partner))
+        return sorted(examples.items(), key=lambda item: -len(item[1]))
+
+    def _partners(self, seed: str) -> list[str]:
+        """The files that share the most words with it, one of each form."""
+        own, own_splits = self._words(seed), splits_in(seed)
+        telling = [word for word in own - self._everywhere if 1 < len(self._holders[word]) <= _MOST_HOLDERS]
+        rarest = sorted(telling, key=lambda word: (len(self._holders[word]), word))[:2]
+        sharing = defaultdict(list)
+        for path in dict.fromkeys(path for word in rarest for path in self._holders[word] if path != seed):
+            sharing[own & self._words(path)].append(path)
+        best: dict[str, tuple[frozenset[str], str]] = {}
+        siblings: list[str] = []
+        for shared in sorted(sharing, key=len, reverse=True)[:20]:
+            for path in sharing[shared][:40]:
+                splits = splits_in(path)
+                if not (splits <= own_splits or own_splits <= splits):
+                    continue
+                if _form(path) == _form(seed):
+                    siblings += [path] * (len(shared) >= len(own) - 1)
+                elif not any(shared < wider and _form(path) == _form(other) for wider, other in best.values()):
+                    best.setdefault(_form(path), (shared, path))
+        # Paths that differ only in a number are other samples, unless there are just two, as with `t1` and `t2`.
+        partners = [path for _, path in best.values()][:_MOST_PARTNERS]
+        return partners + siblings * (len(siblings) == 1)
+
+    def _generalised(self, one: str, other: str) -> Iterator[Texts]:
+        """What two paths share becomes placeholders. The rest is taken as fixed, and then as varying."""
+        if not {"{", "}", "*"}.isdisjoint(one + other):
+            return
+        stems = [without_suffix(one), without_suffix(other)]
+        marked = ["\0".join(["", *filter(None, _WORD.split(stem.replace("/", "\0/\0"))), ""]) for stem in stems]
+        marked = [re.sub("\0+", "\0", text) for text in marked]
+        for run in sorted(_runs(min(marked)), key=len, reverse=True):
+            if all(run in text for text in marked) and not self._everywhere.issuperset(_WORD.findall(run)):
+                marked = [text.replace(run, f"\0{{K{marked[0].index(run)}x{len(run)}}}\0") for text in marked]
+        first, second = (text.replace("\0", "") for text in marked)
+        order = dict.fromkeys(_PLACEHOLDER.findall(min(first, second, key=lambda text: _PLACEHOLDER.sub("", text))))
+        numbers = {name: f"{{K{number}}}" for number, name in enumerate(order)}
+        first, second = (_filled(text, numbers) for text in (first, second))
+        if not numbers:
+            return
+        by_suffix = (first + one[len(stems[0]) :], second + other[len(stems[1]) :])
+        if first == second or is_array_file(one) or is_array_file(other):
+            yield by_suffix
+            return
+        yield first + ".*", second + ".*"
+        yield self._with_any_numbers(first) + ".*", self._with_any_numbers(second) + ".*"
+        shallow, deep = sorted((first, second), key=lambda text: text.count("/"))
+        steps = deep.split("/")
+        if len(steps) > shallow.count("/") + 1:
+            for level, step in enumerate(steps):
+                if level and "{" not in step:
+                    yield shallow + ".*", "/".join([*steps[:level], "{V0}", *steps[level + 1 :]]) + ".*"
+
+    def _with_any_numbers(self, text: str) -> str:
+        names: dict[str, str] = {}
+
+        def replace(found: re.Match[str]) -> str:
+            if not found[1] or self._everywhere.issuperset(_WORD.findall(found[1])):
+                return found[0]
+            return names.setdefault(found[1], f"{{V{len(names)}}}")
+
+        return _NUMBERS.sub(replace, text)
+
+
+def _form(path: str) -> str:
+    stem, _, suffix = path.rpartition(".")
+    return _NUMBERS.sub("#", stem) + suffix
+
+
+def _runs(marked: str) -> Iterator[str]:
+    """Each stretch of whole words within one name."""
+    for name in marked.split("/"):
+        pieces = name.strip("\0").split("\0")
+        places = [place for place, piece in enumerate(pieces) if _WORD.fullmatch(piece)]
+        for start in places:
+            yield from ("\0".join(["", *pieces[start : end + 1], ""]) for end in places if end >= start)
+
+
+def _filled(text: str, values: dict[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+class Pairing:
+    """The rows that two patterns join. Only one side may have several files for a key."""
+
+    def __init__(self, listing: Listing, texts: Texts) -> None:
+        patterns = [Pattern("", text) for text in texts]
+        self.texts, self.names = texts, [pattern.placeholders for pattern in patterns]
+        self.shared = [name for name in self.names[0] if name.startswith("K")]
+        self.matches = [listing.matches(text) for text in texts]
+        self.sides: list[dict[tuple[str, ...], list[str]]] = [defaultdict(list), defaultdict(list)]
+        for side, by_key in enumerate(self.sides):
+            taken = self.matches[1 - side] if patterns[1 - side].specificity >= patterns[side].specificity else {}
+            places = [self.names[side].index(name) for name in self.shared]
+            for path, values in self.matches[side].items():
+                if path not in taken:
+                    by_key[values if self.names[side] == self.shared else tuple(values[n] for n in places)].append(path)
+        self.keys = [key for key in self.sides[0] if key in self.sides[1]]
+        self.paths = [[path for key in self.keys for path in by_key[key]] for by_key in self.sides]
+        self.repeats = [len(paths) > len(self.keys) for paths in self.paths]
+        self.row_count = max(map(len, self.paths))
+        self.coverage = len(self.keys) / max(1, min(map(len, self.sides)))
+
+    @cached_property
+    def files(self) -> set[str]:
+        return {*self.paths[0], *self.paths[1]}
+
+    def values(self, side: int) -> dict[str, list[str]]:
+        columns = zip(*map(self.matches[side].__getitem__, self.paths[side]), strict=True)
+        return dict(zip(self.names[side], map(list, columns), strict=True))
+
+    @cached_property
+    def variants(self) -> int:
+        """How many kinds of file share a key, as `x2` and `x4` do."""
+        if not any(self.repeats):
+            return 1
+        values = self.values(self.repeats.index(True))
+        return len(set(zip(*(cells for name, cells in values.items() if name not in self.shared), strict=True)))
+
+    def groups(self) -> list[list[Texts]]:
+        """One pair for each key, grouped by all but the most varied placeholder, and so usually by folder."""
+        counts = [len(set(cells)) for cells in zip(*self.keys, strict=True)]
+        place = max(range(len(counts)), key=lambda place: (counts[place], place))
+        groups = defaultdict(list)
+        for key in self.keys:
+            groups[key[:place] + key[place + 1 :]].append((self.sides[0][key][0], self.sides[1][key][0]))
+        large = [group for group in groups.values() if len(group) >= 3]
+        if 2 * sum(map(len, large)) < len(self.keys):
+            return [[pair for group in groups.values() for pair in group]]
+        return large
+
+    def spelled(self, first: int) -> Texts:
+        """The patterns as a user would write them, beginning with this side's."""
+        values = [self.values(0), self.values(1)]
+        wide = max((first, 1 - first), key=lambda side: (self.repeats[side], len(self.names[side])))
+        new = placeholder_names(self.texts[wide], values[wide])
+        own = {name: cells[0] if len(set(cells)) == 1 else "*" for name, cells in values[1 - wide].items()}
+        own.update({name: new[name] for name in self.shared})
+        texts = {wide: _filled(self.texts[wide], new), 1 - wide: _filled(self.texts[1 - wide], own)}
+        return texts[first], texts[1 - first]
+
+
+def placeholder_names(text: str, values: dict[str, list[str]]) -> dict[str, str]:
+    """What to write for each placeholder of a pattern: its only value, or a column's name."""
+    distinct = {name: set(cells) for name, cells in values.items()}
+    new = {name: values[name][0] for name in values if len(distinct[name]) == 1}
+    keys = [name for name in values if name not in new and name.startswith("K")]
+    split = next((name for name in values if _are_splits(distinct[name]) and [name] != keys[-1:]), None)
+    if split:
+        new[split] = "{Split}"
+    keys = [name for name in keys if name != split]
+    in_folders = _PLACEHOLDER.findall(text.rpartition("/")[0])
+    own = [name for name in keys if name not in in_folders] or keys[-1:]
+    if len(own) == 1:
+        new[own[0]] = "{Name}"
+    rest = [name for name in values if name not in new]
+    folders = [name for name in rest if name in in_folders]
+    # Subjects are kept apart by a published split, so names that recur in its parts are classes.
+    if split and folders and text.index(f"{{{split}}}") < text.index(f"{{{folders[0]}}}"):
+        counts = Counter(value for value, _ in set(zip(values[folders[0]], values[split], strict=True)))
+        if min(counts.values()) > 1 and not any(re.search(r"\d", value) for value in counts):
+            new[folders.pop(0)] = "{Class}"
+    for word, names in (("Folder", folders), ("Id", [name for name in rest if name not in in_folders])):
+        new.update({name: f"{{{word}{number if names[1:] else ''}}}" for number, name in enumerate(names, 1)})
+    return new
+
+
+def single_pattern(paths: list[str]) -> str:
+    """The pattern for pictures that are each a whole sample. It passes over a few strays above them."""
+    depths = Counter(path.count("/") for path in paths)
+    depth = min(depth for depth, count in depths.items() if 10 * count >= max(depths.values()))
+    steps = [path.split("/") for path in paths if path.count("/") >= depth]
+    values = {f"K{level}": [names[level] for names in steps] for level in range(depth)}
+    text = "".join(f"{{{name}}}/" for name in values) + "**/" * (max(depths) > depth) + "{K}.*"
+    return _filled(text, {**placeholder_names(text, {**values, "K": ["a", "b"]}), "K": "{Name}"})
