@@ -53,6 +53,16 @@ _UNSUPPORTED = (
     (rb"SIMPLE  =", "a FITS file, which seqloader does not read", _CONVERT_VALUES),
     (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR file, which seqloader does not read", _CONVERT_VALUES),
     (rb"PF\s", "a colour PFM file, which seqloader does not read", _CONVERT_VALUES),
+    (
+        rb'[^{]{0,8}\{.*"(shapes|imagePath|imageData)"\s*:',
+        "a LabelMe annotation, not a picture",
+        'Draw its shapes with read=, as the recipe "LabelMe" in docs/recipes.md does.',
+    ),
+    (
+        rb'[^{]{0,8}\{.*"(images|annotations|licenses|categories)"\s*:',
+        "a file of COCO annotations, not a picture",
+        'Read it with the recipe "COCO" in docs/recipes.md.',
+    ),
     (rb"PK\x03\x04", "a zip or .npz archive", "Name a picture inside it, as in archive.zip/picture.png."),
     (rb"\x1f\x8b", "compressed with gzip", "Unpack it."),
 )

@@ -10,23 +10,24 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import NamedTuple
 
 import chardet
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, listed, warn
+from ..errors import listed, warn
 from .columns import mostly, text_column
 from .formats import MAX_BYTES, FormatError, check_limit, check_shape
+from .lists import FindsFiles, header_for, with_tabs
 from .names import PATH_WORDS, SLASH, composed, has_image_suffix, layout_cells, without_suffix
 
 _DELIMITERS = ",;\t|"
 _SPACES = " \t\r\n\xa0\u200b\u3000\ufeff\x1a"
-_MAX_LINE = 1 << 22
+_MAX_LINE = 1 << 24
 _HEAD_CHARACTERS = 1 << 20
 _SAMPLED_ROWS = 200
 _STANDARD_NAMES = {name.lower(): name for name in ("Model", "Wireframe", "Class", "Angle", "Name", "Label")}
@@ -71,36 +72,51 @@ class _Table(NamedTuple):
     is_own: bool = False  # whether it is written as by `write_csv`, with text in quotes below a bare header
 
 
-def read_csv(data: bytes, encoding: str | None) -> tuple[pd.DataFrame, str, bool]:
+def read_csv(data: bytes, encoding: str | None, finds_files: FindsFiles) -> tuple[pd.DataFrame, str, bool]:
     """The DataFrame, the encoding that was given or else detected, and whether `write_csv` seems to have written it."""
-    lines = max(data.count(b"\n"), data.count(b"\r")) - 1
-    check_shape(lines)
+    line_count = max(data.count(b"\n"), data.count(b"\r")) - 1
+    check_shape(line_count)
     if not encoding:
         detected = chardet.detect(data, max_bytes=MAX_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB)
         encoding = detected["encoding"] or "utf-8"  # To chardet, a short text with a control code is no text.
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-    except (LookupError, TypeError):
-        raise ConfigError(f"encoding={encoding!r} is unknown. Pass one such as 'cp1252' or 'big5'.") from None
-    try:
-        if re.search(r"[\x00-\x08]", data[:4096].decode(encoding, "replace")):
-            raise FormatError(
-                "is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again."
-            )
-        table = _find_table(text.read(_HEAD_CHARACTERS).removeprefix("\ufeff"))
-        check_shape(lines, len(table.header))
-        text.seek(0)
-        return _typed(_without_totals(_read_columns(text, table)), table), encoding, table.is_own
-    except UnicodeError:
-        raise FormatError(
-            f"is not valid {encoding}. Pass the encoding= that it was saved in, or save it as UTF-8."
-        ) from None
+    if re.search(r"[\x00-\x08]", data[:4096].decode(encoding, "replace")):
+        raise FormatError("is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again.")
+    with _long_cells():
+        head, lines = _peek(_lines(io.TextIOWrapper(io.BytesIO(data), encoding, newline="")))
+        delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(_first_rows(head, delimiter)))
+        rows = _first_rows(head, delimiter)
+        is_one_column = mostly([row.width == 1 and not row.is_quoted.get(0) for row in rows])
+        if is_one_column and (tabbed := with_tabs(head[:_SAMPLED_ROWS], lines, finds_files)):
+            (head, lines), delimiter = _peek(tabbed), "\t"
+            rows = _first_rows(head, delimiter)
+        table = _find_table(rows, delimiter, finds_files)
+        check_shape(line_count, len(table.header))
+        df = _typed(_without_totals(_read_columns(lines, table)), table)
+    if not table.is_own:
+        _refuse_plain_list(df, finds_files)
+    return df, encoding, table.is_own
 
 
-def _find_table(head: str) -> _Table:
-    by_delimiter = {delimiter: _first_rows(head, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(by_delimiter[delimiter]))
-    rows = by_delimiter[delimiter]
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The `csv` module has one limit for the whole process, which a run-length mask easily passes."""
+    usual = csv.field_size_limit(_MAX_LINE)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """The first lines, and all lines."""
+    head, size = [], 0
+    while size < _HEAD_CHARACTERS and (line := next(lines, "")):
+        head.append(line)
+        size += len(line)
+    return head, chain(head, lines)
+
+
+def _find_table(rows: list[_Row], delimiter: str, finds_files: FindsFiles) -> _Table:
     if not rows:
         raise FormatError("is empty, or its first line is not CSV. Expected a header and at least one row.")
     if mostly([row.has_space_after_path() for row in rows]):
@@ -108,7 +124,7 @@ def _find_table(head: str) -> _Table:
     position = _header_position(rows)
     if position is None:
         rows = [row for row in rows if row.images]
-        header, lines_above, header_is_quoted = _default_header(rows), rows[0].lines.start, True
+        header, lines_above, header_is_quoted = _default_header(rows, finds_files), rows[0].lines.start, True
     else:
         top, *rows = rows[position:]
         header, lines_above, header_is_quoted = top.cells, top.lines.stop, all(top.is_quoted.values())
@@ -124,8 +140,7 @@ def _find_table(head: str) -> _Table:
     return _Table(delimiter, header, lines_above, quoted_columns, is_own)
 
 
-def _first_rows(head: str, delimiter: str) -> list[_Row]:
-    lines = io.StringIO(head, newline="").readlines()
+def _first_rows(lines: list[str], delimiter: str) -> list[_Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows: list[_Row] = []
     line, after_blank = 0, False
@@ -175,8 +190,8 @@ def _header_position(rows: list[_Row]) -> int | None:
     return None
 
 
-def _default_header(rows: list[_Row]) -> list[str]:
-    """Names for a file without a header, where its paths are in the default layout and explain every cell."""
+def _default_header(rows: list[_Row], finds_files: FindsFiles) -> list[str]:
+    """Names for a file without a header: those of the default layout if it explains every cell, or else plain ones."""
     meanings = []
     for row in rows:
         cells = [re.sub(r"[\\/]+", "/", composed(cell)) for cell in row.cells]
@@ -184,9 +199,11 @@ def _default_header(rows: list[_Row]) -> list[str]:
         meanings.append({(column, name) for column, cell in enumerate(cells) for name in known if known[name] == cell})
     agreed = sorted(set.intersection(*meanings))
     header = [name for _, name in agreed]
-    if [column for column, _ in agreed] != list(range(rows[0].width)) or len(set(header)) < len(header):
-        raise _no_header(rows[0].cells)
-    return header
+    if [column for column, _ in agreed] == list(range(rows[0].width)) and len(set(header)) == len(header):
+        return header
+    if plain := header_for([row.cells[: row.width] for row in rows], finds_files):
+        return plain
+    raise _no_header(rows[0].cells)
 
 
 def _lines(text: io.TextIOWrapper) -> Iterator[str]:
@@ -197,9 +214,9 @@ def _lines(text: io.TextIOWrapper) -> Iterator[str]:
         line = text.readline(_MAX_LINE + 1)
 
 
-def _read_columns(text: io.TextIOWrapper, table: _Table) -> list[list[str]]:
+def _read_columns(lines: Iterable[str], table: _Table) -> list[list[str]]:
     delimiter, header, lines_above, *_ = table
-    lines = islice(_lines(text), lines_above, None)
+    lines = islice(lines, lines_above, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     width, names = len(header), set(filter(None, header))
     flat: list[str] = []
@@ -362,8 +379,8 @@ def _warn_if_meant_as_numbers(name: str, cells: list[str]) -> None:
             return
 
 
-def refuse_plain_list(df: pd.DataFrame, finds_files: Callable[[list[str]], bool]) -> None:
-    """Raise if a CSV file's header may be a row, or its one column several. `finds_files` tests a list of cells."""
+def _refuse_plain_list(df: pd.DataFrame, finds_files: FindsFiles) -> None:
+    """Raise if a CSV file's header may be a row, or its one column several."""
     sample = {name: cells.dropna().astype(str).tolist() for name, cells in df.head(_SAMPLED_ROWS).items()}
     name, cells = next(iter(sample.items()), ("", []))
     is_list = len(sample) == 1 and bool(cells)
@@ -381,7 +398,7 @@ def refuse_plain_list(df: pd.DataFrame, finds_files: Callable[[list[str]], bool]
         )
 
 
-def _is_like_its_cells(name: str, cells: list[str], finds_files: Callable[[list[str]], bool]) -> bool:
+def _is_like_its_cells(name: str, cells: list[str], finds_files: FindsFiles) -> bool:
     shape = re.sub("[0-9]+", "0", name)
     if name in cells or ("0" in shape and mostly([re.sub("[0-9]+", "0", cell) == shape for cell in cells])):
         return True
@@ -393,13 +410,16 @@ def _is_like_its_cells(name: str, cells: list[str], finds_files: Callable[[list[
 
 
 def _no_header(first_row: list[str]) -> FormatError:
-    return FormatError(f"has no header: its first row is {listed(first_row)}. Add a first line that names the columns.")
+    return FormatError(
+        f"has no header: its first row is {listed(first_row)}. Add a first line that names the columns or, if these "
+        "are paths of pictures, pass their folder as root=."
+    )
 
 
 def _separated_by_spaces(line: str) -> FormatError:
     return FormatError(
-        f"seems to have spaces between its columns, as in {line[:100]!r}. Put commas between them, under a header "
-        "that names each column."
+        f"seems to have spaces between its columns, as in {line[:100]!r}, but no pictures were found by those names. "
+        "Pass their folder as root=, or put commas between the columns, under a header that names each."
     )
 
 
@@ -411,7 +431,10 @@ def write_csv(df: pd.DataFrame) -> tuple[bytes, list[str]]:
     written = {name: _written(df[name], name) for name in names}
     changed = [name for name, (_, exact) in written.items() if not exact or name not in loaded_names]
     rows = zip(*(cells for cells, _ in written.values()), strict=True)
-    text = "\n".join([",".join(header), *map(",".join, rows), ""])
+    lines = [",".join(header), *map(",".join, rows), ""]
+    if max(map(len, lines)) >= _MAX_LINE:
+        raise FormatError(f"cannot hold a row of {_MAX_LINE:,} characters or more. Save as .pkl or .parquet.")
+    text = "\n".join(lines)
     if text.isascii():
         return text.encode("ascii"), changed
     try:
@@ -437,8 +460,6 @@ def _written(column: pd.Series, name: str) -> tuple[list[str], bool]:
             f"cannot hold column {name!r}, whose cells are arrays, lists or bytes. Save as .pkl or .parquet."
         )
     texts = ["" if missing else str(value) for value, missing in cells]
-    if max(map(len, texts)) >= csv.field_size_limit():
-        raise FormatError(f"cannot hold column {name!r}, which has a very long cell. Save as .pkl or .parquet.")
     all_text = kind == "string" or all(isinstance(value, str | os.PathLike) for value in filled)
     return list(map(_quoted, texts)), exact and all_text and texts.count("") == len(values) - len(filled)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,11 +31,13 @@ from .columns import (
     sampled_text,
     text_column,
 )
-from .csv import read_csv, refuse_plain_list, write_csv
+from .csv import read_csv, write_csv
 from .formats import MAX_BYTES, FormatError, check_limit, check_shape, decompressed
 from .locate import ROOT_REMEDY, WEB_SCHEMES, Locator, guess_path_columns, numbers_as_text, refuse_shared_file
 from .names import has_image_suffix
 from .parquet import read_parquet, write_parquet
+from .records import is_json, read_json
+from .several import files_of, joined
 
 Root: TypeAlias = storage.PathLike | Mapping[str, storage.PathLike] | None
 
@@ -47,17 +50,38 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 def load_manifest(
     path: storage.PathLike, *, root: Root = None, encoding: str | None = None, trust: bool = False
 ) -> pd.DataFrame:
-    """Read a manifest from a pickle, Parquet or CSV file, compressed or not, and make its paths absolute.
+    """Read a manifest from a pickle, Parquet, JSON, CSV or a list of paths, and make its paths absolute.
 
     Args:
-        path: The file or URL to read. Its format is recognised by its content.
+        path: The file or URL to read. Its format and compression are recognised by its content. Several Parquet files
+            are named by their folder or by a pattern, such as "data/train-*.parquet".
         root: The folder that holds the images, or a dict with a folder for each column. Without one, files that are
             not where their cells say are looked for around the manifest.
-        encoding: The encoding of a CSV file, such as "cp1252". By default it is detected, which is reliable only for
+        encoding: The encoding of a text file, such as "cp1252". By default it is detected, which is reliable only for
             UTF-8, UTF-16 and UTF-32.
         trust: If true, a pickle may run any code. Otherwise it may build only plain pandas and NumPy data.
     """
-    source = storage.absolute(path)
+    source, load = storage.absolute(path), partial(_load_file, root=root, encoding=encoding, trust=trust)
+    try:
+        b"-".decode(encoding or "ascii", "ignore")
+    except (LookupError, TypeError):
+        raise ConfigError(f"encoding={encoding!r} is unknown. Pass one such as 'cp1252' or 'big5'.") from None
+    try:
+        return load(source)
+    except FileNotFoundError:
+        files = files_of(path)
+    if not files:
+        raise ManifestError(
+            f"{source} is not a file, and leads to no Parquet files. Pass a manifest, or use build_manifest on a "
+            "folder of pictures."
+        )
+    try:
+        return joined(files, load)
+    except FormatError as error:
+        raise ManifestError(f"{source} {error}") from None
+
+
+def _load_file(source: str, root: Root, encoding: str | None, trust: bool) -> pd.DataFrame:
     default, by_column = Locator(source, None), {}
     if isinstance(root, Mapping):
         by_column = {column: Locator(source, _checked_root(own)) for column, own in root.items()}
@@ -72,18 +96,23 @@ def load_manifest(
             from .pickles import read_pickle  # It rests on a private class of pandas, so other formats do without.
 
             df, recorded = read_pickle(data, trust)
+        elif is_json(data):
+            df = read_json(data, encoding or json.detect_encoding(data))
         else:
-            df, read_as, is_own_csv = read_csv(data, encoding)
             locators = list(by_column.values()) or [default]
-            if not is_own_csv:
-                refuse_plain_list(df, lambda cells: any(locator.count_files(cells) for locator in locators))
+            df, read_as, is_own_csv = read_csv(
+                data, encoding, lambda cells: any(locator.count_files(cells) for locator in locators)
+            )
         df = _index_as_columns(df)
         require_rows(df)
         not_found = _make_paths_absolute(df, source, recorded, default, by_column, is_own_csv)
         if read_as and not is_own_csv:
             _refuse_footer(df)
-    except FileNotFoundError:
-        raise ManifestError(f"{source} is not a file. Pass a manifest, or use build_manifest on a folder.") from None
+    except UnicodeError as error:
+        tried = encoding or getattr(error, "encoding", "text")
+        raise ManifestError(
+            f"{source} is not valid {tried}. Pass the encoding= that it was saved in, or save it as UTF-8."
+        ) from None
     except storage.TooLargeError as error:
         raise ManifestError(f"{source} {error}. Divide the manifest into several files.") from None
     except FormatError as error:
@@ -214,7 +243,7 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, l
         stored = _index_as_columns(df)
     embedded = embedded_columns(stored)
     for name in embedded:
-        cells = [_storable(cell, name) for cell in stored[name]]
+        cells = [storable(cell, name) for cell in stored[name]]
         paths = _stored_paths(_paths_in(cells, name, among_pictures=True), start)
         stored[name] = pd.Series(_with_paths(cells, paths), stored.index, dtype=object)
     images = [name for name in path_columns(stored) if not is_description(stored[name], embedded)]
@@ -235,7 +264,7 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, l
     return write_parquet(stored, columns)
 
 
-def _storable(cell: Any, column: str) -> Any:
+def storable(cell: Any, column: str) -> Any:
     """The same picture as plain bytes or a plain array, which loads without running any code."""
     if isinstance(cell, Image.Image):
         try:

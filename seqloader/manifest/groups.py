@@ -141,16 +141,20 @@ class SharedFiles:
 
     def join(self, parts: np.ndarray) -> np.ndarray:
         """The parts of the rows, numbered from 0, after those that share a file have become one."""
-        if not len(self._rows):
-            return parts
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
+        return connected(parts, self._rows, self._files)
 
-        first_file = parts.max() + 1
-        nodes = first_file + self._files.max() + 1
-        ends = np.int32(parts[self._rows]), np.int32(first_file + self._files)
-        links = coo_array((np.ones(len(self._rows)), ends), shape=(nodes, nodes))
-        return np.unique(connected_components(links, directed=False)[1][parts], return_inverse=True)[1]
+
+def connected(parts: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The `parts`, numbered from 0, after those whose `rows` have a number in `keys` in common have become one."""
+    if not len(rows):
+        return parts
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first_key = parts.max() + 1
+    nodes = first_key + keys.max() + 1
+    links = coo_array((np.ones(len(rows)), (np.int32(parts[rows]), np.int32(first_key + keys))), shape=(nodes, nodes))
+    return np.unique(connected_components(links, directed=False)[1][parts], return_inverse=True)[1]
 
 
 def _picture_key(cell: Any) -> object:

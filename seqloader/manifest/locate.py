@@ -230,7 +230,7 @@ class Locator:
         found, written = storage.basename(rule.folder), rule.dropped.rstrip("/").rpartition("/")[2]
         if written in ("", ".", ".."):
             # Validation rows are often taken from the training folder.
-            splits = (_split_in(self._manifest_name), _split_in(found))
+            splits = (split_in(self._manifest_name), split_in(found))
             is_doubtful = all(splits) and splits[0] != splits[1] and splits != ("val", "train")
         elif written.casefold() == found.casefold():
             is_doubtful = False
@@ -238,7 +238,7 @@ class Locator:
             is_doubtful = (
                 rule.folder in self._subfolders
                 or re.sub("[0-9]+", "0", written) == re.sub("[0-9]+", "0", found)
-                or (_split_in(written) not in ("", _split_in(found)) and bool(_split_in(found) or not _anchor(cell)))
+                or (split_in(written) not in ("", split_in(found)) and bool(split_in(found) or not _anchor(cell)))
             )
         if is_doubtful:
             raise ManifestError(
@@ -256,7 +256,7 @@ class Locator:
         return [path if path.isascii() and has_image_suffix(path) else settle(path) for path in paths]
 
 
-def _split_in(name: str) -> str:
+def split_in(name: str) -> str:
     """Which of "train", "val" and "test" a file's or folder's name says, or "" unless it says just one."""
     splits = {found[1] for word in _WORD.findall(name) if (found := _SPLIT_WORD.fullmatch(word.lower()))}
     if len(splits) == 1:

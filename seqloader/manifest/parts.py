@@ -66,9 +66,14 @@ def named_parts(df: pd.DataFrame, group: Columns | EllipsisType = ...) -> np.nda
     names = column_list(group)
     if not names:
         return None
+    return group_codes(part_names(df, names))
+
+
+def part_names(df: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """What each row has in these columns, or in these patterns for the end of its path."""
     patterns = [name for name in names if name not in df.columns and PLACEHOLDER.search(str(name))]
     df = df.assign(**{pattern: pattern_column(df, pattern).array for pattern in patterns})
-    return group_codes(with_columns(df, names)[names])
+    return with_columns(df, names)[names]
 
 
 def part_codes(

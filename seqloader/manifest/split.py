@@ -19,6 +19,7 @@ from .columns import (
     with_layout_columns,
 )
 from .groups import Columns, SharedFiles, column_list, group_codes
+from .keep import kept_sides, with_new_parts
 from .names import SLASH, without_suffix
 from .parts import named_parts, part_codes
 
@@ -36,6 +37,7 @@ def split_manifest(
     group: Columns | EllipsisType = ...,
     stratify: Columns | EllipsisType = ...,
     seed: int = 0,
+    keep: Sequence[pd.DataFrame] | None = None,
 ) -> tuple[pd.DataFrame, ...]:
     """Split a manifest so that no part is on two sides, and return one DataFrame for each fraction.
 
@@ -51,6 +53,8 @@ def split_manifest(
         stratify: The classes in these columns are spread in proportion, with a warning for a class that misses a
             split. By default it is `Class`, and None turns this off.
         seed: The same seed gives the same splits.
+        keep: An earlier split of this data, with a DataFrame for each fraction. Its parts stay on their sides, even
+            if the files have moved, and new parts bring the sides as near to the fractions as they can.
     """
     require_rows(df)
     shares = _shares(fractions)
@@ -76,11 +80,15 @@ def split_manifest(
             f"one part if they agree in the group, or share a file in the columns {listed(SharedFiles(table).columns)}."
             " Add data, ask for fewer splits, or pass another group=."
         )
-    # A seed's split is drawn without regard to shared files, and is given up only if it separates them.
-    named = named_parts(table, group)
-    sides = _sides(np.arange(len(df)) if named is None else named, class_of_row, shares, seed)
-    if len(np.unique(parts * len(shares) + sides)) > parts.max() + 1:
-        sides = _sides(parts, class_of_row, shares, seed)
+    if keep is None:
+        # A seed's split is drawn without regard to shared files, and is given up only if it separates them.
+        named = named_parts(table, group)
+        sides = _sides(np.arange(len(df)) if named is None else named, class_of_row, shares, seed)
+        if len(np.unique(parts * len(shares) + sides)) > parts.max() + 1:
+            sides = _sides(parts, class_of_row, shares, seed)
+    else:
+        sides = kept_sides(df, parts, keep, len(shares), group)
+        sides = with_new_parts(sides, parts, _main_classes(parts, class_of_row), shares, seed)
     _warn_of_absent_classes(labels, class_of_row, sides, len(shares))
     return tuple(df.take(np.flatnonzero(sides == side)) for side in range(len(shares)))
 

@@ -102,7 +102,8 @@ def test_a_wrong_encoding_is_explained(load):
 def test_no_header(df, load):
     explained = df[["Wireframe", "Class", "Model"]]
     assert_frame_equal(load(plain(explained, header=False)), explained)
-    for content in (plain(df, header=False), "1.jpg,1-mask.png\n2.jpg,2-mask.png\n", "Title\n1.jpg,3\n"):
+    assert load(plain(df, header=False))["Target"].tolist() == df["Wireframe"].tolist()
+    for content in ("1.jpg,1-mask.png\n2.jpg,2-mask.png\n", "Title\n1.jpg,3\n"):
         with pytest.raises(sl.ManifestError, match="has no header"):
             load(content)
 

@@ -217,7 +217,7 @@ def test_limits_hold_under_a_memory_cap(tmp_path):
     (tmp_path / "swells.pkl.gz").write_bytes(gzip.compress(bytes(2**24)) * 200)
     (tmp_path / "long.csv").write_bytes(b"img\n" + b"a\n" * 10_000_001)
     (tmp_path / "wide.csv").write_bytes(b"c," * 10_000 + b"img\n" + b"a.png\n" * 100_000)
-    (tmp_path / "line.csv").write_bytes(b"img\n" + b"a.png\n" * 300 + b"," * 10**7)
+    (tmp_path / "line.csv").write_bytes(b"img\n" + b"a.png\n" * 300 + b"," * 2**25)
     pd.DataFrame(index=pd.RangeIndex(10**12)).to_pickle(tmp_path / "long.pkl")
     pq.write_table(pa.table({"a": pa.nulls(10_000_001)}), tmp_path / "long.parquet")
     repeated = pa.DictionaryArray.from_arrays(np.zeros(200_000, "int32"), ["a" * 20_000])
@@ -227,7 +227,7 @@ def test_limits_hold_under_a_memory_cap(tmp_path):
         "swells.pkl.gz": "1,073,741,824 bytes after decompression",
         "long.csv": "10,000,000 rows",
         "wide.csv": "200,000,000 cells",
-        "line.csv": "4,194,304 characters",
+        "line.csv": "16,777,216 characters",
         "long.pkl": "10,000,000 rows",
         "long.parquet": "10,000,000 rows",
         "swells.parquet": "1,073,741,824 bytes after decompression",
