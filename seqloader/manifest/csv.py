@@ -86,7 +86,8 @@ def read_csv(data: bytes, encoding: str | None, finds_files: FindsFiles) -> tupl
         delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(_first_rows(head, delimiter)))
         rows = _first_rows(head, delimiter)
         is_one_column = mostly([row.width == 1 and not row.is_quoted.get(0) for row in rows])
-        if is_one_column and (tabbed := with_tabs(head[:_SAMPLED_ROWS], lines, finds_files)):
+        mixes_tabs_and_spaces = delimiter == "\t" and any(row.has_space_after_path() for row in rows)
+        if (is_one_column or mixes_tabs_and_spaces) and (tabbed := with_tabs(head[:_SAMPLED_ROWS], lines, finds_files)):
             (head, lines), delimiter = _peek(tabbed), "\t"
             rows = _first_rows(head, delimiter)
         table = _find_table(rows, delimiter, finds_files)

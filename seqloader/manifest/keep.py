@@ -108,7 +108,8 @@ def _moves(before: set[str], now: set[str]) -> dict[Any, str]:
     An ending counts only if it was one file's alone, so a new `b/1.png` is not taken for a deleted `a/1.png` in a set
     whose folders all count from 1.
     """
-    vanished, appeared, moves = before - now, now - before, {}
+    vanished, appeared = before - now, now - before
+    moves: dict[Any, str] = {}
     for depth in range(max((path.count("/") + 1 for path in vanished), default=0), 0, -1):
         if not vanished or not appeared:
             break

@@ -101,6 +101,11 @@ def test_a_spaced_list_may_have_a_header_and_spaces_in_names(header):
     assert list(df) == ["photo", "mask"] and df.values.tolist() == absolute(pairs)
 
 
+def test_a_list_may_mix_tabs_and_spaces():
+    lines = [gap.join(pair) for gap, pair in zip(" \t\t", PAIRS, strict=True)]
+    assert load("\n".join(lines)).values.tolist() == absolute(PAIRS)
+
+
 def test_a_list_may_have_labels_or_one_column():
     assert load("photos/a.jpg 3\nphotos/b.jpg 4\n")["Label"].tolist() == [3, 4]
     assert load("3 photos/a.jpg\n4 photos/b.jpg\n")[["Image"]].values.tolist() == absolute(
