@@ -7,7 +7,7 @@ PYTEST = $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dis
 .PHONY: demo test test-slow test-all lint bench
 
 demo: $(VENV)/.ready
-	$(VENV)/bin/seqloader demo --overwrite $(if $(DATA),--data "$(DATA)")
+	$(VENV)/bin/seqloader demo --overwrite $(if $(DATA),--data "$(DATA)") $(FLAGS)
 
 test: $(VENV)/.ready
 	$(PYTEST) -m "not slow"

@@ -22,7 +22,8 @@ from .loader import Loader, parse_settings
 from .manifest import evenly_spaced_rows
 from .packing import write_shards
 from .packing.shard import read_pictures
-from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_records, surveyed
+from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_source, surveyed
+from .tfrecord.records import RecordSet
 from .transforms import Sample, Transform, apply_transforms, settled
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
@@ -84,7 +85,7 @@ def time_loading(
         sources: dict[str, Source] = {
             "files": files,
             'cache="memory"': cached(files, "memory", None),
-            "shards": open_records(folder, list(fields), size, None),
+            "shards": open_source(RecordSet(folder), fields, size, None),
         }
         rates = {name: rate_of(source) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
@@ -93,7 +94,7 @@ def time_loading(
             fast = [field.with_fast_resize() if field.name in photos else field for field in fields]
             gains[_FAST] = rate_of(ManifestSource(df, fast, size, "stretch"), fast) / rates["files"]
             pack(codec="jpeg")
-            gains[_JPEG] = rate_of(open_records(folder, list(fields), size, None)) / rates["shards"]
+            gains[_JPEG] = rate_of(open_source(RecordSet(folder), fields, size, None)) / rates["shards"]
     advice = _recommendations(gains, pixel_bytes * all_rows)
     return Timing(len(df), usable_cores(), stages, rates, file_bytes, shard_bytes, gains, advice)
 

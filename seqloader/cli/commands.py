@@ -19,6 +19,7 @@ from .options import (
     mask_settings,
     open_manifest,
     open_manifest_or_shards,
+    patterns_of,
     refuse_replacing,
     size_of,
 )
@@ -115,7 +116,10 @@ def stats(arguments: Namespace) -> None:
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
-    if not arguments.field and not mask_settings(arguments):
+    from ..check.packed import PackedSet
+
+    needs_fields = not isinstance(df, PackedSet) and {"Mask", "Depth"} & set(df.columns)  # They hold no colours.
+    if not (arguments.field or mask_settings(arguments) or needs_fields):
         return None
     return fields_of(arguments, df)
 
@@ -223,12 +227,15 @@ def bench(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    """Train a small U-Net to draw wireframes, on built-in parts or your own."""
+    """Train a small U-Net on built-in parts, or on your own wireframes, masks, depth or photos."""
     from ..demo import run_demo
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    settings = {name: value for name, value in vars(arguments).items() if name != "run"}
-    run_demo(**{**settings, "group": group_of(arguments)})
+    names = ("data", "output", "epochs", "size", "strict", "overwrite")
+    settings = {name: getattr(arguments, name) for name in names if name in arguments}
+    if mask_settings(arguments):
+        settings["targets"] = sl.Mask("Mask", **mask_settings(arguments))
+    run_demo(**settings, patterns=patterns_of(arguments), group=group_of(arguments))
 
 
 def _say(text: object) -> None:

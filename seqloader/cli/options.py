@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -10,16 +11,29 @@ from typing import Any
 
 import seqloader as sl
 
-from ..errors import warn
+from ..errors import for_terminal, warn
+from .remedies import pattern_flags
 
 _CONNECT_SECONDS = 10
 
 
-def build_from(arguments: Namespace, folder: str, **settings: Any) -> Any:
+def patterns_of(arguments: Namespace) -> dict[str, str] | None:
     patterns = dict(arguments.pattern or ())
     if len(patterns) < len(arguments.pattern or ()):
         raise sl.ConfigError(f"--pattern names a column twice in {arguments.pattern}. Give each its own name.")
-    return sl.build_manifest(folder, patterns or None, strict=arguments.strict, **settings)
+    return patterns or None
+
+
+def build_from(arguments: Namespace, folder: str, **settings: Any) -> Any:
+    df = sl.build_manifest(folder, patterns_of(arguments), strict=arguments.strict, **settings)
+    _say_patterns(arguments, folder, df)
+    return df
+
+
+def _say_patterns(arguments: Namespace, folder: str, df: Any) -> None:
+    if not arguments.pattern and "Wireframe" not in df:
+        stream = sys.stderr if getattr(arguments, "json", False) else sys.stdout
+        print(for_terminal(f"Read {folder} with {pattern_flags(df.attrs['patterns'])}"), file=stream)
 
 
 def open_manifest(arguments: Namespace) -> Any:
@@ -36,6 +50,7 @@ def open_manifest(arguments: Namespace) -> Any:
 def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> Any:
     from .. import storage
     from ..check.packed import PackedSet, holds_shards
+    from ..manifest import path_columns
 
     path = path or arguments.manifest
     if holds_shards(path):
@@ -43,7 +58,10 @@ def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> An
             raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
         if not storage.is_url(path):
             with suppress(sl.ManifestError):  # Pairs that were packed into their own folder still come first.
-                return build_from(arguments, path)
+                df = sl.build_manifest(path, patterns_of(arguments), strict=arguments.strict)
+                if arguments.pattern or len(path_columns(df)) > 1:  # Lone pictures may be what `show` saved.
+                    _say_patterns(arguments, path, df)
+                    return df
         return PackedSet(path)
     location = storage.absolute(path)
     if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
@@ -125,6 +143,7 @@ def size_of(arguments: Namespace) -> Any:
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
     from ..check.columns import passed_over, picture_columns
     from ..check.packed import PackedSet
+    from ..sources import INPUT_COLUMNS
 
     if isinstance(df, PackedSet):
         return _packed_fields(arguments, df)
@@ -133,7 +152,7 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
         detected = picture_columns(df)
         for sentence in passed_over(df, detected):
             warn(sentence)
-        texts = map(str, detected)
+        texts = map(str, sorted(detected, key=lambda column: column not in INPUT_COLUMNS))
     fields: list[Any] = []
     arguments.kinds = {}  # For a remedy that changes one of them.
     for text in texts:
@@ -177,14 +196,11 @@ def _column_and_kind(text: str, df: Any) -> tuple[str, str]:
 
 def _default_kind(df: Any, column: str) -> str:
     from ..check.columns import holds_bands
+    from ..sources import default_field
 
     if column in df.columns and holds_bands(df[column]):
         return "bands"
-    if "mask" in column.lower():
-        return "mask"
-    if "wireframe" in column.lower():
-        return "grayscale"
-    return "rgb"
+    return getattr(default_field(df, column), "color_mode", "mask")
 
 
 def _field(arguments: Namespace, column: str, kind: str, resize: str) -> sl.Image | sl.Mask:

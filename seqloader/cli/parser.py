@@ -136,11 +136,12 @@ def _add_picture_commands(subparsers: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
     parser = _add_command(subparsers, commands.demo)
-    parser.add_argument("--data", default=SUPPRESS, metavar="FOLDER", help="your own pairs, in the default layout")
+    parser.add_argument("--data", default=SUPPRESS, metavar="FOLDER", help="your own pairs, in any layout")
     parser.add_argument("-o", "--output", default=SUPPRESS, metavar="FOLDER", help="default demo_output")
     parser.add_argument("--epochs", default=SUPPRESS, type=_positive)
     parser.add_argument("--size", default=SUPPRESS, type=_positive, help="pixels a side")
-    _add_strict(parser)
+    _add_pairing(parser)
+    _add_mask_settings(parser)
     _add_group(parser)
     _add_overwrite(parser, "files that no earlier demo wrote")
 
@@ -153,7 +154,7 @@ def _add_command(subparsers: Any, run: Callable[[Namespace], int | None]) -> Arg
 
 
 def _add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: bool = False) -> None:
-    what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in the default layout"
+    what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in any layout"
     if shards:
         what += ", or a folder of shards"
     parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
@@ -175,12 +176,8 @@ def _add_pairing(parser: ArgumentParser) -> None:
         type=_named_pattern,
         metavar="COLUMN=PATTERN",
         help="where a folder has its files, such as 'Image=images/{Name}.jpg'; repeat for each column. "
-        "By default Class/model/Angle/Name and Class/wireframe/Angle/Name",
+        "By default they are worked out, and printed",
     )
-    _add_strict(parser)
-
-
-def _add_strict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action=BooleanOptionalAction,
@@ -216,9 +213,13 @@ def _add_fields(parser: ArgumentParser) -> None:
         action="append",
         metavar="COLUMN[:KIND]",
         help="a picture column as rgb, grayscale, rgba, bands or mask; repeat for each. By default every picture "
-        "column: as bands if it has no colours, in gray if its name has 'wireframe', as a mask if it has 'mask', and "
-        "else in RGB",
+        "column: as bands if it is Depth or has no colours, as a mask if its name has 'mask', in gray if it has "
+        "'wireframe' or is a gray Target, and else in RGB",
     )
+    _add_mask_settings(parser)
+
+
+def _add_mask_settings(parser: ArgumentParser) -> None:
     parser.add_argument("--ids", type=_ids, metavar="DICT", help="the masks' id for each value, as '{0: 0, 128: 1}'")
     parser.add_argument("--threshold", type=float, metavar="LEVEL", help="masks have the id 1 above this level")
     parser.add_argument("--ignore-id", type=int, metavar="ID", help="the masks' id for pixels that have no class")

@@ -6,6 +6,7 @@ import ast
 import re
 import shlex
 from argparse import Namespace
+from collections.abc import Mapping
 from typing import Any
 
 _TEXT = r""""[^"]*"|'[^']*'"""
@@ -23,6 +24,14 @@ def with_flags(message: str, arguments: Namespace) -> str:
     """Keywords for which the command has no flag stay as they are."""
     message = _FIELD.sub(lambda call: _field_flags(call, arguments) or call[0], message)
     return _KEYWORD.sub(lambda keyword: _flags(keyword, arguments) or keyword[0], message)
+
+
+def pattern_flags(patterns: Mapping[str, str]) -> str:
+    return _named_flags("--pattern", patterns)
+
+
+def _named_flags(flag: str, values: Mapping[str, Any]) -> str:
+    return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in values.items())
 
 
 def _field_flags(call: re.Match[str], arguments: Namespace) -> str | None:
@@ -54,7 +63,7 @@ def _flags(keyword: re.Match[str], arguments: Namespace) -> str | None:
     if name == "ids":
         return f"{flag} {shlex.quote(str(value))}"
     if isinstance(value, dict):
-        return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in value.items())
+        return _named_flags(flag, value)
     if not isinstance(value, list | tuple):
         value = [value]
     if name == "field":

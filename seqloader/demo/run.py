@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Mapping
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +11,18 @@ import numpy as np
 from PIL.PngImagePlugin import PngInfo
 
 from .. import storage
-from ..errors import ConfigError, ManifestError, require_count, without_credentials
-from ..fields import Image
+from ..errors import ConfigError, ManifestError, for_terminal, require_count
+from ..fields import Image, Layout, Mask, Picture
+from ..images import BANDS, decode, read_image_file
 from ..layouts import build_manifest
 from ..manifest import save_manifest, split_manifest
 from ..manifest.overwriting import refuse_existing, refuse_files_of
-from ..transforms import RandomCrop
+from ..sources import default_layout
+from ..transforms import RandomAffine, RandomCrop, RandomFlip
+from .model import compiled_unet, line_f1, pixel_weights
 from .parts import draw_parts
 
 if TYPE_CHECKING:
-    import keras
     import pandas as pd
 
 # The model trains on a fixed number of small windows, so that it takes the same time on any folder.
@@ -27,7 +31,8 @@ _MAX_HELD_OUT_ROWS = 96
 _WINDOW = 64
 _BATCH_SIZE = 8
 _SHOWN_ROWS = 8
-_LEARNING_RATE = 5e-3
+_DEFAULT_SIZE = 128
+_LARGEST_ZOOM = 4
 _SMALLEST_SIZE = 16
 _LARGEST_SIZE = 1024
 _SEED = 0
@@ -40,28 +45,31 @@ def run_demo(
     manifests: storage.PathLike = "data_manifests",
     *,
     epochs: int = 8,
-    size: int = 128,
+    size: int | None = None,
+    patterns: Mapping[str, str] | None = None,
     strict: bool | None = None,
     group: str | list[str] | EllipsisType | None = ...,
+    targets: Picture | EllipsisType = ...,
     overwrite: bool = False,
 ) -> float:
-    """Train `small_unet` to draw wireframes, print the progress, and return the line F1 on held-out parts.
+    """Train `small_unet` and print the progress. Return the held-out line F1 of wireframes, or else the held-out loss.
 
     Args:
-        data: A folder of pairs in the default layout of `build_manifest`. Without it, built-in parts are drawn into
-            `output/parts`.
-        output: The folder for `predictions.png`, a picture of render, target and prediction, and for `predictions/`,
+        data: A folder of pairs that `build_manifest` opens. Without it, built-in parts are drawn into `output/parts`.
+        output: The folder for `predictions.png`, a picture of input, target and prediction, and for `predictions/`,
             which has a file for each held-out pair.
         manifests: The folder for the manifest, `demo.pkl` or `demo_FOLDER.pkl`.
         epochs: How many epochs to train for.
-        size: The height and width that pictures are read at, a multiple of 4 from 16 to 1024.
+        size: The height and width that inputs are read at, a multiple of 4 from 16 to 1024. By default it is 128, and
+            64 for masks and depth, which are learned from whole pictures.
+        patterns: As in `build_manifest`.
         strict: As in `build_manifest`.
-        group: As in `split_manifest`.
+        group: As in `split_manifest`. A published `Split` needs none.
+        targets: One field, as in `DataSequence`.
         overwrite: Whether files may be replaced that no earlier demo wrote.
     """
     epochs = require_count("epochs", epochs)
-    size = require_count("size", size, _SMALLEST_SIZE)
-    if size % 4 != 0 or size > _LARGEST_SIZE:
+    if size is not None and (require_count("size", size, _SMALLEST_SIZE) % 4 != 0 or size > _LARGEST_SIZE):
         raise ConfigError(f"size must be a multiple of 4 up to {_LARGEST_SIZE}, such as 128, but is {size}.")
     output, manifests = storage.absolute(output), storage.absolute(manifests)
 
@@ -74,15 +82,21 @@ def run_demo(
         _refuse_files_of_others(manifest, picture, folder)
 
     if data is None:
-        data = draw_parts(storage.join(output, "parts"), size=size)
+        data = draw_parts(storage.join(output, "parts"), size=size or _DEFAULT_SIZE)
         _say(f"Drew the built-in parts into {data}")
-    df = build_manifest(data, strict=strict)
+    df = build_manifest(data, patterns, strict=strict)
+    if patterns is None and "Wireframe" not in df:
+        flags = [word for item in df.attrs["patterns"].items() for word in ("--pattern", "=".join(item))]
+        _say(f"Read {data} with {shlex.join(flags)}")
+    layout = default_layout(df, targets=targets)
+    if layout.part("target") is None:
+        raise ManifestError(f"The demo needs pairs, but {data} holds single pictures. Name a folder that has targets.")
     refuse_files_of(df, [picture, *_files_below(folder)])
     train, held_out = _split(df, group)
     df.attrs["origin"] = _SIGNATURE
     save_manifest(df, manifest)
     _say(f"Wrote a manifest of {len(df):,} pairs to {manifest}")
-    return _train_and_show(train, held_out, epochs, size, picture, folder)
+    return _train_and_show(train, held_out, layout, epochs, size, picture, folder)
 
 
 def _refuse_files_of_others(manifest: str, picture: str, folder: str) -> None:
@@ -106,11 +120,19 @@ def _files_below(folder: str) -> list[str]:
 def _split(df: pd.DataFrame, group: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     if len(df) < 2:
         raise ManifestError("The demo needs a pair to train on and a pair to hold out, but found one. Add more.")
-    if group is ... and len(df.drop_duplicates(["Class", "Name"])) == 1:
-        _say("There is only one part, so some of its views are held out, not whole parts")
-        group = None
-    train, held_out = split_manifest(df, (0.8, 0.2), group=group, seed=_SEED)
-    _say(f"Split into {len(train):,} pairs to train on and {len(held_out):,} held out")
+    if "Split" in df and df["Split"].nunique() > 1:
+        names = df["Split"].value_counts().index.tolist()
+        training = "train" if "train" in names else names[0]
+        names.remove(training)
+        other = "val" if "val" in names else names[0]
+        train, held_out = df[df["Split"] == training], df[df["Split"] == other]
+        _say(f"The published split has {len(train):,} pairs in {training!r}, and {len(held_out):,} in {other!r}")
+    else:
+        if group is ... and {"Class", "Angle", "Name"} <= set(df) and len(df.drop_duplicates(["Class", "Name"])) == 1:
+            _say("There is only one part, so some of its views are held out, not whole parts")
+            group = None
+        train, held_out = split_manifest(df, (0.8, 0.2), group=group, seed=_SEED)
+        _say(f"Split into {len(train):,} pairs to train on and {len(held_out):,} held out")
     if len(train) > _ROWS_PER_EPOCH or len(held_out) > _MAX_HELD_OUT_ROWS:
         train, held_out = _at_most(train, _ROWS_PER_EPOCH), _at_most(held_out, _MAX_HELD_OUT_ROWS)
         _say(f"To stay short, the demo uses a random {len(train)} and {len(held_out)} of them")
@@ -126,92 +148,73 @@ def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.nd
     return np.resize(rng.permutation(len(df)), _ROWS_PER_EPOCH)
 
 
+def _zoom(df: pd.DataFrame, layout: Layout) -> int:
+    """How many times as large as its input the first target is."""
+    small, large = (
+        max(decode(read_image_file(df[field.column].iloc[0])).stored_size) for field in layout.fields.values()
+    )
+    return min(max(round(large / small), 1), _LARGEST_ZOOM)
+
+
 def _train_and_show(
-    train_df: pd.DataFrame, held_out_df: pd.DataFrame, epochs: int, size: int, picture: str, folder: str
+    train_df: pd.DataFrame,
+    held_out_df: pd.DataFrame,
+    layout: Layout,
+    epochs: int,
+    size: int | None,
+    picture: str,
+    folder: str,
 ) -> float:
     import keras
 
     from ..keras.sequence import DataSequence
 
-    def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> DataSequence:
-        wireframe = Image("Wireframe", "grayscale", resize="lines")
-        return DataSequence(df, _BATCH_SIZE, mode, size=size, targets=wireframe, cache="memory", seed=_SEED, **settings)
+    target, zoom = layout.part("target"), 1
+    draws_lines, is_depth = target.column == "Wireframe", getattr(target, "color_mode", None) == BANDS
+    if isinstance(target, Mask) or is_depth:  # What a pixel is, or how far, shows only in its wider surroundings.
+        size = size or _WINDOW
+        transform: Any = [RandomFlip(), RandomAffine()]
+        with DataSequence(train_df, _BATCH_SIZE, "val", size=size, targets=target) as plain:
+            weigh = pixel_weights(target, np.concatenate([batch[1] for batch in plain]))
+    else:
+        size = size or _DEFAULT_SIZE
+        transform, weigh = RandomCrop((min(size, _WINDOW),) * 2), None
+        if draws_lines:
+            target = Image("Wireframe", "grayscale", resize="lines")
+        elif (zoom := _zoom(train_df, layout)) > 1:
+            target = Image(target.column, target.color_mode, size=zoom * size)
 
-    window = min(size, _WINDOW)
-    train = sequence(train_df, "train", sampler=_full_epoch, transform=RandomCrop((window, window)))
-    held_out = sequence(held_out_df, "val")
+    def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> DataSequence:
+        return DataSequence(df, _BATCH_SIZE, mode, size=size, targets=target, cache="memory", seed=_SEED, **settings)
+
+    train = sequence(train_df, "train", sampler=_full_epoch, transform=transform, batch_transform=weigh)
+    held_out = sequence(held_out_df, "val", batch_transform=weigh)
     spread = np.linspace(0, len(held_out_df) - 1, min(_SHOWN_ROWS, len(held_out_df))).round().astype(int)
     shown = sequence(held_out_df.iloc[spread], "val")
     with train, held_out, shown:
         # Reading ahead of fit fills the caches, and reports a bad file in one line, not in Keras's traceback.
-        targets = np.concatenate([wireframes for _, wireframes in held_out])
-        for _ in train:
-            pass
+        wanted, seen = (np.concatenate([batch[1] for batch in batches]) for batches in (held_out, train))
 
         keras.utils.set_random_seed(_SEED)
-        model = small_unet()
-        schedule = keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, epochs * len(train))
-        model.compile(keras.optimizers.Adam(schedule), "binary_crossentropy")
-        model.fit(train, validation_data=held_out, epochs=epochs, verbose=2)
-
-        score = line_f1(targets, model.predict(held_out, verbose=0))
-        _say(f"Line F1 on {len(targets)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
+        model = compiled_unet(target, [seen, wanted], zoom, epochs * len(train))
+        score = model.fit(train, validation_data=held_out, epochs=epochs, verbose=2).history["val_loss"][-1]
+        if draws_lines:
+            score = line_f1(wanted, model.predict(held_out, verbose=0))
+            _say(f"Line F1 on {len(wanted)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
+        else:
+            _say(f"Loss on {len(wanted)} held-out pairs: {score:.4g}")
         notes = PngInfo()
         notes.add_text("Comment", _SIGNATURE)
         with storage.atomic_write(picture) as file:
             shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True, pnginfo=notes)
-        _say(f"Saved render, target and prediction to {picture}")
+        _say(f"Saved input, target and prediction to {picture}")
         literal_folder = folder.replace("{", "{{").replace("}", "}}")
-        pattern = storage.join(literal_folder, "{Class}", "{Angle}", "{Name}.png")
+        names = [f"{{{name}}}" for name in held_out_df.columns.drop(list(held_out_df.attrs["patterns"]))]
+        pattern = storage.join(literal_folder, *names) + (".tif" if is_depth else ".png")
         saved = held_out.save_predictions(model, pattern, overwrite=True)
-    _say(f"Saved the {len(saved)} held-out predictions, each at its render's size, in {folder}")
-    return score
+    _say(f"Saved the {len(saved)} held-out predictions in {folder}")
+    return float(score)
 
 
 def _say(message: str) -> None:
-    print(without_credentials(message), flush=True)
-
-
-def small_unet(filters: int = 12) -> keras.Model:
-    """Return an uncompiled U-Net from RGB in [0, 1] to one channel in [0, 1], of the same height and width.
-
-    It takes pictures of any size whose sides are multiples of 4.
-
-    Args:
-        filters: The channels of the first level. The deeper ones have up to twice as many.
-    """
-    import keras
-    from keras import layers
-
-    def convolve(features: Any, *widths: int) -> Any:
-        for width in widths:
-            features = layers.Conv2D(width, 3, padding="same", activation="relu")(features)
-        return features
-
-    def join(smaller: Any, skip: Any) -> Any:
-        return layers.Concatenate()([layers.UpSampling2D()(smaller), skip])
-
-    filters = require_count("filters", filters)
-    render = keras.Input((None, None, 3), name="render")
-    # Lines lie where the shade changes. Starting from local contrast saves the steps it takes to learn that.
-    contrast = layers.Subtract()([render, layers.AveragePooling2D(3, strides=1, padding="same")(render)])
-    contrast = layers.Activation("tanh")(layers.Rescaling(30)(contrast))
-    fine = convolve(layers.Concatenate()([layers.Rescaling(2, -1)(render), contrast]), filters, filters)
-    middle = convolve(layers.MaxPooling2D()(fine), 2 * filters)
-    coarse = convolve(layers.MaxPooling2D()(middle), 2 * filters, 2 * filters)
-    middle = convolve(join(coarse, middle), filters)
-    fine = convolve(join(middle, fine), filters)
-    wireframe = layers.Conv2D(1, 1, activation="sigmoid", name="wireframe")(fine)
-    return keras.Model(render, wireframe, name="small_unet")
-
-
-def line_f1(targets: np.ndarray, predictions: np.ndarray) -> float:
-    """The F1 score of the pixels that lie on a line: 1 for a perfect match, 0 for a blank page.
-
-    A pixel is on a line if it is nearer to the targets' strongest ink than to their paper, so lines may be
-    dark on light or light on dark, and faint.
-    """
-    paper = np.median(targets)
-    ink = max(targets.min(), targets.max(), key=lambda shade: abs(shade - paper))
-    wanted, drawn = (np.abs(pages - ink) < np.abs(pages - paper) for pages in (targets, predictions))
-    return float(2 * (wanted & drawn).sum() / max(wanted.sum() + drawn.sum(), 1))
+    print(for_terminal(message), flush=True)

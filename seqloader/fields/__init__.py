@@ -2,14 +2,12 @@
 
 from .field import ALL_VIEWS, ColumnField, Field, Spec, Table, View, WarpRule
 from .layout import Layout, Structure, by_unique_name, flatten
-from .pictures import DEFAULT_INPUTS, DEFAULT_TARGETS, Image, Mask, Picture, fetched_among, pictures_among
+from .pictures import Image, Mask, Picture, fetched_among, pictures_among
 from .points import Points, moved_points, resized_points, window_matrix
 from .values import Label, LabelTable, Noise, NoiseTable, Values, ValuesTable
 
 __all__ = [
     "ALL_VIEWS",
-    "DEFAULT_INPUTS",
-    "DEFAULT_TARGETS",
     "ColumnField",
     "Field",
     "Image",

@@ -424,7 +424,3 @@ def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]
     if not whole_numbers or {key.shape for key in keys} not in ({(1,)}, {(3,)}):
         raise ConfigError(f"ids must map either values or (red, green, blue) colours to ids, but is {ids!r}.")
     return tuple(sorted((tuple(key.tolist()), int(id_)) for key, id_ in zip(keys, ids.values(), strict=True)))
-
-
-DEFAULT_INPUTS = Image("Model")
-DEFAULT_TARGETS = Image("Wireframe", "grayscale")

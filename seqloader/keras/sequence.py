@@ -7,6 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import keras
@@ -14,15 +15,16 @@ import pandas as pd
 
 from .. import preview
 from ..errors import ConfigError, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Field, Layout, Structure
+from ..fields import Structure
 from ..images.settings import is_native
 from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parse_settings, parts_of
 from ..loader.state import load_state, save_state
 from ..predictions import Predictions, predict_function, save_predictions
 from ..samplers import Sampler
-from ..sources import ManifestSource, Source, cached, open_records, surveyed
+from ..sources import cached, default_layout, open_source, surveyed
 from ..storage import PathLike
 from ..tfrecord.discover import Location
+from ..tfrecord.records import RecordSet
 from .caller import find_caller
 from .fit import RowLimit
 from .serving import ServingSequence
@@ -68,8 +70,11 @@ class DataSequence(ServingSequence):
             nothing either, but pads each batch at the bottom and right to its largest picture.
         fit: How a picture of other proportions gets that size. "stretch", the default, distorts it, "pad" adds a
             border around it, and "crop" keeps its middle.
-        inputs: The first part of a batch: a field such as `Image("Photo")`, or a tuple or dict of fields.
-        targets: The second part, in the same form. With None, a batch is `(inputs,)`.
+        inputs: The first part of a batch: a field such as `Image("Photo")`, or a tuple or dict of fields. By default
+            it is the column `Model` or `Image`, in RGB.
+        targets: The second part, in the same form. With None, a batch is `(inputs,)`. By default it is `Wireframe` in
+            gray, `Mask` as class ids, `Depth` as bands, or `Target`, in gray if its files are. With `Image` alone, or
+            in predict mode, there may be none.
         weights: A third part in the same form, which Keras takes as sample weights.
         sampler: Plans the rows of each epoch: a sampler such as `Balanced("Class")`, or any function `(df, epoch,
             rng) -> row positions`. The default is `Shuffle()` in train mode, and `InOrder()` otherwise.
@@ -109,8 +114,8 @@ class DataSequence(ServingSequence):
         *,
         size: tuple[int, int] | int | str | None = None,
         fit: str | None = None,
-        inputs: Structure = DEFAULT_INPUTS,
-        targets: Structure | None = DEFAULT_TARGETS,
+        inputs: Structure | EllipsisType = ...,
+        targets: Structure | EllipsisType | None = ...,
         weights: Structure | None = None,
         sampler: Sampler | None = None,
         transform: Any = None,
@@ -133,7 +138,6 @@ class DataSequence(ServingSequence):
     ) -> None:
         if threads is None and workers > 1:
             threads = workers
-        layout = Layout(inputs, targets, weights)
         settings = parse_settings(
             batch_size,
             mode,
@@ -154,12 +158,10 @@ class DataSequence(ServingSequence):
         )
         if is_native(size) and fit is not None:
             raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
-        source = self._open(df, list(layout.fields.values()), size, fit)
+        layout = default_layout(df, inputs, targets, weights, mode)
+        source = open_source(df, list(layout.fields.values()), size, fit)
         source, layout = surveyed(source, layout)
         super().__init__(Loader(cached(source, cache, cache_limit, cache_codec), layout, settings))
-
-    def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
-        return ManifestSource(data, fields, size, fit or "stretch")
 
     # Rows
 
@@ -354,10 +356,7 @@ class TFRecordSequence(DataSequence):
 
     @_name_replacements
     def __init__(self, path_or_glob: Location, batch_size: int = 32, mode: str = "train", **keywords: Any) -> None:
-        super().__init__(path_or_glob, batch_size, mode, **keywords)
-
-    def _open(self, data: Any, fields: list[Field], size: Any, fit: str | None) -> Source:
-        return open_records(data, fields, size, fit)
+        super().__init__(RecordSet(path_or_glob), batch_size, mode, **keywords)
 
 
 def _explain_shared_keywords() -> None:

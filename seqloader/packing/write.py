@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from types import EllipsisType
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ import pandas as pd
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ConfigError, ManifestError, ShardError, listed, require_choice, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, Layout, Mask, Structure, flatten
+from ..fields import Layout, Mask, Structure, flatten
 from ..images import BANDS, MASK
 from ..images.codecs import JPEG, ORIGINAL, PIXEL_CODECS, encode
 from ..manifest import evenly_spaced_rows
-from ..sources import ManifestSource, is_plain, surveyed
+from ..sources import ManifestSource, default_layout, is_plain, surveyed
 from ..tfrecord.columns import StoredColumn, describe_column, object_series
 from ..tfrecord.metadata import VALUES, Metadata, StoredPicture, read_metadata
 from ..tfrecord.records import RecordSet
@@ -37,7 +38,7 @@ def write_shards(
     directory: storage.PathLike,
     *,
     size: tuple[int, int] | int | None = None,
-    fields: Structure = (DEFAULT_INPUTS, DEFAULT_TARGETS),
+    fields: Structure | EllipsisType = ...,
     codec: str | Mapping[str, str] = "auto",
     shard_size: int | None = None,
     fit: str = "stretch",
@@ -54,7 +55,7 @@ def write_shards(
             default pictures keep their own size.
         fields: The `Image` and `Mask` fields whose pixels are stored, and any `Values` with `read=`, whose results
             are. Every column of the manifest travels along anyway. The first counts as the input. A dict with the
-            keys "inputs", "targets" and "weights" states the roles.
+            keys "inputs", "targets" and "weights" states the roles. The default ones are those of `DataSequence`.
         codec: How pixels are stored, for all fields or as a dict by field name. "zstd" and "lz4" compress them
             without loss, "raw" does not compress them, and "original" keeps the bytes of the files. "auto" takes
             "original" for JPEG photos where that is smaller, and otherwise "zstd". Only "jpeg" loses detail: it
@@ -71,7 +72,7 @@ def write_shards(
         The paths of the shards, in reading order.
     """
     folder = storage.absolute(directory)
-    layout = _layout_of(fields)
+    layout = default_layout(df) if fields is ... else _layout_of(fields)
     source = ManifestSource(df, list(layout.fields.values()), size, fit)
     if not source.fields:
         raise ConfigError(f"fields has no Image or Mask, so there is nothing to pack: {fields!r}.")

@@ -1,11 +1,7 @@
 """Where the values of a row come from: files, shards, other people's records, and a cache around any of them."""
 
-from typing import Any
-
-from ..fields import Field
-from ..tfrecord.discover import Location
-from ..tfrecord.records import RecordSet
 from .cache import MEMORY_LIMIT, cached
+from .defaults import INPUT_COLUMNS, default_field, default_layout, open_source
 from .foreign import ForeignSource
 from .manifest import ManifestSource, call_read, is_plain
 from .shards import RecordSource, ShardSource, match_picture, remaining_settings, stored_encoding
@@ -13,6 +9,7 @@ from .source import Source, decode_fetched, decode_rows, refuse_other_proportion
 from .survey import learned, surveyed, surveyed_rows
 
 __all__ = [
+    "INPUT_COLUMNS",
     "MEMORY_LIMIT",
     "ForeignSource",
     "ManifestSource",
@@ -23,21 +20,15 @@ __all__ = [
     "call_read",
     "decode_fetched",
     "decode_rows",
+    "default_field",
+    "default_layout",
     "is_plain",
     "learned",
     "match_picture",
-    "open_records",
+    "open_source",
     "refuse_other_proportions",
     "remaining_settings",
     "stored_encoding",
     "surveyed",
     "surveyed_rows",
 ]
-
-
-def open_records(location: Location, fields: list[Field], size: Any, fit: str | None) -> RecordSource:
-    """The source for TFRecord files, whoever wrote them."""
-    records = RecordSet(location)
-    if records.metadata:
-        return ShardSource(records, records.metadata, fields, size, fit)
-    return ForeignSource(records, fields, size, fit or "stretch")

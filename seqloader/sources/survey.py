@@ -61,6 +61,19 @@ def surveyed_rows(row_count: int) -> list[int]:
     return list(dict.fromkeys([*spread, *range(min(row_count, _MOST_ROWS))]))[:_MOST_ROWS]
 
 
+def are_gray(source: Source, field: Picture) -> bool:
+    """Whether the column's files are stored without colours."""
+    found = False
+    for decoded in _sample(source, field):
+        if decoded.palette is None:
+            found = decoded.pixels.shape[2] <= 2
+        else:
+            found = not np.ptp(decoded.palette[:, :3], axis=1).any()
+        if not found:
+            break
+    return found
+
+
 def _sample(source: Source, field: Picture) -> Iterator[Decoded]:
     source, pixels = source.only([field]), 0
     for row in surveyed_rows(len(source.df)):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import wraps
+from types import EllipsisType
 from typing import Any, NoReturn, ParamSpec
 
 import numpy as np
@@ -13,11 +14,11 @@ import tensorflow as tf
 
 from .. import storage
 from ..errors import ConfigError, require_count
-from ..fields import DEFAULT_INPUTS, DEFAULT_TARGETS, LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
+from ..fields import LabelTable, Layout, NoiseTable, Structure, Table, ValuesTable
 from ..images.settings import is_native
 from ..loader import Loader, parse_settings
 from ..loader.weights import weight_pictures
-from ..sources import RecordSource, ShardSource, open_records, surveyed
+from ..sources import RecordSource, ShardSource, Source, default_layout, open_source, surveyed
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
@@ -53,8 +54,8 @@ def tfrecord_dataset(
     mode: str = "train",
     *,
     size: tuple[int, int] | int | None = None,
-    inputs: Structure = DEFAULT_INPUTS,
-    targets: Structure | None = DEFAULT_TARGETS,
+    inputs: Structure | EllipsisType = ...,
+    targets: Structure | EllipsisType | None = ...,
     weights: Structure | None = None,
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
@@ -74,7 +75,8 @@ def tfrecord_dataset(
             sequence does. "val", "validation", "test" and "predict" keep the stored order.
         size: The `(height, width)`, or one number for both, of every picture whose field has no size of its own. It
             is the stored size by default, and shards of resized pictures allow no other.
-        inputs: The field, or tuple or dict of fields, for the first part of a batch.
+        inputs: The field, or tuple or dict of fields, for the first part of a batch. The default ones, here and in
+            `targets`, are those of `DataSequence`.
         targets: The same for the second part. With None, a batch is `(inputs,)`.
         weights: The same for a third part, which Keras takes as sample weights.
         seed: Fixes the shuffling and the noise. By default it is drawn from NumPy's global state.
@@ -83,19 +85,19 @@ def tfrecord_dataset(
         drop_remainder: Whether to leave out a last batch that is short.
         shuffle_buffer: The number of records among which train mode shuffles at a time.
     """
-    layout = Layout(inputs, targets, weights)
     if is_native(size):
         _refuse('pad batches to size="native"')
+    records = RecordSet(path_or_glob)
+    layout = default_layout(records, inputs, targets, weights, mode)
     if any(field.view is not None for field in layout.fields.values()):
         _refuse("group rows into the views that view= picks from")
     settings = parse_settings(batch_size, mode, seed=seed, shard=shard)
-    opened = open_records(path_or_glob, list(layout.fields.values()), size, None)
+    opened = open_source(records, list(layout.fields.values()), size, None)
     _refuse_what_needs_python(opened, layout)
     source, layout = surveyed(opened, layout)
     assert isinstance(source, RecordSource)
     with closing(Loader(source, layout, parse_settings(1, "val", seed=0))) as loader:
         parser = RecordParser(source, loader.specs(loader.plan(0)))
-    records = source.records
     tables = {name: _graph_table(table, loader.tables) for name, table in loader.tables.items()}
 
     @tf.autograph.experimental.do_not_convert
@@ -131,7 +133,7 @@ def tfrecord_dataset(
     return dataset.with_options(options)
 
 
-def _refuse_what_needs_python(source: RecordSource, layout: Layout) -> None:
+def _refuse_what_needs_python(source: Source, layout: Layout) -> None:
     packed_values = isinstance(source, ShardSource) and len(source.fields) > len(source.settings)
     if source.calls_read or packed_values:
         _refuse("give what read= returns")

@@ -150,12 +150,35 @@ def test_the_flag_that_an_error_names_leaves_out_a_lone_target(run):
     assert "29 rows" in run("pack cad -o shards --no-strict")
 
 
+@pytest.mark.parametrize("command", ["build -o a.pkl", "split --group none", "stats", "pack -o shards", "show"])
+def test_a_command_prints_the_layout_that_it_chose_as_flags(run, command):
+    os.mkdir("flat")
+    shutil.move("cad/Nut/model/Angle 1", "flat/my images")
+    shutil.move("cad/Nut/wireframe/Angle 1", "flat/targets")
+    name, _, rest = command.partition(" ")
+    chosen, result = run(f"{name} flat {rest}").split("\n", 1)
+    flags = chosen.removeprefix("Read flat with ")
+    assert flags.startswith("--pattern 'Image=my images/")
+    assert run(f"{name} flat {rest} {flags} {'--overwrite' * (name != 'stats')}") == result
+    assert json.loads(run("stats flat --json"))["rows"] == 5
+
+
 def test_the_patterns_that_an_error_offers_can_be_pasted(run):
     os.mkdir("flat")
     shutil.move("cad/Nut/model/Angle 1", "flat/images")
-    shutil.move("cad/Nut/wireframe/Angle 1", "flat/masks")
-    flags = re.findall(r"--pattern '[^']*'", run("stats flat", 2))
-    assert json.loads(run(f"stats flat --json {' '.join(flags)}"))["rows"] == 5
+    shutil.copytree("cad/Nut/wireframe/Angle 1", "flat/Ann's labels")
+    shutil.move("cad/Nut/wireframe/Angle 1", "flat/Bob's labels")
+    error = run("stats flat", 2)
+    candidates = re.findall(r"""(?:--pattern (?:'[^']*'|"'")+ ?)+""", error)
+    assert len(candidates) >= 2 and "patterns=" not in error
+    for flags in candidates:
+        assert json.loads(run(f"stats flat --json {flags}"))["rows"] == 5
+
+
+def test_a_picture_beside_shards_does_not_hide_them(run):
+    run("pack cad -o shards")
+    run("show shards -o shards/batch.png")
+    assert json.loads(run("stats shards --json"))["rows"] == 30
 
 
 @pytest.mark.parametrize("group", ["", "none"])

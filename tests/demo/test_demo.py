@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 import seqloader as sl
 from seqloader.demo import draw_parts, run_demo
+from seqloader.demo.model import line_f1
 from seqloader.demo.parts import circle, extrude, rectangle, render
-from seqloader.demo.run import line_f1
 
 EXAMPLE = Path(__file__).parents[2] / "data_manifests" / "example.csv"
 GRAY = np.array([200, 200, 200])
