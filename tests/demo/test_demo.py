@@ -1,3 +1,5 @@
+import re
+import shlex
 from pathlib import Path
 
 import cv2
@@ -7,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import seqloader as sl
+from seqloader.cli import main
 from seqloader.demo import draw_parts, run_demo
 from seqloader.demo.model import line_f1
 from seqloader.demo.parts import circle, extrude, rectangle, render
@@ -183,3 +186,52 @@ def test_the_demo_names_a_bad_file_before_it_trains(tmp_path, part):
     (folder / "Nut" / "model" / "Angle 2" / f"nut-{part}.png").write_bytes(b"")
     with pytest.raises(sl.SampleError, match=f"nut-{part}.png"):
         run_demo(folder, tmp_path, tmp_path, epochs=1, size=32)
+
+
+def draw_discs(folder, column, target_of, suffix="png"):
+    """A red and a green disc in each picture, with a published split. Returns the patterns."""
+    rng = np.random.default_rng(0)
+    for number in range(24):
+        ids = np.zeros((16, 16), np.uint8)
+        for id_ in (1, 2):
+            cv2.circle(ids, rng.integers(3, 13, 2).tolist(), 4, id_, -1)
+        photo = np.array([(40, 40, 90), (220, 60, 60), (60, 200, 60)], np.uint8)[ids]
+        for side, pixels, ending in (("a", photo, "png"), ("b", target_of(ids, photo), suffix)):
+            path = folder / ("test" if number < 4 else "train") / side / f"{number}.{ending}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(path)
+    return {"Image": "{Split}/a/{Name}.*", column: "{Split}/b/{Name}.*"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("column", "target_of", "suffix", "most_error"),
+    [
+        ("Depth", lambda ids, photo: np.where(np.eye(16), np.nan, 900 + 500.0 * ids).astype(np.float32), "tif", 100),
+        ("Target", lambda ids, photo: 255 - photo.repeat(2, 0).repeat(2, 1), "png", 15),
+    ],
+    ids=["depth with holes", "larger photos"],
+)
+def test_the_demo_learns_other_targets(tmp_path, column, target_of, suffix, most_error):
+    patterns = draw_discs(tmp_path / "data", column, target_of, suffix)
+    run_demo(tmp_path / "data", tmp_path, tmp_path, epochs=2, size=16, patterns=patterns)
+    assert len(list(tmp_path.glob("predictions/*/*"))) == 4
+    saved, wanted = (
+        np.asarray(Image.open(tmp_path / name / f"0.{suffix}"), float) for name in ("predictions/test", "data/test/b")
+    )
+    assert np.nanmean(np.abs(saved - wanted)) < most_error
+
+
+@pytest.mark.slow
+def test_the_demo_learns_masks_of_gray_levels_through_the_remedy(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    patterns = draw_discs(tmp_path / "data", "Mask", lambda ids, photo: np.array([0, 128, 255], np.uint8)[ids])
+    command = ["demo", "--data", "data", "--size", "16", "--epochs", "2"]
+    command += [f"--pattern={column}={text}" for column, text in patterns.items()]
+    assert main(command) == 2
+    remedy = re.search(r"--ids '[^']*'", capsys.readouterr().err)[0]
+    assert main(command + shlex.split(remedy)) == 0
+    saved, wanted = (
+        np.asarray(Image.open(f"{name}/0.png")) for name in ("demo_output/predictions/test", "data/test/b")
+    )
+    assert (np.unique(saved, return_inverse=True)[1] == np.unique(wanted, return_inverse=True)[1]).mean() > 0.9
