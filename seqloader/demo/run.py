@@ -18,7 +18,7 @@ from ..layouts import build_manifest
 from ..manifest import save_manifest, split_manifest
 from ..manifest.overwriting import refuse_existing, refuse_files_of
 from ..sources import default_layout
-from ..transforms import RandomAffine, RandomCrop, RandomFlip
+from ..transforms import RandomCrop
 from .model import compiled_unet, line_f1, pixel_weights
 from .parts import draw_parts
 
@@ -169,16 +169,15 @@ def _train_and_show(
 
     from ..keras.sequence import DataSequence
 
-    target, zoom = layout.part("target"), 1
+    target, zoom, crop = layout.part("target"), 1, None
     draws_lines, is_depth = target.column == "Wireframe", getattr(target, "color_mode", None) == BANDS
     if isinstance(target, Mask) or is_depth:  # What a pixel is, or how far, shows only in its wider surroundings.
         size = size or _WINDOW
-        transform: Any = [RandomFlip(), RandomAffine()]
         with DataSequence(train_df, _BATCH_SIZE, "val", size=size, targets=target) as plain:
             weigh = pixel_weights(target, np.concatenate([batch[1] for batch in plain]))
     else:
         size = size or _DEFAULT_SIZE
-        transform, weigh = RandomCrop((min(size, _WINDOW),) * 2), None
+        crop, weigh = RandomCrop((min(size, _WINDOW),) * 2), None
         if draws_lines:
             target = Image("Wireframe", "grayscale", resize="lines")
         elif (zoom := _zoom(train_df, layout)) > 1:
@@ -187,7 +186,7 @@ def _train_and_show(
     def sequence(df: pd.DataFrame, mode: str, **settings: Any) -> DataSequence:
         return DataSequence(df, _BATCH_SIZE, mode, size=size, targets=target, cache="memory", seed=_SEED, **settings)
 
-    train = sequence(train_df, "train", sampler=_full_epoch, transform=transform, batch_transform=weigh)
+    train = sequence(train_df, "train", sampler=_full_epoch, transform=crop, batch_transform=weigh)
     held_out = sequence(held_out_df, "val", batch_transform=weigh)
     spread = np.linspace(0, len(held_out_df) - 1, min(_SHOWN_ROWS, len(held_out_df))).round().astype(int)
     shown = sequence(held_out_df.iloc[spread], "val")

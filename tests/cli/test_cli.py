@@ -153,12 +153,12 @@ def test_the_flag_that_an_error_names_leaves_out_a_lone_target(run):
 @pytest.mark.parametrize("command", ["build -o a.pkl", "split --group none", "stats", "pack -o shards", "show"])
 def test_a_command_prints_the_layout_that_it_chose_as_flags(run, command):
     os.mkdir("flat")
-    shutil.move("cad/Nut/model", "flat/my images")
-    shutil.move("cad/Nut/wireframe", "flat/targets")
+    shutil.move("cad/Nut/model", "flat/input images")
+    shutil.move("cad/Nut/wireframe", "flat/gt")
     name, _, rest = command.partition(" ")
     chosen, result = run(f"{name} flat {rest}").split("\n", 1)
     flags = chosen.removeprefix("Read flat with ")
-    assert flags.startswith("--pattern 'Image=my images/")
+    assert flags.startswith("--pattern 'Image=input images/")
     assert run(f"{name} flat {rest} {flags} {'--overwrite' * (name != 'stats')}") == result
     assert json.loads(run("stats flat --json"))["rows"] == 15
 
