@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 from statistics import mean, median_low
 
 import pandas as pd
@@ -17,12 +18,13 @@ from ..errors import ManifestError, listed, require_count
 from ..manifest.build import Paired, list_folder, parse_patterns
 from ..manifest.columns import text_column
 from ..manifest.names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, without_suffix
-from .paths import Listing, Pairing, single_pattern, split_names, splits_in, words
+from .paths import Listing, Pairing, Texts, escaped, single_pattern, split_names, splits_in, words
 from .pixels import DRAWN, MEASURED, PHOTO, Look, Looks, are_masks, likeness, same_shape
 
 _MOST_CANDIDATES = 6
 _MOST_TRIED = 12  # proposals in each of two rounds
 _ROWS_LOOKED_AT = (24, 96)  # at first, and where those leave a doubt
+_RUN = 6  # rows that are compared with each other, at the least
 _SURE = 4.0  # standard deviations of likeness
 
 _PICTURE = re.compile(r"(image|img|im|rgb|photo|picture|frame|colou?r|render|model)s?")
@@ -70,7 +72,7 @@ def build_manifest(
     folder, paths = list_folder(root)
     if patterns := patterns or _default_patterns(paths):
         return Paired(folder, paths, patterns).manifest(strict, shuffle, seed)
-    df = Paired(folder, paths, _Inference(folder, paths).patterns(), inferred=True).manifest(strict, shuffle, seed)
+    df = _Inference(folder, paths).paired().manifest(strict, shuffle, seed)
     _name_splits(df)
     return df
 
@@ -78,7 +80,8 @@ def build_manifest(
 def _default_patterns(paths: list[str]) -> dict[str, str] | None:
     """The default layout, if it is in this folder or in the one subfolder that holds all pictures."""
     pictures = list(filter(has_image_suffix, paths)) or list(filter(is_array_file, paths))
-    top = commonprefix(pictures).split("/")[:-1]
+    ends = zip(min(pictures, default="").split("/")[:-1], max(pictures, default="").split("/"), strict=False)
+    top = [escaped(name) for name, _ in takewhile(lambda names: names[0] == names[1], ends)]
     for depth in range(len(top) + 1):
         patterns = {column: "/".join([*top[:depth], text]) for column, text in DEFAULT_PATTERNS.items()}
         if all(any(map(_with_arrays(text).match, pictures)) for text in patterns.values()):
@@ -121,14 +124,9 @@ def _role(own: set[str]) -> int:
 class _Candidate:
     """A pairing, with what its pixels and words say."""
 
-    def __init__(self, pairing: Pairing, looks: Looks) -> None:
-        self.pairing = pairing
-        groups = pairing.groups()
-        for count in _ROWS_LOOKED_AT:
-            seen = _look_at(groups, count, looks)
-            self.likeness = likeness(seen)
-            if not 1 < self.likeness < 1.5 * _SURE:
-                break
+    def __init__(self, pairing: Pairing, looks: Looks, picture_count: int) -> None:
+        self.pairing, self.share = pairing, len(pairing.files) / picture_count
+        seen, self.likeness = _compare(pairing.groups(pairing.keys), looks)
         self.pairs = [pair for group in seen for pair in group]
         self.kinds = [median_low([pair[side].kind for pair in self.pairs] or [PHOTO]) for side in (0, 1)]
         said = [Counter(words(without_suffix(text))) for text in pairing.spelled(0)]
@@ -136,11 +134,12 @@ class _Candidate:
 
     @property
     def is_borne_out(self) -> bool:
-        """A handful of pairs cannot be far from chance, so there the names and the kinds of picture must agree too."""
-        least = _SURE
-        if self.target is not None and _role(self.words[self.target]) - _role(self.words[1 - self.target]) > 0:
-            least = min(_SURE, 0.4 * len(self.pairing.keys))
-        return len(self.pairs) >= 3 and self.likeness > least
+        """A folder of a few pairs cannot be far from chance, so there the words must agree too."""
+        if len(self.pairs) < 3:
+            return False
+        if self.share > 0.5 and self.target is not None and _role(self.words[0]) != _role(self.words[1]):
+            return self.likeness > min(_SURE, 1.3 * math.sqrt(len(self.pairs) - 1))
+        return self.likeness > _SURE
 
     @cached_property
     def target(self) -> int | None:
@@ -190,13 +189,36 @@ class _Candidate:
         return self.is_borne_out and not self.may_mix_kinds and files <= self.pairing.files
 
 
-def _look_at(groups: list[list[tuple[str, str]]], count: int, looks: Looks) -> list[list[tuple[Look, Look]]]:
+def _compare(groups: list[list[Texts]], looks: Looks) -> tuple[list[list[tuple[Look, Look]]], float]:
+    """Some pairs of these groups, and their likeness."""
+    for count in _ROWS_LOOKED_AT:
+        seen = _look_at(groups, count, looks)
+        score = likeness(seen)
+        if not 1 < score < 1.5 * _SURE:
+            break
+    return seen, score
+
+
+def _are_in_step(pairing: Pairing, looks: Looks) -> bool:
+    """Whether partners fit better than their neighbours do. Two films that drift alike fail this, as does a slip."""
+    groups = [sorted(group, key=lambda pair: (len(pair[0]), pair[0])) for group in pairing.groups(pairing.keys)]
+    runs = [group[start : start + _RUN] for group in groups for start in range(0, len(group) - _RUN + 1, _RUN)]
+    if len(runs) < 2:
+        return True
+    seen, score = _compare(runs, looks)
+    slipped = [
+        likeness([[(one[side], other[1 - side]) for one, other in pairwise(run)] for run in seen]) for side in (0, 1)
+    ]
+    return score > max(2.5, *slipped)
+
+
+def _look_at(groups: list[list[Texts]], count: int, looks: Looks) -> list[list[tuple[Look, Look]]]:
     """About `count` pairs from several groups, less those with a bad or blank picture."""
-    pick, each, seen = random.Random(0), max(6, count // len(groups)), []
+    pick, each, seen = random.Random(0), max(_RUN, count // len(groups)), []
     for group in pick.sample(groups, min(len(groups), count)):
         if count <= 0:
             break
-        chosen = pick.sample(group, min(each, len(group)))
+        chosen = group if len(group) <= each else pick.sample(group, each)
         count -= len(chosen)
         both = looks([path for pair in chosen for path in pair])
         pairs = zip(both[::2], both[1::2], strict=True)
@@ -231,7 +253,7 @@ class _Inference:
             pairing = Pairing(self.listing, texts)
             is_new = all(pairing.paths != other.pairing.paths for other in self.candidates)
             if pairing.coverage >= 0.5 and not all(pairing.repeats) and is_new and not self._is_known(pairing.files):
-                self.candidates.append(_Candidate(pairing, self.looks))
+                self.candidates.append(_Candidate(pairing, self.looks, len(self.pictures)))
 
     def _is_known(self, files: set[str]) -> bool:
         return any(candidate.covers(files) for candidate in self.candidates)
@@ -244,13 +266,13 @@ class _Inference:
                 believed.append(candidate)
         return believed
 
-    def patterns(self) -> dict[str, str]:
+    def paired(self) -> Paired:
         believed = self._believed()
         singles = {"Image": single_pattern(self.pictures)}
         if not believed:
             doubtful = [candidate for candidate in self.candidates if self._may_be_pairs(candidate)]
             if not doubtful and not self._has_two_sides():
-                return singles
+                return Paired(self.folder, self.all_paths, singles, inferred=True)
             cause = "some of its pictures may be targets, but no pairing was found that the pixels bear out"
             raise self._question(cause, [singles, *self._offers(doubtful)])
         best = believed[0]
@@ -266,17 +288,28 @@ class _Inference:
                 offers.insert(_MOST_CANDIDATES - 1, singles)
             raise self._question(cause, offers)
         assert best.target is not None
-        return best.patterns(best.target)
+        paired = Paired(self.folder, self.all_paths, best.patterns(best.target), inferred=True)
+        if paired.row_count != best.pairing.row_count:
+            raise self._question("its names can be cut in several ways", [best.patterns(best.target)])
+        return paired
 
     def _doubt(self, best: _Candidate, others: list[_Candidate]) -> str | None:
         if others or best.may_mix_kinds:
             return "its pictures can be paired in several ways"
         if best.target is None:
             return "nothing says which picture of a pair is the input"
-        if best.pairing.repeats[best.target]:
+        if best.pairing.repeats[best.target] and best.pairing.variants > 1:
             return "an input has several targets"
         if mean(same_shape(*pair) for pair in best.pairs) < 0.5 and best.likeness < 2 * _SURE:
             return "partners differ in shape"
+        if not _are_in_step(best.pairing, self.looks):
+            return "pictures fit the partners of their neighbours as well as their own"
+        for keys in best.pairing.keys_by_split():
+            seen, score = _compare(best.pairing.groups(keys), self.looks)
+            count = sum(map(len, seen))
+            expected = best.likeness * math.sqrt(count / len(best.pairs))
+            if count >= _RUN and score < min(expected / 2, math.sqrt(count), _SURE):
+                return "the pixels do not bear out the pairs of every split"
         fitting = best.pairing.matches
         rest = [path for path in self.pictures if path not in fitting[0] and path not in fitting[1]]
         # A split that is published without targets is no riddle.
@@ -293,8 +326,7 @@ class _Inference:
     def _may_be_pairs(self, candidate: _Candidate) -> bool:
         if any(is_array_file(text) for text in candidate.pairing.texts) and not candidate.pairs:
             return False
-        is_most = len(candidate.pairing.files) > 0.8 * len(self.pictures)
-        return is_most or candidate.target is not None or candidate.kinds[0] != candidate.kinds[1]
+        return candidate.share > 0.8 or candidate.target is not None or candidate.kinds[0] != candidate.kinds[1]
 
     def _has_two_sides(self) -> bool:
         """Whether the names or the kinds of some pictures set them apart as inputs or targets."""

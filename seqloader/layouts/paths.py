@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import re
 from collections import Counter, defaultdict
@@ -10,6 +11,7 @@ from functools import cache, cached_property
 
 from ..manifest.names import Pattern, is_array_file, without_suffix
 
+Key = tuple[str, ...]  # the values of the shared placeholders
 Texts = tuple[str, str]  # two patterns, in which {K0}, {K1}... are shared and {V0}, {V1}... belong to one side
 
 _SPLITS = {
@@ -41,6 +43,15 @@ def split_names(values: set[str]) -> dict[str, str]:
     names = {value: "".join(sorted(splits_in(value))) or value for value in values}
     counts = Counter(names.values())
     return {value: name if counts[name] == 1 else value for value, name in names.items()}
+
+
+def escaped(text: str) -> str:
+    """Text for a pattern, which has no way to spell a brace."""
+    return re.sub(r"[{}\\]", "*", text)
+
+
+def _may_share_a_split(one: set[str], other: set[str]) -> bool:
+    return one <= other or other <= one
 
 
 def _are_splits(values: set[str]) -> bool:
@@ -81,32 +92,33 @@ class Listing:
         return sorted(examples.items(), key=lambda item: -len(item[1]))
 
     def _partners(self, seed: str) -> list[str]:
-        """The files that share the most words with it, one of each form."""
+        """The files that share its rarest words, one of each form."""
         own, own_splits = self._words(seed), splits_in(seed)
-        telling = [word for word in own - self._everywhere if 1 < len(self._holders[word]) <= _MOST_HOLDERS]
-        rarest = sorted(telling, key=lambda word: (len(self._holders[word]), word))[:2]
+        counts = {word: len(self._holders[word]) for word in sorted(own - self._everywhere)}
+        rarest = sorted((word for word in counts if 1 < counts[word] <= _MOST_HOLDERS), key=counts.__getitem__)[:2]
         sharing = defaultdict(list)
         for path in dict.fromkeys(path for word in rarest for path in self._holders[word] if path != seed):
             sharing[own & self._words(path)].append(path)
-        best: dict[str, tuple[frozenset[str], str]] = {}
-        siblings: list[str] = []
-        for shared in sorted(sharing, key=len, reverse=True)[:20]:
-            for path in sharing[shared][:40]:
-                splits = splits_in(path)
-                if not (splits <= own_splits or own_splits <= splits):
-                    continue
-                if _form(path) == _form(seed):
-                    siblings += [path] * (len(shared) >= len(own) - 1)
-                elif not any(shared < wider and _form(path) == _form(other) for wider, other in best.values()):
-                    best.setdefault(_form(path), (shared, path))
+
+        def chance(shared: frozenset[str]) -> float:
+            return math.prod(count / len(self.paths) for word, count in counts.items() if word in shared)
+
+        partners: dict[str, str] = {}
+        siblings = []
+        for shared in sorted(sharing, key=chance)[:20]:
+            paths = [path for path in sharing[shared][:40] if _may_share_a_split(splits_in(path), own_splits)]
+            forms = {_form(path): path for path in reversed(paths)}
+            if len(shared) >= len(own) - 1:
+                siblings += [path for path in paths if _form(path) == _form(seed)]
+            if len(forms) <= 2 * _MOST_PARTNERS:  # More are classes that count their files alike.
+                partners.update({form: path for form, path in forms.items() if form not in partners})
         # Paths that differ only in a number are other samples, unless there are just two, as with `t1` and `t2`.
-        partners = [path for _, path in best.values()][:_MOST_PARTNERS]
-        return partners + siblings * (len(siblings) == 1)
+        partners.pop(_form(seed), None)
+        return list(partners.values())[:_MOST_PARTNERS] + (siblings if len(siblings) == 1 else [])
 
     def _generalised(self, one: str, other: str) -> Iterator[Texts]:
         """What two paths share becomes placeholders. The rest is taken as fixed, and then as varying."""
-        if not {"{", "}", "*"}.isdisjoint(one + other):
-            return
+        one, other = escaped(one), escaped(other)
         stems = [without_suffix(one), without_suffix(other)]
         marked = ["\0".join(["", *filter(None, _WORD.split(stem.replace("/", "\0/\0"))), ""]) for stem in stems]
         marked = [re.sub("\0+", "\0", text) for text in marked]
@@ -125,12 +137,12 @@ class Listing:
             return
         yield first + ".*", second + ".*"
         yield self._with_any_numbers(first) + ".*", self._with_any_numbers(second) + ".*"
-        shallow, deep = sorted((first, second), key=lambda text: text.count("/"))
-        steps = deep.split("/")
-        if len(steps) > shallow.count("/") + 1:
+        # Only one side may be sorted into splits or classes.
+        for text, partner in ((first, second), (second, first)):
+            steps = text.split("/")
             for level, step in enumerate(steps):
-                if level and "{" not in step:
-                    yield shallow + ".*", "/".join([*steps[:level], "{V0}", *steps[level + 1 :]]) + ".*"
+                if "{" not in step and (text.count("/") > partner.count("/") or step.lower() in _SPLITS):
+                    yield partner + ".*", "/".join([*steps[:level], "{V0}", *steps[level + 1 :]]) + ".*"
 
     def _with_any_numbers(self, text: str) -> str:
         names: dict[str, str] = {}
@@ -169,7 +181,7 @@ class Pairing:
         self.texts, self.names = texts, [pattern.placeholders for pattern in patterns]
         self.shared = [name for name in self.names[0] if name.startswith("K")]
         self.matches = [listing.matches(text) for text in texts]
-        self.sides: list[dict[tuple[str, ...], list[str]]] = [defaultdict(list), defaultdict(list)]
+        self.sides: list[dict[Key, list[str]]] = [defaultdict(list), defaultdict(list)]
         for side, by_key in enumerate(self.sides):
             taken = self.matches[1 - side] if patterns[1 - side].specificity >= patterns[side].specificity else {}
             places = [self.names[side].index(name) for name in self.shared]
@@ -198,15 +210,22 @@ class Pairing:
         values = self.values(self.repeats.index(True))
         return len(set(zip(*(cells for name, cells in values.items() if name not in self.shared), strict=True)))
 
-    def groups(self) -> list[list[Texts]]:
+    def keys_by_split(self) -> list[list[Key]]:
+        """Empty if the paths show no split."""
+        for place, cells in enumerate(zip(*self.keys, strict=True)):
+            if _are_splits(set(cells)):
+                return [[key for key in self.keys if key[place] == split] for split in sorted(set(cells))]
+        return []
+
+    def groups(self, keys: list[Key]) -> list[list[Texts]]:
         """One pair for each key, grouped by all but the most varied placeholder, and so usually by folder."""
-        counts = [len(set(cells)) for cells in zip(*self.keys, strict=True)]
+        counts = [len(set(cells)) for cells in zip(*keys, strict=True)]
         place = max(range(len(counts)), key=lambda place: (counts[place], place))
         groups = defaultdict(list)
-        for key in self.keys:
+        for key in keys:
             groups[key[:place] + key[place + 1 :]].append((self.sides[0][key][0], self.sides[1][key][0]))
         large = [group for group in groups.values() if len(group) >= 3]
-        if 2 * sum(map(len, large)) < len(self.keys):
+        if 2 * sum(map(len, large)) < len(keys):
             return [[pair for group in groups.values() for pair in group]]
         return large
 
@@ -215,7 +234,7 @@ class Pairing:
         values = [self.values(0), self.values(1)]
         wide = max((first, 1 - first), key=lambda side: (self.repeats[side], len(self.names[side])))
         new = placeholder_names(self.texts[wide], values[wide])
-        own = {name: cells[0] if len(set(cells)) == 1 else "*" for name, cells in values[1 - wide].items()}
+        own = {name: escaped(cells[0]) if len(set(cells)) == 1 else "*" for name, cells in values[1 - wide].items()}
         own.update({name: new[name] for name in self.shared})
         texts = {wide: _filled(self.texts[wide], new), 1 - wide: _filled(self.texts[1 - wide], own)}
         return texts[first], texts[1 - first]
@@ -224,7 +243,7 @@ class Pairing:
 def placeholder_names(text: str, values: dict[str, list[str]]) -> dict[str, str]:
     """What to write for each placeholder of a pattern: its only value, or a column's name."""
     distinct = {name: set(cells) for name, cells in values.items()}
-    new = {name: values[name][0] for name in values if len(distinct[name]) == 1}
+    new = {name: escaped(values[name][0]) for name in values if len(distinct[name]) == 1}
     keys = [name for name in values if name not in new and name.startswith("K")]
     split = next((name for name in values if _are_splits(distinct[name]) and [name] != keys[-1:]), None)
     if split:

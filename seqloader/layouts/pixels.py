@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import storage
 from ..concurrency import map_in_order
-from ..errors import SampleError
+from ..errors import SampleError, StorageError
 from ..images import MASK, Decoded, PixelSettings, decode, masks
 from ..images.decoded import oriented, upright_size
 
@@ -48,7 +48,7 @@ class Looks:
     def _read(self, path: str) -> Look | None:
         try:
             return _look(decode(storage.join(self._folder, self._stored_names[path]), _FAST))
-        except SampleError:
+        except (SampleError, StorageError):
             return None
 
 
@@ -101,7 +101,7 @@ def likeness(groups: Iterable[Sequence[tuple[Look, Look]]]) -> float:
 
     This is a permutation test, with Hoeffding's variance. Within groups, the likeness of a class counts for nothing.
     """
-    sums, variances = np.zeros(5), np.full(5, 1e-9)
+    sums, variances = np.zeros(4), np.full(4, 1e-9)
     for pairs in groups:
         if len(pairs) < 2:
             continue
@@ -110,7 +110,6 @@ def likeness(groups: Iterable[Sequence[tuple[Look, Look]]]) -> float:
             np.array([look.features[n] for look in first]) @ np.array([look.features[n] for look in second]).T
             for n in range(3)
         ]
-        tables.append(np.array([[same_shape(one, other) for other in second] for one in first], float))
         tables.append(tables[0] + tables[1])
         for n, table in enumerate(tables):
             centred = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
@@ -126,7 +125,7 @@ def same_shape(one: Look, other: Look) -> bool:
 
 
 def are_masks(looks: Sequence[Look], called_masks: bool) -> bool:
-    """Whether `Mask` would read these as classes, or name the `ids=` for them. Thin or soft ones must be called masks."""
+    """Whether `Mask` would read these as classes, or name their `ids=`. Thin or soft ones must be called masks."""
     verdicts = [_is_mask(look, called_masks) for look in looks]
     if np.mean(verdicts) < 0.75:
         return False
@@ -140,9 +139,8 @@ def are_masks(looks: Sequence[Look], called_masks: bool) -> bool:
 def _is_mask(look: Look, called_mask: bool) -> bool:
     try:
         values = masks.mask_values(look.sample.pixels, look.sample, PixelSettings(MASK))
-    except SampleError:
-        is_painted = look.sample.pixels.shape[2] >= 3 and not look.sample.lossy
-        return is_painted and look.has_regions and len(look.tones) <= _MOST_CLASSES
+    except SampleError as error:
+        return "ids=" in error.remedy and look.has_regions and len(look.tones) <= _MOST_CLASSES
     content = masks.content_of(values, look.sample)
     if not content.is_black_and_white:
         return look.kind == DRAWN and look.has_regions and not content.is_blurred

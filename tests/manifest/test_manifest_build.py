@@ -1,6 +1,4 @@
-import ast
 import os
-import re
 import unicodedata
 import uuid
 import warnings
@@ -230,36 +228,15 @@ def test_bad_patterns_are_explained(tmp_path, patterns, message):
         sl.build_manifest(tmp_path, patterns)
 
 
-@pytest.mark.parametrize(
-    "forms",
-    [
-        ("images/{}.jpg", "labels/{}.png"),
-        ("images/{}.jpg", "labels/{}_gt.png"),
-        ("{}.jpg", "{}_mask.png"),
-        ("render_{}.png", "edges_{}.png"),
-        ("Nut/model/{}.png", "Nut/wireframe/{}.png"),
-        ("{}.jpg",),
-    ],
-)
-def test_when_nothing_matches_the_suggested_patterns_work(tmp_path, forms):
-    touch(tmp_path, *(form.format(number) for form in forms for number in range(3)))
-    with pytest.raises(sl.ManifestError, match=re.escape("{Class}/model/{Angle}/{Name}.*")) as caught:
-        sl.build_manifest(tmp_path)
-    assert any(form.format(0) in str(caught.value) for form in forms)
-    patterns = ast.literal_eval(re.search(r"patterns=(\{.*\})", str(caught.value))[1])
-    df = sl.build_manifest(tmp_path, patterns)
-    assert len(df) == 3
-    assert list(df.iloc[0, : len(forms)]) == [f"{tmp_path}/{form.format(0)}" for form in forms]
-
-
 def test_wrong_folders_are_explained(tmp_path):
     with pytest.raises(sl.ManifestError, match="holds no files"):
         sl.build_manifest(tmp_path)
     with pytest.raises(sl.ManifestError, match="not a folder"):
         sl.build_manifest(tmp_path / "typo")
     pairs(tmp_path / "cad", "a")
-    with pytest.raises(sl.ManifestError, match="subfolder 'cad'"):
-        sl.build_manifest(tmp_path)
+    with pytest.raises(sl.ManifestError, match=r"fits 0 files.*leave them out"):
+        sl.build_manifest(tmp_path, PAIR)
+    pd.testing.assert_frame_equal(sl.build_manifest(tmp_path), sl.build_manifest(tmp_path / "cad"))
 
 
 @pytest.mark.parametrize("suffix", ["pkl", "csv", "parquet"])
