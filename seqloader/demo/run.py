@@ -150,9 +150,8 @@ def _full_epoch(df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.nd
 
 def _zoom(df: pd.DataFrame, layout: Layout) -> int:
     """How many times as large as its input the first target is."""
-    small, large = (
-        max(decode(read_image_file(df[field.column].iloc[0])).stored_size) for field in layout.fields.values()
-    )
+    paths = [df[layout.part(role).column].iloc[0] for role in ("input", "target")]
+    small, large = (max(decode(read_image_file(path)).stored_size) for path in paths)
     return min(max(round(large / small), 1), _LARGEST_ZOOM)
 
 

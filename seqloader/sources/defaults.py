@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ from .shards import ShardSource
 from .source import Source
 from .survey import are_gray
 
-Data = pd.DataFrame | RecordSet
+Data: TypeAlias = pd.DataFrame | RecordSet
 
 INPUT_COLUMNS = ("Model", "Image")
 _TARGET_COLUMNS = ("Mask", "Depth", "Target")
