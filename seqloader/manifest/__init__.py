@@ -25,7 +25,7 @@ from .groups import Columns, column_list, group_codes, part_columns
 from .locate import Lookup
 from .names import SLASH, has_image_suffix, natural_key
 from .parts import named_parts, part_codes
-from .split import split_manifest, warn_of_repeated_names
+from .split import split_manifest
 
 __all__ = [
     "SLASH",
@@ -56,7 +56,6 @@ __all__ = [
     "sampled_cells",
     "save_manifest",
     "split_manifest",
-    "warn_of_repeated_names",
     "with_columns",
     "with_index_columns",
     "with_layout_columns",

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from PIL import Image
 
 from .. import storage
@@ -21,7 +19,6 @@ from .names import SLASH, has_image_suffix, layout_cells, natural_key, without_s
 LAYOUT_COLUMNS = ("Class", "Angle", "Name")
 
 _SAMPLED_ROWS = 16
-_MAX_CHUNKS = 32  # Arrow finds a row by walking the chunks
 _ROWS_AT_ONCE = 4096
 _MAX_LISTED_PATHS = 50_000  # A list is several times quicker to index, which a cache does for every sample.
 _RUN_LENGTHS = re.compile(r"\[?\s*[0-9]+(?:[\s,]+[0-9]+)+\s*\]?")
@@ -135,8 +132,7 @@ def class_names(df: pd.DataFrame, column: str = "Class") -> list[Any]:
     if len(empty):
         raise ManifestError(f"Row {empty[0]}, column {column!r}: the class is empty. Fill it in, or drop the row.")
     try:
-        values = df[column].drop_duplicates().tolist()
-        return sorted(set(values), key=numbers_then_text)
+        return sorted(set(df[column].tolist()), key=numbers_then_text)
     except TypeError:
         raise ManifestError(f"Column {column!r} holds lists or arrays. Expected one class a row.") from None
 
@@ -158,8 +154,7 @@ def sampled_cells(cells: pd.Series, count: int = _SAMPLED_ROWS) -> list[Any]:
     if cells.dtype.kind not in "OUS":
         return []
     present = np.flatnonzero(cells.notna())
-    picks = np.linspace(0, len(present) - 1, min(len(present), count)).astype(int)
-    return list(cells.iloc[present[picks]])
+    return list(cells.iloc[present[evenly_spaced_rows(len(present), min(len(present), count))]])
 
 
 def sampled_text(cells: pd.Series) -> list[str]:
@@ -176,7 +171,7 @@ def path_columns(df: pd.DataFrame) -> list[str]:
     """The columns that hold image paths, judged by a sample of their cells."""
     samples = {column: sampled_text(df[column]) for column in df.columns}
     found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
-    with_folders = [column for column in found if any(map(SLASH.search, samples[column]))]
+    with_folders = any(SLASH.search(cell) for column in found for cell in samples[column])
     # Beside whole paths, a column of bare file names that lead nowhere is a description.
     return [column for column in found if not with_folders or _has_files(df[column])]
 
@@ -221,11 +216,9 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
     cells, folder = df[column], os.getcwd()
     if pd.api.types.infer_dtype(cells, skipna=True) == "string":
         refuse_encoded_text(cells, column)
-        if (texts := _filled_texts(cells)) is not None:
-            paths = _PathView(texts, folder)
-            if len(paths) <= _MAX_LISTED_PATHS:
-                return list(paths)
-            return paths
+        if cells.notna().all() and not ((cells == "") | cells.str.isspace()).any():
+            paths = _PathView(cells.array.copy(), folder)
+            return list(paths) if len(paths) <= _MAX_LISTED_PATHS else paths
     pictures = []
     for row, cell in enumerate(cells.tolist()):
         picture = as_picture(cell, folder)
@@ -235,42 +228,19 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
     return pictures
 
 
-def _filled_texts(cells: pd.Series) -> pa.ChunkedArray | np.ndarray | None:
-    """A column of text as pandas stores it, or None if a cell is empty."""
-    if isinstance(cells.array, pd.arrays.ArrowExtensionArray):
-        texts = pa.chunked_array(cells.array.__arrow_array__())
-        if texts.num_chunks > _MAX_CHUNKS:
-            texts = texts.combine_chunks()
-        blank = pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
-        is_filled = not texts.null_count and not pc.any(blank).as_py()
-    else:
-        texts = cells.to_numpy(dtype=object, copy=True)
-        is_filled = set(map(type, texts)) == {str} and all(map(str.strip, texts))
-    if is_filled:
-        return texts
-    return None
-
-
 class _PathView(Sequence[str]):
     """Makes each path when it is asked for, so that a million rows cost no million new strings."""
 
-    def __init__(self, cells: Any, folder: str) -> None:
+    def __init__(self, cells: pd.api.extensions.ExtensionArray, folder: str) -> None:
         self._cells, self._folder = cells, folder
-        self._in_arrow = not isinstance(cells, np.ndarray)
 
     def __len__(self) -> int:
         return len(self._cells)
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
-            cells = self._cells[row]
-            if self._in_arrow:
-                cells = cells.to_pylist()
-            return [absolute_cell(cell, self._folder) for cell in cells]
-        cell = self._cells[row]
-        if self._in_arrow:
-            cell = cell.as_py()
-        return absolute_cell(cell, self._folder)
+            return [absolute_cell(cell, self._folder) for cell in np.asarray(self._cells[row], object)]
+        return absolute_cell(self._cells[row], self._folder)
 
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _ROWS_AT_ONCE):

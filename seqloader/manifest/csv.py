@@ -9,10 +9,9 @@ import csv
 import io
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from statistics import mode
 from typing import NamedTuple
 
 import chardet
@@ -81,18 +80,23 @@ def read_csv(data: bytes, encoding: str | None, finds_files: FindsFiles) -> tupl
         encoding = detected["encoding"] or "utf-8"  # To chardet, a short text with a control code is no text.
     if re.search(r"[\x00-\x08]", data[:4096].decode(encoding, "replace")):
         raise FormatError("is not a pickle, a Parquet file or CSV text: it has NUL or control bytes. Save it again.")
+    text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    head = [text.readline().removeprefix("\ufeff"), *text.readlines(_HEAD_CHARACTERS)]
+    lines = head + text.readlines()
+    check_limit(max(map(len, lines)), _MAX_LINE, "characters in a line")
     with _long_cells():
-        head, lines = _peek(_lines(io.TextIOWrapper(io.BytesIO(data), encoding, newline="")))
         delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(_first_rows(head, delimiter)))
         rows = _first_rows(head, delimiter)
         is_one_column = mostly([row.width == 1 and not row.is_quoted.get(0) for row in rows])
         mixes_tabs_and_spaces = delimiter == "\t" and any(row.has_space_after_path() for row in rows)
         if (is_one_column or mixes_tabs_and_spaces) and (tabbed := with_tabs(head[:_SAMPLED_ROWS], lines, finds_files)):
-            (head, lines), delimiter = _peek(tabbed), "\t"
-            rows = _first_rows(head, delimiter)
+            lines, delimiter = tabbed, "\t"
+            rows = _first_rows(lines[: len(head)], delimiter)
         table = _find_table(rows, delimiter, finds_files)
         check_shape(line_count, len(table.header))
-        df = _typed(_without_totals(_read_columns(lines, table)), table)
+        columns = _read_columns(lines, table)
+    del lines
+    df = _typed(_without_totals(columns), table)
     if not table.is_own:
         _refuse_plain_list(df, finds_files)
     return df, encoding, table.is_own
@@ -106,15 +110,6 @@ def _long_cells() -> Iterator[None]:
         yield
     finally:
         csv.field_size_limit(usual)
-
-
-def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
-    """The first lines, and all lines."""
-    head, size = [], 0
-    while size < _HEAD_CHARACTERS and (line := next(lines, "")):
-        head.append(line)
-        size += len(line)
-    return head, chain(head, lines)
 
 
 def _find_table(rows: list[_Row], delimiter: str, finds_files: FindsFiles) -> _Table:
@@ -160,10 +155,9 @@ def _delimiter_score(rows: list[_Row]) -> tuple[int, float, int]:
     """Higher for the delimiter that makes a table of the rows."""
     if not rows:
         return (-1, 0, 0)
-    length, count = Counter(len(row.cells) for row in rows).most_common(1)[0]
-    share_of_usual_length = 0.0
-    if length > 1:
-        share_of_usual_length = count / len(rows)
+    lengths = [len(row.cells) for row in rows]
+    usual = mode(lengths)
+    share_of_usual_length = lengths.count(usual) / len(rows) if usual > 1 else 0
     return max(row.header_words for row in rows), share_of_usual_length, sum(row.images for row in rows)
 
 
@@ -172,7 +166,7 @@ def _header_position(rows: list[_Row]) -> int | None:
     first = next((position for position, row in enumerate(rows) if row.images), None)
     if first == 0:
         return None
-    width = Counter(row.width for row in rows[first:]).most_common(1)[0][0]
+    width = mode(row.width for row in rows[first:])
     path_columns = [column for column, cell in enumerate(rows[first or 0].cells) if has_image_suffix(cell)]
 
     def score(position: int) -> tuple[bool, bool, int, int, bool]:
@@ -207,18 +201,9 @@ def _default_header(rows: list[_Row], finds_files: FindsFiles) -> list[str]:
     raise _no_header(rows[0].cells)
 
 
-def _lines(text: io.TextIOWrapper) -> Iterator[str]:
-    line = text.readline(_MAX_LINE + 2).removeprefix("\ufeff")
-    while line:
-        check_limit(len(line), _MAX_LINE, "characters in a line")
-        yield line
-        line = text.readline(_MAX_LINE + 1)
-
-
-def _read_columns(lines: Iterable[str], table: _Table) -> list[list[str]]:
+def _read_columns(lines: list[str], table: _Table) -> list[list[str]]:
     delimiter, header, lines_above, *_ = table
-    lines = islice(lines, lines_above, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines[lines_above:], delimiter=delimiter, skipinitialspace=True, strict=True)
     width, names = len(header), set(filter(None, header))
     flat: list[str] = []
     try:
@@ -249,9 +234,13 @@ def _read_columns(lines: Iterable[str], table: _Table) -> list[list[str]]:
     return [flat[position::width] for position in range(width)]
 
 
+def _with_pictures(columns: list[list[str]]) -> list[list[str]]:
+    return [cells for cells in columns if any(map(has_image_suffix, cells[:_SAMPLED_ROWS]))]
+
+
 def _without_totals(columns: list[list[str]]) -> list[list[str]]:
     """Without the rows that a spreadsheet adds, which name no picture and say "Total" or the like."""
-    pictures = [cells for cells in columns if any(map(has_image_suffix, cells[:_SAMPLED_ROWS]))]
+    pictures = _with_pictures(columns)
 
     def is_total(row: int) -> bool:
         paths = [cells[row].strip(_SPACES) for cells in pictures]
@@ -262,8 +251,6 @@ def _without_totals(columns: list[list[str]]) -> list[list[str]]:
     if not pictures:
         return columns
     totals = {row for row, path in enumerate(pictures[0]) if not has_image_suffix(path) and is_total(row)}
-    if not totals:
-        return columns
     return [[cell for row, cell in enumerate(cells) if row not in totals] for cells in columns]
 
 
@@ -330,14 +317,13 @@ def _as_values(cells: list[str], decimal_comma: bool) -> pd.Series | None:
 
 
 def _nullable_if_needed(values: list[int | None], nullable: str) -> pd.Series:
-    if None in values:
-        return pd.Series(values, dtype=nullable)
-    return pd.Series(values, dtype=pd.api.types.pandas_dtype(nullable).numpy_dtype)
+    column = pd.Series(values, dtype=nullable)
+    return column if column.hasnans else column.astype(column.dtype.numpy_dtype)
 
 
 def _as_names(column: str, cells: list[str], columns: list[list[str]]) -> list[str] | None:
     """The names of parts or classes that cells which look like numbers stand for, or None if they are numbers."""
-    pictures = [paths for paths in columns if any(map(has_image_suffix, paths[:_SAMPLED_ROWS]))]
+    pictures = _with_pictures(columns)
 
     def name_in(row: int) -> str:
         # pandas and spreadsheets save the name 2 as 2.0 once they have taken it for a number.
@@ -436,10 +422,8 @@ def write_csv(df: pd.DataFrame) -> tuple[bytes, list[str]]:
     if max(map(len, lines)) >= _MAX_LINE:
         raise FormatError(f"cannot hold a row of {_MAX_LINE:,} characters or more. Save as .pkl or .parquet.")
     text = "\n".join(lines)
-    if text.isascii():
-        return text.encode("ascii"), changed
     try:
-        return text.encode("utf-8-sig"), changed  # Excel needs the mark to see UTF-8
+        return text.encode("ascii" if text.isascii() else "utf-8-sig"), changed  # Excel needs the mark to see UTF-8
     except UnicodeEncodeError as error:
         raise FormatError(
             f"cannot hold {text[error.start : error.end]!r}, which is not Unicode. Save as .pkl."

@@ -7,9 +7,11 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -32,18 +34,27 @@ from .columns import (
     text_column,
 )
 from .csv import read_csv, write_csv
-from .formats import MAX_BYTES, FormatError, check_limit, check_shape, decompressed
-from .locate import ROOT_REMEDY, WEB_SCHEMES, Locator, guess_path_columns, numbers_as_text, refuse_shared_file
-from .names import has_image_suffix
-from .parquet import read_parquet, write_parquet
-from .records import is_json, read_json
-from .several import files_of, joined
+from .formats import (
+    MAX_BYTES,
+    FormatError,
+    check_limit,
+    check_shape,
+    decompressed,
+    is_json,
+    read_json,
+    read_parquet,
+    write_parquet,
+)
+from .locate import ROOT_REMEDY, WEB_SCHEMES, Locator, guess_path_columns, numbers_as_text, refuse_shared_file, split_in
+from .names import SLASH, has_image_suffix, natural_key
 
 Root: TypeAlias = storage.PathLike | Mapping[str, storage.PathLike] | None
 
 _SUFFIXES = (".pkl", ".csv", ".parquet")
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]|c[a-z_.]+\n\w+\n[(pq]")
 _PICKLE_NAME = re.compile(r"\.(pkl|pickle)(\.\w+)*$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*)-[0-9]+-of-([0-9]+)\b")
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
@@ -69,24 +80,72 @@ def load_manifest(
     try:
         return load(source)
     except FileNotFoundError:
-        files = files_of(path)
+        files = _files_of(path)
     if not files:
         raise ManifestError(
             f"{source} is not a file, and leads to no Parquet files. Pass a manifest, or use build_manifest on a "
             "folder of pictures."
         )
     try:
-        return joined(files, load)
+        return _joined(files, load)
     except FormatError as error:
         raise ManifestError(f"{source} {error}") from None
 
 
+def _files_of(path: storage.PathLike) -> list[str]:
+    """The Parquet files below a folder, or the files that fit a pattern."""
+    source, files = storage.absolute(path), []
+    if source.startswith(WEB_SCHEMES):  # A web server need not show folders, and `?` starts a query there.
+        return []
+    if storage.is_folder(source):
+        names = [name for name in storage.list_files(source, recursive=True) if not re.search(r"(^|/)[._]", name)]
+        files = [storage.join(source, name) for name in names if name.lower().endswith(".parquet")]
+        _refuse_absent_files(source, files)
+    elif storage.is_url(os.fspath(path)):
+        files = storage.glob(source)
+    else:  # as it was written, since the working directory may have brackets in its name
+        files = list(map(storage.absolute, storage.glob(os.path.expanduser(path))))
+    return sorted(files, key=natural_key)
+
+
+def _refuse_absent_files(folder: str, files: list[str]) -> None:
+    counts = Counter(found.groups() for file in files if (found := _NUMBERED.match(file)))
+    for (stem, total), count in counts.items():
+        if count < int(total):
+            raise ManifestError(
+                f"{folder} has {count} of the {int(total)} files of {storage.basename(stem)}. Fetch the others, or "
+                f"pass {stem + '-*.parquet'!r} to load those that are there."
+            )
+
+
+def _joined(files: list[str], load: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
+    """The files' rows, with columns for what only their paths say: the split, and folders such as `year=2020`."""
+    slashed = ["/".join(SLASH.split(file)) for file in files]
+    start = os.path.commonprefix(slashed).rfind("/") + 1  # noqa: RUF071 - cut at a slash
+    names = [file[start:] for file in slashed]
+    splits = [split_in(name) or None for name in names]
+    dfs: list[pd.DataFrame] = []
+    for file, name, split in zip(files, names, splits, strict=True):
+        df = load(file)
+        df = df.assign(**{key: unquote(value) for key, value in _PARTITION.findall(name) if key not in df})
+        if len(set(splits)) > 1 and column_like(df, "Split") is None:
+            df["Split"] = split
+        if dfs and set(df) != set(dfs[0]):
+            raise ManifestError(
+                f"{file} has the columns {listed(df.columns)}, but {files[0]} has {listed(dfs[0].columns)}. "
+                "Pass a pattern that fits only the files of one table."
+            )
+        dfs.append(df)
+        check_shape(sum(map(len, dfs)), df.shape[1])
+    return pd.concat(dfs, ignore_index=True)
+
+
 def _load_file(source: str, root: Root, encoding: str | None, trust: bool) -> pd.DataFrame:
-    default, by_column = Locator(source, None), {}
+    by_column = {}
     if isinstance(root, Mapping):
         by_column = {column: Locator(source, _checked_root(own)) for column, own in root.items()}
-    elif root is not None:
-        default = Locator(source, _checked_root(root))
+        root = None
+    default = Locator(source, None if root is None else _checked_root(root))
     recorded, read_as, is_own_csv = None, "", False
     try:
         data = decompressed(storage.read_bytes(source, MAX_BYTES))
@@ -218,9 +277,7 @@ def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = 
     suffix = os.path.splitext(destination)[1].lower()
     if suffix not in _SUFFIXES:
         raise ConfigError(f"{destination} has no known suffix. End its name with one of {listed(_SUFFIXES)}.")
-    start = None
-    if relative:
-        start = storage.dirname(destination)
+    start = storage.dirname(destination) if relative else None
     try:
         check_shape(*df.shape)
         data, changed = _encoded(df, suffix, start)
@@ -237,10 +294,7 @@ def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = 
 
 def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, list[str]]:
     """The file's bytes, with paths relative to `start` if there is one, and the columns that will load otherwise."""
-    if suffix == ".pkl":
-        stored = df.copy(deep=False)
-    else:
-        stored = _index_as_columns(df)
+    stored = df.copy(deep=False) if suffix == ".pkl" else _index_as_columns(df)
     embedded = embedded_columns(stored)
     for name in embedded:
         cells = [storable(cell, name) for cell in stored[name]]
@@ -283,9 +337,7 @@ def storable(cell: Any, column: str) -> Any:
 def _encoded_without_loss(image: Image.Image) -> bytes:
     if image.mode in ("YCbCr", "HSV", "RGBX"):
         image = image.convert("RGB")
-    file_format = "TIFF"
-    if image.mode in _PNG_MODES:
-        file_format = "PNG"
+    file_format = "PNG" if image.mode in _PNG_MODES else "TIFF"
     file = io.BytesIO()
     # A copy has no tags of its source file, whose compression may lose detail.
     image.copy().save(file, file_format, exif=image.info.get("exif", b""), compression="raw")

@@ -44,12 +44,9 @@ def column_list(columns: Columns) -> list[str]:
 
 def part_columns(df: pd.DataFrame) -> list[str]:
     """The columns that together name a part: `Class` and `Name`, only `Name`, or none without a `Name`."""
-    class_column, name_column = column_like(df, "Class"), column_like(df, "Name")
-    if name_column is None:
+    if column_like(df, "Name") is None:
         return []
-    if class_column is None:
-        return [name_column]
-    return [class_column, name_column]
+    return [column for name in ("Class", "Name") if (column := column_like(df, name))]
 
 
 def group_codes(keys: pd.DataFrame) -> np.ndarray:

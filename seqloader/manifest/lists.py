@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
+from statistics import mode
 
 from .columns import mostly
 from .names import IMAGE_SUFFIXES, has_image_suffix, is_array_file
 
 FindsFiles = Callable[[list[str]], bool]  # whether any of a sample of these cells leads to a file
-Splitter = Callable[[str], list[str]]
 
 _PATH_END = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?:\s+|$)", re.IGNORECASE)
 
@@ -36,19 +35,19 @@ def _picture_columns(rows: list[list[str]]) -> dict[int, list[str]]:
     }
 
 
-def with_tabs(sample: list[str], lines: Iterable[str], finds_files: FindsFiles) -> Iterator[str] | None:
+def with_tabs(sample: list[str], lines: list[str], finds_files: FindsFiles) -> list[str] | None:
     """`lines` with tabs between their columns, or None unless cutting the `sample` at spaces gives existing files."""
     sample = [line.strip() for line in sample if not line.startswith("# ")]
     for split in (_after_paths, _at_spaces):
         rows = [row for row in map(split, sample) if any(map(has_image_suffix, row))]
         columns = _picture_columns(rows)
         if columns and all(map(finds_files, columns.values())):
-            width = Counter(map(len, rows)).most_common(1)[0][0]
-            return _tabbed(lines, split, width) if width > 1 else None
+            width = mode(map(len, rows))
+            return list(_tabbed(lines, split, width)) if width > 1 else None
     return None
 
 
-def _tabbed(lines: Iterable[str], split: Splitter, width: int) -> Iterator[str]:
+def _tabbed(lines: list[str], split: Callable[[str], list[str]], width: int) -> Iterator[str]:
     """Titles and comments become blank lines, so that errors still name the right line."""
     has_begun = False
     for line in lines:
@@ -68,7 +67,7 @@ def header_for(rows: list[list[str]], finds_files: FindsFiles) -> list[str] | No
     pictures = _picture_columns(rows)
     if not pictures or not finds_files(pictures[min(pictures)]):
         return None
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+    width = mode(map(len, rows))
     names = dict(zip(pictures, ("Image", "Target"), strict=False))
     if width == len(pictures) + 1 and width - 1 not in pictures:
         names[width - 1] = "Label"

@@ -32,7 +32,7 @@ _LOCAL_SAMPLES = 16
 _REMOTE_SAMPLES = 3
 _SAMPLED_NUMBERS = 1000
 _NEVER_PATHS = {"class", "angle", "label"}
-_ANCHOR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|[A-Za-z]:/|/|")
+_ANCHOR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|[A-Za-z]:/|/")
 _URL_TOP = re.compile(r"[^/]+:/+[^/]*")
 _URL_ESCAPES = str.maketrans({"%": "%25", "#": "%23", "?": "%3F"})
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
@@ -52,9 +52,7 @@ class Lookup:
     def matches(self, path: str) -> list[str]:
         """The path itself if it is a file, else the files that it may stand for."""
         if storage.is_url(path) and has_image_suffix(path):
-            if storage.is_file(path):
-                return [path]
-            return []
+            return [path] if storage.is_file(path) else []
         if not storage.is_url(path) and storage.is_file(path):
             return [path]
         return [match for match in self._other_spellings(path) if storage.is_url(match) or storage.is_file(match)]
@@ -117,9 +115,7 @@ class Locator:
         folder, self._manifest_name = storage.dirname(source), storage.basename(source)
         self._root, self._base_folder = root, root or folder
         self._lookup = Lookup()
-        self._sample_size = _LOCAL_SAMPLES
-        if storage.is_url(self._base_folder):
-            self._sample_size = _REMOTE_SAMPLES
+        self._sample_size = _REMOTE_SAMPLES if storage.is_url(self._base_folder) else _LOCAL_SAMPLES
         self._parents: list[str] = []
         while not root and len(self._parents) < _PARENTS_SEARCHED and not _is_top(folder):
             folder = storage.dirname(folder)
@@ -169,10 +165,7 @@ class Locator:
 
     def _best_rule(self, anchor: str, cells: list[str]) -> tuple[_Rule, int]:
         is_escaped = anchor in WEB_SCHEMES or self._are_escaped(cells)
-        if anchor:
-            plain = _Rule("", "")
-        else:
-            plain = _Rule("", self._base_folder, is_escaped)
+        plain = _Rule("", "" if anchor else self._base_folder, is_escaped)
         sample = _even_sample(cells, self._sample_size)
         if storage.is_url(anchor) and not self._root:
             return plain, 0
@@ -259,9 +252,7 @@ class Locator:
 def split_in(name: str) -> str:
     """Which of "train", "val" and "test" a file's or folder's name says, or "" unless it says just one."""
     splits = {found[1] for word in _WORD.findall(name) if (found := _SPLIT_WORD.fullmatch(word.lower()))}
-    if len(splits) == 1:
-        return splits.pop()
-    return ""
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def refuse_shared_file(manifest_folder: str, columns: tuple[str, str], cell: str, path: str, is_own: bool) -> None:
@@ -292,11 +283,8 @@ def refuse_shared_file(manifest_folder: str, columns: tuple[str, str], cell: str
 
 def _anchor(cell: str) -> str:
     """What an absolute cell starts with: `/`, a drive or a scheme. It is empty for a relative one."""
-    if cell[0] == "/":
-        return "/"
-    if ":" in cell:
-        return _ANCHOR.findall(cell[:40])[0]
-    return ""
+    found = _ANCHOR.match(cell)
+    return found[0] if found else ""
 
 
 def _even_sample(cells: list[str], count: int) -> list[str]:

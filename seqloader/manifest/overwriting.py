@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -28,9 +28,7 @@ def suffix_of(path: str) -> str:
 
 def refuse_existing(paths: Sequence[str]) -> None:
     """Raise a `ConfigError` that names `overwrite=True` if there is a file at any of the absolute `paths`."""
-    threads = 1
-    if any(map(storage.is_url, paths)):
-        threads = storage.REQUESTS
+    threads = storage.REQUESTS if any(map(storage.is_url, paths)) else 1
     found = map_in_order(storage.is_file, paths, threads=threads)
     existing = [path for path, is_file in zip(paths, found, strict=True) if is_file]
     if len(existing) == 1:
@@ -45,23 +43,15 @@ def refuse_existing(paths: Sequence[str]) -> None:
 def refuse_files_of(df: pd.DataFrame, paths: Sequence[str]) -> None:
     """Raise a `ConfigError` if any of `paths` is a file that a cell of the manifest names."""
     by_identity = {file_identity(path): path for path in paths}
-    for column, cell in _files_in(df, set(map(suffix_of, paths))):
-        if path := by_identity.get(file_identity(cell)):
-            raise ConfigError(
-                f"Writing {path} would overwrite a file that the manifest uses in the column {column!r}. "
-                "Write elsewhere."
-            )
-
-
-def _files_in(df: pd.DataFrame, suffixes: set[str]) -> Iterator[tuple[object, str]]:
-    """The cells that may name a file, each with its column."""
-    picture_columns = path_columns(df)
-    for column in df.columns:
-        if df[column].dtype.kind not in "OUS":
+    suffixes, picture_columns = set(map(suffix_of, paths)), path_columns(df)
+    for column, cells in df.items():
+        if cells.dtype.kind not in "OUS":
             continue
-        for cell in df[column].tolist():
-            if isinstance(cell, dict):
-                cell = cell.get("path")
-            text = as_text(cell)
-            if text and "\0" not in text and (column in picture_columns or suffix_of(text) in suffixes):
-                yield column, text
+        for cell in cells.tolist():
+            text = as_text(cell.get("path") if isinstance(cell, dict) else cell)
+            may_be_file = text and "\0" not in text and (column in picture_columns or suffix_of(text) in suffixes)
+            if may_be_file and (path := by_identity.get(file_identity(text))):
+                raise ConfigError(
+                    f"Writing {path} would overwrite a file that the manifest uses in the column {column!r}. "
+                    "Write elsewhere."
+                )

@@ -150,12 +150,17 @@ class _Doubts:
     def _holds_scalars(self, column: str) -> bool:
         return all(map(pd.api.types.is_scalar, self.table[column].tolist()))
 
+    def _grouping(self, group: Any) -> np.ndarray:
+        """The rows' numbers for a value of `group=`, which is a column or a pattern."""
+        if group in self.table.columns:
+            return self._codes([group])
+        return codes_of(pattern_keys(self.paths, group))
+
     def refuse(self) -> None:
-        doubts = {group: codes for group, codes in self._suspects() if self._is_scattered(self._subjects(group, codes))}
+        doubts = [group for group in self._suspects() if self._is_scattered(self._subjects(group))]
         if not doubts:
             return
-        subjects = self._subjects(*next(iter(doubts.items())))
-        together = pd.DataFrame({"subject": subjects, "part": self.parts}).drop_duplicates()
+        together = pd.DataFrame({"subject": self._subjects(doubts[0]), "part": self.parts}).drop_duplicates()
         second = together.index[together["subject"].duplicated()][0]
         first = together.index[together["subject"] == together["subject"][second]][0]
         rows = f"Rows {first} and {second}"
@@ -167,11 +172,11 @@ class _Doubts:
             "unrelated."
         )
 
-    def _subjects(self, group: Any, codes: np.ndarray) -> np.ndarray:
+    def _subjects(self, group: Any) -> np.ndarray:
         """Classes may reuse whole names, as when each counts its files from 1."""
         if group in (self.name, _WHOLE_NAME):
-            return _combined(self.classes, codes)
-        return codes
+            return _combined(self.classes, self._grouping(group))
+        return self._grouping(group)
 
     def _is_scattered(self, codes: np.ndarray) -> bool:
         """Whether these would be subjects that are now torn apart, and are not just the classes or the views."""
@@ -183,25 +188,23 @@ class _Doubts:
             return False
         return _count(self.files.join(codes)) > 1
 
-    def _suspects(self) -> Iterator[tuple[Any, np.ndarray]]:
-        """Values of `group=` that may name the subjects, each with its numbers for the rows."""
+    def _suspects(self) -> Iterator[Any]:
+        """Values of `group=` that may name the subjects."""
         if self.in_layout:
             yield from self._names_without_angle()
             return
-        for column in self.table:
-            if _SUBJECT_COLUMN.fullmatch(str(column)):
-                yield column, self._codes([column])
+        yield from (column for column in self.table if _SUBJECT_COLUMN.fullmatch(str(column)))
         if not self.paths:
             return
-        yield from self._folder_levels()
-        if self._name_is_a_part():
-            return
-        yield from self._placeholders()
-        yield _WHOLE_NAME, codes_of(pattern_keys(self.paths, _WHOLE_NAME))
-        for pattern in self._all_stem_patterns():
-            keys = pattern_keys(self.paths, pattern)
-            if self._are_runs(keys, pattern):
-                yield pattern, codes_of(keys)
+        for level in self._varying_levels:
+            pattern = "{Part}" + "/*" * level
+            if self.name is not None and _same(self._grouping(pattern), self._grouping(self.name)):
+                break  # Deeper levels lie within a part.
+            yield pattern
+        if not self._name_is_a_part():
+            yield from self._placeholders()
+            yield _WHOLE_NAME
+            yield from filter(self._are_runs, self._all_stem_patterns())
 
     def _name_is_a_part(self) -> bool:
         """Whether `Name` joins views. At the end of a path, it may as well number the frames of each clip."""
@@ -221,20 +224,12 @@ class _Doubts:
         levels = range(max(map(len, folders)), 0, -1)
         return [level for level in levels if len({tuple(names[level - 1 : level]) for names in folders}) > 1]
 
-    def _folder_levels(self) -> Iterator[tuple[str, np.ndarray]]:
-        for level in self._varying_levels:
-            pattern = "{Part}" + "/*" * level
-            codes = codes_of(pattern_keys(self.paths, pattern))
-            if self.name is not None and _same(codes, self._codes([self.name])):
-                return  # Deeper levels lie within a part.
-            yield pattern, codes
-
-    def _placeholders(self) -> Iterator[tuple[str, np.ndarray]]:
+    def _placeholders(self) -> Iterator[str]:
         """The columns whose text is in the paths."""
         for column in self.table.columns.difference(self.file_columns, sort=False):
             cells = zip(self.table[column].iloc[self.sample].tolist(), self.sample, strict=True)
             if all(isinstance(cell, str) and cell in self.paths[row] for cell, row in cells):
-                yield column, self._codes([column])
+                yield column
 
     def _all_stem_patterns(self) -> list[str]:
         """The names of files may have stems, and so may those of their nearest folders."""
@@ -257,8 +252,9 @@ class _Doubts:
         level = pattern.count("/")
         return [name_at(path, level).replace(key, "", 1) for path, key in zip(self.paths, keys, strict=True)]
 
-    def _are_runs(self, keys: list[str], pattern: str) -> bool:
+    def _are_runs(self, pattern: str) -> bool:
         """Whether the stems begin several runs of names, whose rests are numbers or words that recur."""
+        keys = pattern_keys(self.paths, pattern)
         if pattern.startswith("*") and not all(_NUMBERED_WORD.fullmatch(keys[row]) for row in self.sample):
             return False
         stems = codes_of(keys)
@@ -270,7 +266,7 @@ class _Doubts:
         in_run &= (np.bincount(codes)[codes] > 1) | np.array([any(map(str.isdigit, rest)) for rest in rests])
         return bool(in_run.mean() >= _LEAST_IN_RUNS)
 
-    def _names_without_angle(self) -> Iterator[tuple[str, np.ndarray]]:
+    def _names_without_angle(self) -> Iterator[str]:
         """In the default layout, a part seems to have one view if its files' names tell the angle too."""
         alone = np.bincount(self.parts)[self.parts] == 1
         if not alone.any():
@@ -282,20 +278,20 @@ class _Doubts:
         for pattern in self._stem_patterns(0):
             keys = pattern_keys(self.paths, pattern)
             if _count(angles, codes_of(self._rests(keys, pattern))[alone]) == _count(angles):
-                yield pattern, codes_of(keys)
+                yield pattern
 
-    def _choices(self, doubts: dict[Any, np.ndarray]) -> list[str]:
+    def _choices(self, doubts: list[Any]) -> list[str]:
         """Each grouping once, by a column if one gives it. Mere numbers and few subjects suggest views."""
-        groupings = list(doubts.items())
+        groups = list(doubts)
         if self.paths and not self.in_layout:
-            endings = [pattern for pattern in self._all_stem_patterns() if pattern.startswith("*")]
-            groupings += [(pattern, codes_of(pattern_keys(self.paths, pattern))) for pattern in endings]
+            groups += [pattern for pattern in self._all_stem_patterns() if pattern.startswith("*")]
         if self.name is not None:
-            groupings.append((self.name, self._codes([self.name])))
-        columns = dict(self._placeholders()) if self.paths else {}
+            groups.append(self.name)
+        columns = {column: self._grouping(column) for column in self._placeholders()} if self.paths else {}
         chosen: dict[Any, np.ndarray] = {}
         most = _count(self.files.join(np.arange(len(self.table))))
-        for group, codes in groupings:
+        for group in groups:
+            codes = self._grouping(group)
             is_useful = group in doubts or 1 < _count(self.files.join(codes)) < most
             if is_useful and not any(_same(codes, other) for other in chosen.values()):
                 chosen[next((column for column, other in columns.items() if _same(codes, other)), group)] = codes

@@ -121,6 +121,8 @@ class _RestrictedUnpickler(Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         key = (_FORMER_MODULES.get(module, module), name)
+        if module.startswith("pandas.") and name in _PUBLIC_MODULES:
+            key = (_PUBLIC_MODULES[name], name)
         if key in _STAND_INS:
             return _STAND_INS[key]
         if name not in _ALLOWED.get(key[0], "").split():
@@ -200,7 +202,7 @@ _ALLOWED = {
     "numpy": "dtype",
     "pandas": (
         "DataFrame Series Index RangeIndex MultiIndex CategoricalIndex DatetimeIndex TimedeltaIndex NA "
-        "Categorical CategoricalDtype StringDtype ArrowDtype BooleanDtype DatetimeTZDtype Timestamp "
+        "Categorical CategoricalDtype StringDtype ArrowDtype BooleanDtype DatetimeTZDtype Timestamp Timedelta "
         "Int8Dtype Int16Dtype Int32Dtype Int64Dtype UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype "
         "Float32Dtype Float64Dtype Interval IntervalDtype IntervalIndex"
     ),
@@ -210,39 +212,22 @@ _ALLOWED = {
     ),
     "pandas._libs.arrays": "__pyx_unpickle_NDArrayBacked",
     "pandas._libs.internals": "_unpickle_block",
-    "pandas._libs.interval": "Interval __pyx_unpickle_IntervalMixin",
-    "pandas._libs.missing": "NA",
+    "pandas._libs.interval": "__pyx_unpickle_IntervalMixin",
     "pandas._libs.tslibs.offsets": "Day Hour Minute Second",
-    "pandas._libs.tslibs.timedeltas": "Timedelta _timedelta_unpickle",
-    "pandas._libs.tslibs.timestamps": "Timestamp _unpickle_timestamp",
-    "pandas.core.arrays.arrow.array": "ArrowExtensionArray",
-    "pandas.core.arrays.boolean": "BooleanArray BooleanDtype",
-    "pandas.core.arrays.categorical": "Categorical",
-    "pandas.core.arrays.datetimes": "DatetimeArray",
-    "pandas.core.arrays.floating": "FloatingArray Float32Dtype Float64Dtype",
-    "pandas.core.arrays.integer": (
-        "IntegerArray Int8Dtype Int16Dtype Int32Dtype Int64Dtype UInt8Dtype UInt16Dtype UInt32Dtype UInt64Dtype"
-    ),
-    "pandas.core.arrays.interval": "IntervalArray",
-    "pandas.core.arrays.string_": "StringArray StringDtype",
-    "pandas.core.arrays.string_arrow": "ArrowStringArray ArrowStringArrayNumpySemantics",
-    "pandas.core.arrays.timedeltas": "TimedeltaArray",
-    "pandas.core.dtypes.dtypes": "CategoricalDtype DatetimeTZDtype ArrowDtype IntervalDtype",
-    "pandas.core.frame": "DataFrame",
-    "pandas.core.indexes.base": "Index _new_Index",
-    "pandas.core.indexes.category": "CategoricalIndex",
-    "pandas.core.indexes.datetimes": "DatetimeIndex _new_DatetimeIndex",
+    "pandas._libs.tslibs.timedeltas": "_timedelta_unpickle",
+    "pandas._libs.tslibs.timestamps": "_unpickle_timestamp",
+    "pandas.core.arrays.string_arrow": "ArrowStringArrayNumpySemantics",
+    "pandas.core.indexes.base": "_new_Index",
+    "pandas.core.indexes.datetimes": "_new_DatetimeIndex",
     "pandas.core.indexes.frozen": "FrozenList",
-    "pandas.core.indexes.interval": "IntervalIndex _new_IntervalIndex",
-    "pandas.core.indexes.multi": "MultiIndex",
+    "pandas.core.indexes.interval": "_new_IntervalIndex",
     "pandas.core.indexes.numeric": "Int64Index UInt64Index Float64Index",
-    "pandas.core.indexes.range": "RangeIndex",
-    "pandas.core.indexes.timedeltas": "TimedeltaIndex",
     "pandas.core.internals.blocks": "new_block",
     "pandas.core.internals.managers": "BlockManager SingleBlockManager",
-    "pandas.core.series": "Series",
     "pyarrow.lib": "type_for_alias py_buffer timestamp",
 }
+# Older versions of pandas pickle their public classes under the names of private modules.
+_PUBLIC_MODULES = {name: module for module in ("pandas", "pandas.arrays") for name in _ALLOWED[module].split()}
 _FORMER_MODULES = {
     "__builtin__": "builtins",
     "copy_reg": "copyreg",
@@ -334,9 +319,7 @@ def _attribute(owner: Any, name: Any) -> Callable[..., ZoneInfo]:
 
 def _path_of(flavour: type[pathlib.PurePath]) -> Callable[..., pathlib.PurePath]:
     # A concrete path of another operating system cannot be made here.
-    kind = flavour
-    if isinstance(pathlib.Path(), flavour):
-        kind = pathlib.Path
+    kind = pathlib.Path if isinstance(pathlib.Path(), flavour) else flavour
     return lambda *pieces: kind(*pieces)
 
 

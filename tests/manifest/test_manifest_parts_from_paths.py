@@ -195,8 +195,3 @@ def checked_across_angles(folder, layout):
 
 def test_the_check_reads_parts_from_paths(tmp_path):
     assert list(checked_across_angles(tmp_path, DEFAULT).problems.kind) == ["leak"] * 8
-
-
-def test_the_check_warns_of_names_on_both_sides_in_another_layout(tmp_path):
-    with pytest.warns(sl.SeqloaderWarning, match="group="):
-        assert checked_across_angles(tmp_path, "{angle}/{kind}{part}.png").ok
