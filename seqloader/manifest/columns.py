@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image
 
 from .. import storage
@@ -217,7 +218,9 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
     if pd.api.types.infer_dtype(cells, skipna=True) == "string":
         refuse_encoded_text(cells, column)
         if cells.notna().all() and not ((cells == "") | cells.str.isspace()).any():
-            paths = _PathView(cells.array.copy(), folder)
+            if not isinstance(cells.array, pd.arrays.ArrowExtensionArray):
+                return [absolute_cell(cell, folder) for cell in cells.tolist()]
+            paths = _PathView(cells.array.__arrow_array__(), folder)
             return list(paths) if len(paths) <= _MAX_LISTED_PATHS else paths
     pictures = []
     for row, cell in enumerate(cells.tolist()):
@@ -231,7 +234,7 @@ def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
 class _PathView(Sequence[str]):
     """Makes each path when it is asked for, so that a million rows cost no million new strings."""
 
-    def __init__(self, cells: pd.api.extensions.ExtensionArray, folder: str) -> None:
+    def __init__(self, cells: pa.ChunkedArray, folder: str) -> None:
         self._cells, self._folder = cells, folder
 
     def __len__(self) -> int:
@@ -239,8 +242,8 @@ class _PathView(Sequence[str]):
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
-            return [absolute_cell(cell, self._folder) for cell in np.asarray(self._cells[row], object)]
-        return absolute_cell(self._cells[row], self._folder)
+            return [absolute_cell(cell, self._folder) for cell in self._cells[row].to_pylist()]
+        return absolute_cell(self._cells[row].as_py(), self._folder)
 
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _ROWS_AT_ONCE):

@@ -94,9 +94,7 @@ def read_csv(data: bytes, encoding: str | None, finds_files: FindsFiles) -> tupl
             rows = _first_rows(lines[: len(head)], delimiter)
         table = _find_table(rows, delimiter, finds_files)
         check_shape(line_count, len(table.header))
-        columns = _read_columns(lines, table)
-    del lines
-    df = _typed(_without_totals(columns), table)
+        df = _typed(_without_totals(_read_columns(lines, table)), table)
     if not table.is_own:
         _refuse_plain_list(df, finds_files)
     return df, encoding, table.is_own
