@@ -6,9 +6,9 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -30,17 +30,17 @@ from ..manifest import (
     require_columns,
     sampled_cells,
 )
-from ..sources import call_read
+from ..sources import call_read, learned
 from .packed import PackedColumn, PackedSet
 
 PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
 
+MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
 _SAMPLED_ROWS = 4
 _SMALLEST_SIDE = 8  # Poses, covariances, boxes and lists of points are narrower.
 _PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
 _LONGEST_SIDE = 1024
 _ON_WHITE = PixelSettings("rgb", background=WHITE)
-_BANDS = PixelSettings(BANDS)
 
 
 class ColumnReader(NamedTuple):
@@ -62,52 +62,56 @@ class ColumnReader(NamedTuple):
     def bands(self) -> bool:
         return getattr(self.field, "color_mode", None) == BANDS
 
-    def decode(self, cell: Any) -> Decoded:
-        """The picture of a cell as `SplitTable.cell` gives it."""
-        if self.packed:
-            return self.packed.read(cell)[0]
-        if self.field is not None and self.calls_read:
-            cell = call_read(self.field, cell)
-        if cell is None:
-            raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
-        if self.field is not None and not self.field.exif:
-            return replace(decode(cell), orientation=1)
-        return decode(cell)
 
-    def read(self, cell: Any) -> Reading:
-        """The picture, and what a sequence would make of it."""
-        ids = None
-        if self.packed:
-            decoded, refusal = self.packed.read(cell)
-            if self.mask and not refusal:
-                ids = decoded.pixels
-        else:
-            decoded, refusal = self.decode(cell), None
+class Cell(NamedTuple):
+    """One picture of a manifest, which any worker can read."""
+
+    reader: ColumnReader
+    value: Any  # an absolute path, a picture, a record's address or None; for a field with `read=`, what that takes
+    row: int = 0
+
+    def decode(self) -> Decoded:
+        field, value = self.reader.field, self.value
+        if self.reader.packed:
+            return self.reader.packed.read(value)[0]
+        if field is not None and field.read is not None:
+            value = call_read(field, value)
+        if value is None:
+            raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
+        if field is not None and not field.exif:
+            return replace(decode(value), orientation=1)
+        return decode(value)
+
+    def read(self) -> tuple[Decoded, np.ndarray | None, SampleError | None]:
+        """The picture, the ids that the column's `Mask` gives, and why a sequence would refuse it."""
+        reader, mask = self.reader, self.reader.mask
+        decoded, refusal = reader.packed.read(self.value) if reader.packed else (self.decode(), None)
+        ids = decoded.pixels if reader.packed and mask and not refusal else None
         try:
-            if self.settings:
-                prepare(decoded, self.settings)
-            if self.mask and self.mask_settings:
-                ids = prepare(decoded, self.mask_settings)
-            if self.mask and self.mask.one_hot and ids is not None:
+            if reader.settings:
+                prepare(decoded, reader.settings)
+            if mask and reader.mask_settings:
+                ids = prepare(decoded, reader.mask_settings)
+            if mask and mask.one_hot and ids is not None:
                 distinct = np.unique(ids).reshape(1, -1, 1)
-                self.mask.write(np.empty((1, distinct.size, self.mask.one_hot), np.float32), distinct)
+                mask.write(np.empty((1, distinct.size, mask.one_hot), np.float32), distinct)
         except SampleError as error:
             refusal = error
-        return Reading(decoded, ids, refusal)
+        return decoded, ids, refusal
+
+    def open(self) -> OpenedPicture:
+        return opened(self.decode(), self.reader.bands)
 
 
-class Reading(NamedTuple):
-    decoded: Decoded
-    ids: np.ndarray | None  # if the column has a `Mask`, and that gives any
-    refusal: SampleError | None
+def learned_settings(field: Picture, pictures: Iterator[Decoded], role: str) -> PixelSettings:
+    """How a sequence would read the column with that field, at each picture's own size."""
+    return replace(learned(field, pictures, role).pixel_settings(None, "stretch"), size=None)
 
 
 def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
     """The `columns=` of a check, or else the picture columns of `df`."""
-    if columns is None:
-        columns = picture_columns(df)
     chosen: dict[tuple[str, int], ColumnReader] = {}
-    for item in _names_and_fields(columns):
+    for item in _names_and_fields(picture_columns(df) if columns is None else columns):
         if isinstance(item, Picture):
             # Two fields for the halves of one file are one picture.
             key = item.column, id(item.read)
@@ -126,14 +130,9 @@ def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnRead
 
 def packed_columns(shards: PackedSet, columns: PictureColumns) -> list[ColumnReader]:
     """The `columns=` of a check, or else every picture that the shards hold."""
-    if columns is None:
-        columns = shards.fields
     fields = []
-    for item in _names_and_fields(columns):
-        if isinstance(item, Picture):
-            fields.append(item)
-        else:
-            fields += shards.fields_named(item)
+    for item in _names_and_fields(shards.fields if columns is None else columns):
+        fields += [item] if isinstance(item, Picture) else shards.fields_named(item)
     if not fields:
         raise ManifestError("The shards hold no pictures, or columns= names none.")
     return [ColumnReader(each.column, each, each if isinstance(each, Mask) else None) for each in dict.fromkeys(fields)]
@@ -216,8 +215,7 @@ def _first_large_array(cells: list[Any]) -> np.ndarray | None:
     return None
 
 
-@dataclass(frozen=True)
-class OpenedPicture:
+class OpenedPicture(NamedTuple):
     pixels: np.ndarray  # uint8 RGB, shrunk if very large
     shown: np.ndarray  # the same as a viewer shows it, with transparency always on white
     height: int
@@ -237,7 +235,7 @@ def colors_or_bands(decoded: Decoded, bands: bool = False, coding: str | None = 
         for attempt in (coding, AS_STORED):
             with suppress(SampleError):
                 return prepare(decoded, replace(_ON_WHITE, coding=attempt)), False
-    return prepare(decoded, _BANDS), True
+    return prepare(decoded, PixelSettings(BANDS)), True
 
 
 def holds_bands(cells: pd.Series) -> bool:
@@ -245,44 +243,25 @@ def holds_bands(cells: pd.Series) -> bool:
     decoded = None
     try:
         for cell in sampled_cells(cells, 1):
-            decoded = ColumnReader("").decode(as_picture(cell, os.getcwd()))
+            decoded = Cell(ColumnReader(""), as_picture(cell, os.getcwd())).decode()
             prepare(decoded, _ON_WHITE)
     except SampleError:
         return decoded is not None
     return False
 
 
-def open_picture(column: ColumnReader, cell: Any) -> OpenedPicture:
-    return opened(column.decode(cell), column.bands)
-
-
 def opened(decoded: Decoded, bands: bool) -> OpenedPicture:
     on_white, bands = colors_or_bands(decoded, bands)
-    pixels = on_white
-    if not bands:
-        pixels = _with_contrast(decoded, on_white)
-    not_finite = 0
-    if decoded.pixels.dtype.kind == "f":
-        not_finite = int(np.count_nonzero(~np.isfinite(decoded.pixels)))
+    pixels = on_white if bands else _with_contrast(decoded, on_white)
+    not_finite = np.count_nonzero(~np.isfinite(decoded.pixels)) if decoded.pixels.dtype.kind == "f" else 0
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
     digest.update(pixels.data)
-    shown = contrasting = _for_viewing(pixels)
-    if pixels is not on_white:
-        shown = _for_viewing(on_white)
+    contrasting = _for_viewing(pixels)
+    shown = contrasting if pixels is on_white else _for_viewing(on_white)
+    blank = all(np.array_equal(run[1:], run[:-1], equal_nan=not_finite > 0) for run in (pixels[0], pixels))
     height, width = pixels.shape[:2]
-    number, blank = int.from_bytes(digest.digest()[:8]), _is_blank(pixels, has_nan=not_finite > 0)
+    number = int.from_bytes(digest.digest()[:8])
     return OpenedPicture(contrasting, shown, height, width, number, blank, decoded.lossy, not_finite)
-
-
-def open_shown(column: ColumnReader, cell: Any) -> np.ndarray:
-    """`OpenedPicture.shown` alone, which is quicker."""
-    return _for_viewing(colors_or_bands(column.decode(cell), column.bands)[0])
-
-
-def _is_blank(pixels: np.ndarray, has_nan: bool) -> bool:
-    if not np.array_equal(pixels[0, 1:], pixels[0, :-1], equal_nan=has_nan):
-        return False
-    return np.array_equal(pixels[1:], pixels[:-1], equal_nan=has_nan)
 
 
 def fitted(pixels: np.ndarray, longest_side: int) -> tuple[int, int]:
@@ -294,25 +273,19 @@ def fitted(pixels: np.ndarray, longest_side: int) -> tuple[int, int]:
 def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
-    method = cv2.INTER_LINEAR
-    if size[0] < len(pixels):
-        method = cv2.INTER_AREA
+    method = cv2.INTER_AREA if size[0] < len(pixels) else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=method))
 
 
 def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:
     """RGB, with what is transparent in black or white, whichever lets the rest stand out more."""
-    channels = decoded.pixels.shape[-1]
-    if decoded.palette is not None:
-        channels = decoded.palette.shape[-1]
+    channels = (decoded.pixels if decoded.palette is None else decoded.palette).shape[-1]
     if channels in (1, 3):
         return on_white
     coding = AS_STORED if on_white.dtype.kind == "f" else None
     on_black = prepare(decoded, PixelSettings("rgb", background=(0, 0, 0), coding=coding))
     spread_on_white, spread_on_black = (cv2.meanStdDev(pixels)[1].sum() for pixels in (on_white, on_black))
-    if spread_on_black > 2 * spread_on_white:
-        return on_black
-    return on_white
+    return on_black if spread_on_black > 2 * spread_on_white else on_white
 
 
 def _for_viewing(pixels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -13,7 +13,6 @@ import pandas as pd
 import scipy.linalg
 
 from ..errors import SampleError
-from .columns import open_shown
 from .likeness import EVIDENT, MAX_CROP, TURNS, WHOLE, best_turn, difference, resampled, rough_difference, turned
 from .table import Chunk, Findings, Problem, SplitTable, counted
 
@@ -29,6 +28,7 @@ _CLEARLY_NEARER = 0.7
 _PAIRS_A_CHUNK = 12
 
 Pair = tuple[int, int]  # a row, and the earlier one that it may be a copy of
+Nearest = tuple[np.ndarray, np.ndarray]  # by query and rank: points, and their squared distances, infinite if unused
 
 _GRID = 18
 _LENGTH = 48
@@ -57,22 +57,16 @@ def find_copies(
     if not across and not across_turned and not within:
         return []
     limit = _limit(_differences(table, column, unrelated, 2 * _MAX_LIMIT, "Sampling"))
-    differences = _differences(table, column, across + within, limit * _AMBIGUOUS_RATIO, "Comparing")
+    originals: dict[int, int] = {}
+    for pairs, turning in ((across, False), (across_turned, True)):
+        pairs = [pair for pair in pairs if pair[0] not in originals]
+        for row, original in _originals(table, column, pairs, parts, limit, turning).items():
+            what = "a mirrored or turned" if turning else "an altered"
+            message = f"It is {what} copy of the picture in {table.name_row(original)}. Keep it on one side."
+            findings.problems.append(Problem(row, column, "leak", message, original))
+            originals[row] = original
 
-    originals = _originals(across, differences[: len(across)], parts, limit)
-    for row, original in originals.items():
-        message = f"It is an altered copy of the picture in {table.name_row(original)}. Keep it on one side."
-        findings.problems.append(Problem(row, column, "leak", message, original))
-
-    across_turned = [pair for pair in across_turned if pair[0] not in originals]
-    turned_differences = _differences(table, column, across_turned, limit, "Turning", turning=True)
-    for row, original in _originals(across_turned, turned_differences, parts, limit).items():
-        message = f"It is a mirrored or turned copy of the picture in {table.name_row(original)}. Keep it on one side."
-        findings.problems.append(Problem(row, column, "leak", message, original))
-        originals[row] = original
-
-    copies = _originals(within, differences[len(across) :], parts, limit)
-    copies = {row: original for row, original in copies.items() if row not in originals}
+    copies = _originals(table, column, [pair for pair in within if pair[0] not in originals], parts, limit)
     for row, original in copies.items():
         message = f"It is an altered copy of the picture in {table.name_row(original)}."
         findings.copies.append(Problem(row, column, "copy", message, original))
@@ -101,28 +95,24 @@ def _candidates(
         own, earlier = distinct[splits[distinct] == split], distinct[splits[distinct] < split]
         if len(earlier):
             asking = rows[splits[rows] == split]
-            forest = Forest(describer.describe(levels[earlier], WHOLE))
-            nearest = _look_up(describer, forest, levels[asking], _LOOKED_UP)
-            for row, found, distances in zip(asking.tolist(), earlier[nearest.indices], nearest.distances, strict=True):
-                across += [
-                    (row, other) for other in _likeliest(levels[row], levels, found[distances <= describer.reach])
-                ]
+            points = describer.describe(levels[earlier], WHOLE)
+            found, distances = _look_up(describer, points, levels[asking], _LOOKED_UP)
+            for row, others, near in zip(asking.tolist(), earlier[found], distances <= describer.reach, strict=True):
+                across += [(row, other) for other in _likeliest(levels[row], levels, others[near])]
 
-            turned_back = _turned_to_nearest(describer, forest, levels[asking])
-            others = _look_up(describer, forest, turned_back, 1)
+            turned_back = _turned_to_nearest(describer, points, levels[asking])
+            found, turned_distances = _look_up(describer, points, turned_back, 1)
             # To save reading, a turn must bring a picture clearly nearer to another than it is as it stands.
-            bounds = np.minimum(_CLEARLY_NEARER * nearest.distances[:, 0], describer.reach)
-            for index in np.flatnonzero(others.distances[:, 0] < bounds):
-                found = _likeliest(turned_back[index], levels, earlier[others.indices[index]])
-                across_turned += [(int(asking[index]), other) for other in found]
+            bounds = np.minimum(_CLEARLY_NEARER * distances[:, 0], describer.reach)
+            for index in np.flatnonzero(turned_distances[:, 0] < bounds):
+                likeliest = _likeliest(turned_back[index], levels, earlier[found[index]])
+                across_turned += [(int(asking[index]), other) for other in likeliest]
         if len(own) > 1:
-            forest = Forest(describer.describe(levels[own], WHOLE))
-            nearest = _look_up(describer, forest, levels[own], 2, parts[own])
-            others, (first, second) = own[nearest.indices], nearest.distances.T
+            found, distances = _look_up(describer, describer.describe(levels[own], WHOLE), levels[own], 2, parts[own])
+            others, (first, second) = own[found], distances.T
             # To save reading, the nearest must be clearly nearer than the second, or than second ones are.
-            near = (first <= describer.reach) & (
-                first <= np.maximum(_CLEARLY_NEARER * second, 0.25 * np.median(second))
-            )
+            near = first <= np.maximum(_CLEARLY_NEARER * second, 0.25 * np.median(second))
+            near &= first <= describer.reach
             for row, other in zip(own[near].tolist(), others[near, 0].tolist(), strict=True):
                 within.add((max(row, other), min(row, other)))
             # The nearest picture may be a copy, but the second nearest seldom is.
@@ -134,18 +124,16 @@ def _candidates(
 
 
 def _look_up(
-    describer: Describer, forest: Forest, signatures: np.ndarray, count: int, parts: np.ndarray | None = None
+    describer: Describer, points: np.ndarray, signatures: np.ndarray, count: int, parts: np.ndarray | None = None
 ) -> Nearest:
-    """The nearest points under any crop. With the `parts` of the forest's own pictures, each skips its part."""
-    nearest = Nearest(len(signatures), count)
-    for crop in _CROPS_EITHER_WAY:
-        nearest.merge(forest.nearest(describer.describe(signatures, crop), count, parts))
-    return nearest
+    """The nearest points under any crop."""
+    queries = (describer.describe(signatures, crop) for crop in _CROPS_EITHER_WAY)
+    return reduce(_merged, (_nearest(points, cropped, count, parts) for cropped in queries))
 
 
-def _turned_to_nearest(describer: Describer, forest: Forest, signatures: np.ndarray) -> np.ndarray:
+def _turned_to_nearest(describer: Describer, points: np.ndarray, signatures: np.ndarray) -> np.ndarray:
     """Each signature under the turn that brings it nearest to a point. Only that one is worth trying every crop."""
-    distances = [forest.nearest(describer.describe(turned(signatures, turn), WHOLE), 1).distances for turn in TURNS]
+    distances = [_nearest(points, describer.describe(turned(signatures, turn), WHOLE), 1)[1] for turn in TURNS]
     turns = np.take(TURNS, np.hstack(distances).argmin(axis=1))
     return np.array([turned(picture, turn) for picture, turn in zip(signatures, turns, strict=True)])
 
@@ -171,17 +159,18 @@ def _differences(
 
 def _compare_pairs(chunk: Chunk, column: int, give_up: float, turning: bool) -> list[float]:
     """The difference of the first two rows, of the next two, and so on."""
-    rows = chunk.rows.tolist()
     pictures = {}
-    for row, position in {row: position for position, row in enumerate(rows)}.items():
+    for row, cell in {cells[column].row: cells[column] for cells in chunk}.items():
         with suppress(SampleError):  # The file has changed since it was first read.
-            pictures[row] = open_shown(chunk.readers[position][column], chunk.cells[position][column])
-    differences = np.full(len(rows) // 2, np.inf)
-    for pair, (row, other) in enumerate(zip(rows[::2], rows[1::2], strict=True)):
-        if row in pictures and other in pictures:
-            picture = best_turn(pictures[other], pictures[row]) if turning else pictures[row]
-            differences[pair] = difference(pictures[other], picture, give_up)
-    return differences.tolist()
+            pictures[row] = cell.open().shown
+    differences = []
+    for own, other in zip(chunk[::2], chunk[1::2], strict=True):
+        copy, original = pictures.get(own[column].row), pictures.get(other[column].row)
+        if copy is None or original is None:
+            differences.append(np.inf)
+        else:
+            differences.append(float(difference(original, best_turn(original, copy) if turning else copy, give_up)))
+    return differences
 
 
 def _limit(unrelated: list[float]) -> float:
@@ -194,8 +183,12 @@ def _limit(unrelated: list[float]) -> float:
     return float(np.clip(max(_LIMIT_SHARE * closest, usual / 5), EVIDENT, _MAX_LIMIT))
 
 
-def _originals(pairs: list[Pair], differences: list[float], parts: np.ndarray, limit: float) -> dict[int, int]:
+def _originals(
+    table: SplitTable, column: int, pairs: list[Pair], parts: np.ndarray, limit: float, turning: bool = False
+) -> dict[int, int]:
     """The original of each copy. A picture that is about as close to two parts is just one more of their kind."""
+    give_up = limit if turning else limit * _AMBIGUOUS_RATIO
+    differences = _differences(table, column, pairs, give_up, "Comparing", turning)
     candidates = defaultdict(list)
     for (row, other), found in zip(pairs, differences, strict=True):
         candidates[row].append((found, other))
@@ -233,11 +226,8 @@ class Describer:
 
     def describe(self, signatures: np.ndarray, crop: np.ndarray) -> np.ndarray:
         """The descriptors of the pictures with `crop` cut off, or added where it is negative."""
-        descriptors = np.empty((len(signatures), _LENGTH), np.float32)
-        for start in range(0, len(signatures), _PICTURES_A_BLOCK):
-            block = slice(start, start + _PICTURES_A_BLOCK)
-            descriptors[block] = (_patterns(signatures[block], crop) - self._mean) @ self._projection
-        return descriptors
+        blocks = np.split(signatures, range(_PICTURES_A_BLOCK, len(signatures), _PICTURES_A_BLOCK))
+        return np.vstack([(_patterns(block, crop) - self._mean) @ self._projection for block in blocks])
 
 
 def _patterns(levels: np.ndarray, crop: np.ndarray) -> np.ndarray:
@@ -262,78 +252,48 @@ def _covariance(deviations: np.ndarray, shrinkage: float) -> np.ndarray:
     return np.asarray(covariance + (shrinkage * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance)))
 
 
-class Forest:
-    """Approximate nearest neighbours among many points, in n log n time, by random projection trees.
+def _nearest(points: np.ndarray, queries: np.ndarray, count: int, parts: np.ndarray | None = None) -> Nearest:
+    """Approximate nearest neighbours, in n log n time. With `parts`, query i belongs to point i, and skips its part."""
+    trees, leaf_size = _TREES, _LEAF_SIZE
+    if len(points) <= trees * leaf_size:  # An exact search costs no more.
+        trees, leaf_size = 1, len(points)
+    random = np.random.default_rng(0)
 
-    Each tree halves its points by rank, so it stays balanced even if all are equal. A query visits one leaf of each.
-    """
-
-    def __init__(self, points: np.ndarray) -> None:
-        self._points = points
-        self._squares = np.einsum("ij,ij->i", points, points)
-        random = np.random.default_rng(0)
-        trees, leaf_size = _TREES, _LEAF_SIZE
-        if len(points) <= trees * leaf_size:  # An exact search costs no more.
-            trees, leaf_size = 1, len(points)
-        self._trees = [_Node(points, np.arange(len(points)), leaf_size, random) for _ in range(trees)]
-
-    def nearest(self, queries: np.ndarray, count: int, groups: np.ndarray | None = None) -> Nearest:
-        """The `count` nearest points. With `groups`, query i belongs to point i, and skips its group."""
-        best = Nearest(len(queries), count)
-        for tree in self._trees:
-            found = Nearest(len(queries), count)
-            for asking, members in tree.leaves(queries, np.arange(len(queries))):
-                distances = queries[asking] @ (-2 * self._points[members].T)
-                distances += self._squares[members]
-                if groups is not None:
-                    distances[groups[asking, None] == groups[members]] = np.inf
-                each = np.arange(len(asking))
-                for rank in range(count):
-                    closest = distances.argmin(axis=1)
-                    found.indices[asking, rank] = members[closest]
-                    found.distances[asking, rank] = distances[each, closest]
-                    distances[each, closest] = np.inf
-            best.merge(found)
-        best.distances += np.einsum("ij,ij->i", queries, queries)[:, None]
-        return best
-
-
-class Nearest:
-    """For each query, its nearest points in order and their squared distances. Unused places are infinitely far."""
-
-    def __init__(self, queries: int, count: int) -> None:
-        self.indices = np.zeros((queries, count), np.int32)
-        self.distances = np.full((queries, count), np.inf, np.float32)
-
-    def merge(self, other: Nearest) -> None:
-        indices, distances = np.hstack([self.indices, other.indices]), np.hstack([self.distances, other.distances])
-        each = np.arange(len(indices))
-        for rank in range(self.indices.shape[1]):
-            closest = distances.argmin(axis=1)
-            self.indices[:, rank], self.distances[:, rank] = indices[each, closest], distances[each, closest]
-            distances[indices == self.indices[:, rank, None]] = np.inf
-
-
-class _Node:
-    def __init__(self, points: np.ndarray, members: np.ndarray, leaf_size: int, random: np.random.Generator) -> None:
-        self._members = members
-        self._halves: list[_Node] = []
+    def leaves(members: np.ndarray, asking: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A random projection tree. It halves the points by rank, so it stays balanced even if all are equal."""
         if len(members) <= leaf_size:
+            for start in range(0, len(asking), _QUERIES_A_BLOCK):
+                yield members, asking[start : start + _QUERIES_A_BLOCK]
             return
         # The line through two of the points tends to run where they spread most.
-        first, second = points[random.choice(members, 2, replace=False)]
-        self._direction = first - second
-        positions = points[members] @ self._direction
-        order = np.argsort(positions, kind="stable")
-        self._middle = positions[order[len(order) // 2]]
-        self._halves = [_Node(points, half, leaf_size, random) for half in np.split(members[order], [len(order) // 2])]
+        direction = np.subtract(*points[random.choice(members, 2, replace=False)])
+        positions = points[members] @ direction
+        lower, upper = np.split(np.argsort(positions, kind="stable"), [len(members) // 2])
+        below = queries[asking] @ direction < positions[upper[0]]
+        yield from leaves(members[lower], asking[below])
+        yield from leaves(members[upper], asking[~below])
 
-    def leaves(self, queries: np.ndarray, asking: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The queries that fall into each leaf, with its points."""
-        if not self._halves:
-            for start in range(0, len(asking), _QUERIES_A_BLOCK):
-                yield asking[start : start + _QUERIES_A_BLOCK], self._members
-        elif len(asking):
-            below = queries[asking] @ self._direction < self._middle
-            yield from self._halves[0].leaves(queries, asking[below])
-            yield from self._halves[1].leaves(queries, asking[~below])
+    squares = np.einsum("ij,ij->i", points, points)
+    indices = np.zeros((trees, len(queries), count), np.int32)
+    distances = np.zeros(indices.shape, np.float32)
+    for tree in range(trees):
+        for members, asking in leaves(np.arange(len(points)), np.arange(len(queries))):
+            to_members = queries[asking] @ (-2 * points[members].T) + squares[members]
+            if parts is not None:
+                to_members[parts[asking, None] == parts[members]] = np.inf
+            for rank in range(count):
+                closest = np.arange(len(asking)), to_members.argmin(axis=1)
+                indices[tree, asking, rank], distances[tree, asking, rank] = members[closest[1]], to_members[closest]
+                to_members[closest] = np.inf
+    best, least = reduce(_merged, zip(indices, distances, strict=True))
+    return best, least + np.einsum("ij,ij->i", queries, queries)[:, None]
+
+
+def _merged(first: Nearest, second: Nearest) -> Nearest:
+    indices, distances = map(np.hstack, zip(first, second, strict=True))
+    best, least = map(np.empty_like, first)
+    for rank in range(best.shape[1]):
+        closest = np.arange(len(indices)), distances.argmin(axis=1)
+        best[:, rank], least[:, rank] = indices[closest], distances[closest]
+        distances[indices == best[:, rank, None]] = np.inf
+    return best, least

@@ -1,8 +1,9 @@
-"""Pictures that are blank, have values that are not finite, or disagree in size with their partner."""
+"""Pictures that a sequence would refuse, that are blank or not finite, or that disagree in size with their partner."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,44 @@ import pandas as pd
 from ..errors import SampleError, listed, without_credentials
 from ..fields import Image, Mask
 from ..sources import refuse_other_proportions
-from .meaning import as_note, report_ambiguous
+from .columns import MASK_WORD
 from .table import Findings, Problem, SplitTable, counted
 
 _MIN_ROWS_BY_DESIGN = 3
-_MASK_WORD = re.compile(r"mask|label|annotation|segmentation", re.IGNORECASE)
 _COMMON_COUNTS_AND_SHARES = ((_MIN_ROWS_BY_DESIGN, 0.05), (10, 0.01))
 _NOT_FINITE_REMEDY = "They make a loss NaN, so replace them in a transform, or leave them out of the loss."
 
 MAX_MASK_ENTROPY = 4.0  # in bits: sixteen ids that share a picture evenly
 _TARGET_WORD = re.compile(r"depth|disparity|normal|mask|label|target", re.IGNORECASE)
+
+
+def report_failures(table: SplitTable, ambiguous: list[Problem], failures: list[Problem], findings: Findings) -> None:
+    """A refused picture is a bad row only where it is an exception. Otherwise the field needs mending, not the rows."""
+    refused = defaultdict(list)
+    for problem in sorted(failures):
+        if problem.kind == "refused":
+            refused[table.split_of_row[problem.row], problem.column].append(problem)
+        else:
+            findings.problems.append(problem)
+    for problem in ambiguous:
+        refused.pop((table.split_of_row[problem.row], problem.column), None)
+        _report_ambiguous(table, problem, findings)
+    for (split, column), problems in refused.items():
+        count, rows, first = len(problems), np.diff(table.starts)[split], problems[0]
+        if count < rows and count <= max(1, rows / 10) and table.readers[column].field is not None:
+            findings.problems += problems
+        else:
+            message = f"A sequence refuses {count:,} of {rows:,} pictures, such as this. {first.message}"
+            _report_ambiguous(table, Problem(first.row, column, "ambiguous", message), findings)
+
+
+def _report_ambiguous(table: SplitTable, problem: Problem, findings: Findings, loads: bool = False) -> None:
+    """Only a note if it `loads` as it is, or has no field and so may well be trained with the one that fits."""
+    row, column = problem.row, problem.column
+    if loads or table.readers[column].field is None:
+        findings.notes.append(f"Column {table.columns[column]!r}, {table.name_row(row)}: {problem.message}")
+    else:
+        findings.problems.append(problem)
 
 
 def find_blanks(table: SplitTable, files: np.ndarray, findings: Findings) -> None:
@@ -43,7 +72,7 @@ def _holds_masks(table: SplitTable, files: np.ndarray, column: int) -> bool:
     reader = table.readers[column]
     if isinstance(reader.field, Mask):
         return True
-    named_so = bool(_MASK_WORD.search(str(reader.name)))
+    named_so = bool(MASK_WORD.search(str(reader.name)))
     usable = files["usable"][:, column]
     if not usable.any():
         return named_so or (column > 0 and not files["signature"][:, column].any())
@@ -119,10 +148,7 @@ def find_odd_sizes(table: SplitTable, files: np.ndarray, findings: Findings) -> 
                 f"{remedies[disagreeing][0]}"
             )
             problem = Problem(int(rows[disagreeing][0]), column, "ambiguous", message)
-            if _is_one_size(first) and _is_one_size(second):  # They load without size=.
-                findings.notes.append(as_note(table, problem))
-            else:
-                report_ambiguous(table, problem, findings)
+            _report_ambiguous(table, problem, findings, loads=_is_one_size(first) and _is_one_size(second))
             continue
         for row in rows[disagreeing].tolist():
             blamed, partner = column, 0
@@ -189,6 +215,4 @@ def subject_column(names: list[str], files: np.ndarray, drawings: list[int]) -> 
 def usual_fact(files: np.ndarray, fact: str, column: int) -> float:
     """The median of a field of `FILE_DTYPE` over the usable pictures of a column, or 0 if it has none."""
     values = files[fact][files["usable"][:, column], column]
-    if not len(values):
-        return 0.0
-    return float(np.median(values))
+    return float(np.median(values)) if len(values) else 0.0

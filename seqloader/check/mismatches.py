@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .network import SIDE
-from .scores import MAD_TO_DEVIATION, MIN_PAIRS, TURNS, find_rivals
+from .scores import MIN_PAIRS, TURNS, find_rivals, median_and_deviation
 from .strokes import StrokeTest, judge_strokes, shift_distance, shift_text
 from .survey import Measurements
 from .table import Findings, Problem, SplitTable, counted
@@ -69,7 +69,7 @@ class NoSignalError(Exception):
     """The set does not show what a right pair is. The text says why."""
 
 
-def find_mismatches(table: SplitTable, measured: Measurements, input_column: int, findings: Findings) -> None:
+def find_mismatches(table: SplitTable, measured: Measurements, findings: Findings) -> None:
     """It also notes which columns prove to be line drawings."""
     if len(table.columns) == 1:
         findings.notes.append("Pairs were not tested for mismatches: that needs two columns of pictures.")
@@ -81,19 +81,23 @@ def find_mismatches(table: SplitTable, measured: Measurements, input_column: int
     stroke_tests = judge_strokes(table, measured.files, measured.strokes, valid)
     findings.drawings = list(stroke_tests)
     for column in range(len(table.columns)):
-        if column != input_column:
-            _test_columns(table, measured, input_column, column, stroke_tests.get(column), findings)
+        if column != measured.pairing.input_column:
+            _test_columns(table, measured, column, stroke_tests.get(column), findings)
 
 
 def _test_columns(
-    table: SplitTable, measured: Measurements, source: int, target: int, strokes: StrokeTest | None, findings: Findings
+    table: SplitTable, measured: Measurements, target: int, strokes: StrokeTest | None, findings: Findings
 ) -> None:
-    files = measured.files
+    files, source = measured.files, measured.pairing.input_column
     rows = np.flatnonzero(files["usable"][:, source] & files["usable"][:, target])
     names = f"{table.columns[target]!r} against {table.columns[source]!r}"
     note, problems = "", {}
     try:
-        verdicts = _judge(measured, target, rows)
+        if target not in measured.pairing.networks:
+            raise NoSignalError(f"too few rows have two pictures that are not blank. It takes {MIN_PAIRS} to learn")
+        scored = measured.pairs[:, list(measured.pairing.networks).index(target)]
+        rivals = find_rivals(scored["sketches"], rows, files["digest"][:, target])
+        verdicts = _judge(scored["scores"][rows], rivals, rows)
     except NoSignalError as reason:
         if strokes is None or not strokes.exact:
             findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
@@ -107,18 +111,13 @@ def _test_columns(
         explained_sizes = set()
         for position in np.flatnonzero(verdicts.faults):
             row, fault = int(rows[position]), Fault(verdicts.faults[position])
-            partner, partner_name = None, ""
-            if verdicts.partners[position] >= 0:
-                partner = int(verdicts.partners[position])
-                partner_name = table.name_row(partner)
-            scores = measured.scored[target].scores[row]
-            message = _describe(fault, scores, files[row, target], partner_name, verdicts.usual)
+            partner = int(verdicts.partners[position]) if verdicts.partners[position] >= 0 else None
+            partner_name = "" if partner is None else table.name_row(partner)
+            message = _describe(fault, scored["scores"][row], files[row, target], partner_name, verdicts.usual)
             problems[row] = Problem(row, target, "mismatch", message, partner, source)
             if _explains_size(files, problems[row], fault):
                 explained_sizes |= {(row, source, "size"), (row, target, "size")}
-        findings.problems = [
-            found for found in findings.problems if (found.row, found.column, found.kind) not in explained_sizes
-        ]
+        findings.problems = [found for found in findings.problems if found[:3] not in explained_sizes]
         if verdicts.looseness > _LOOSEST_DRAWINGS:
             strokes = None
     # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
@@ -169,12 +168,8 @@ def _describe(fault: Fault, scores: np.void, file: np.void, partner: str, usual:
     )
 
 
-def _judge(measured: Measurements, target: int, rows: np.ndarray) -> Verdicts:
+def _judge(scores: np.ndarray, rivals: np.ndarray, rows: np.ndarray) -> Verdicts:
     """Judge the pairs of `rows` by their `SCORE_DTYPE` and `RIVAL_DTYPE`."""
-    if target not in measured.scored:
-        raise NoSignalError(f"too few rows have two pictures that are not blank. It takes {MIN_PAIRS} to learn from")
-    scores = measured.scored[target].scores[rows]
-    rivals = find_rivals(measured.scored[target].sketches, rows, measured.files["digest"][:, target])
     noise = np.maximum(scores["noise"], 0.5 * np.median(scores["noise"]) + 1e-6)
     usual, chance = _usual_fit(scores, rivals, noise), float(np.median(rivals["chance"]))
     span = usual - chance
@@ -283,27 +278,21 @@ def _weak(lucky: np.ndarray, deviations: np.ndarray, faults: np.ndarray, has_bet
     rest = deviations[faults == Fault.NONE]
     suspect = lucky & ((deviations < _NO_FIT) | has_better_target)
     if np.count_nonzero((rest > _LUCKY_FIT) & (rest < _USABLE_SIGNAL)) <= _FEW_BORDERLINE * len(rest):
-        if len(lucky) < _SMALL_SET:  # So few pairs may lack a borderline one by chance.
-            return np.asarray(suspect)
-        return lucky
+        return suspect if len(lucky) < _SMALL_SET else lucky  # So few pairs may lack a borderline one by chance.
     suspects = np.flatnonzero(suspect)
     worst_first = suspects[np.argsort(deviations[suspects], kind="stable")]
     return np.isin(np.arange(len(lucky)), worst_first[: np.count_nonzero(faults) // _PROVEN_FOR_EACH_WEAK])
 
 
-def _lowest_usual(values: np.ndarray) -> float:
-    median = np.median(values)
-    return float(median - 3 * MAD_TO_DEVIATION * np.median(np.abs(values - median)))
-
-
 def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
     broad, fine = scores["broad_sign"], scores["fine_sign"]
-    usual_broad, usual_fine = np.median(broad), np.median(fine)
+    usual_broad, broad_deviation = median_and_deviation(broad)
+    usual_fine, fine_deviation = median_and_deviation(fine)
     if usual_fine <= 0:
         return np.zeros(len(scores), bool)
-    edges_reversed = fine < min(-0.5 * usual_fine, _lowest_usual(fine))
+    edges_reversed = fine < min(-0.5 * usual_fine, usual_fine - 3 * fine_deviation)
     # A mask that is merely large has the wrong broad sign too, but its edges face the right way.
-    areas_reversed = broad < min(-0.5 * usual_broad, _lowest_usual(broad))
+    areas_reversed = broad < min(-0.5 * usual_broad, usual_broad - 3 * broad_deviation)
     edges_unclear = fine < np.minimum(0.4 * usual_fine, _LIKELY_FIT * scores["noise"])
     areas_reversed &= edges_unclear | ((broad < -0.9 * usual_broad) & (fine < usual_fine))
     inverted = ((edges_reversed & (broad < usual_broad)) | areas_reversed) & (faults == Fault.NONE)

@@ -39,9 +39,7 @@ def miniature(picture: OpenedPicture) -> np.ndarray:
 
 
 def _square(pixels: np.ndarray) -> np.ndarray:
-    method = cv2.INTER_AREA
-    if max(pixels.shape[:2]) <= SIDE:
-        method = cv2.INTER_LINEAR
+    method = cv2.INTER_LINEAR if max(pixels.shape[:2]) <= SIDE else cv2.INTER_AREA
     return np.asarray(cv2.resize(pixels, (SIDE, SIDE), interpolation=method))
 
 

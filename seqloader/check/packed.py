@@ -125,11 +125,7 @@ def _as_field(picture: StoredPicture) -> Picture:
     settings = picture.settings
     shared: Any = {"column": picture.column, "name": picture.key, "part": settings.part, "exif": settings.exif}
     if settings.color_mode == MASK:
-        ids = None
-        if settings.ids is not None:
-            ids = dict(settings.ids)
+        ids = None if settings.ids is None else dict(settings.ids)
         return Mask(ids=ids, threshold=settings.threshold, ignore_id=settings.ignore_id, **shared)
-    background: Any = settings.background
-    if isinstance(background, str):
-        background = float(background)
+    background: Any = float(settings.background) if isinstance(settings.background, str) else settings.background
     return Image(color_mode=settings.color_mode, resize=settings.resize, background=background, **shared)

@@ -14,7 +14,6 @@ from PIL import Image
 from ..concurrency import map_in_order
 from ..errors import SampleError, without_credentials
 from ..text import escaped, html_notes, html_table
-from .columns import open_picture
 from .table import KINDS, Findings, Problem, SplitTable
 from .thumbnails import (
     Overlay,
@@ -30,6 +29,7 @@ from .thumbnails import (
 _MAX_CARDS = 120
 _MAX_COPIES = 24
 _MAX_LISTED = 2000
+_MAX_COLUMNS = 3
 _COPIES_MEANING = "Altered copies within a split. They are no problem, and cleaning keeps them"
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -74,8 +74,6 @@ td:nth-last-child(3), header { overflow-wrap: anywhere } details { overflow-x: a
 </style></head><body>
 """
 
-_MAX_COLUMNS = 3
-
 
 def render_page(table: SplitTable, findings: Findings, headline: str, notes: list[str], listing: pd.DataFrame) -> str:
     found, copies = findings.problems, findings.copies
@@ -84,9 +82,7 @@ def render_page(table: SplitTable, findings: Findings, headline: str, notes: lis
     links = "".join(f'<a href="#{kind}"><b>{len(some):,}</b> {kind}</a>' for kind, some in by_kind.items())
     if copies:
         links += f'<a href="#copies">copies to note: {len(copies):,}</a>'
-    verdict = "ok"
-    if found:
-        verdict = "bad"
+    verdict = "bad" if found else "ok"
     first_sentence, stop, rest = headline.partition(".")
     title = f'<h1 class="{verdict}">{escaped(first_sentence + stop)} <small>{escaped(rest)}</small></h1>'
     html = [_HEAD, f"<header><p>seqloader check</p>{title}<nav>{links}</nav>{html_notes(notes)}</header>"]
@@ -154,7 +150,7 @@ class _Card:
         figures = []
         for row in (self._problem.row, original):
             with suppress(SampleError):
-                picture = as_viewed(self._table.reader(row, column), self._table.cell(row, column))
+                picture = as_viewed(self._table.cell(row, column))
                 figures.append(_figure(self._row_title(row), picture, row != original, self._path(row, column)))
         return _grid(*figures, classes="pictures two")
 
@@ -204,7 +200,7 @@ class _Card:
         if column in self._drawings:
             show = as_drawing
         with suppress(SampleError):
-            return show(self._table.reader(row, column), self._table.cell(row, column))
+            return show(self._table.cell(row, column))
         return None
 
     def _overlay(self, row: int, column: int, picture: Thumbnail | None, target: Thumbnail | None) -> Overlay | None:
@@ -214,8 +210,7 @@ class _Card:
         if target.drawing is None:
             return overlay(picture, target)
         with suppress(SampleError):
-            render = open_picture(self._table.reader(row, column), self._table.cell(row, column))
-            return strokes_on_edges(render, target.drawing, target.size)
+            return strokes_on_edges(self._table.cell(row, column).open(), target.drawing, target.size)
         return None
 
     def _cell_figure(self, row: int, column: int, picture: Thumbnail | None, prefix: str = "") -> str:
@@ -239,9 +234,8 @@ def _figure(title: str, picture: Thumbnail | Overlay | None, blamed: bool = Fals
     Image.fromarray(picture.pixels).save(file, "JPEG", quality=85, subsampling=0)
     image = f'<img src="data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}" alt="">'
     caption = f"<figcaption><b>{escaped(title)}</b> {escaped(picture.legend)}{footer}</figcaption>"
-    if blamed:
-        return f'<figure class="blamed">{image}{caption}</figure>'
-    return f"<figure>{image}{caption}</figure>"
+    tag = '<figure class="blamed">' if blamed else "<figure>"
+    return f"{tag}{image}{caption}</figure>"
 
 
 def _grid(*figures: str, classes: str = "pictures") -> str:

@@ -9,26 +9,25 @@ from .. import storage
 from .copies import find_copies
 from .faults import MAX_MASK_ENTROPY, subject_column, usual_fact
 from .likeness import look_the_same
-from .table import KEPT_KINDS, Findings, Problem, SplitTable, counted, first_with_key
+from .survey import Measurements
+from .table import Findings, Problem, SplitTable, counted, first_with_key
 
 
 def find_repeats(
     table: SplitTable,
-    files: np.ndarray,
-    input_column: int,
+    measured: Measurements,
     parts: np.ndarray,
     together: np.ndarray | None,
-    findings: Findings,
-    *,
     guess_parts: bool,
+    findings: Findings,
 ) -> None:
     """Rows that agree in `parts` are views of one part, and those that agree in `together` belong in one split.
 
     With `guess_parts`, equal pictures under one file name count as views of one part.
     """
+    files, input_column = measured.files, measured.pairing.input_column
     column = subject_column(table.columns, files, findings.drawings)
-    faulty = np.zeros(len(table), bool)
-    faulty[[problem.row for problem in findings.problems if problem.kind not in KEPT_KINDS]] = True
+    faulty = np.isin(np.arange(len(table)), list(findings.bad_rows()))
     # The first in this order is the one to keep, so a row that is dropped anyway comes after a good one.
     order = np.lexsort((faulty, table.split_of_row))
     pictured = order[files["usable"][order, column]]
@@ -56,7 +55,8 @@ def find_repeats(
     rows = order[files["usable"][order, column] & ~leaked[order]]
     rows = rows[pd.Series(files["digest"][rows, column]).duplicated(keep=False).to_numpy()]
     if guess_parts:
-        parts = _parts_by_file_name(table, column, parts)
+        names = [storage.basename(table.path(row, column) or "") or part for row, part in enumerate(parts)]
+        parts = np.array(names, object)
     _find_duplicates(table, files, column, rows, parts, findings)
 
 
@@ -113,10 +113,3 @@ def _differing_target(files: np.ndarray, row: int, other: int, drawings: list[in
             continue
         return column
     return None
-
-
-def _parts_by_file_name(table: SplitTable, column: int, parts: np.ndarray) -> np.ndarray:
-    paths = (table.path(row, column) for row in range(len(table)))
-    names = [storage.basename(path or "") or part for path, part in zip(paths, parts, strict=True)]
-    codes: dict[object, int] = {}
-    return np.array([codes.setdefault(name, len(codes)) for name in names])

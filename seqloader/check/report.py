@@ -16,13 +16,12 @@ from ..errors import without_credentials
 from ..manifest import Columns, named_parts, part_codes
 from ..text import escaped, html_notes, html_table, json_records, printable
 from .columns import PictureColumns
-from .faults import find_blanks, find_not_finite, find_odd_sizes
-from .meaning import learn_columns, report_refusals
+from .faults import find_blanks, find_not_finite, find_odd_sizes, report_failures
 from .mismatches import find_mismatches
 from .page import render_page
 from .repeats import find_repeats
 from .survey import survey
-from .table import KEPT_KINDS, KINDS, Findings, Manifests, SplitTable, counted
+from .table import KINDS, Findings, Manifests, SplitTable, counted
 
 _JSON_VERSION = 1
 _EXAMPLES_OF_A_KIND = 3
@@ -56,20 +55,18 @@ def check_manifest(
     together = part_codes(list(table.splits.values()), group) if len(table.splits) > 1 else None
     parts = _named_parts(table, group)
     guess_parts = group is ... and len(np.unique(parts)) == len(parts)
-    ambiguous = learn_columns(table, has_targets=True)
+    ambiguous = table.learn_columns(has_targets=True)
 
     # Each core has a picture to work on already, and BLAS's own threads would only spin.
     with threadpool_limits(1, "blas"):
-        measured, input_column = survey(table, parts)
-        files = measured.files
-        findings = Findings([problem for problem in measured.failures if problem.kind != "refused"])
-        refused = [problem for problem in measured.failures if problem.kind == "refused"]
-        report_refusals(table, ambiguous, refused, findings)
+        measured = survey(table, parts)
+        files, findings = measured.files, Findings()
+        report_failures(table, ambiguous, measured.failures, findings)
         find_blanks(table, files, findings)
         find_not_finite(table, files, findings)
         find_odd_sizes(table, files, findings)
-        find_mismatches(table, measured, input_column, findings)
-        find_repeats(table, files, input_column, parts, together, findings, guess_parts=guess_parts)
+        find_mismatches(table, measured, findings)
+        find_repeats(table, measured, parts, together, guess_parts, findings)
     return Report(table, findings)
 
 
@@ -95,11 +92,8 @@ class Report:
         findings.problems.sort(key=lambda problem: (problem.row, problem.column))
         findings.copies.sort(key=lambda copy: copy.row)
         self._table, self._findings, self._found = table, findings, findings.problems
-        self._bad = np.zeros(len(table), bool)
-        self._bad[[problem.row for problem in self._found if problem.kind not in KEPT_KINDS]] = True
-        self._conflict_rows = len(
-            {row for row, _, kind, *_ in self._found if kind == "conflict" and not self._bad[row]}
-        )
+        self._bad = findings.bad_rows()
+        self._conflict_rows = len({each.row for each in self._found if each.kind == "conflict"} - self._bad)
         self.notes: list[str] = [*table.notes, *findings.notes]
         self.problems: pd.DataFrame = self._as_frame()
 
@@ -113,7 +107,7 @@ class Report:
 
         A row whose only problem is a `conflict` or an `ambiguous` column stays, since only a person can settle those.
         """
-        return self._table.select(~self._bad)
+        return self._table.without(self._bad)
 
     def save(self, path: storage.PathLike) -> None:
         """Write one HTML page that needs no other file. The pictures on it are read again.
@@ -130,7 +124,7 @@ class Report:
             "version": _JSON_VERSION,
             "ok": self.ok,
             "rows": len(self._table),
-            "bad_rows": int(self._bad.sum()),
+            "bad_rows": len(self._bad),
             "conflict_rows": self._conflict_rows,
             "counts": self._counts(),
             "notes": list(self.notes),
@@ -153,18 +147,15 @@ class Report:
         return printable("\n".join(map(without_credentials, lines)))
 
     def _repr_html_(self) -> str:
-        table = ""
-        if not self.ok:
-            table = html_table(self.problems, _ROWS_IN_JUPYTER)
+        table = "" if self.ok else html_table(self.problems, _ROWS_IN_JUPYTER)
         return f"<div><p><strong>{escaped(self._headline())}</strong></p>{table}{html_notes(self.notes)}</div>"
 
     def _headline(self) -> str:
         rows = counted(len(self._table), "row")
         if self.ok:
             return f"No problems in {rows}."
-        headline = (
-            f"{counted(len(self._found), 'problem')} in {len({problem.row for problem in self._found}):,} of {rows}."
-        )
+        affected = len({problem.row for problem in self._found})
+        headline = f"{counted(len(self._found), 'problem')} in {affected:,} of {rows}."
         if self._conflict_rows:
             kept = counted(self._conflict_rows, "row")
             headline += f" Cleaning keeps {kept} with only a conflict, for you to settle."
@@ -177,20 +168,11 @@ class Report:
         return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
     def _as_frame(self) -> pd.DataFrame:
-        table = self._table
-        rows = [
-            (
-                *table.locate(problem.row),
-                table.columns[problem.column],
-                without_credentials(table.path(problem.row, problem.column) or ""),
-                problem.kind,
-                without_credentials(problem.message),
-            )
-            for problem in self._found
-        ]
+        table, rows = self._table, []
+        for row, column, kind, message, *_ in self._found:
+            path = without_credentials(table.path(row, column) or "")
+            rows.append((*table.locate(row), table.columns[column], path, kind, without_credentials(message)))
         # As objects, since Arrow cannot hold a file name that is not valid UTF-8.
         frame = pd.DataFrame(rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object)
         frame["row"] = frame["row"].astype(np.int64)
-        if len(table.names) == 1:
-            return frame.drop(columns="split")
-        return frame
+        return frame.drop(columns="split") if len(table.names) == 1 else frame

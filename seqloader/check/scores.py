@@ -6,7 +6,8 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from itertools import product
+from typing import Any
 
 import cv2
 import numpy as np
@@ -67,14 +68,8 @@ RIVAL_DTYPE = np.dtype(
         ("between_twins", bool),  # whether the rows above and below have the very same target
     ]
 )
-MAD_TO_DEVIATION = 1.4826  # from the median absolute deviation to a normal distribution's standard deviation
 _WINDOW = 1024
 _MOST_SUSPECTS = 16 * _WINDOW
-
-
-class Scored(NamedTuple):
-    scores: np.ndarray  # SCORE_DTYPE by row
-    sketches: np.ndarray  # by row: of what its input leads one to expect, and of its target
 
 
 @dataclass(frozen=True)
@@ -83,26 +78,17 @@ class Pairing:
 
     input_column: int = 0
     networks: dict[int, PixelNetwork] = field(default_factory=dict)  # by target column
-    sketch_length: int = 0
+    sketch_length: int = _SHORTEST_SKETCH
 
-    def unscored(self, rows: int) -> dict[int, Scored]:
-        return {
-            column: Scored(np.zeros(rows, SCORE_DTYPE), np.zeros((rows, 2, self.sketch_length), np.int8))
-            for column in self.networks
-        }
-
-    def score(self, miniatures: np.ndarray, usable: np.ndarray) -> dict[int, Scored]:
-        """Both arrays are by row and column."""
-        scored = self.unscored(len(miniatures))
-        for row in np.flatnonzero(usable[:, self.input_column]):
-            targets = [column for column in self.networks if usable[row, column]]
-            if not targets:
-                continue
+    def score(self, miniatures: np.ndarray, usable: np.ndarray) -> np.ndarray:
+        """From arrays by row and column, the `scores` and `sketches` by row and network."""
+        dtype = np.dtype([("scores", SCORE_DTYPE), ("sketches", np.int8, (2, self.sketch_length))])
+        scored = np.zeros((len(usable), len(self.networks)), dtype)
+        for row in np.flatnonzero(usable[:, self.input_column] & usable[:, list(self.networks)].any(axis=1)):
             features = input_features(miniatures[row, self.input_column])
-            for column in targets:
-                scores, sketches = scored[column]
-                network, target = self.networks[column], miniatures[row, column]
-                scores[row], sketches[row] = _score(network, features, target, self.sketch_length)
+            for index, (column, network) in enumerate(self.networks.items()):
+                if usable[row, column]:
+                    scored[row, index] = _score(network, features, miniatures[row, column], self.sketch_length)
         return scored
 
 
@@ -215,13 +201,6 @@ def _sketch(maps: np.ndarray, length: int) -> np.ndarray:
     return np.rint(unit(folded) * (_SKETCH_LEVEL * length**0.5)).clip(-127, 127).astype(np.int8)
 
 
-def _cosines(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Between sketches, by input and target. Their sums are whole numbers under 2**24, so exact in any order."""
-    products = expected.astype(np.float32) @ observed.astype(np.float32).T
-    products /= _SKETCH_LEVEL**2 * expected.shape[1]
-    return products
-
-
 def _paired_cosines(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """Between sketches at the same positions."""
     products = np.einsum("ij,ij->i", expected, observed, dtype=np.int32).astype(np.float32)
@@ -239,22 +218,28 @@ def find_rivals(sketches: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> 
     rivals["between_twins"][1:-1] = same_as_next[:-1] & same_as_next[1:]
     for window in _pieces(rows, _WINDOW):
         fits = _compare(rivals, sketches, window, window)
-        chance = np.median(fits, axis=0)
-        rivals["chance"][window] = chance
-        rivals["spread"][window] = MAD_TO_DEVIATION * np.median(np.abs(fits - chance), axis=0)
+        rivals["chance"][window], rivals["spread"][window] = median_and_deviation(fits)
     if len(rows) > _WINDOW:
         _compare_suspects(rivals, sketches, rows)
         _compare_twins(rivals, rows, digests)
     return rivals[rows]
 
 
+def median_and_deviation(values: np.ndarray) -> tuple[Any, Any]:
+    """Along the first axis. The deviation is scaled from the median absolute one, so outliers do not move it."""
+    median = np.median(values, axis=0)
+    return median, 1.4826 * np.median(np.abs(values - median), axis=0)
+
+
 def _pieces(rows: np.ndarray, longest: int) -> list[np.ndarray]:
     """Of nearly equal lengths, so that the last is not tiny."""
-    return np.array_split(rows, max(1, math.ceil(len(rows) / longest)))
+    return np.array_split(rows, math.ceil(len(rows) / longest)) if len(rows) else []
 
 
 def _compare(rivals: np.ndarray, sketches: np.ndarray, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    fits = _cosines(sketches[inputs, 0], sketches[targets, 1])
+    # The sums are whole numbers under 2**24, so exact in any order.
+    fits = sketches[inputs, 0].astype(np.float32) @ sketches[targets, 1].astype(np.float32).T
+    fits /= _SKETCH_LEVEL**2 * sketches.shape[2]
     others = np.where(inputs[:, None] == targets, np.float32(-1), fits)
     rivals["other_target"][inputs] = np.maximum(rivals["other_target"][inputs], others.max(axis=1))
     claims = others - np.maximum(rivals["own"][inputs, None] - others, 0)
@@ -272,12 +257,9 @@ def _compare_suspects(rivals: np.ndarray, sketches: np.ndarray, rows: np.ndarray
     """Both rows of a swap fit badly, however far apart they are, so such rows are compared across windows."""
     above_chance = rivals["own"][rows] - rivals["chance"][rows]
     suspects = rows[above_chance < 0.5 * np.quantile(above_chance, 0.75)]
-    if len(suspects) == 0:
-        return
     for group in _pieces(suspects, _MOST_SUSPECTS):
-        for inputs in _pieces(group, _WINDOW):
-            for targets in _pieces(group, _WINDOW):
-                _compare(rivals, sketches, inputs, targets)
+        for inputs, targets in product(_pieces(group, _WINDOW), repeat=2):
+            _compare(rivals, sketches, inputs, targets)
 
 
 def _compare_twins(rivals: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> None:

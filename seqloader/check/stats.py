@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -30,8 +31,7 @@ from ..manifest import (
     with_index_columns,
 )
 from ..text import escaped, html_notes, html_table, json_records, printable
-from .columns import ColumnReader, PictureColumns, colors_or_bands
-from .meaning import learn_columns, learned_settings, sample
+from .columns import MASK_WORD, Cell, ColumnReader, PictureColumns, colors_or_bands, learned_settings
 from .table import Chunk, Manifest, SplitTable, counted, rows_by_chunk
 
 _JSON_VERSION = 1
@@ -42,7 +42,6 @@ _FEW_IDS = 32
 _MOST_IDS = 256  # in one picture of a column that was not given as a Mask
 _FLAT_SHARE = 0.8  # of pixels that equal their neighbour: more in a mask, and less in a photo with a palette
 _BORDER_SHARE_OF_LINES = 0.4  # of their pixels; a region has far fewer
-_MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
 _DRAWING_WORD = re.compile(r"wireframe|sketch|drawing", re.IGNORECASE)
 _STORED_IDS = PixelSettings(MASK, coding=IDS)
 
@@ -123,11 +122,9 @@ def manifest_stats(
         by = [found for name in ("Class", "Angle") if (found := column_like(described, name))]
     by = column_list(by)
     require_columns(table.first, by)
-    counts = pd.DataFrame({"rows": [len(table)]})
-    if by:
-        counts = _summed(table.first[by], np.ones(len(table)))
+    counts = _summed(table.first[by], np.ones(len(table))) if by else pd.DataFrame({"rows": [len(table)]})
 
-    ambiguous = {problem.column: problem.message for problem in learn_columns(table, has_targets=False)}
+    ambiguous = {problem.column: problem.message for problem in table.learn_columns(has_targets=False)}
     no_ids = {column: _try_as_masks(table, column) for column in range(len(table.columns))}
     totals = [_Totals() for _ in table.columns]
     for _, of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
@@ -138,27 +135,25 @@ def manifest_stats(
     for column, (name, total) in enumerate(zip(table.columns, totals, strict=True)):
         sizes += [(name, *size, count) for size, count in total.sizes.most_common()]
         channels += [(name, *channel) for channel in total.channels()]
-        if total.unread:
-            files = counted(total.unread, "file")
+        if unread := total.tally["unread"]:
+            files = counted(unread, "file")
             notes.append(f"Left out {files} of column {name!r} that could not be read. check_manifest lists them.")
             warn(notes[-1])
-        if total.not_finite:
-            notes.append(f"Left out NaN and infinity in {counted(total.not_finite, 'picture')} of column {name!r}.")
+        if not_finite := total.tally["not finite"]:
+            notes.append(f"Left out NaN and infinity in {counted(not_finite, 'picture')} of column {name!r}.")
         if column in ambiguous:
             notes.append(ambiguous[column])
             continue
         if total.refused:
-            pictures = counted(total.refused, "picture")
-            notes.append(f"A sequence refuses {pictures} of column {name!r}. The first {total.reason}.")
-        are_masks = total.ids.are_of_masks(table.reader(0, column))
-        if no_ids[column] and (are_masks or _MASK_WORD.search(str(name))):
+            notes.append(f"A sequence refuses {_with_first_reason(total.refused, name)}.")
+        are_masks = total.are_masks(table.readers_by_split[0][column])
+        if no_ids[column] and (are_masks or MASK_WORD.search(str(name))):
             notes.append(no_ids[column])
         if are_masks:
-            pixels, all_pixels = total.ids.pixels, total.ids.pixels.total()
-            ids += [(name, id_, pixels[id_], pixels[id_] / all_pixels, total.ids.files[id_]) for id_ in sorted(pixels)]
-            if total.ids.refused:
-                pictures = counted(total.ids.refused, "picture")
-                notes.append(f"Left out the ids of {pictures} of column {name!r}. The first {total.ids.reason}.")
+            all_pixels = total.pixels.total()
+            ids += [(name, id_, n, n / all_pixels, total.files[id_]) for id_, n in sorted(total.pixels.items())]
+            if total.without_ids:
+                notes.append(f"Left out the ids of {_with_first_reason(total.without_ids, name)}.")
                 warn(notes[-1])
     return Stats(
         len(table),
@@ -172,126 +167,109 @@ def manifest_stats(
 
 def _try_as_masks(table: SplitTable, column: int) -> str:
     """Let a column that has no `Mask` be read with a plain one too. Returns why that refuses it, if it does."""
-    reader, refusal = table.reader(0, column), ""
+    reader, refusal = table.readers_by_split[0][column], ""
     if reader.mask is not None or reader.bands:
         return refusal
     try:
-        settings = learned_settings(Mask(str(reader.name)), takewhile(_is_gray, sample(table, 0, column)), "target")
+        settings = learned_settings(Mask(str(reader.name)), takewhile(_is_gray, table.sample(0, column)), "target")
     except ConfigError as error:
         settings, refusal = _STORED_IDS, str(error)
     table.readers_by_split[0][column] = reader._replace(mask_settings=settings)
     return refusal
 
 
-@dataclass
-class _IdCounts:
-    """The pixels of each id in a column, and what tells whether it holds masks."""
-
-    pixels: Counter[int] = field(default_factory=Counter)
-    files: Counter[int] = field(default_factory=Counter)
-    counted: int = 0  # pictures
-    varied: int = 0  # pictures with more than one id
-    with_palette: int = 0
-    flat: float = 0  # the sum of the pictures' shares of pixels that equal their neighbour
-    refused: int = 0  # pictures that give no ids
-    reason: str = ""  # of the first of those
-
-    def add(self, other: _IdCounts) -> None:
-        self.pixels.update(other.pixels)
-        self.files.update(other.files)
-        self.counted += other.counted
-        self.varied += other.varied
-        self.with_palette += other.with_palette
-        self.flat += other.flat
-        self.refused += other.refused
-        self.reason = self.reason or other.reason
-
-    def are_of_masks(self, column: ColumnReader) -> bool:
-        if column.mask is not None:
-            return True
-        if not self.counted or self.refused > self.counted / 10:
-            return False
-        named = bool(_MASK_WORD.search(str(column.name)))
-        if not named and (_DRAWING_WORD.search(str(column.name)) or self._are_lines_on_white(column)):
-            return False
-        if len(self.pixels) <= _FEW_IDS:
-            return named or self.varied > 0
-        return (named or self.with_palette == self.counted) and self.flat > _FLAT_SHARE * self.counted
-
-    def _are_lines_on_white(self, column: ColumnReader) -> bool:
-        white = 1 if column.mask_settings and column.mask_settings.coding == BINARY else 255
-        ink = 1 - self.pixels[white] / self.pixels.total()
-        borders = 1 - self.flat / self.counted
-        return ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
+def _with_first_reason(reasons: Counter[str], name: str) -> str:
+    return f"{counted(reasons.total(), 'picture')} of column {name!r}. The first {next(iter(reasons))}"
 
 
-@dataclass
 class _Totals:
-    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    moments: dict[str, np.ndarray] = field(default_factory=dict)  # by channel: the count, sum and sum of squares
-    colored: bool = False
-    unread: int = 0
-    not_finite: int = 0
-    refused: int = 0  # by an `Image`
-    reason: str = ""  # of the first of those
-    ids: _IdCounts = field(default_factory=_IdCounts)
+    """Sums over the pictures of a column."""
+
+    def __init__(self) -> None:
+        self.tally: Counter[str] = Counter()  # of the pictures with each trait
+        self.sizes: Counter[tuple[int, int]] = Counter()
+        self.moments: Any = Counter()  # by channel: the count, sum and sum of squares
+        self.pixels: Counter[int] = Counter()  # by id
+        self.files: Counter[int] = Counter()  # by id
+        self.refused: Counter[str] = Counter()  # by an `Image`, for each reason
+        self.without_ids: Counter[str] = Counter()  # for each reason
 
     def add(self, other: _Totals) -> None:
-        self.sizes.update(other.sizes)
-        for name, moments in other.moments.items():
-            self.moments[name] = self.moments.get(name, 0) + moments
-        self.colored |= other.colored
-        self.unread += other.unread
-        self.not_finite += other.not_finite
-        self.refused += other.refused
-        self.reason = self.reason or other.reason
-        self.ids.add(other.ids)
+        for name, counter in vars(self).items():
+            counter.update(getattr(other, name))
 
-    def channels(self) -> list[tuple[str, float, float]]:
-        channels = []
+    def measure(self, cell: Cell) -> None:
+        column = cell.reader
+        try:
+            decoded, ids, refusal = cell.read()
+            pixels, bands = colors_or_bands(decoded, column.bands, column.settings.coding if column.settings else None)
+        except SampleError:
+            self.tally["unread"] += 1
+            return
+        moments = _moments(pixels)
+        names = [f"band {band}" for band in range(len(moments))] if bands else _COLORS
+        self.moments.update(dict(zip(names, moments, strict=True)))
+        self.sizes[pixels.shape[:2]] += 1
+        self.tally["not finite"] += int(moments[:, 0].sum() < pixels.size)
+        self.tally["colored"] += not bands and (decoded.palette is not None or decoded.pixels.shape[2] >= 3)
+        if refusal:
+            (self.without_ids if column.mask else self.refused)[_reason(refusal)] += 1
+        if column.mask is None:
+            self._guess_ids(decoded, column.mask_settings)
+        elif ids is not None and not refusal:
+            self._count_ids(ids, decoded, math.inf)
+
+    def _guess_ids(self, decoded: Decoded, settings: PixelSettings | None) -> None:
+        """Of a picture that has no `Mask`. A quick look spares photos the count."""
+        if not settings or not _is_gray(decoded) or (decoded.lossy and settings.coding != BINARY):
+            self.without_ids["is no mask"] += 1
+            return
+        try:
+            self._count_ids(prepare(decoded, settings), decoded, _MOST_IDS)
+        except SampleError as error:
+            self.without_ids[_reason(error)] += 1
+
+    def _count_ids(self, ids: np.ndarray, decoded: Decoded, most: float) -> None:
+        counts = pd.Series(ids.ravel()).value_counts(sort=False).to_dict()
+        if len(counts) > most:
+            self.without_ids["is no mask"] += 1
+            return
+        self.pixels.update(counts)
+        self.files.update(counts.keys())
+        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size  # a share, which adds up like the traits
+        self.tally.update(counted=1, varied=len(counts) > 1, palette=decoded.palette is not None, borders=borders)
+
+    def are_masks(self, column: ColumnReader) -> bool:
+        if column.mask is not None:
+            return True
+        pictures = self.tally["counted"]
+        if not pictures or self.without_ids.total() > pictures / 10:
+            return False
+        white = 1 if column.mask_settings and column.mask_settings.coding == BINARY else 255
+        ink, borders = 1 - self.pixels[white] / self.pixels.total(), self.tally["borders"] / pictures
+        lines_on_white = ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
+        named = bool(MASK_WORD.search(str(column.name)))
+        if not named and (lines_on_white or _DRAWING_WORD.search(str(column.name))):
+            return False
+        if len(self.pixels) <= _FEW_IDS:
+            return named or self.tally["varied"] > 0
+        return (named or self.tally["palette"] == pictures) and 1 - borders > _FLAT_SHARE
+
+    def channels(self) -> Iterator[tuple[str, float, float]]:
         for name, (count, total, squares) in self.moments.items():
-            if name in _COLORS and not self.colored:
+            if name in _COLORS and not self.tally["colored"]:
                 if name != "red":
                     continue
                 name = "gray"
-            mean = deviation = math.nan
-            if count:
-                mean = float(total / count)
-                deviation = math.sqrt(max(squares / count - mean**2, 0))
-            channels.append((name, mean, deviation))
-        return channels
+            mean, mean_square = (total / count, squares / count) if count else (math.nan, math.nan)
+            yield name, float(mean), math.sqrt(max(mean_square - mean**2, 0))
 
 
 def _total(chunk: Chunk) -> list[_Totals]:
-    totals = [_Totals() for _ in chunk.cells[0]]
-    for readers, cells in zip(chunk.readers, chunk.cells, strict=True):
-        for total, column, cell in zip(totals, readers, cells, strict=True):
-            total.add(_of_picture(column, cell))
-    return totals
-
-
-def _of_picture(column: ColumnReader, cell: Any) -> _Totals:
-    try:
-        decoded, ids, refusal = column.read(cell)
-        pixels, bands = colors_or_bands(decoded, column.bands, column.settings.coding if column.settings else None)
-    except SampleError:
-        return _Totals(unread=1)
-    height, width, depth = pixels.shape
-    moments = _moments(pixels)
-    totals = _Totals(Counter([(height, width)]), not_finite=int(moments[:, 0].sum() < pixels.size))
-    if column.mask is None:
-        totals.ids = _guessed_ids(decoded, column.mask_settings)
-        if refusal:
-            totals.refused, totals.reason = 1, _reason(refusal)
-    elif refusal:
-        totals.ids = _IdCounts(refused=1, reason=_reason(refusal))
-    elif ids is not None:
-        totals.ids = _count_ids(ids, decoded)
-    if bands:
-        totals.moments = {f"band {band}": moments[band] for band in range(depth)}
-    else:
-        totals.moments = dict(zip(_COLORS, moments, strict=True))
-        totals.colored = decoded.palette is not None or decoded.pixels.shape[2] >= 3
+    totals = [_Totals() for _ in chunk[0]]
+    for cells in chunk:
+        for total, cell in zip(totals, cells, strict=True):
+            total.measure(cell)
     return totals
 
 
@@ -314,9 +292,7 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     codes = group_codes(keys)
     counts = keys.take(np.unique(codes, return_index=True)[1])
     ranks = [[numbers_then_text(cell) for cell in row] for row in counts.itertuples(index=False)]
-    total_name = "rows"
-    if total_name in keys:
-        total_name = "rows_"
+    total_name = "rows_" if "rows" in keys else "rows"
     counts = counts.assign(**{total_name: np.bincount(codes, rows).astype(np.int64)})
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
 
@@ -325,39 +301,6 @@ def _reason(error: SampleError) -> str:
     return f"{error.cause}. {error.remedy}".strip(" .")
 
 
-def _guessed_ids(decoded: Decoded, settings: PixelSettings | None) -> _IdCounts:
-    """Of a picture that has no `Mask`. A quick look spares photos the count."""
-    if settings and _is_gray(decoded) and (settings.coding == BINARY or not decoded.lossy):
-        try:
-            counts = _count_ids(prepare(decoded, settings), decoded)
-        except SampleError as error:
-            return _IdCounts(refused=1, reason=_reason(error))
-        if len(counts.pixels) <= _MOST_IDS:
-            return counts
-    return _IdCounts(refused=1, reason="is no mask")
-
-
-def _count_ids(ids: np.ndarray, decoded: Decoded) -> _IdCounts:
-    present, counts = _histogram(ids)
-    return _IdCounts(
-        pixels=Counter(dict(zip(present, counts, strict=True))),
-        files=Counter(present),
-        counted=1,
-        varied=int(len(present) > 1),
-        with_palette=int(decoded.palette is not None),
-        flat=1 - np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size,
-    )
-
-
 def _is_gray(decoded: Decoded) -> bool:
     colors = decoded.pixels[::4, ::4, :3]
     return not decoded.only_bands and (colors.shape[2] < 3 or bool((colors == colors[..., :1]).all()))
-
-
-def _histogram(ids: np.ndarray) -> tuple[list[int], list[int]]:
-    if ids.dtype.kind != "u":
-        present, counts = np.unique(ids, return_counts=True)
-        return present.tolist(), counts.tolist()
-    counts = np.bincount(ids.ravel())
-    present = np.flatnonzero(counts)
-    return present.tolist(), counts[present].tolist()

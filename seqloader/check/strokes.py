@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +11,7 @@ import numpy as np
 
 from .columns import OpenedPicture, resized
 from .faults import usual_fact
-from .scores import MAD_TO_DEVIATION
+from .scores import median_and_deviation
 from .table import Problem, SplitTable, counted
 
 _REACH = 8  # the farthest shift that is measured, in pixels
@@ -27,11 +26,11 @@ STROKE_DTYPE = np.dtype(
         ("measured", bool),
         ("points", np.int32),
         ("fit", np.float32),
-        ("right", np.int16),
+        ("right", np.int16),  # how far the strokes lie from where they would fit best
         ("down", np.int16),
-        ("gain", np.float32),
+        ("gain", np.float32),  # how many times better they fit there
         ("moved_fit", np.float32),
-        ("chance", np.float32),
+        ("chance", np.float32),  # the fit that strokes have by luck, in a wrong place
         ("rival_row", np.int32),  # the other row whose render this drawing fits best
         ("rival_fit", np.float32),
         ("rival_drawing_fit", np.float32),  # the best fit of another row's drawing on this render
@@ -53,8 +52,7 @@ _NO_DRAWING = "It is not a line drawing, unlike the rest of its column. It may b
 _SAME_AS_PARTNER = "It is the same picture as its partner. One of them may have been copied over the other."
 
 
-@dataclass(frozen=True)
-class Strokes:
+class Strokes(NamedTuple):
     """Points spread evenly over the ink of a drawing."""
 
     size: tuple[int, ...]
@@ -63,19 +61,6 @@ class Strokes:
     directions: np.ndarray
     central: np.ndarray  # which of the points lie along the middle of their stroke
     line_width: float
-
-    @property
-    def tolerance(self) -> int:
-        """How far from an edge the ink of a true stroke may lie."""
-        return max(1, round(self.line_width / 2 + 0.4))
-
-
-class _Alignment(NamedTuple):
-    right: int  # how far the strokes lie from where they would fit best
-    down: int
-    gain: float  # how many times better they fit there
-    moved_fit: float  # the fit there
-    chance: float  # the fit that strokes have by luck, in a wrong place
 
 
 def find_ink(pixels: np.ndarray) -> np.ndarray:
@@ -134,7 +119,7 @@ class Edges:
 
     def under(self, strokes: Strokes, down: int = 0, right: int = 0) -> np.ndarray:
         """For each point of the strokes, moved back by a shift: whether an edge runs along it."""
-        edges = self._within(strokes.tolerance)
+        edges = self._within(max(1, round(strokes.line_width / 2 + 0.4)))  # A true stroke's ink lies that far off.
         directions = edges[strokes.down + (_REACH - down), strokes.across + (_REACH - right)]
         return (directions & strokes.directions) > 0
 
@@ -142,7 +127,8 @@ class Edges:
         """The share of the strokes that lies on edges."""
         return np.count_nonzero(self.under(strokes, down, right)) / len(strokes.down)
 
-    def align(self, strokes: Strokes) -> _Alignment:
+    def align(self, strokes: Strokes) -> tuple[float, ...]:
+        """The fields of `STROKE_DTYPE` from `right` to `chance`."""
         sample = strokes.central[:: math.ceil(len(strokes.central) / _MAX_POINTS_FOR_SHIFTS)]
         windows = np.lib.stride_tricks.sliding_window_view(self._within(0), (2 * _REACH + 1,) * 2)
         around = windows[strokes.down[sample], strokes.across[sample]]
@@ -152,7 +138,7 @@ class Edges:
         down, right = _REACH - int(best[0]), _REACH - int(best[1])
         gain = hits.max() / max(hits[_REACH, _REACH], 1e-6)
         chance = np.median([self.fit(strokes, y, x) for y in (-_REACH, _REACH) for x in (-_REACH, _REACH)])
-        return _Alignment(right, down, float(gain), self.fit(strokes, down, right), float(chance))
+        return right, down, gain, self.fit(strokes, down, right), chance
 
     def _within(self, tolerance: int) -> np.ndarray:
         while len(self._by_tolerance) <= tolerance:
@@ -183,7 +169,7 @@ class StrokeTest(NamedTuple):
     misplaced: dict[int, Problem]  # pictures that are in the wrong column
 
 
-def compare_strokes(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
+def compare_strokes(rows: list[int], candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
     """Lay every drawing on its own render, and on those of the other rows."""
     positions = list(candidates)
     fits = np.zeros((len(positions), len(positions)))  # by render, then by drawing
@@ -201,25 +187,23 @@ def compare_strokes(rows: np.ndarray, candidates: dict[int, tuple[Edges, Strokes
     return pairs
 
 
-def judge_strokes(
-    table: SplitTable, files: np.ndarray, pairs: dict[tuple[int, int], np.ndarray], valid: np.ndarray
-) -> dict[int, StrokeTest]:
+def judge_strokes(table: SplitTable, files: np.ndarray, pairs: np.ndarray, valid: np.ndarray) -> dict[int, StrokeTest]:
     """The test of each column that proves to be drawings. Thin marks alone may be a photo's texture or a mask."""
     tests = {}
     columns = range(files.shape[1])
     widths = [usual_fact(files, "thickness", column) for column in columns]
     for drawing in columns:
-        renders = [other for other in columns if (other, drawing) in pairs and widths[other] > 1.5 * widths[drawing]]
+        measured = pairs["measured"][..., drawing].any(axis=0)
+        renders = [other for other in columns if measured[other] and widths[other] > 1.5 * widths[drawing]]
         if not renders or widths[drawing] > _THICKEST_DRAWING:
             continue
-        render = max(renders, key=lambda column: _proven_fits(pairs[column, drawing]).sum())
+        render = max(renders, key=lambda column: _proven_fits(pairs[:, column, drawing]).sum())
         tested = valid[:, render] & valid[:, drawing]
-        fits = pairs[render, drawing]
+        fits = pairs[:, render, drawing]
         proven = _proven_fits(fits[tested])
         if len(proven) < max(1, _MIN_PROVEN * tested.sum()):
             continue
-        usual = float(np.median(proven))
-        deviation = MAD_TO_DEVIATION * float(np.median(np.abs(proven - usual)))
+        usual, deviation = map(float, median_and_deviation(proven))
         threshold = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
         note = f"usually {usual:.0%} of the strokes lie on edges, and under {max(threshold, 0):.0%} is a mismatch"
         misfits = {
@@ -286,10 +270,5 @@ def _misplaced(files: np.ndarray, render: int, drawing: int, tested: np.ndarray)
 
 
 def shift_text(right: int, down: int) -> str:
-    shifts = []
-    for step, back, forward in ((right, "left", "right"), (down, "up", "down")):
-        if step > 0:
-            shifts.append(f"{counted(step, 'pixel')} {forward}")
-        elif step < 0:
-            shifts.append(f"{counted(-step, 'pixel')} {back}")
-    return " and ".join(shifts)
+    shifts = (right, "right" if right > 0 else "left"), (down, "down" if down > 0 else "up")
+    return " and ".join(f"{counted(abs(step), 'pixel')} {way}" for step, way in shifts if step)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..concurrency import map_in_order
 from ..errors import SampleError
-from .columns import ColumnReader, OpenedPicture, opened
+from .columns import Cell, OpenedPicture, opened
 from .likeness import SIGNATURE_SIDE, signature
 from .network import SIDE, miniature
-from .scores import Pairing, Scored, learn_pairing
+from .scores import Pairing, learn_pairing
 from .strokes import STROKE_DTYPE, Edges, Strokes, compare_strokes, find_ink, find_strokes, judge_strokes, thickness
 from .table import Chunk, Problem, SplitTable, rows_by_chunk
 
@@ -39,104 +39,85 @@ _MOST_ROWS_KEPT = 512
 
 class Measurements(NamedTuple):
     files: np.ndarray  # FILE_DTYPE, by row and column
-    strokes: dict[tuple[int, int], np.ndarray]  # STROKE_DTYPE by row, for each (render column, drawing column)
-    scored: dict[int, Scored]  # for each target column
-    miniatures: np.ndarray  # by row and column; empty once the pairs are scored
+    strokes: np.ndarray  # STROKE_DTYPE, by row, render column and drawing column
+    pairs: np.ndarray  # what `Pairing.score` gives or, until there is a pairing, the miniatures to learn one from
     failures: list[Problem]
+    pairing: Pairing = Pairing()
 
 
-def survey(table: SplitTable, parts: np.ndarray) -> tuple[Measurements, int]:
-    """The measurements of all rows, and the column that holds the inputs."""
+def survey(table: SplitTable, parts: np.ndarray) -> Measurements:
     if len(table.columns) == 1:
-        return _measure_rows(table, rows_by_chunk(parts), Pairing(), "Checking"), 0
+        return _measure_rows(table, rows_by_chunk(parts), Pairing(), "Checking")
     sample = np.sort(np.random.default_rng(0).permutation(len(table))[:_SAMPLED_ROWS])
     if len(table) > _MOST_ROWS_KEPT:
         # Only the sample is read twice: the other rows are scored as they are read.
         chunks = [sample[positions] for positions in rows_by_chunk(sample)]
         pairing = _learn(table, _measure_rows(table, chunks, None, "Sampling"), slice(None))
-        return _measure_rows(table, rows_by_chunk(parts), pairing, "Checking"), pairing.input_column
+        return _measure_rows(table, rows_by_chunk(parts), pairing, "Checking")._replace(pairing=pairing)
 
     measured = _measure_rows(table, rows_by_chunk(parts), None, "Checking")
-    pairing = _learn(table, measured, sample)
-    scored, usable = pairing.unscored(len(table)), measured.files["usable"]
+    pairing, usable = _learn(table, measured, sample), measured.files["usable"]
     chunks = rows_by_chunk(np.arange(len(table)))
-    results = map_in_order(lambda rows: pairing.score(measured.miniatures[rows], usable[rows]), chunks)
-    for rows, result in zip(chunks, results, strict=True):
-        _fill_scores(scored, rows, result)
-    return measured._replace(scored=scored, miniatures=measured.miniatures[:0].copy()), pairing.input_column
+    scored = map_in_order(lambda rows: pairing.score(measured.pairs[rows], usable[rows]), chunks)
+    return measured._replace(pairs=np.concatenate(list(scored)), pairing=pairing)
 
 
 def _learn(table: SplitTable, measured: Measurements, rows: np.ndarray | slice) -> Pairing:
     usable = measured.files["usable"]
     tests = judge_strokes(table, measured.files, measured.strokes, usable)
     drawings = [column for column, test in tests.items() if test.exact]
-    return learn_pairing(table.columns, drawings, measured.miniatures[rows], usable[rows], len(table))
+    return learn_pairing(table.columns, drawings, measured.pairs[rows], usable[rows], len(table))
 
 
-def _measure_rows(
-    table: SplitTable, chunks: list[np.ndarray], pairing: Pairing | None, description: str
-) -> Measurements:
+def _measure_rows(table: SplitTable, chunks: list[np.ndarray], pairing: Pairing | None, title: str) -> Measurements:
     """The measurements of the rows in `chunks`, in the table's order."""
     rows = np.sort(np.concatenate(chunks))
-    files = np.zeros((len(rows), len(table.columns)), FILE_DTYPE)
-    kept_rows, scored = len(rows), {}
-    if pairing is not None:
-        kept_rows, scored = 0, pairing.unscored(len(rows))
-    whole = Measurements(files, {}, scored, np.zeros((kept_rows, len(table.columns), 3, SIDE, SIDE), np.uint8), [])
-    for chunk, part in table.map_chunks(partial(_measure_chunk, pairing=pairing), chunks, description):
-        positions = np.searchsorted(rows, chunk)
-        files[positions] = part.files
-        whole.failures.extend(part.failures)
-        for columns, fits in part.strokes.items():
-            if columns not in whole.strokes:
-                whole.strokes[columns] = np.zeros(len(rows), STROKE_DTYPE)
-            whole.strokes[columns][positions] = fits
-        _fill_scores(scored, positions, part.scored)
-        if pairing is None:
-            whole.miniatures[positions] = part.miniatures
-    return whole
+    arrays: list[np.ndarray] = []
+    failures = []
+    for chunk, (pieces, failed) in table.map_chunks(partial(_measure_chunk, pairing=pairing), chunks, title):
+        arrays = arrays or [np.zeros((len(rows), *piece.shape[1:]), piece.dtype) for piece in pieces]
+        for array, piece in zip(arrays, pieces, strict=True):
+            array[np.searchsorted(rows, chunk)] = piece
+        failures += failed
+    files, strokes, pairs = arrays
+    return Measurements(files, strokes, pairs, failures)
 
 
-def _measure_chunk(chunk: Chunk, pairing: Pairing | None = None) -> Measurements:
-    """A worker's task. With a pairing it scores the pairs, and without one it keeps the miniatures to learn from."""
-    files = np.zeros((len(chunk.rows), len(chunk.cells[0])), FILE_DTYPE)
+def _measure_chunk(chunk: Chunk, pairing: Pairing | None) -> tuple[list[np.ndarray], list[Problem]]:
+    """A worker's task: the three arrays of `Measurements`, and the failures."""
+    files = np.zeros((len(chunk), len(chunk[0])), FILE_DTYPE)
     miniatures = np.zeros((*files.shape, 3, SIDE, SIDE), np.uint8)
     failures = []
     candidates: dict[tuple[int, int], dict[int, tuple[Edges, Strokes]]] = {}
-    for position, cells in enumerate(chunk.cells):
-        pictures: dict[int, OpenedPicture] = {}
-        strokes: dict[int, Strokes] = {}
+    for position, cells in enumerate(chunk):
+        pictures, strokes = {}, {}
         for column, cell in enumerate(cells):
-            row, reader = int(chunk.rows[position]), chunk.readers[position][column]
             try:
-                decoded, _, refusal = reader.read(cell)
-                picture = opened(decoded, reader.bands)
+                decoded, _, refusal = cell.read()
+                picture = opened(decoded, cell.reader.bands)
             except SampleError as error:
-                failures.append(Problem(row, column, error.kind, _message(error, reader, cell)))
+                failures.append(_failure(cell, column, error.kind, error))
                 continue
             if refusal:
-                failures.append(Problem(row, column, "refused", _message(refusal, reader, cell)))
-            files[position, column], found = _describe(picture)
+                failures.append(_failure(cell, column, "refused", refusal))
+            files[position, column], strokes[column] = _describe(picture)
             if not picture.blank:
                 pictures[column] = picture
                 if pairing is None or pairing.networks:
                     miniatures[position, column] = miniature(picture)
-            if found:
-                strokes[column] = found
         # Which column holds the drawings is decided later, from the whole set.
         for render, drawing in permutations(pictures, 2):
-            if drawing in strokes:
-                edges = Edges(pictures[render], strokes[drawing].size)
-                candidates.setdefault((render, drawing), {})[position] = edges, strokes[drawing]
-    fits = {columns: compare_strokes(chunk.rows, found) for columns, found in candidates.items()}
-    if pairing is None:
-        return Measurements(files, fits, {}, miniatures, failures)
-    return Measurements(files, fits, pairing.score(miniatures, files["usable"]), miniatures[:0].copy(), failures)
+            if found := strokes[drawing]:
+                candidates.setdefault((render, drawing), {})[position] = Edges(pictures[render], found.size), found
+    fits = np.zeros((*files.shape, files.shape[1]), STROKE_DTYPE)
+    for (render, drawing), by_position in candidates.items():
+        fits[:, render, drawing] = compare_strokes([cells[0].row for cells in chunk], by_position)
+    return [files, fits, pairing.score(miniatures, files["usable"]) if pairing else miniatures], failures
 
 
-def _message(error: SampleError, reader: ColumnReader, cell: Any) -> str:
-    subject = "The file" if isinstance(cell, str) and not reader.calls_read else "The cell"
-    return f"{subject} {error.cause}. {error.remedy}".strip()
+def _failure(cell: Cell, column: int, kind: str, error: SampleError) -> Problem:
+    subject = "The file" if isinstance(cell.value, str) and not cell.reader.calls_read else "The cell"
+    return Problem(cell.row, column, kind, f"{subject} {error.cause}. {error.remedy}".strip())
 
 
 def _describe(picture: OpenedPicture) -> tuple[tuple[object, ...], Strokes | None]:
@@ -155,8 +136,3 @@ def _entropy(pixels: np.ndarray) -> float:
     counts = cv2.calcHist([cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)], [0], None, [256], [0, 256])
     shares = counts[counts > 0] / counts.sum()
     return float(-(shares * np.log2(shares)).sum())
-
-
-def _fill_scores(scored: dict[int, Scored], rows: np.ndarray, part: dict[int, Scored]) -> None:
-    for column, (scores, sketches) in part.items():
-        scored[column].scores[rows], scored[column].sketches[rows] = scores, sketches

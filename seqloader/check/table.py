@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -15,7 +16,9 @@ import pandas as pd
 
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
-from ..errors import ConfigError, ManifestError, without_credentials
+from ..errors import ConfigError, ManifestError, SampleError, without_credentials
+from ..fields import Image, Mask
+from ..images import Decoded
 from ..manifest import (
     as_picture,
     column_like,
@@ -26,7 +29,17 @@ from ..manifest import (
     require_rows,
     with_layout_columns,
 )
-from .columns import ColumnReader, PictureColumns, chosen_columns, packed_column, packed_columns, passed_over
+from ..sources import surveyed_rows
+from .columns import (
+    Cell,
+    ColumnReader,
+    PictureColumns,
+    chosen_columns,
+    learned_settings,
+    packed_column,
+    packed_columns,
+    passed_over,
+)
 from .packed import PackedSet, holds_shards
 
 # Each kind of problem and what it means, in the order in which reports list them.
@@ -45,11 +58,11 @@ KINDS = {
     "leak": "The same part, picture or an altered copy of it is in an earlier split",
     "mismatch": "The two pictures do not belong together",
 }
-KEPT_KINDS = ("conflict", "ambiguous")  # Only a person can settle them, so cleaning keeps their rows.
 
 R = TypeVar("R")
 Manifest: TypeAlias = pd.DataFrame | storage.PathLike | PackedSet  # A path names a folder of shards.
 Manifests: TypeAlias = Manifest | Mapping[Any, Manifest] | Sequence[Manifest]
+Chunk: TypeAlias = list[list[Cell]]  # by row, then by column
 
 _CHUNK_ROWS = 24
 
@@ -70,17 +83,13 @@ class Findings:
     copies: list[Problem] = field(default_factory=list)  # altered copies within a split, which are no problems
     drawings: list[int] = field(default_factory=list)  # the columns that proved to be line drawings
 
+    def bad_rows(self) -> set[int]:
+        """Those that cleaning drops. Only a person can settle a conflict or an ambiguous column."""
+        return {problem.row for problem in self.problems if problem.kind not in ("conflict", "ambiguous")}
+
 
 def counted(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
-
-
-class Chunk(NamedTuple):
-    rows: np.ndarray
-    readers: list[list[ColumnReader]]  # by row, then by column
-    cells: list[list[Any]]  # likewise
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 class SplitTable:
@@ -106,7 +115,9 @@ class SplitTable:
                 if len(named) == 1:
                     raise
                 raise ManifestError(f"Split {name!r}: {error}") from None
-        self.columns = _labels(self.readers)
+        # Where two fields read one column, they go by their own names.
+        uses = Counter(reader.name for reader in self.readers)
+        self.columns = [field.name if field and uses[name] > 1 else name for name, field, *_ in self.readers]
         self._described = [with_layout_columns(df) for df in self.splits.values()]
         self.first = self._described[0]
         self._container: Any = next((kind for kind in (Mapping, tuple, list) if isinstance(manifests, kind)), None)
@@ -118,7 +129,7 @@ class SplitTable:
         self._cells = []
         in_files = np.array([shards is None for shards in self.shards])[self.split_of_row]
         for reader in self.readers:
-            cells = self.cells(reader.name)
+            cells = self._joined(reader.name)
             if not reader.calls_read and in_files.any():
                 refuse_encoded_text(cells[in_files], reader.name)
             self._cells.append(cells.array)
@@ -154,7 +165,7 @@ class SplitTable:
     def __len__(self) -> int:
         return len(self.split_of_row)
 
-    def cells(self, column: str) -> pd.Series:
+    def _joined(self, column: str) -> pd.Series:
         for df in self._described:
             require_columns(df, [column])
         return pd.concat([df[column] for df in self._described], ignore_index=True)
@@ -163,30 +174,57 @@ class SplitTable:
         """A number for each row, the same where rows agree in a column of such a name, if every split has it."""
         column = column_like(self.first, name)
         if column and all(column in df.columns for df in self._described):
-            return group_codes(self.cells(column).to_frame())
+            return group_codes(self._joined(column).to_frame())
         return None
 
-    def reader(self, row: int, column: int) -> ColumnReader:
-        return self.readers_by_split[self.split_of_row[row]][column]
-
-    def cell(self, row: int, column: int) -> Any:
-        """An absolute path, a picture, a record's address or None. For a field with `read=`, it is the cell itself."""
+    def cell(self, row: int, column: int) -> Cell:
         split = self.split_of_row[row]
+        reader = self.readers_by_split[split][column]
         if shards := self.shards[split]:
-            return shards.addresses[int(row - self.starts[split])]
-        if self.readers[column].calls_read:
-            return self._cells[column][row : row + 1].tolist()[0]
-        return as_picture(self._cells[column][row], self._folder)
+            return Cell(reader, shards.addresses[int(row - self.starts[split])], row)
+        if reader.calls_read:
+            return Cell(reader, self._cells[column][row : row + 1].tolist()[0], row)
+        return Cell(reader, as_picture(self._cells[column][row], self._folder), row)
 
     def path(self, row: int, column: int) -> str | None:
         """The picture's file. In shards, it is the file that was packed."""
-        if self.shards[self.split_of_row[row]]:
-            cell, any_text_is_a_path = self._cells[column][row], False
-        else:
-            cell, any_text_is_a_path = self.cell(row, column), not self.readers[column].calls_read
-        if isinstance(cell, str) and (any_text_is_a_path or has_image_suffix(cell)):
-            return cell
-        return None
+        reader, value, _ = self.cell(row, column)
+        if reader.packed:
+            value = self._cells[column][row]
+        any_text_is_a_path = not reader.packed and not reader.calls_read
+        return value if isinstance(value, str) and (any_text_is_a_path or has_image_suffix(value)) else None
+
+    def learn_columns(self, has_targets: bool) -> list[Problem]:
+        """Let each split's readers know their columns, as its own sequence would, and return what is ambiguous.
+
+        With `has_targets`, all columns but the first are those.
+        """
+        ambiguous = []
+        for split, readers in enumerate(self.readers_by_split):
+            for column in range(len(readers)):
+                try:
+                    readers[column] = self._learned(split, column, "target" if has_targets and column else "input")
+                except ConfigError as error:
+                    ambiguous.append(Problem(int(self.starts[split]), column, "ambiguous", str(error)))
+        return ambiguous
+
+    def _learned(self, split: int, column: int, role: str) -> ColumnReader:
+        reader = self.readers_by_split[split][column]
+        if (shards := self.shards[split]) and reader.packed:
+            return reader._replace(packed=shards.learned_column(reader.packed, role))
+        field = reader.field or Image(str(reader.name))
+        if not isinstance(field, Mask):
+            reader = reader._replace(settings=learned_settings(field, self.sample(split, column), role))
+        if reader.mask is not None:
+            reader = reader._replace(mask_settings=learned_settings(reader.mask, self.sample(split, column), role))
+        return reader
+
+    def sample(self, split: int, column: int) -> Iterator[Decoded]:
+        """The readable pictures that a sequence of the split would look at."""
+        start, end = self.starts[split : split + 2].tolist()
+        for row in surveyed_rows(end - start):
+            with suppress(SampleError):
+                yield self.cell(start + row, column).decode()
 
     def locate(self, row: int) -> tuple[Hashable, int]:
         """The split of a row as reports name it, and its position there."""
@@ -198,19 +236,16 @@ class SplitTable:
 
     def name_row(self, row: int) -> str:
         split, position = self.locate(row)
-        if len(self.names) == 1:
-            return f"row {position}"
-        return f"row {position} of split {split!r}"
+        return f"row {position}" if len(self.names) == 1 else f"row {position} of split {split!r}"
 
-    def select(self, keep: np.ndarray) -> Any:
-        """The rows where `keep` is true, in the kind of container that was given."""
+    def without(self, rows: set[int]) -> Any:
+        """The other rows, in the kind of container that was given."""
+        keep = ~np.isin(np.arange(len(self)), list(rows))
         bounds = zip(self.splits.values(), pairwise(self.starts), strict=True)
         kept = [df.take(np.flatnonzero(keep[start:end])) for df, (start, end) in bounds]
         if self._container is Mapping:
             return dict(zip(self.names, kept, strict=True))
-        if self._container in (tuple, list):
-            return self._container(kept)
-        return kept[0]
+        return self._container(kept) if self._container else kept[0]
 
     def map_chunks(
         self, task: Callable[[Chunk], R], chunks: list[np.ndarray], description: str
@@ -224,17 +259,7 @@ class SplitTable:
                 yield rows, result
 
     def _chunk(self, rows: np.ndarray) -> Chunk:
-        cells = [[self.cell(row, column) for column in range(len(self.columns))] for row in rows.tolist()]
-        return Chunk(rows, [self.readers_by_split[split] for split in self.split_of_row[rows]], cells)
-
-
-def _labels(readers: list[ColumnReader]) -> list[str]:
-    """The columns' names, and the fields' own where two of them read one column."""
-    names = [reader.name for reader in readers]
-    for position, reader in enumerate(readers):
-        if reader.field is not None and [other.name for other in readers].count(reader.name) > 1:
-            names[position] = reader.field.name
-    return names
+        return [[self.cell(row, column) for column in range(len(self.columns))] for row in rows.tolist()]
 
 
 def _by_name(manifests: Manifests) -> dict[Hashable, Manifest]:
@@ -242,9 +267,7 @@ def _by_name(manifests: Manifests) -> dict[Hashable, Manifest]:
         return {0: manifests}
     if not manifests:
         raise ManifestError(f"Expected at least one manifest, but the {type(manifests).__name__} is empty.")
-    if isinstance(manifests, Mapping):
-        return dict(manifests)
-    return dict(enumerate(manifests))
+    return dict(manifests if isinstance(manifests, Mapping) else enumerate(manifests))
 
 
 def rows_by_chunk(parts: np.ndarray) -> list[np.ndarray]:

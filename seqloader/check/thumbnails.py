@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from PIL import ImageColor
 from ..errors import listed
 from ..images import BANDS, Decoded, PixelSettings, prepare, resize
 from ..images.color import white_level
-from .columns import ColumnReader, OpenedPicture, colors_or_bands, fitted, open_picture, resized
+from .columns import Cell, OpenedPicture, colors_or_bands, fitted, resized
 from .strokes import Edges, find_ink, find_strokes, thickness
 
 _SIDE = 256
@@ -50,24 +50,22 @@ class Thumbnail:
         return f"{self.height}×{self.width}, {self.remark}".removesuffix(", ")
 
 
-def as_viewed(column: ColumnReader, cell: Any) -> Thumbnail:
+def as_viewed(cell: Cell) -> Thumbnail:
     """As a viewer shows it, with transparency on white, unless a viewer would show nothing."""
-    return _of_levels(colors_or_bands(column.decode(cell), column.bands)[0], stretch=False)
+    return _of_levels(colors_or_bands(cell.decode(), cell.reader.bands)[0], stretch=False)
 
 
-def as_drawing(column: ColumnReader, cell: Any) -> Thumbnail:
-    picture = open_picture(column, cell)
+def as_drawing(cell: Cell) -> Thumbnail:
+    picture = cell.open()
     size = fitted(picture.pixels, _SIDE)
-    small = resized(picture.pixels, size)
-    if size[0] < len(picture.pixels):
-        small = resize(picture.pixels, size, "lines")
+    small = resize(picture.pixels, size, "lines")
     return Thumbnail(small, picture.height, picture.width, drawing=picture)
 
 
-def as_one_of_a_pair(column: ColumnReader, cell: Any, may_be_mask: bool = True) -> Thumbnail:
+def as_one_of_a_pair(cell: Cell, may_be_mask: bool = True) -> Thumbnail:
     """A mask with a colour for each id, and deep pictures spread from black to white."""
-    decoded = column.decode(cell)
-    pixels, bands = colors_or_bands(decoded, column.bands)
+    decoded = cell.decode()
+    pixels, bands = colors_or_bands(decoded, cell.reader.bands)
     if not bands and decoded.pixels.shape[2] in (2, 4) and (pixels == pixels[0, 0]).all():
         pixels = prepare(decoded, PixelSettings(BANDS, background="0"))[..., -1:]  # white on transparent
     if may_be_mask and (mask := _of_mask(decoded, pixels)):
@@ -80,10 +78,7 @@ def _is_gray(pixels: np.ndarray) -> bool:
 
 
 def _nearest(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(size, values.shape, strict=False)
-    )
-    return values[np.ix_(rows, columns)]
+    return resize(np.atleast_3d(values), size, "nearest").reshape(*size, *values.shape[2:])
 
 
 def _of_mask(decoded: Decoded, pixels: np.ndarray) -> Thumbnail | None:
@@ -119,20 +114,13 @@ def _of_mask(decoded: Decoded, pixels: np.ndarray) -> Thumbnail | None:
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
     """Without a few outliers, such as the holes of a depth map, unless they are all that there is to see."""
     low, high = np.quantile(values[:: 1 + len(values) // _SAMPLED_VALUES], [0.005, 0.995], method="nearest").tolist()
-    if low == high:
-        return float(values.min()), float(values.max())
-    return low, high
+    return (float(values.min()), float(values.max())) if low == high else (low, high)
 
 
 def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
     height, width, depth = pixels.shape
-    remarks = []
-    if depth != 3:
-        if depth > 1:
-            remarks.append(f"mean of {depth} bands")
-        levels = np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
-    else:
-        levels = pixels.astype(np.float32)
+    remarks = [] if depth in (1, 3) else [f"mean of {depth} bands"]
+    levels = pixels.astype(np.float32) if depth == 3 else np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
     finite = np.isfinite(levels)
     low, high = 0.0, float(white_level(pixels.dtype))
     if finite.any():
@@ -156,9 +144,7 @@ def strokes_on_edges(render: OpenedPicture, drawing: OpenedPicture, size: tuple[
     canvas = _pale(resized(render.pixels, size))
     if ink.any():
         strokes = find_strokes(ink, min(thickness(ink), 8), max_points=None)
-        threshold = 0  # Shrinking makes a thin stroke faint, and enlarging blurs it.
-        if size[0] > len(ink):
-            threshold = 127
+        threshold = 127 if size[0] > len(ink) else 0  # Enlarging blurs a thin stroke, and shrinking makes it faint.
         on_edge = Edges(render, ink.shape).under(strokes)
         for chosen, color in ((on_edge, _BLUE), (~on_edge, _ORANGE)):
             marks = np.zeros(ink.shape, np.uint8)
