@@ -26,18 +26,13 @@ def usable_cores() -> int:
 
 
 class PerProcess(Generic[T]):
-    """A value made on first use, and made anew after a fork, a pickle or a copy.
-
-    Args:
-        make: Makes the value. It must pickle if this object is to.
-    """
+    """A value made on first use, and made anew after a fork, a pickle or a copy. A pickle holds `make`."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
         self._by_process: dict[int, T] = {}
 
     def get(self) -> T:
-        """This process's value."""
         try:
             return self._by_process[os.getpid()]
         except KeyError:
@@ -52,14 +47,7 @@ class PerProcess(Generic[T]):
 
 
 def progress_bar(description: str, total: int | None, unit: str, show: bool = True) -> tqdm:
-    """A bar on stderr that appears only once the work has taken a second.
-
-    Args:
-        description: The text before the bar.
-        total: How many steps there are, if that is known.
-        unit: What a step is, in the plural.
-        show: False hides the bar.
-    """
+    """A bar on stderr that appears only once the work has taken a second. `unit` is a step, in the plural."""
     pause = 1.0  # A log keeps every redraw.
     if sys.stderr is not None and sys.stderr.isatty():
         pause = 0.1
@@ -68,39 +56,30 @@ def progress_bar(description: str, total: int | None, unit: str, show: bool = Tr
     )
 
 
-def _cancel(futures: Iterable[Future[R]]) -> None:
-    for future in futures:
-        future.cancel()
-
-
 def map_in_order(
     function: Callable[[T], R],
     items: Iterable[T],
     executor: Executor | None = None,
     threads: int | None = None,
 ) -> Generator[R, None, None]:
-    """Like `executor.map`, with a bounded queue. Without an executor it runs on a thread for each core.
+    """Like `executor.map`, with a bounded queue. Without an executor it starts `threads`, by default one for each core.
 
     When it ends early, on an error or by being closed, its own threads have stopped by the time it returns.
-
-    Args:
-        function: Called with each item.
-        items: Consumed only as fast as the results are.
-        executor: Runs the calls, in place of our own threads.
-        threads: How many threads to start when there is no executor.
     """
     with ExitStack() as cleanup:
         most_queued = _QUEUED_ON_FOREIGN_EXECUTOR
         if executor is None:
-            if not threads:
-                threads = usable_cores()
+            threads = threads or usable_cores()
             executor = cleanup.enter_context(ThreadPoolExecutor(threads, "seqloader"))
             most_queued = 2 * threads
         queued: deque[Future[R]] = deque()
-        cleanup.callback(_cancel, queued)
-        for item in items:
-            queued.append(executor.submit(function, item))
-            if len(queued) >= most_queued:
+        try:
+            for item in items:
+                queued.append(executor.submit(function, item))
+                if len(queued) >= most_queued:
+                    yield queued.popleft().result()
+            while queued:
                 yield queued.popleft().result()
-        while queued:
-            yield queued.popleft().result()
+        finally:
+            for future in queued:
+                future.cancel()

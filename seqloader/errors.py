@@ -28,12 +28,6 @@ def for_terminal(text: str) -> str:
     return _TERMINAL_CODE.sub(lambda code: ascii(code[0])[1:-1], without_credentials(text))
 
 
-def _masked(path: str | None) -> str | None:
-    if path is None:
-        return None
-    return without_credentials(path)
-
-
 def _one_line(message: str) -> str:
     # Keras buries an error in a long traceback and shows only its first line at the top.
     return for_terminal(" ".join(message.splitlines()))
@@ -42,9 +36,7 @@ def _one_line(message: str) -> str:
 class SeqloaderError(Exception):
     """The base of every error that seqloader raises. It can be pickled.
 
-    Args:
-        message: What went wrong. It is joined into one line, control codes are spelled out, and the login and query of
-            any URL in it are masked.
+    Its message is one line, with control codes spelled out and the login and query of any URL masked.
     """
 
     def __init__(self, message: str) -> None:
@@ -52,38 +44,21 @@ class SeqloaderError(Exception):
 
 
 class ConfigError(SeqloaderError, ValueError):
-    """An argument is wrong, or does not fit the data. It is also a `ValueError`.
-
-    Args:
-        message: What was passed and what to pass instead. It is joined into one line.
-    """
+    """An argument is wrong, or does not fit the data. It is also a `ValueError`."""
 
 
 class ManifestError(SeqloaderError, ValueError):
-    """A manifest cannot be built, read, saved or used. It is also a `ValueError`.
-
-    Args:
-        message: The cause and a remedy, which are joined into one line.
-    """
+    """A manifest cannot be built, read, saved or used. It is also a `ValueError`."""
 
 
 class StorageError(SeqloaderError, OSError):
     """The disk, mount or server failed, also after retries. It is also an `OSError`.
 
     The data may be fine, so `on_error="replace"` never replaces a row for it.
-
-    Args:
-        message: The cause and a remedy, which are joined into one line.
     """
 
     def at(self, *, row: int, column: str, path: str | None = None) -> StorageError:
-        """Return a copy of this error whose message starts with the row and the column.
-
-        Args:
-            row: The position of the row in the manifest, from 0.
-            column: The column of the manifest that was being read.
-            path: Ignored, because the message has the path already.
-        """
+        """Return a copy whose message starts with the `row` and the `column`. It has the `path` already."""
         return StorageError(f"Row {row}, column {column!r}: {self}")
 
 
@@ -114,7 +89,7 @@ class SampleError(SeqloaderError):
         self.cause = cause
         self.remedy = remedy
         self.kind = kind
-        self.path = _masked(path)
+        self.path = path and without_credentials(path)
         self.row = row
         self.column = column
         super().__init__(str(self))
@@ -134,15 +109,9 @@ class SampleError(SeqloaderError):
         return _one_line(message.strip())
 
     def at(self, *, path: str | None = None, row: int | None = None, column: str | None = None) -> SampleError:
-        """Fill in what the code that raised the error could not know, and return the same error.
-
-        Args:
-            path: The file or shard that was being read.
-            row: The position of the row in the manifest, from 0.
-            column: The column of the manifest that was being read.
-        """
+        """Fill in what the code that raised the error could not know, and return the same error."""
         if self.path is None:
-            self.path = _masked(path)
+            self.path = path and without_credentials(path)
         if self.row is None:
             self.row = row
         if self.column is None:
@@ -154,15 +123,7 @@ class SampleError(SeqloaderError):
 class ShardError(SampleError):
     """A TFRecord file, or its set, is damaged, incomplete or not what it should be.
 
-    Each argument is also an attribute. `path`, `row` and `column` are None where they are not known.
-
-    Args:
-        cause: What is wrong, in words that follow the path, such as "is empty".
-        remedy: A sentence that says what to do about it.
-        kind: The kind of problem as `check_manifest` reports it, such as "missing" or "truncated".
-        path: The shard or its folder.
-        row: The position of the row in the manifest, from 0.
-        column: The column of the manifest that was being read.
+    It has the attributes of a `SampleError`, and `path` is the shard or its folder.
     """
 
 
@@ -206,31 +167,17 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     shown = ", ".join(repr(item) for item in first[:most])
     if len(first) > most:
         return f"{shown}, ..."
-    if not shown:
-        return "none"
-    return shown
+    return shown or "none"
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
-    """Raise a `ConfigError` unless an argument is one of its choices.
-
-    Args:
-        name: The argument's name, for the message.
-        value: What was passed.
-        choices: The allowed values.
-    """
+    """Raise a `ConfigError` unless the `value` of the argument `name` is one of its `choices`."""
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ConfigError(f"{name}={value!r} is unknown. Pass one of {listed(choices)}.")
 
 
 def require_count(name: str, value: object, least: int = 1) -> int:
-    """An argument as an `int`, or a `ConfigError` if it is no whole number or is too small.
-
-    Args:
-        name: The argument's name, for the message.
-        value: What was passed.
-        least: The smallest allowed value.
-    """
+    """The `value` of the argument `name` as an `int`, or a `ConfigError` if it is no whole number or is too small."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ConfigError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
     return int(value)

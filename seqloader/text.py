@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
@@ -19,13 +20,7 @@ NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 def printable(text: str) -> str:
     """`text` with control characters, and the bytes of a file name that is not UTF-8, spelled out."""
-    return "".join(map(_printable_character, text))
-
-
-def _printable_character(character: str) -> str:
-    if character.isprintable() or character == "\n":
-        return character
-    return ascii(character)[1:-1]
+    return re.sub(r"[^\n -~]", lambda character: repr(character[0])[1:-1], text)
 
 
 def _shortened(value: object) -> str:

@@ -172,7 +172,7 @@ def _without_other_pictures(df: Any, fields: list[Any]) -> Any:
 
 def inspect(arguments: Namespace) -> None:
     """Show the count, keys, types and sizes of any TFRecord files, and check every record."""
-    from ..tfrecord.summary import summarize
+    from ..tfrecord.records import summarize
 
     summary = summarize(arguments.shards)
     if arguments.json:

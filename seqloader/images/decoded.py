@@ -54,7 +54,6 @@ def to_full_range(values: np.ndarray, white: int | None) -> np.ndarray:
 
 
 def check_dimensions(height: int, width: int, channels: int = 1) -> None:
-    """Refuse a picture of this `height`, `width` and number of `channels` if it is too large to decode."""
     if height * width > MAX_PIXELS:
         raise too_large(f"has {height:,}×{width:,} pixels, past the limit of {MAX_PIXELS:,}")
     if height * width * channels > MAX_VALUES:

@@ -10,7 +10,7 @@ from PIL import Image
 from .. import storage
 from ..errors import SampleError
 from ..manifest import Lookup, has_image_suffix
-from . import jpeg, other_formats, png, tiff
+from . import jpeg, other_formats, png
 from .decoded import EXPORT_AGAIN, MAX_FILE_BYTES, Decoded, too_large
 from .pillow import decode_pillow_image, decode_with_pillow
 from .settings import PixelSettings
@@ -21,13 +21,13 @@ _SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
     "GIF": (b"GIF87a", b"GIF89a"),
     "NumPy": other_formats.NPY_SIGNATURE,
     "OpenEXR": other_formats.EXR_SIGNATURE,
-    "TIFF": tiff.SIGNATURES,
+    "TIFF": other_formats.TIFF_SIGNATURES,
     "JPEG 2000": other_formats.JPEG2000_SIGNATURES,
 }
 _DECODERS = {
     "NumPy": other_formats.decode_npy,
     "OpenEXR": other_formats.decode_exr,
-    "TIFF": tiff.decode_tiff,
+    "TIFF": other_formats.decode_tiff,
     "JPEG 2000": other_formats.decode_jpeg2000,
 }
 

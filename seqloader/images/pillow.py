@@ -39,20 +39,20 @@ _UNSUPPORTED = (
     (rb"(\.\./)*/?(\.git/)?annex/objects/", "a git-annex pointer", "Fetch it with `git annex get`."),
     (rb"\0\x05\x16\x07", "macOS's AppleDouble companion of a file", "Name the file without the ._ prefix."),
     (rb".{4}ftypavi[fs]", "an AVIF file that this Pillow cannot read", "Upgrade Pillow, or convert it to PNG."),
-    (rb".{4}ftyp(he[iv].|m[is]f1)", "a HEIC (HEIF) file, which seqloader does not read", _CONVERT),
+    (rb".{4}ftyp(he[iv].|m[is]f1)", "a HEIC (HEIF) file", _CONVERT),
     (rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video", "Save each frame as a PNG file."),
-    (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL file, which seqloader does not read", _CONVERT),
-    (rb"8BPS", "a Photoshop (PSD) file, which seqloader does not read", _CONVERT),
+    (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL file", _CONVERT),
+    (rb"8BPS", "a Photoshop (PSD) file", _CONVERT),
     (rb"%PDF", "a PDF document", _CONVERT),
     (rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml.*)?<svg", "an SVG drawing", _CONVERT),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)", "an HTML page", "Download the picture itself."),
-    (rb".{128}DICM", "a DICOM file, which seqloader does not read", _CONVERT_VALUES),
-    (rb".{344}n[+i]1\0|.{4}n\+2\0", "a NIfTI volume, which seqloader does not read", _CONVERT_VALUES),
-    (rb"\x89HDF", "an HDF5 file, which seqloader does not read", _CONVERT_VALUES),
-    (rb"MATLAB ", "a MATLAB file, which seqloader does not read", _CONVERT_VALUES),
-    (rb"SIMPLE  =", "a FITS file, which seqloader does not read", _CONVERT_VALUES),
-    (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR file, which seqloader does not read", _CONVERT_VALUES),
-    (rb"PF\s", "a colour PFM file, which seqloader does not read", _CONVERT_VALUES),
+    (rb".{128}DICM", "a DICOM file", _CONVERT_VALUES),
+    (rb".{344}n[+i]1\0|.{4}n\+2\0", "a NIfTI volume", _CONVERT_VALUES),
+    (rb"\x89HDF", "an HDF5 file", _CONVERT_VALUES),
+    (rb"MATLAB ", "a MATLAB file", _CONVERT_VALUES),
+    (rb"SIMPLE  =", "a FITS file", _CONVERT_VALUES),
+    (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR file", _CONVERT_VALUES),
+    (rb"PF\s", "a colour PFM file", _CONVERT_VALUES),
     (
         rb'[^{]{0,8}\{.*"(shapes|imagePath|imageData)"\s*:',
         "a LabelMe annotation, not a picture",
@@ -88,7 +88,6 @@ def _available_formats() -> list[str]:
 
 
 def decode_with_pillow(data: bytes) -> Decoded:
-    """The picture in a file's `data`, or a `SampleError` that says what is wrong with it."""
     stream = _StrictStream(data)
     try:
         with Image.open(stream, formats=_available_formats()) as image:
@@ -152,9 +151,8 @@ def _apart_from_its_file(image: Image.Image) -> Image.Image:
     file: Any = getattr(image, "fp", None)
     if not getattr(image, "tile", None) or not isinstance(getattr(file, "raw", file), io.FileIO):
         return image
-    twin = Image.open(
-        io.BytesIO(storage.read_at(file, 0, os.fstat(file.fileno()).st_size)), formats=[image.format or ""]
-    )
+    data = storage.read_at(file, 0, os.fstat(file.fileno()).st_size)
+    twin = Image.open(io.BytesIO(data), formats=[image.format or ""])
     twin.seek(image.tell())
     twin.info.update(image.info)
     if (twin.size, twin.mode) != (image.size, image.mode):  # The user has asked for a draft.
@@ -184,34 +182,27 @@ def decode_tiff_with_pillow(data: bytes, page: int, orientation: int) -> Decoded
     return decoded
 
 
-def _color_mode(image: Image.Image) -> str:
-    if image.has_transparency_data:
-        return "RGBA"
-    return "RGB"
-
-
 def _pixels(image: Image.Image) -> Decoded:
     image.load()
+    color_mode = "RGBA" if image.has_transparency_data else "RGB"
     if image.mode == "P":
         swatches = image.crop((0, 0, 256, 1))
         swatches.frombytes(bytes(range(256)))
-        palette = np.asarray(swatches.convert(_color_mode(image)))[0]
+        palette = np.asarray(swatches.convert(color_mode))[0]
         return Decoded(np.asarray(image)[..., None], palette)
     if image.mode == "1":
         return Decoded(np.asarray(image.convert("L"))[..., None], gray_step=255)
     if image.mode == "La" or (image.mode == "L" and image.has_transparency_data):
         image = image.convert("LA")
-    elif image.mode == "RGB" and image.has_transparency_data:
-        image = image.convert("RGBA")
-    elif image.mode not in ("L", "LA", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
-        image = image.convert(_color_mode(image))
+    elif image.mode not in ("L", "LA", color_mode, "I", "F") and not image.mode.startswith("I;16"):
+        image = image.convert(color_mode)
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return Decoded(pixels.reshape(image.height, image.width, -1))
 
 
 def _unsupported(data: bytes) -> SampleError:
-    """The error for a file with this `data`. It names the kind of file, where that is known."""
+    """The error names the kind of file, where that is known."""
     for pattern, kind, remedy in _UNSUPPORTED:
         if re.match(pattern, data[:1024], re.DOTALL):
             return SampleError(f"is {kind}", remedy)

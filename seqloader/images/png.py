@@ -44,19 +44,33 @@ class _Header(NamedTuple):
 
 
 def chunk(kind: bytes, content: bytes) -> bytes:
-    """A chunk of a PNG file with this four-letter `kind` and `content`."""
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate_crc32(kind + content))
 
 
 def decode_png(data: bytes) -> Decoded:
-    """The picture in a PNG file's `data`, or a `SampleError` if it is damaged."""
     chunks, stream = _read_chunks(data)
     if len(chunks.get(b"IHDR", b"")) != 13 or not any(stream):
         raise damaged("its header or its pixels are missing")
     header = _parse_header(chunks[b"IHDR"])
     if b"acTL" in chunks and (frames := int.from_bytes(chunks[b"acTL"][:4])) > 1:
         raise several_pages(frames)
-    return _decode(header, chunks, stream)
+    pixels = _stored_values(header, stream[0] if len(stream) == 1 else b"".join(stream))
+    step = 1
+    if header.depth < 8:
+        step = 255 // (2**header.depth - 1)
+    orientation = 1
+    if b"eXIf" in chunks:
+        orientation = exif_orientation(chunks[b"eXIf"])
+    transparency = chunks.get(b"tRNS", b"")
+    if header.color == _PALETTE:
+        if step > 1:
+            pixels = pixels // step
+        return Decoded(pixels, _palette(chunks.get(b"PLTE", b""), transparency), orientation=orientation)
+    if transparency and header.color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
+        opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
+        shown = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
+        return Decoded(shown, gray_step=step, orientation=orientation, stored=pixels)
+    return Decoded(pixels, gray_step=step, orientation=orientation)
 
 
 def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
@@ -110,26 +124,6 @@ def _stream_bytes(height: int, width: int, bits: int, interlaced: bool) -> int:
     if interlaced:
         sizes = [(len(range(y, height, down)), len(range(x, width, across))) for x, y, across, down in _PASSES]
     return sum(rows * (1 + (columns * bits + 7) // 8) for rows, columns in sizes if columns)
-
-
-def _decode(header: _Header, chunks: dict[bytes, bytes], stream: list[memoryview]) -> Decoded:
-    pixels = _stored_values(header, stream[0] if len(stream) == 1 else b"".join(stream))
-    step = 1
-    if header.depth < 8:
-        step = 255 // (2**header.depth - 1)
-    orientation = 1
-    if b"eXIf" in chunks:
-        orientation = exif_orientation(chunks[b"eXIf"])
-    transparency = chunks.get(b"tRNS", b"")
-    if header.color == _PALETTE:
-        if step > 1:
-            pixels = pixels // step
-        return Decoded(pixels, _palette(chunks.get(b"PLTE", b""), transparency), orientation=orientation)
-    if transparency and header.color in (_GRAY, _RGB) and len(transparency) == 2 * pixels.shape[2]:
-        opaque = (pixels != np.frombuffer(transparency, ">u2") * step).any(axis=2, keepdims=True)
-        shown = np.concatenate([pixels, opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max], axis=2)
-        return Decoded(shown, gray_step=step, orientation=orientation, stored=pixels)
-    return Decoded(pixels, gray_step=step, orientation=orientation)
 
 
 def _stored_values(header: _Header, stream: bytes | memoryview) -> np.ndarray:

@@ -7,6 +7,7 @@ other failure is retried where that can help, and then becomes a `StorageError`.
 from .archives import LastArchive
 from .files import (
     FileInfo,
+    RangeReader,
     atomic_write,
     glob,
     in_archive,
@@ -20,14 +21,12 @@ from .files import (
     move,
     read_bytes,
     read_range,
-    refuse_remote_archive,
     remove,
     write_bytes,
 )
-from .local import TooLargeError, read_at
 from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
-from .ranges import RangeReader
-from .retry import NameTooLongError, RefusedError, blaming_storage
+from .remote import refuse_remote_archive
+from .retry import NameTooLongError, RefusedError, TooLargeError, blaming_storage, read_at
 
 __all__ = [
     "REQUESTS",

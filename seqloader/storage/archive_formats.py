@@ -22,7 +22,7 @@ from typing import IO, NamedTuple
 import imagecodecs
 
 from ..errors import ManifestError, SampleError
-from .local import read_at
+from .retry import read_at
 
 UNPACK = "Unpack the archive, and use its folder."
 COPY_AGAIN = "Download or copy the archive again."
@@ -120,11 +120,8 @@ class Contents:
                 steps, path = self._links[path].split("/") + steps, posixpath.dirname(path)
         return path
 
-    def files_in(self, folder: str, recursive: bool) -> list[str] | None:
-        """The files under a resolved `folder`, relative to it. Links are followed, and loops end.
-
-        None if links to folders of links multiply the names out of all proportion.
-        """
+    def files_in(self, folder: str, recursive: bool, archive: str) -> list[str]:
+        """The files under a resolved `folder`, relative to it. Links are followed, and loops end."""
 
         @cache
         def children(folder: str) -> list[tuple[str, str | None]]:
@@ -136,7 +133,8 @@ class Contents:
             folder, prefix, ancestors = pending.pop()
             allowance -= len(children(folder))
             if allowance < 0:
-                return None
+                cause = "has links to folders that repeat its files over a hundred times"
+                raise ManifestError(f"{archive} {cause}. Pack it without those links.")
             for name, target in children(folder):
                 if target is None or target not in self.folders:
                     names.append(prefix + name)
@@ -149,10 +147,8 @@ def read_contents(archive: str, file: IO[bytes]) -> Contents:
     """What the open `file` holds, whose path is `archive`. Its kind is known by its content."""
     start = file.read(tarfile.BLOCKSIZE)
     if COMPRESSED.match(start):
-        raise ManifestError(
-            f"{archive} is a compressed tar, which has no random access. "
-            "Unpack it with `tar -xf`, or decompress it to a plain .tar."
-        )
+        remedy = "Unpack it with `tar -xf`, or decompress it to a plain .tar."
+        raise ManifestError(f"{archive} is a compressed tar, which has no random access. {remedy}")
     if _OTHER_ARCHIVE.match(start):
         raise ManifestError(f"{archive} is a 7z or RAR archive, but only zip and tar are read in place. {UNPACK}")
     try:
@@ -160,14 +156,7 @@ def read_contents(archive: str, file: IO[bytes]) -> Contents:
         if start.startswith(_ZIP_START) or (start[257:262] != b"ustar" and zipfile.is_zipfile(file)):
             return _zip_contents(file)
         return _tar_contents(file)
-    except (
-        zipfile.BadZipFile,
-        tarfile.TarError,
-        SampleError,
-        NotImplementedError,
-        ValueError,
-        RecursionError,
-    ) as error:
+    except (zipfile.BadZipFile, tarfile.TarError, SampleError, RuntimeError, ValueError) as error:
         cause = f"is cut off, damaged, or no zip or tar file ({str(error).rstrip('.')})"
         raise ManifestError(f"{archive} {cause}. {COPY_AGAIN}") from None
 
@@ -219,10 +208,10 @@ def _add_tar_entry(entry: tarfile.TarInfo, contents: Contents) -> None:
     elif entry.islnk():
         contents.add_hard_link(entry.name, entry.linkname)
     elif entry.isfile():
-        member = Member(entry.offset_data, entry.size, entry.size)
+        obstacle = ""
         if entry.issparse():
-            member = member._replace(obstacle="is stored as a sparse file, which cannot be read in place")
-        contents.add_file(entry.name, member)
+            obstacle = "is stored as a sparse file, which cannot be read in place"
+        contents.add_file(entry.name, Member(entry.offset_data, entry.size, entry.size, obstacle=obstacle))
 
 
 def _zip_contents(file: IO[bytes]) -> Contents:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..concurrency import PerProcess
 from ..errors import ManifestError, SampleError
 from .archive_formats import COMPRESSED, COPY_AGAIN, UNPACK, Contents, Member, read_contents, read_stored, unzip
-from .local import READ_FLAGS, check_size
+from .retry import READ_FLAGS, check_size
 
 Version = tuple[int, int, int]
 
@@ -96,25 +96,19 @@ class Inside(NamedTuple):
     def path(self) -> str:
         return os.path.join(self.archive, self.name)
 
-    def is_file(self) -> bool:
+    def kind(self) -> str | None:
+        """Either "file", "directory" or None."""
         contents = _contents(self.archive, self.version)
-        return contents.resolve(self.name) in contents.files
-
-    def is_folder(self) -> bool:
-        if not self.name:
-            return True
-        contents = _contents(self.archive, self.version)
-        return contents.resolve(self.name) in contents.folders
+        name = contents.resolve(self.name)
+        if name in contents.folders:
+            return "directory"
+        if name in contents.files:
+            return "file"
+        return None
 
     def list_files(self, recursive: bool) -> list[str]:
         contents, folder = self._folder()
-        names = contents.files_in(folder, recursive)
-        if names is None:
-            raise ManifestError(
-                f"{self.archive} has links to folders that repeat its files over a hundred times. "
-                "Pack it without those links."
-            )
-        return names
+        return contents.files_in(folder, recursive, self.archive)
 
     def list_names(self) -> set[str]:
         contents, folder = self._folder()
@@ -165,9 +159,8 @@ class Inside(NamedTuple):
     def _folder(self) -> tuple[Contents, str]:
         contents = _contents(self.archive, self.version)
         if not contents.is_whole:
-            raise ManifestError(
-                f"{self.archive} is cut off or damaged after {len(contents.files):,} files. {COPY_AGAIN}"
-            )
+            cause = f"is cut off or damaged after {len(contents.files):,} files"
+            raise ManifestError(f"{self.archive} {cause}. {COPY_AGAIN}")
         folder = contents.resolve(self.name)
         if folder is None or folder not in contents.folders:
             raise FileNotFoundError(self.path)

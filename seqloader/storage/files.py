@@ -7,17 +7,24 @@ import os
 import secrets
 import shutil
 import stat
+import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
+from ..concurrency import PerProcess
 from . import archives, remote
 from .archives import LastArchive, could_be_archive
-from .local import READ_FLAGS, check_size, read_at
 from .paths import absolute, is_url
 from .remote import filesystem
-from .retry import blaming_storage, replace_patiently, retrying
+from .retry import READ_FLAGS, blaming_storage, check_size, read_at, replace_patiently, retrying
+
+if TYPE_CHECKING:
+    from .s3 import SignedRanges
+
+_MAX_OPEN_FILES = 256
 
 
 class FileInfo(NamedTuple):
@@ -66,13 +73,77 @@ def read_range(path: str, start: int, length: int) -> bytes:
     return retrying(read, "read", path)
 
 
+class _OpenFile:
+    """It closes with its last reference, so one thread can evict it while another still reads."""
+
+    def __init__(self, path: str) -> None:
+        self.descriptor = os.open(path, READ_FLAGS)
+        weakref.finalize(self, os.close, self.descriptor).atexit = False  # A thread may still read at exit.
+
+
+# By owner and path, oldest first. It has no lock, which a fork could inherit held and a finalizer could deadlock on:
+# every step below is one atomic operation on the dict. A fork uses its parent's files, as reads do not seek.
+_open_files: dict[tuple[object, str], _OpenFile] = {}
+
+
+class RangeReader:
+    """Like `read_range`, but keeps files and connections open until it is closed or collected.
+
+    It is safe in threads and forks. Readers share no file, so a new one, a copy or a pickle sees a replaced file.
+    """
+
+    def __init__(self) -> None:
+        self._owner = object()
+        self._signed = PerProcess(_signed_ranges)
+        weakref.finalize(self, _close_files, self._owner)
+
+    def read(self, path: str, start: int, length: int) -> bytes:
+        if opened := _open_files.get((self._owner, path)):
+            try:
+                return read_at(opened.descriptor, start, length)
+            except OSError:  # A stale handle recovers only by being opened again, as it is below.
+                _open_files.pop((self._owner, path), None)
+        if not is_url(path) and not in_archive(path):
+            return retrying(lambda: self._open_and_read(path, start, length), "read", path)
+        if is_url(path) and path.startswith("s3") and (data := self._signed.get().read(path, start, length)):
+            return data
+        return read_range(path, start, length)
+
+    def _open_and_read(self, path: str, start: int, length: int) -> bytes:
+        opened = _open_files[self._owner, path] = _OpenFile(path)
+        for oldest in list(_open_files)[: -_descriptor_budget()]:
+            _open_files.pop(oldest, None)
+        return read_at(opened.descriptor, start, length)
+
+    def close(self) -> None:
+        """Release the files and connections. A later read opens them again."""
+        _close_files(self._owner)
+        self._signed.take()
+
+    def __reduce__(self) -> tuple[type[RangeReader], tuple[()]]:
+        return type(self), ()
+
+
+def _close_files(owner: object) -> None:
+    for key in list(_open_files):
+        if key[0] is owner:
+            _open_files.pop(key, None)
+
+
+def _descriptor_budget() -> int:
+    """How many files may stay open: a quarter of the process's limit, which leaves the rest to the program."""
+    if sys.platform != "win32" and (limit := os.sysconf("SC_OPEN_MAX")) > 0:
+        return min(limit // 4, _MAX_OPEN_FILES)
+    return _MAX_OPEN_FILES
+
+
+def _signed_ranges() -> SignedRanges:
+    from .s3 import SignedRanges  # urllib3 comes with the "s3" extra.
+
+    return SignedRanges(_descriptor_budget())
+
+
 def info(path: str) -> FileInfo:
-    """The size and version of the file at `path`."""
-    if path[0] == "/":  # A cache asks for every sample, so the usual case skips the set-up for retries.
-        try:
-            return _local_info(path)
-        except OSError:
-            pass
     if is_url(path):
         if not path.startswith("file://"):
             return FileInfo(*remote.size_and_version(path))
@@ -81,7 +152,7 @@ def info(path: str) -> FileInfo:
 
 
 def _local_info(path: str) -> FileInfo:
-    if could_be_archive(path) and (inside := archives.find_inside(path)) and inside.name:
+    if (inside := archives.find_inside(path)) and inside.name:
         return FileInfo(inside.member().size, inside.version)
     status = os.stat(path)
     return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
@@ -100,7 +171,7 @@ def is_file(path: str) -> bool:
     if is_url(path):
         return remote.kind(path) == "file"
     if (inside := _inside(path)) and inside.name:
-        return retrying(inside.is_file, "look up", path)
+        return retrying(inside.kind, "look up", path) == "file"
     return os.path.isfile(path)
 
 
@@ -109,7 +180,7 @@ def is_folder(path: str) -> bool:
     if is_url(path):
         return remote.kind(path) == "directory"
     if inside := _inside(path):
-        return retrying(inside.is_folder, "look up", path)
+        return not inside.name or retrying(inside.kind, "look up", path) == "directory"
     return os.path.isdir(path)
 
 
@@ -128,12 +199,6 @@ def in_archive(path: str) -> bool:
 def is_packed_folder(path: str) -> bool:
     """Whether `path` is a local archive of several files, unlike a compressed manifest."""
     return is_archive(path) and retrying(lambda: archives.holds_several_files(path), "read", path)
-
-
-def refuse_remote_archive(path: str) -> None:
-    """Raise an error that names the remedy if `path` is an archive at a URL."""
-    if is_url(path) and path in archives.possible_archives(path) and is_file(path):
-        raise remote.archive_at_url(path)
 
 
 def list_names(folder: str) -> list[str]:
@@ -160,17 +225,11 @@ def _list_local(folder: str, prefix: str, recursive: bool, ancestors: frozenset[
         return []
     names = []
     for entry in retrying(lambda: list(os.scandir(folder)), "list", folder):
-        if not _leads_to_folder(entry):
+        if entry.is_file(follow_symlinks=False) or not os.path.isdir(entry):  # `is_dir` raises on a loop of links.
             names.append(prefix + entry.name)
         elif recursive:
             names += _list_local(entry.path, f"{prefix}{entry.name}/", True, ancestors | {real})
     return names
-
-
-def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
-    if entry.is_symlink():
-        return os.path.isdir(entry)  # Unlike `is_dir`, it does not raise on a loop of links.
-    return entry.is_dir()
 
 
 def glob(pattern: str) -> list[str]:
@@ -186,15 +245,13 @@ def atomic_write(path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
     `durable=False` skips the flush to disk: enough to survive a kill, though not a power cut.
     """
-    if is_url(path):
-        writing = _uploading(path)
-    else:
-        writing = _replacing(path, durable)
-    with blaming_storage("write", path), writing as file:
-        yield file
+    with blaming_storage("write", path):
+        if is_url(path):
+            yield from _uploading(path)
+        else:
+            yield from _replacing(path, durable)
 
 
-@contextmanager
 def _replacing(path: str, durable: bool) -> Iterator[IO[bytes]]:
     path = os.path.realpath(path)
     folder = os.path.dirname(path)
@@ -223,7 +280,6 @@ def _inherit_access(new: str, replaced: str) -> None:
                 os.chown(new, -1, status.st_gid)
 
 
-@contextmanager
 def _uploading(url: str) -> Iterator[IO[bytes]]:
     files, path = filesystem(url)
     # An object store shows an upload only once it is complete, and a local copy can be sent again.

@@ -44,21 +44,18 @@ def _path_of_file_uri(uri: str) -> str:
 
 
 def join(folder: str, *names: str) -> str:
-    """The path or URL of `names`, one inside the other, under `folder`."""
     if is_url(folder):
         return "/".join([folder.rstrip("/"), *names])
     return os.path.join(folder, *names)
 
 
 def dirname(path: str) -> str:
-    """The folder that holds `path`."""
     if is_url(path):
         return path.rpartition("/")[0]
     return os.path.dirname(path)
 
 
 def basename(path: str) -> str:
-    """The last name in `path`."""
     if is_url(path):
         return path.rpartition("/")[2]
     return os.path.basename(path)

@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 from ..concurrency import PerProcess
 from ..errors import ConfigError, ManifestError, StorageError
 from .archives import possible_archives
-from .local import check_size
-from .paths import REQUESTS, absolute
-from .retry import retrying
+from .paths import REQUESTS, absolute, dirname, is_url
+from .retry import check_size, retrying
 
 T = TypeVar("T")
 
@@ -51,10 +50,7 @@ def _shared_client(scheme: str, url: str) -> tuple[Any, str]:
     import fsspec
 
     # Another process may write to the bucket at any time, so listings must not be remembered.
-    options: dict[str, Any] = {
-        "use_listings_cache": False,
-        **fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url),
-    }
+    options = {"use_listings_cache": False, **fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url)}
     if scheme.startswith("s3"):
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}
@@ -74,17 +70,16 @@ def _request(action: Callable[[Any, str], T], verb: str, url: str) -> T:
     try:
         return retrying(lambda: action(*filesystem(url)), verb, url)
     except FileNotFoundError:
-        for archive in possible_archives(url):
-            if archive != url and kind(archive) == "file":
-                raise archive_at_url(archive) from None
+        for archive in possible_archives(dirname(url)):
+            refuse_remote_archive(archive)
         raise
 
 
-def archive_at_url(url: str) -> ManifestError:
-    """The error for a path that leads into the archive at `url`."""
-    return ManifestError(
-        f"{url} is an archive at a URL, but archives are read only from a disk. Download it, and use the local path."
-    )
+def refuse_remote_archive(path: str) -> None:
+    """Raise an error that names the remedy if `path` is an archive at a URL."""
+    if is_url(path) and path in possible_archives(path) and kind(path) == "file":
+        cause = "is an archive at a URL, but archives are read only from a disk"
+        raise ManifestError(f"{path} {cause}. Download it, and use the local path.") from None
 
 
 def read_bytes(url: str, limit: int) -> bytes:

@@ -1,18 +1,24 @@
-"""Which storage failures are worth another try, and what to say when they last."""
+"""Reads that fall short and calls that fail: which are worth another try, and what to say when a failure lasts."""
 
 from __future__ import annotations
 
 import errno
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from ..errors import SeqloaderError, StorageError
 from .paths import is_url
 
 T = TypeVar("T")
+
+# Non-blocking, so that opening a named pipe by mistake does not hang.
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+_seeking = threading.Lock()
 
 _LOCAL_PAUSES = (0.05, 0.2, 0.8)
 _REMOTE_PAUSES = (0.25, 1.0, 2.0, 4.0, 8.0)
@@ -23,12 +29,10 @@ _REFUSAL_STATUSES = (401, 403)
 _PASSING_STATUSES = (408, 425, 429)
 _LONGEST_PATH_SHOWN = 100
 
-_FREE_SPACE = "Free some space, or write elsewhere"
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FILE_IN_THE_WAY = "A file or an archive stands where a folder is needed, so choose another path"
 _LOCAL_REMEDIES: dict[int | None, str] = {
-    errno.ENOSPC: _FREE_SPACE,
-    errno.EDQUOT: _FREE_SPACE,
-    errno.EFBIG: _FREE_SPACE,
+    **dict.fromkeys(_NO_SPACE, "Free some space, or write elsewhere"),
     errno.EROFS: "Write to a folder that is not read-only",
     errno.EEXIST: _FILE_IN_THE_WAY,
     errno.ENOTDIR: _FILE_IN_THE_WAY,
@@ -49,6 +53,33 @@ class NameTooLongError(StorageError):
     """No file can have that name. For a path in a manifest, that is the row's fault and not the storage's."""
 
 
+class TooLargeError(SeqloaderError):
+    """The file is past the caller's limit. The message says by how much, and reads on from the path."""
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"has {size:,} bytes, past the limit of {limit:,}")
+
+
+def _seek_and_read(descriptor: int, length: int, start: int) -> bytes:
+    with _seeking:
+        os.lseek(descriptor, start, os.SEEK_SET)
+        return os.read(descriptor, length)
+
+
+_pread = getattr(os, "pread", _seek_and_read)  # Windows has none.
+
+
+def read_at(file: int | IO[bytes], start: int, length: int) -> bytes:
+    """A range of an open file or descriptor, which threads and forks may share, or less where the file ends."""
+    descriptor = file if isinstance(file, int) else file.fileno()
+    data = _pread(descriptor, length, start)
+    while len(data) < length and (more := _pread(descriptor, length - len(data), start + len(data))):
+        data += more
+    return data
+
+
 def retrying(action: Callable[[], T], verb: str, path: str) -> T:
     """The result of `action`, which is repeated after pauses while it fails in a way that may be transient.
 
@@ -62,7 +93,9 @@ def retrying(action: Callable[[], T], verb: str, path: str) -> T:
         except SeqloaderError:
             raise
         except Exception as caught:
-            error = _real_error(caught, path)
+            error: BaseException = caught
+            if isinstance(error, FileNotFoundError) and path.startswith("http"):
+                error = error.__cause__ or error  # fsspec reports every failed look-up so, with the true cause behind.
             if isinstance(error, _NOT_FOUND) or _status(error) in _GONE_STATUSES:
                 raise FileNotFoundError(errno.ENOENT, "No such file", path) from None
             pauses = _pauses(error, path)
@@ -92,20 +125,10 @@ def blaming_storage(verb: str, path: str) -> Iterator[None]:
         raise _failure(error, verb, path) from None
 
 
-def _real_error(error: Exception, path: str) -> BaseException:
-    """For HTTP, fsspec reports every failed look-up as a missing file, with what happened as the cause."""
-    if isinstance(error, FileNotFoundError) and is_url(path) and path.startswith("http"):
-        return error.__cause__ or error
-    return error
-
-
 def _status(error: BaseException) -> int | None:
     """The HTTP status, which aiohttp keeps as `status` and gcsfs as `code`."""
-    for name in ("status", "code"):
-        status = getattr(error, name, None)
-        if isinstance(status, int):
-            return status
-    return None
+    statuses = (getattr(error, name, None) for name in ("status", "code"))
+    return next((status for status in statuses if isinstance(status, int)), None)
 
 
 def _is_refusal(error: BaseException) -> bool:
@@ -125,19 +148,14 @@ def _is_bad_request(error: BaseException) -> bool:
 
 def _failure(error: BaseException, verb: str, path: str, tries: int = 1) -> StorageError:
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    remedy = _remedy(error, path)
-    too_long = getattr(error, "errno", None) == errno.ENAMETOOLONG
-    if too_long and len(path) > _LONGEST_PATH_SHOWN:
-        path = f"{path[:_LONGEST_PATH_SHOWN]}... ({len(path):,} characters)"
-    how_often = ""
+    kind, remedy = StorageError, _remedy(error, path)
+    if getattr(error, "errno", None) == errno.ENAMETOOLONG:
+        kind, path = NameTooLongError, f"{path[:_LONGEST_PATH_SHOWN]}... ({len(path):,} characters)"
+    elif is_url(path) and _is_refusal(error):
+        kind = RefusedError
     if tries > 1:
-        how_often = f" in {tries} tries"
-    message = f"The storage failed to {verb} {path}{how_often}: {cause.rstrip('.')}. {remedy}."
-    if too_long:
-        return NameTooLongError(message)
-    if is_url(path) and _is_refusal(error):
-        return RefusedError(message)
-    return StorageError(message)
+        path += f" in {tries} tries"
+    return kind(f"The storage failed to {verb} {path}: {cause.rstrip('.')}. {remedy}.")
 
 
 def _remedy(error: BaseException, path: str) -> str:
@@ -159,7 +177,7 @@ def _remedy(error: BaseException, path: str) -> str:
         return remedy
     if _is_bad_request(error):
         return "Check the URL"
-    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if number in _NO_SPACE:
         return "Free some space in the folder for temporary files, or set TMPDIR to another"
     if number in (errno.EMFILE, errno.ENFILE):
         return _LOCAL_REMEDIES[number]
@@ -167,11 +185,9 @@ def _remedy(error: BaseException, path: str) -> str:
 
 
 def _pauses(error: BaseException, path: str) -> tuple[float, ...]:
-    if not is_url(path):
-        if getattr(error, "errno", None) in _TRANSIENT_ERRORS:
-            return _LOCAL_PAUSES
-        return ()
     # Each fsspec back end has its own exception types, so all that is not known to last counts as transient.
-    if _is_refusal(error) or _is_bad_request(error):
-        return ()
-    return _REMOTE_PAUSES
+    if is_url(path) and not _is_refusal(error) and not _is_bad_request(error):
+        return _REMOTE_PAUSES
+    if getattr(error, "errno", None) in _TRANSIENT_ERRORS:
+        return _LOCAL_PAUSES
+    return ()

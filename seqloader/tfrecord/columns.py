@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +47,6 @@ class StoredColumn:
         return [self.key]
 
     def encode(self, cells: pd.Series) -> list[dict[str, Feature]]:
-        """The features of each of `cells`."""
         if self.kind == "time":
             values = cells.array.asi8.tolist()
         else:
@@ -72,7 +70,7 @@ class StoredColumn:
         """The column, from a table with a list column for each of its keys."""
         values = _single_values(table[self.keys[-1]])
         if self.kind == "array":
-            return _converted(values, lambda data: data and parse_tensor(data))
+            return object_series([data and parse_tensor(data) for data in values.to_pylist()])
         if self.kind == "time":
             return _times(values, pd.api.types.pandas_dtype(self.dtype))
         if self.kind == "float":
@@ -114,10 +112,6 @@ def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
             if not _is_number_array(cell):
                 raise _unstorable(name, cell)
     return StoredColumn(name, key, kind, str(cells.dtype))
-
-
-def _converted(values: pa.Array, convert: Callable[[bytes], Any]) -> pd.Series:
-    return object_series([None if data is None else convert(data) for data in values.to_pylist()])
 
 
 def _as_array(cell: Any) -> np.ndarray:
@@ -162,7 +156,7 @@ def _text_series(values: pa.Array, errors: str) -> pd.Series:
     try:
         return values.cast(pa.large_string()).to_pandas()
     except pa.ArrowInvalid:
-        return _converted(values, lambda data: data.decode("utf-8", errors))
+        return object_series([None if data is None else data.decode("utf-8", errors) for data in values.to_pylist()])
 
 
 def object_series(cells: list[Any]) -> pd.Series:

@@ -102,7 +102,6 @@ def parse_message(data: bytes) -> Any:
 
 
 def features_of(message: Any) -> dict[str, Feature]:
-    """The features of a parsed `message`, by key."""
     features = {}
     for key, feature in message.features.feature.items():
         if lists := feature.ListFields():

@@ -27,7 +27,6 @@ def checksum(data: bytes) -> int:
 
 
 def frame(data: bytes) -> bytes:
-    """`data` as one record of a file."""
     length = len(data).to_bytes(8, "little")
     return b"".join([_HEADER.pack(len(data), checksum(length)), data, checksum(data).to_bytes(4, "little")])
 

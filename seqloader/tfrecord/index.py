@@ -41,8 +41,6 @@ _RARE_SHARE = 1 / 16
 
 @dataclass(frozen=True)
 class ShardIndex:
-    """The length, CRC and small features of each record in one shard."""
-
     lengths: np.ndarray
     crcs: np.ndarray
     features: dict[str, pa.ChunkedArray]  # a list of values for each record
@@ -103,7 +101,6 @@ class IndexBuilder:
         return rare[_MAX_RARE_KEYS] + 1
 
     def finish(self) -> ShardIndex:
-        """The index of the records added so far."""
         records = range(len(self._lengths))
         fewest = self._fewest_records()
         features = {
@@ -150,7 +147,6 @@ def _read_index(path: str, stamp: str) -> ShardIndex | None:
 
 
 def shard_info(path: str) -> storage.FileInfo:
-    """The size and version of the shard at `path`, or a `ShardError` if it is missing."""
     try:
         return storage.info(path)
     except FileNotFoundError:
@@ -158,7 +154,6 @@ def shard_info(path: str) -> storage.FileInfo:
 
 
 def missing_shard(path: str, record: int, offset: int) -> ShardError:
-    """The error for a `record` at `offset` in a shard whose `path` does not exist."""
     cause = f"is missing, so record {record} at offset {offset} cannot be read"
     return ShardError(cause, "Restore the shard, or write the set again.", path=path, kind="missing")
 
@@ -166,10 +161,9 @@ def missing_shard(path: str, record: int, offset: int) -> ShardError:
 def own_index(path: str, stored: StoredShard, column_keys: Collection[str]) -> ShardIndex:
     """The index of a shard that `write_shards` wrote. `column_keys` are the features that hold the manifest."""
     size = shard_info(path).size
-    if size == stored.size:
-        index = index_as_written(path, stored)
-        if index and index.digest == stored.digest and index.offsets[-1] == size:
-            return index
+    index = index_as_written(path, stored)
+    if index and index.digest == stored.digest and index.offsets[-1] == size == stored.size:
+        return index
     index = _build(path, framing.read_blocks(path, size), column_keys)
     if len(index.lengths) < stored.rows:
         cause = f"should have {stored.rows} records, but is cut off"
@@ -207,8 +201,8 @@ def foreign_index(path: str, inflated: Iterator[bytes] | None = None) -> ShardIn
     return index
 
 
-def _in_user_cache(path: str) -> str:
-    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+def _in_user_cache(shard: str) -> str:
+    name = hashlib.sha256(os.fsencode(shard)).hexdigest()[:32]
     return os.path.join(storage.user_cache_folder(), "indexes", name + INDEX_SUFFIX)
 
 

@@ -62,11 +62,9 @@ class StoredPicture:
 
 @dataclass(frozen=True)
 class StoredShard:
-    """One shard of a set: its file name, and its size in records and in bytes."""
-
     name: str
     rows: int
-    size: int
+    size: int  # in bytes
     digest: str  # of its records' CRCs
 
 
@@ -84,13 +82,11 @@ class Metadata:
 
 
 def shard_name(number: int, count: int, content_hash: str) -> str:
-    """The file name of shard `number` of `count`, whose content has the hexadecimal `content_hash`."""
-    # With the content in the name, a new set never overwrites a different shard of the set that it replaces.
+    """With the content in the name, a new set never overwrites a different shard of the set that it replaces."""
     return f"shard-{number:05}-of-{count:05}-{content_hash[:12]}.tfrecord"
 
 
 def write_metadata(folder: str, metadata: Metadata) -> None:
-    """Finish the set in `folder` by writing its `metadata`."""
     document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
     document["checksum"] = _checksum(document)
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())

@@ -1,4 +1,4 @@
-"""Any record of a set of shards, in constant time."""
+"""The records of a set of shards: any one in constant time, or a summary of them all."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property
 from typing import IO, Any, NamedTuple
 
@@ -16,9 +17,12 @@ import pyarrow as pa
 from .. import storage
 from ..concurrency import map_in_order, progress_bar
 from ..errors import ShardError
+from ..images import image_format
+from ..images.codecs import ORIGINAL
 from . import framing
 from .columns import foreign_column
 from .discover import Location, Shard, find_shards
+from .example import BYTES, Feature, features_of, parse_message, parse_tensor
 from .index import ShardIndex, foreign_index, index_as_written, missing_shard, own_index, shard_info
 from .metadata import METADATA_NAME, StoredShard
 
@@ -37,13 +41,10 @@ class RecordAddress(NamedTuple):
 
     def read(self, read_range: Callable[[str, int, int], bytes] = storage.read_range) -> bytes:
         """The record's data, checked."""
-        return self.unframe(self.read_framed(read_range))
-
-    def read_framed(self, read_range: Callable[[str, int, int], bytes]) -> bytes:
         if self.lost:  # A web server refuses a range that starts past the end.
-            return b""
+            return self.unframe(b"")
         try:
-            return read_range(self.path, self.offset, self.length + framing.FRAME_BYTES)
+            return self.unframe(read_range(self.path, self.offset, self.length + framing.FRAME_BYTES))
         except FileNotFoundError:
             raise missing_shard(self.path, self.number, self.offset) from None
 
@@ -149,7 +150,6 @@ class RecordSet:
         return framing.compression(shard.path)
 
     def read(self, record: int) -> bytes:
-        """The data of the record with this number, checked."""
         return self.addresses[record].read(self._read_range)
 
     def read_framed(self, records: np.ndarray) -> list[bytes]:
@@ -157,11 +157,11 @@ class RecordSet:
         addresses = self.addresses
         paths = [addresses.paths[shard] for shard in addresses.shard_of[records].tolist()]
         lengths = addresses.lengths[records] + framing.FRAME_BYTES
-        cached = self._reader.read_cached(paths, addresses.offsets[records].tolist(), lengths.tolist())
-        return [
-            framed or addresses[record].read_framed(self._read_range)
-            for record, framed in zip(records.tolist(), cached, strict=True)
-        ]
+        try:
+            return list(map(self._read_range, paths, addresses.offsets[records].tolist(), lengths.tolist()))
+        except FileNotFoundError as error:
+            address = addresses[records.item(paths.index(error.filename))]
+            raise missing_shard(address.path, address.number, address.offset) from None
 
     def _read_range(self, path: str, offset: int, length: int) -> bytes:
         if self._inflated_file is not None and path in self._inflated_starts:
@@ -196,13 +196,11 @@ class RecordSet:
         return pd.DataFrame({**columns, RECORD_COLUMN: np.arange(len(self))})
 
     def close(self) -> None:
-        """Release the open shards. A later read opens them again."""
         self._reader.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in ("shards", "metadata", "remote", "_allow_damage", "_reader", "crcs")
-        }
+        kept = ("shards", "metadata", "remote", "_allow_damage", "_reader", "crcs")
+        return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -210,3 +208,73 @@ class RecordSet:
         if not np.array_equal(self.crcs, state["crcs"]):
             cause = "or another shard of its set has changed since the sequence was pickled"
             raise ShardError(cause, "Make a new sequence.", path=self.shards[0].path)
+
+
+def summarize(location: Location) -> dict[str, Any]:
+    """Counts, keys, types and sizes. It reads and checks every record, and writes nothing.
+
+    A size is in bytes for a bytes feature and in values for a list of numbers.
+    """
+    shards = find_shards(location, any_splits=True)
+    pictures = []
+    if metadata := shards[0].metadata:
+        pictures = metadata.pictures
+    codecs = {picture.key: picture.codec for picture in pictures if picture.codec != ORIGINAL}
+    keys: dict[str, dict[str, Any]] = {}
+    sizes = [shard_info(shard.path).size for shard in shards]
+    records = 0
+    with progress_bar("Reading", None, "records") as bar:
+        for shard, size in zip(shards, sizes, strict=True):
+            blocks = framing.read_blocks(shard.path, size)
+            if framing.compression(shard.path):
+                blocks = framing.inflate(blocks)
+            count = 0
+            for data in framing.scan(blocks, shard.path):
+                for key, type_name, length in _contents(data, codecs):
+                    facts = keys.setdefault(key, {"types": [], "records": 0, "smallest": length, "largest": length})
+                    facts["types"] = sorted({*facts["types"], type_name})
+                    facts["records"] += 1
+                    facts["smallest"], facts["largest"] = min(facts["smallest"], length), max(facts["largest"], length)
+                count += 1
+                bar.update()
+            if shard.stored and count != shard.stored.rows:
+                raise framing.damage(shard.path, count, size, f"should have {shard.stored.rows} records, but ends")
+            records += count
+    return {
+        "shards": len(shards),
+        "records": records,
+        "bytes": sum(sizes),
+        "keys": dict(sorted(keys.items())),
+        "pictures": {picture.key: asdict(picture) for picture in pictures},
+    }
+
+
+def _contents(data: bytes, codecs: dict[str, str]) -> Iterator[tuple[str, str, int]]:
+    """The key, type and size of each feature in a record."""
+    try:
+        message = parse_message(data)
+    except ShardError:
+        yield "(whole record)", "not an Example", len(data)
+        return
+    for entry in message.feature_lists.feature_list:
+        yield entry.key, "SequenceExample feature list", entry.ByteSize()
+    for key, feature in features_of(message).items():
+        size = len(feature.values)
+        if feature.kind == BYTES:
+            size = sum(map(len, feature.values))
+        yield key, _type_name(feature, codecs.get(key)), size
+
+
+def _type_name(feature: Feature, codec: str | None) -> str:
+    if codec:
+        return f"bytes: {codec} pixels"
+    if not feature.kind:
+        return "empty"
+    if feature.kind != BYTES or not feature.values:
+        return feature.kind.removesuffix("_list")
+    data = feature.values[0]
+    if name := image_format(data):
+        return f"bytes: {name}"
+    if (tensor := parse_tensor(data)) is not None:
+        return f"bytes: {tensor.dtype} tensor"
+    return "bytes"

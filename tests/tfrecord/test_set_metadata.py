@@ -16,7 +16,7 @@ def path(df, tmp_path):
 
 
 def test_any_set_is_written_in_the_newest_format(path):
-    assert json.loads(path.read_text())["version"] == 2
+    assert json.loads(path.read_text())["version"] == 3
 
 
 def test_swapped_classes_are_refused(path):
