@@ -18,7 +18,7 @@ from ..errors import ManifestError, listed, require_count
 from ..manifest.build import Paired, list_folder, parse_patterns
 from ..manifest.columns import text_column
 from ..manifest.names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, without_suffix
-from .paths import Listing, Pairing, Texts, escaped, single_pattern, split_names, splits_in, words
+from .paths import Listing, Pairing, Texts, at_any_depth, escaped, single_pattern, split_names, splits_in, words
 from .pixels import DRAWN, MEASURED, PHOTO, Look, Looks, are_masks, likeness, same_shape
 
 _MOST_CANDIDATES = 6
@@ -97,13 +97,13 @@ def _with_arrays(text: str) -> Pattern:
 
 def _name_splits(df: pd.DataFrame) -> None:
     """Spell the values of `Split` alike. Without such a folder, every file's name may tell its split."""
+    if "Split" not in df and "Name" in df and all(map(splits_in, df["Name"])):
+        told = [next(filter(splits_in, re.split(r"[\W\d_]+", name)), "") for name in df["Name"]]
+        if 1 < len(set(told)) <= 6:
+            df["Split"] = text_column(told)
     if "Split" in df:
         names = split_names(set(df["Split"]))
         df["Split"] = text_column([names[value] for value in df["Split"]])
-    elif "Name" in df and all(len(splits_in(name)) == 1 for name in df["Name"]):
-        splits = [splits_in(name).pop() for name in df["Name"]]
-        if len(set(splits)) > 1:
-            df["Split"] = text_column(splits)
 
 
 def _says(own: set[str], *kinds: re.Pattern[str]) -> bool:
@@ -185,6 +185,16 @@ class _Candidate:
             return False
         return DRAWN in self.kinds or "{V" in self.pairing.texts[self.pairing.repeats.index(True)].rpartition("/")[0]
 
+    @property
+    def has_roles(self) -> bool:
+        """Otherwise the partners may be two views, each with a target of its own."""
+        return self.target is not None or self.kinds[0] != self.kinds[1]
+
+    def explains(self, other: _Candidate) -> bool:
+        if other.has_roles or self.may_mix_kinds:
+            return self.covers(other.pairing.files)
+        return all(any(path in fitting for fitting in self.pairing.matches) for path in other.pairing.files)
+
     def covers(self, files: set[str]) -> bool:
         return self.is_borne_out and not self.may_mix_kinds and files <= self.pairing.files
 
@@ -241,6 +251,7 @@ class _Inference:
         paired = set().union(*(candidate.pairing.files for candidate in self._believed()))
         if paired:
             self._search([path for path in self.listing.paths if path not in paired])
+            self._join_depths()
 
     def _search(self, among: list[str]) -> None:
         most = len(self._tried) + _MOST_TRIED
@@ -255,14 +266,26 @@ class _Inference:
             if pairing.coverage >= 0.5 and not all(pairing.repeats) and is_new and not self._is_known(pairing.files):
                 self.candidates.append(_Candidate(pairing, self.looks, len(self.pictures)))
 
+    def _join_depths(self) -> None:
+        """One split may lie deeper than the others."""
+        pairings = [candidate.pairing for candidate in self._believed()]
+        files = set().union(*(pairing.files for pairing in pairings))
+        if len(pairings) < 2 or len(files) < sum(len(pairing.files) for pairing in pairings):
+            return
+        for texts in at_any_depth(min((pairing.texts for pairing in pairings), key=lambda two: two[0].count("/"))):
+            pairing = Pairing(self.listing, texts)
+            if pairing.files == files and not any(pairing.repeats):
+                self.candidates.append(_Candidate(pairing, self.looks, len(self.pictures)))
+                return
+
     def _is_known(self, files: set[str]) -> bool:
-        return any(candidate.covers(files) for candidate in self.candidates)
+        return any(candidate.has_roles and candidate.covers(files) for candidate in self.candidates)
 
     def _believed(self) -> list[_Candidate]:
         """Those that the pixels bear out, less any that is only a part of another."""
         believed: list[_Candidate] = []
-        for candidate in sorted(self.candidates, key=lambda one: (-len(one.pairing.files), -one.likeness)):
-            if candidate.is_borne_out and not any(other.covers(candidate.pairing.files) for other in believed):
+        for candidate in sorted(self.candidates, key=lambda one: (not one.has_roles, -one.share, -one.likeness)):
+            if candidate.is_borne_out and not any(other.explains(candidate) for other in believed):
                 believed.append(candidate)
         return believed
 
@@ -282,11 +305,11 @@ class _Inference:
             for other in self.candidates
             if not other.is_borne_out and other.pairing.coverage > 0.9 and self._adds_a_target(other, best)
         ]
-        if cause := self._doubt(best, believed[1:] + rivals):
+        if doubt := self._doubt(best, believed[1:] + rivals):
             offers = list(self._offers(believed + rivals))
             if all(candidate.target is None for candidate in believed):
                 offers.insert(_MOST_CANDIDATES - 1, singles)
-            raise self._question(cause, offers)
+            raise self._question(doubt, offers)
         assert best.target is not None
         paired = Paired(self.folder, self.all_paths, best.patterns(best.target), inferred=True)
         if paired.row_count != best.pairing.row_count:
@@ -326,7 +349,7 @@ class _Inference:
     def _may_be_pairs(self, candidate: _Candidate) -> bool:
         if any(is_array_file(text) for text in candidate.pairing.texts) and not candidate.pairs:
             return False
-        return candidate.share > 0.8 or candidate.target is not None or candidate.kinds[0] != candidate.kinds[1]
+        return candidate.share > 0.8 or candidate.has_roles
 
     def _has_two_sides(self) -> bool:
         """Whether the names or the kinds of some pictures set them apart as inputs or targets."""

@@ -22,7 +22,7 @@ _SPLITS = {
 }
 _HASH = r"(?=(?:[a-z]*\d+[a-z]+){3}|[0-9a-f]{12})[a-z0-9]{8,}"
 _GLUED_SPLIT = r"(?:train|valid|val|test)(?=annot|mask|label|im|gt|set|data)"
-_WORD = re.compile(rf"({_HASH}|{_GLUED_SPLIT}|\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+)")
+_WORD = re.compile(rf"({_HASH}|{_GLUED_SPLIT}|\(\d+\)|\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+)")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _NUMBERS = re.compile(rf"\{{\w+\}}|({_HASH}|\d+(?:[-_.]\d+)*)")
 _SEEDS = 32
@@ -108,13 +108,15 @@ class Listing:
         for shared in sorted(sharing, key=chance)[:20]:
             paths = [path for path in sharing[shared][:40] if _may_share_a_split(splits_in(path), own_splits)]
             forms = {_form(path): path for path in reversed(paths)}
-            if len(shared) >= len(own) - 1:
-                siblings += [path for path in paths if _form(path) == _form(seed)]
+            # Paths that differ only in a number are other samples, unless they are few, as with `t1/` and `t2/`.
+            alike = [path for path in paths if _form(path) == _form(seed)]
+            has_one_name = len({path.rpartition("/")[2] for path in (seed, *alike)}) == 1
+            if len(shared) >= len(own) - 1 and len(alike) <= (3 if has_one_name else 1):
+                siblings += alike
             if len(forms) <= 2 * _MOST_PARTNERS:  # More are classes that count their files alike.
                 partners.update({form: path for form, path in forms.items() if form not in partners})
-        # Paths that differ only in a number are other samples, unless there are just two, as with `t1` and `t2`.
         partners.pop(_form(seed), None)
-        return list(partners.values())[:_MOST_PARTNERS] + (siblings if len(siblings) == 1 else [])
+        return [*partners.values(), *siblings][:_MOST_PARTNERS]
 
     def _generalised(self, one: str, other: str) -> Iterator[Texts]:
         """What two paths share becomes placeholders. The rest is taken as fixed, and then as varying."""
@@ -153,6 +155,13 @@ class Listing:
             return names.setdefault(found[1], f"{{V{len(names)}}}")
 
         return _NUMBERS.sub(replace, text)
+
+
+def at_any_depth(texts: Texts) -> Iterator[Texts]:
+    """The patterns with further folders allowed at one place."""
+    for place in (-1, -2, 1, 2):
+        first, second = ("/".join([*steps[:place], "**", *steps[place:]]) for steps in (t.split("/") for t in texts))
+        yield first, second
 
 
 def _form(path: str) -> str:
@@ -234,6 +243,11 @@ class Pairing:
         values = [self.values(0), self.values(1)]
         wide = max((first, 1 - first), key=lambda side: (self.repeats[side], len(self.names[side])))
         new = placeholder_names(self.texts[wide], values[wide])
+        # `{Name}` takes as much as it can, and so would cut `1_2_3` elsewhere than the other placeholders do.
+        pattern = Pattern("", _filled(self.texts[wide], new))
+        for path in self.paths[wide][:: 1 + len(self.keys) // 100]:
+            if not set(pattern.match(path) or [None]) <= set(self.matches[wide][path]):
+                new = {name: text.replace("{Name}", "{Stem}") for name, text in new.items()}
         own = {name: escaped(cells[0]) if len(set(cells)) == 1 else "*" for name, cells in values[1 - wide].items()}
         own.update({name: new[name] for name in self.shared})
         texts = {wide: _filled(self.texts[wide], new), 1 - wide: _filled(self.texts[1 - wide], own)}

@@ -150,6 +150,6 @@ def _is_mask(look: Look, called_mask: bool) -> bool:
     outline = np.count_nonzero(cv2.morphologyEx(is_white, cv2.MORPH_GRADIENT, _NEIGHBOURS))
     grays = np.count_nonzero(abs(level - 0.5) < 0.4)
     if called_mask:
-        return grays <= 1.5 * outline
+        return bool(grays <= 1.5 * outline)
     is_thin = outline > 1.5 * min(np.count_nonzero(is_white), np.count_nonzero(1 - is_white))
-    return not is_thin and grays <= 0.3 * outline
+    return bool(not is_thin and grays <= 0.3 * outline)

@@ -79,7 +79,7 @@ def offers(folder, cause):
         ({"images/{}.jpg": "photo", "masks/{}.png": "matte"}, "Target"),
         ({"source/{}.png": "lines", "target/{}.png": "any colors"}, "Target"),
         ({"low/{}.png": "dark", "bright/{}.png": "photo"}, "Target"),
-        ({"z/{}.png": "small", "a/{}.png": "photo"}, "Target"),
+        ({"32/{}.png": "small", "64/{}.png": "photo"}, "Target"),
     ],
 )
 def test_pairs_are_found_with_their_direction_and_kind(tmp_path, forms, column):
@@ -121,8 +121,14 @@ def test_many_classes_that_count_alike_do_not_hide_the_pairs(tmp_path):
     assert sl.build_manifest(tmp_path).attrs["patterns"]["Mask"] == "{Folder}/masks/{Name}.*"
 
 
+def test_two_cameras_are_samples_if_each_has_a_target(tmp_path):
+    for camera in ("cam1", "cam2"):
+        write(tmp_path / camera, PAIR, range(10, 22))
+    assert len(sl.build_manifest(tmp_path).Mask) == 24
+
+
 def test_several_inputs_may_share_a_target(tmp_path):
-    write(tmp_path, {"hazy/{}_1.png": "dark", "hazy/{}_2.png": "dark", "clear/{}.png": "photo"}, range(10, 22))
+    write(tmp_path, {"hazy/{}_1_0.8.png": "dark", "hazy/{}_2_0.9.png": "dark", "clear/{}.png": "photo"}, range(10, 22))
     df = sl.build_manifest(tmp_path)
     assert (len(df), df.Target.nunique()) == (24, 12)
 
@@ -162,8 +168,15 @@ def test_what_is_open_is_asked(tmp_path):
     write(tmp_path / "either", {"day/{}.png": "photo", "night/{}.png": "dark"})
     assert ["night/{Name}.*", "day/{Name}.*"] in offers(tmp_path / "either", "which picture")
     write(tmp_path / "depths/train", PAIR)
-    write(tmp_path / "depths/test/hard", PAIR, range(20, 24))
+    write(tmp_path / "depths/test/hard", PAIR, range(4), "other")
+    write(tmp_path / "depths/test/easy", PAIR, range(4), "third")
     assert len(offers(tmp_path / "depths", "several ways")) == 2
+
+
+def test_a_deeper_split_is_joined_where_names_do_not_clash(tmp_path):
+    write(tmp_path / "train", PAIR)
+    write(tmp_path / "test/hard", PAIR, range(20, 32))
+    assert list(sl.build_manifest(tmp_path).Split) == ["test"] * 12 + ["train"] * 12
 
 
 def test_bad_files_do_no_harm_and_strays_are_reported(tmp_path):
