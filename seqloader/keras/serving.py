@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import wraps
@@ -23,6 +23,7 @@ from ..errors import ConfigError, SampleError
 from ..loader import ONLY_IN_TRAINING, Loader, checked_index, parts_of
 from ..loader.position import Epoch, Mover, Place, Position
 from ..manifest import picture_cells, require_columns
+from ..predictions import Predictions
 from .caller import SEQUENCE_BASES, Caller, find_caller
 from .fit import new_reader
 from .own_step import Padding
@@ -373,6 +374,14 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
             name: Padding(batch.arrays[name].shape, sizes) for name, sizes in batch.unpadded_sizes.items()
         }
         return batch.result
+
+    def _predictions(
+        self, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
+    ) -> Predictions:
+        loader = self._loader
+        if not loader.settings.training:  # Only in train mode does an update wait for the next epoch.
+            loader = self._position.loader
+        return Predictions(loader, model, tile, overlap, rows)
 
     # Epochs
 

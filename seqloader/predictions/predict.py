@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -51,7 +51,7 @@ class Output(NamedTuple):
 
     values: np.ndarray
     is_picture: bool
-    target: Field | None  # the picture among the targets that it stands for
+    target: Field | None  # the target that it stands for
 
 
 class Prediction(NamedTuple):
@@ -63,7 +63,9 @@ class Prediction(NamedTuple):
 class Predictions:
     """It refuses what cannot work when it is made, and reads nothing until it is iterated over."""
 
-    def __init__(self, loader: Loader, model: Any, tile: Any, overlap: int) -> None:
+    def __init__(
+        self, loader: Loader, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
+    ) -> None:
         settings, layout = loader.settings, loader.layout
         if not callable(predict_function(model)):
             raise ConfigError(f"model takes a Keras model or a function of a batch, but got {model!r:.80}.")
@@ -71,7 +73,7 @@ class Predictions:
         pictures = [field for field in inputs if field.name in loader.source.settings]
         _refuse_conflicts(loader, pictures)
         self.loader, self._model = loader, model
-        self.rows = range(settings.rank, len(loader.df), settings.world_size)
+        self.rows = list(range(settings.rank, len(loader.df), settings.world_size) if rows is None else rows)
         self.picture = next(iter(pictures), None)  # on which the outputs lie
         self._tiler = None
         if tile is not None:
@@ -124,7 +126,9 @@ class Predictions:
                     bar.update()
 
     def _batches(self) -> Generator[Inputs, None, None]:
-        plan = self._inputs.plan(0)
+        if not self.rows:
+            return
+        plan = self._inputs.reordered(self._inputs.plan(0), self.rows)
         reader = object()  # with a look-ahead of its own, so that training notices nothing
         try:
             for index in range(len(plan)):
@@ -180,7 +184,7 @@ class Predictions:
         fields, count = leaves(targets), len(leaves(outputs))
         if len(fields) != count:
             fields = [next((field for field in fields if isinstance(field, Picture)), None)] * count
-        return [field if isinstance(field, Picture) else None for field in fields]
+        return fields
 
 
 def _refuse_conflicts(loader: Loader, pictures: list[Field]) -> None:
