@@ -39,6 +39,8 @@ def by_unique_name(fields: list[Field]) -> dict[str, Field]:
 class Layout:
     """The fields of a sequence by name, the role of each, and the structure of its batches."""
 
+    absent_targets: Any = None  # in predict mode, the target fields whose columns the data lacks
+
     def __init__(self, inputs: Structure, targets: Structure | None, weights: Structure | None) -> None:
         if weights is not None and targets is None:
             raise ConfigError("weights= needs targets=, because Keras takes weights as the third part of a batch.")
@@ -75,6 +77,12 @@ class Layout:
 
     def without_targets(self) -> Layout:
         return Layout(self.part("input"), None, None)
+
+    def with_absent_targets(self) -> Layout:
+        """This layout for data that has only the inputs. Its targets still say what a model's outputs mean."""
+        layout = self.without_targets()
+        layout.absent_targets = self.part("target")
+        return layout
 
     def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """A batch from the array of each field."""

@@ -19,7 +19,7 @@ from ..fields import Structure
 from ..images.settings import is_native
 from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parse_settings, parts_of
 from ..loader.state import load_state, save_state
-from ..predictions import Predictions, predict_function, save_predictions
+from ..predictions import predict_function, save_predictions
 from ..samplers import Sampler
 from ..sources import cached, default_layout, open_source, surveyed
 from ..storage import PathLike
@@ -52,6 +52,10 @@ def _name_replacements(init: Init) -> Init:
         init(self, *arguments, **keywords)
 
     return cast(Init, checked)
+
+
+def _count(count: int | None, default: int) -> int:
+    return default if count is None else count
 
 
 class DataSequence(ServingSequence):
@@ -235,18 +239,31 @@ class DataSequence(ServingSequence):
 
     # Looking, predicting, converting and closing
 
-    def show(self, index: int = 0, *, model: Any = None, overlay: bool = False, count: int = 8) -> PIL.Image.Image:
+    def show(
+        self,
+        index: int = 0,
+        *,
+        rows: pd.DataFrame | None = None,
+        model: Any = None,
+        overlay: bool = False,
+        count: int | None = None,
+    ) -> PIL.Image.Image:
         """Draw a batch as a Pillow image, with a column for each sample and a row for each picture field.
 
         It shows the batch before any `batch_transform`, and does not move the position in the data.
 
         Args:
             index: The batch's number in the current epoch, from 0.
+            rows: Rows of the manifest to draw in place of a batch, such as the worst of `scores`. With a `model`, the
+                error is drawn below each prediction.
             model: A Keras model, or a function of a batch of inputs, whose outputs are drawn below the targets.
             overlay: If true, the other pictures of a sample are drawn over its first one, to show whether they line
                 up.
-            count: The most samples to draw, from the start of the batch.
+            count: The most samples to draw. By default, the first 8 of a batch, or up to 32 `rows`.
         """
+        if rows is not None:
+            predictions_of = None if model is None else lambda positions: self._predictions(model, rows=positions)
+            return preview.draw_rows(self._predicting_loader(), rows, predictions_of, overlay, _count(count, 32))
         epoch = plain = self._epoch
         index = checked_index(index, len(epoch.plan))
         if epoch.loader.settings.batch_transform:
@@ -255,7 +272,7 @@ class DataSequence(ServingSequence):
         if model is not None:
             finished = batch if plain is epoch else self._look(epoch, index)
             predictions = predict_function(model)(parts_of(finished)[0])
-        return preview.draw_batch(epoch.loader, epoch.plan, index, batch, predictions, overlay, count)
+        return preview.draw_batch(epoch.loader, epoch.plan, index, batch, predictions, overlay, _count(count, 8))
 
     def predictions(
         self, model: Any, tile: int | tuple[int, int] | None = None, overlap: int = 32
@@ -272,7 +289,7 @@ class DataSequence(ServingSequence):
                 results are blended. By default it gets whole pictures.
             overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
         """
-        return Predictions(self._predicting_loader(), model, tile, overlap).with_rows()
+        return self._predictions(model, tile, overlap).with_rows()
 
     def save_predictions(
         self,
@@ -297,7 +314,24 @@ class DataSequence(ServingSequence):
             overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
             overwrite: If true, files that exist are replaced, except those that the sequence reads.
         """
-        return save_predictions(Predictions(self._predicting_loader(), model, tile, overlap), pattern, overwrite)
+        return save_predictions(self._predictions(model, tile, overlap), pattern, overwrite)
+
+    def scores(
+        self, model: Any, metrics: Any = None, tile: int | tuple[int, int] | None = None, overlap: int = 32
+    ) -> pd.DataFrame:
+        """Return the manifest with a column for each score, which compares a row's prediction with its target's file.
+
+        Args:
+            model: A Keras model, or a function that takes a batch of inputs.
+            metrics: A list of names, or a dict of `name: function(target, prediction)`. By default they are "mae",
+                "psnr" and "ssim" for an `Image`, with "line_f1" for line drawings; "iou", "dice" and "accuracy" for a
+                `Mask`; "mae" and "rmse" for bands; and "predicted" and "correct" for a `Label`.
+            tile: The size of overlapping windows that the model runs on, as in `predictions`.
+            overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+        """
+        from ..predictions.scores import score_rows
+
+        return score_rows(self._predictions(model, tile, overlap), metrics)
 
     def _predicting_loader(self) -> Loader:
         """Only in train mode does an update wait for the next epoch."""

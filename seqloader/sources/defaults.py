@@ -51,7 +51,22 @@ def default_layout(
         inputs = default_field(data, found[0])
     if targets is ...:
         targets = _default_target(data, inputs, weights, mode)
-    return Layout(inputs, targets, weights)
+    layout = Layout(inputs, targets, weights)
+    others = [field for field in layout.fields.values() if layout.roles[field.name] != "input"]
+    if mode == "predict" and any(_is_absent(data, field) for field in others):
+        if any(_is_absent(data, field) for field in flatten(targets, "targets")):
+            return layout.with_absent_targets()
+        return Layout(inputs, targets, None)
+    return layout
+
+
+def _is_absent(data: Data, field: Field) -> bool:
+    if not isinstance(field, ColumnField):
+        return False
+    columns = _columns(data)
+    if isinstance(data, RecordSet):
+        columns = [*columns, *data.keys, *data.df.columns]
+    return any(column not in columns for column in field.columns)
 
 
 def default_field(data: Data, column: Any) -> Picture:
