@@ -149,7 +149,8 @@ class _Candidate:
         by_words = _role(self.words[1]) - _role(self.words[0])
         side = int(by_words > 0)
         if by_words and _says(self.words[1 - side], _INPUT):
-            return side
+            # A mask may be the input of a generator, or the folders may be misnamed.
+            return None if self.kinds[side] == PHOTO and self.column(1 - side) == "Mask" else side
         if _says(self.words[0] | self.words[1], _EITHER):
             return side if by_words else None
         if self.kinds[0] != self.kinds[1]:

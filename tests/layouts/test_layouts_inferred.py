@@ -167,6 +167,8 @@ def test_what_is_open_is_asked(tmp_path):
     ]
     write(tmp_path / "either", {"day/{}.png": "photo", "night/{}.png": "dark"})
     assert ["night/{Name}.*", "day/{Name}.*"] in offers(tmp_path / "either", "which picture")
+    write(tmp_path / "misnamed", {"input/{}.png": "ids", "output/{}.png": "photo"})
+    assert offers(tmp_path / "misnamed", "which picture")[0] == ["output/{Name}.*", "input/{Name}.*"]
     write(tmp_path / "depths/train", PAIR)
     write(tmp_path / "depths/test/hard", PAIR, range(4), "other")
     write(tmp_path / "depths/test/easy", PAIR, range(4), "third")
