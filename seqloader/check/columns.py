@@ -253,7 +253,7 @@ def holds_bands(cells: pd.Series) -> bool:
 def opened(decoded: Decoded, bands: bool) -> OpenedPicture:
     on_white, bands = colors_or_bands(decoded, bands)
     pixels = on_white if bands else _with_contrast(decoded, on_white)
-    not_finite = np.count_nonzero(~np.isfinite(decoded.pixels)) if decoded.pixels.dtype.kind == "f" else 0
+    not_finite = int(np.count_nonzero(~np.isfinite(decoded.pixels))) if decoded.pixels.dtype.kind == "f" else 0
     digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
     digest.update(pixels.data)
     contrasting = _for_viewing(pixels)
@@ -274,7 +274,7 @@ def resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
     method = cv2.INTER_AREA if size[0] < len(pixels) else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(pixels, size[::-1], interpolation=method))
+    return cv2.resize(pixels, size[::-1], interpolation=method)
 
 
 def _with_contrast(decoded: Decoded, on_white: np.ndarray) -> np.ndarray:

@@ -235,8 +235,7 @@ def _patterns(levels: np.ndarray, crop: np.ndarray) -> np.ndarray:
     spans = np.repeat(1 - crop[..., 0::2] - crop[..., 1::2], 2, axis=-1)
     grids = resampled(levels.astype(np.float32), crop + _MARGIN * spans, (_GRID, _GRID), 0.6).reshape(len(levels), -1)
     grids -= grids.mean(axis=1, keepdims=True)
-    grids /= np.sqrt(np.einsum("ij,ij->i", grids, grids))[:, None] + 1
-    return np.asarray(grids)
+    return grids / (np.sqrt(np.einsum("ij,ij->i", grids, grids))[:, None] + 1)
 
 
 def _altered_patterns(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -249,7 +248,7 @@ def _altered_patterns(levels: np.ndarray, random: np.random.Generator) -> np.nda
 
 def _covariance(deviations: np.ndarray, shrinkage: float) -> np.ndarray:
     covariance = (deviations.T @ deviations).astype(np.float64) / len(deviations)
-    return np.asarray(covariance + (shrinkage * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance)))
+    return covariance + (shrinkage * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance))
 
 
 def _nearest(points: np.ndarray, queries: np.ndarray, count: int, parts: np.ndarray | None = None) -> Nearest:

@@ -33,7 +33,7 @@ def resampled(pictures: np.ndarray, crop: np.ndarray, size: tuple[int, int], blu
     """
     down = _weights(crop[..., 0], crop[..., 1], pictures.shape[-2], size[0], blur)
     across = _weights(crop[..., 2], crop[..., 3], pictures.shape[-1], size[1], blur)
-    return np.asarray(down @ pictures @ across.swapaxes(-1, -2))
+    return down @ pictures @ across.swapaxes(-1, -2)
 
 
 def _weights(before: np.ndarray, after: np.ndarray, old_length: int, new_length: int, blur: float) -> np.ndarray:
@@ -45,7 +45,7 @@ def _weights(before: np.ndarray, after: np.ndarray, old_length: int, new_length:
     squares -= squares.min(axis=-1, keepdims=True)  # so that the nearest pixel counts, however much is enlarged
     # The bound keeps the far weights from being subnormal numbers, which are slow to multiply.
     weights = np.exp(np.maximum(squares * (-0.5 / blur**2), -30))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def signature(pixels: np.ndarray) -> np.ndarray:
@@ -174,7 +174,7 @@ def _shares_up_to(picture: np.ndarray, crop: np.ndarray) -> np.ndarray:
     top, bottom, left, right = np.rint(crop * (height, height, width, width)).astype(int)
     values = picture[top : height - bottom, left : width - right]
     counts = cv2.calcHist([values.reshape(len(values), -1)], [0], None, [256], [0, 256]).ravel()
-    return np.asarray(counts.cumsum() / counts.sum())
+    return counts.cumsum() / counts.sum()
 
 
 def _differ_in_color(first: np.ndarray, second: np.ndarray, crop: np.ndarray) -> bool:
@@ -200,7 +200,7 @@ def _toned(source: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     terms = np.ones((len(_KNOTS) + 1, len(values)), np.float32)
     np.maximum((values - low) / (high - low + 1e-3) - _KNOTS, 0, out=terms[1:])
     mean = wanted.mean()
-    return np.asarray(_least_squares(terms, wanted.ravel() - mean) @ terms + mean).reshape(wanted.shape)
+    return (_least_squares(terms, wanted.ravel() - mean) @ terms + mean).reshape(wanted.shape)
 
 
 def _least_squares(terms: np.ndarray, wanted: np.ndarray) -> np.ndarray:

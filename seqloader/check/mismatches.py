@@ -258,7 +258,7 @@ def _tolerated_distance(distances: np.ndarray) -> float:
 def _lead(scores: np.ndarray, change: str, fit: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """By how many deviations a changed target fits better. The less it has changed, the less luck can add."""
     difference = np.sqrt(2 * (1 - scores[f"{change}_likeness"]) + 0.02)
-    return np.asarray((scores[f"{change}_fit"] - fit) / (noise * difference))
+    return (scores[f"{change}_fit"] - fit) / (noise * difference)
 
 
 def _claimed(rivals: np.ndarray, own: np.ndarray, noise: np.ndarray, margin: np.ndarray) -> np.ndarray:
@@ -266,7 +266,7 @@ def _claimed(rivals: np.ndarray, own: np.ndarray, noise: np.ndarray, margin: np.
     target_lead, input_lead = rivals["claim"] - own, rivals["other_target"] - own
     both_do_better = np.minimum(target_lead, input_lead) > margin
     poor = own - rivals["chance"] < np.minimum(0.5 * target_lead, _REAL_FIT * np.maximum(rivals["spread"], noise))
-    return np.asarray(both_do_better | (poor & (target_lead > np.maximum(_CLEAR_LEAD * noise, margin))))
+    return both_do_better | (poor & (target_lead > np.maximum(_CLEAR_LEAD * noise, margin)))
 
 
 def _weak(lucky: np.ndarray, deviations: np.ndarray, faults: np.ndarray, has_better_target: np.ndarray) -> np.ndarray:
@@ -297,7 +297,7 @@ def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
     areas_reversed &= edges_unclear | ((broad < -0.9 * usual_broad) & (fine < usual_fine))
     inverted = ((edges_reversed & (broad < usual_broad)) | areas_reversed) & (faults == Fault.NONE)
     # Inverted lines fit again a line's width away, but no small shift reverses whole areas.
-    return np.asarray(inverted | (areas_reversed & (edges_reversed | (faults == Fault.SHIFTED))))
+    return inverted | (areas_reversed & (edges_reversed | (faults == Fault.SHIFTED)))
 
 
 def _runs(neighbour_wins: np.ndarray, wrong: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def miniature(picture: OpenedPicture) -> np.ndarray:
 
 def _square(pixels: np.ndarray) -> np.ndarray:
     method = cv2.INTER_LINEAR if max(pixels.shape[:2]) <= SIDE else cv2.INTER_AREA
-    return np.asarray(cv2.resize(pixels, (SIDE, SIDE), interpolation=method))
+    return cv2.resize(pixels, (SIDE, SIDE), interpolation=method)
 
 
 def _spread_levels(gray: np.ndarray) -> np.ndarray:
@@ -50,12 +50,12 @@ def _spread_levels(gray: np.ndarray) -> np.ndarray:
     elif present[0] and not present[1:4].any():  # A depth map, with 0 or NaN where the sensor saw nothing.
         for width in (3, max(gray.shape) // 32 * 2 + 1):
             gray = np.where(gray == 0, cv2.morphologyEx(gray, cv2.MORPH_CLOSE, np.ones((width, width))), gray)
-    return np.asarray(cv2.normalize(gray, None, 0, 255, cv2.NORM_MINMAX))
+    return cv2.normalize(gray, None, 0, 255, cv2.NORM_MINMAX)
 
 
 def _blur(plane: np.ndarray, sigma: float) -> np.ndarray:
     width = 2 * round(2.5 * sigma) + 1
-    return np.asarray(cv2.GaussianBlur(plane, (width, width), sigma))
+    return cv2.GaussianBlur(plane, (width, width), sigma)
 
 
 def _slopes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

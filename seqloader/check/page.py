@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -77,8 +78,7 @@ td:nth-last-child(3), header { overflow-wrap: anywhere } details { overflow-x: a
 
 def render_page(table: SplitTable, findings: Findings, headline: str, notes: list[str], listing: pd.DataFrame) -> str:
     found, copies = findings.problems, findings.copies
-    every_kind = {kind: [problem for problem in found if problem.kind == kind] for kind in KINDS}
-    by_kind = {kind: problems for kind, problems in every_kind.items() if problems}
+    by_kind = {kind: some for kind in KINDS if (some := [problem for problem in found if problem.kind == kind])}
     links = "".join(f'<a href="#{kind}"><b>{len(some):,}</b> {kind}</a>' for kind, some in by_kind.items())
     if copies:
         links += f'<a href="#copies">copies to note: {len(copies):,}</a>'
@@ -100,22 +100,15 @@ def render_page(table: SplitTable, findings: Findings, headline: str, notes: lis
             text += f"<p>… and {len(problems) - shown:,} more.</p>"
         return f'<section class="{name}">{text}</section>'
 
-    for kind, shown in _fair_shares({kind: len(problems) for kind, problems in by_kind.items()}).items():
-        html.append(section(kind, KINDS[kind], by_kind[kind], shown))
+    # The kinds take turns, so that a flood of one does not hide the others.
+    turns = sorted((turn, kind) for kind, problems in by_kind.items() for turn in range(len(problems)))
+    shares = Counter(kind for _, kind in turns[:_MAX_CARDS])
+    html += [section(kind, KINDS[kind], problems, shares[kind]) for kind, problems in by_kind.items()]
     if copies:
         html.append(section("copies", _COPIES_MEANING, copies, _MAX_COPIES))
     if found:
         html.append(f"<details><summary>As a table</summary>{html_table(listing, _MAX_LISTED)}</details>")
     return "\n".join([*html, "</body></html>\n"])
-
-
-def _fair_shares(counts: dict[str, int]) -> dict[str, int]:
-    """How many cards each kind gets, so that a flood of one kind does not hide the others."""
-    shares, left = dict(counts), _MAX_CARDS
-    for served, kind in enumerate(sorted(counts, key=counts.__getitem__)):
-        shares[kind] = min(counts[kind], left // (len(counts) - served))
-        left -= shares[kind]
-    return shares
 
 
 class _Card:
@@ -222,9 +215,8 @@ class _Card:
         return name[0].upper() + name[1:]
 
     def _path(self, row: int, column: int, prefix: str = "") -> str:
-        if path := self._table.path(row, column):
-            return f"<code>{prefix}{escaped(without_credentials(path))}</code>"
-        return ""
+        path = self._table.path(row, column)
+        return f"<code>{prefix}{escaped(without_credentials(path))}</code>" if path else ""
 
 
 def _figure(title: str, picture: Thumbnail | Overlay | None, blamed: bool = False, footer: str = "") -> str:

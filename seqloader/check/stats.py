@@ -186,7 +186,7 @@ class _Totals:
     """Sums over the pictures of a column."""
 
     def __init__(self) -> None:
-        self.tally: Counter[str] = Counter()  # of the pictures with each trait
+        self.tally: Any = Counter()  # the pictures with each trait, and the sum of their shares of "borders"
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.moments: Any = Counter()  # by channel: the count, sum and sum of squares
         self.pixels: Counter[int] = Counter()  # by id
@@ -236,7 +236,7 @@ class _Totals:
             return
         self.pixels.update(counts)
         self.files.update(counts.keys())
-        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size  # a share, which adds up like the traits
+        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size
         self.tally.update(counted=1, varied=len(counts) > 1, palette=decoded.palette is not None, borders=borders)
 
     def are_masks(self, column: ColumnReader) -> bool:

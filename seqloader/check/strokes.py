@@ -69,7 +69,7 @@ def find_ink(pixels: np.ndarray) -> np.ndarray:
     planes = zip(cv2.split(pixels), paper.astype(np.uint8), strict=True)
     red, green, blue = (cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in planes)
     ink = np.maximum(np.maximum(red, green), blue)
-    return np.asarray(cv2.threshold(ink, 0.3 * int(ink.max()), 0, cv2.THRESH_TOZERO)[1])
+    return cv2.threshold(ink, 0.3 * int(ink.max()), 0, cv2.THRESH_TOZERO)[1]
 
 
 def thickness(ink: np.ndarray) -> float:
@@ -193,7 +193,7 @@ def judge_strokes(table: SplitTable, files: np.ndarray, pairs: np.ndarray, valid
     columns = range(files.shape[1])
     widths = [usual_fact(files, "thickness", column) for column in columns]
     for drawing in columns:
-        measured = pairs["measured"][..., drawing].any(axis=0)
+        measured = pairs["measured"][..., drawing].sum(axis=0)
         renders = [other for other in columns if measured[other] and widths[other] > 1.5 * widths[drawing]]
         if not renders or widths[drawing] > _THICKEST_DRAWING:
             continue

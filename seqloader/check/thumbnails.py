@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -32,8 +31,7 @@ _DIFFERENCE_GAIN = 2.5
 _VISIBLE_DIFFERENCE = 32
 
 
-@dataclass(frozen=True)
-class Thumbnail:
+class Thumbnail(NamedTuple):
     pixels: np.ndarray  # uint8 RGB, with a longer side of `_SIDE`
     height: int  # of the picture itself
     width: int
@@ -209,7 +207,7 @@ def _contours(picture: Thumbnail, target: Thumbnail) -> Overlay:
 
 
 def _gray(pixels: np.ndarray) -> np.ndarray:
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
 def _pale(pixels: np.ndarray) -> np.ndarray:
