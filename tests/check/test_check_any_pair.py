@@ -97,20 +97,23 @@ def test_a_set_without_signal_gets_a_note_and_no_mismatch(maker, rows, reason):
 
 
 @pytest.mark.slow
-def test_partners_are_named_across_splits_and_across_the_windows_of_a_large_set():
+def test_partners_are_named_across_splits_and_across_the_windows_of_a_large_set(monkeypatch):
+    # With smaller limits, 134 rows take the path of a large set, in two windows that meet at row 67.
+    for name, limit in (("scores._WINDOW", 128), ("survey._MOST_ROWS_KEPT", 128), ("survey._SAMPLED_ROWS", 64)):
+        monkeypatch.setattr(f"seqloader.check.{name}", limit)
     rng = np.random.default_rng(0)
-    fields = [made_pairs.smooth_noise(rng, 8, 32, 32) for _ in range(1030)]
+    fields = [made_pairs.smooth_noise(rng, 8, 32, 32) for _ in range(134)]
     photos = [made_pairs.with_grain(rng, 100 + 50.0 * (field > 0.3), 12) for field in fields]
     masks = [np.uint8(field > 0.3) for field in fields]
     wrong = list(masks)
-    wrong[3], wrong[1029] = masks[1029], masks[3]
-    wrong[9] = masks[900]
-    wrong[513:517] = masks[514:518]
+    wrong[3], wrong[133] = masks[133], masks[3]
+    wrong[9] = masks[100]
+    wrong[65:69] = masks[66:70]
     df = bench.manifest(photos, wrong)
-    problems = sl.check_manifest({"train": df[:1028], "val": df[1028:]}, columns=["a", "b"]).problems
+    problems = sl.check_manifest({"train": df[:132], "val": df[132:]}, columns=["a", "b"]).problems
     problems = problems.query("kind == 'mismatch'")
-    assert problems["row"].tolist() == [3, 9, 513, 514, 515, 516, 1]
-    partners = ["1 of split 'val'", *(f"{row} of split 'train'" for row in (900, 514, 515, 516, 517, 3))]
+    assert problems["row"].tolist() == [3, 9, 65, 66, 67, 68, 1]
+    partners = ["1 of split 'val'", *(f"{row} of split 'train'" for row in (100, 66, 67, 68, 69, 3))]
     assert all(f"row {partner}" in text for partner, text in zip(partners, problems["message"], strict=True))
 
 
