@@ -203,7 +203,7 @@ def _add_pictures(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--resize",
         default="auto",
-        help="auto, fast (for large JPEGs), area, bilinear, nearest, or lines for gray columns",
+        help="auto, fast (for large JPEGs), area, bilinear, bicubic, nearest, or lines for gray columns",
     )
 
 

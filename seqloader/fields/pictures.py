@@ -147,9 +147,9 @@ class Image(Picture):
         value_range: Black and white become these two values. Any range but `(0, 1)` needs float32.
         mean: What is subtracted after scaling to `value_range`: one number, or one for each channel.
         std: What the values are then divided by: one number, or one for each channel.
-        resize: The filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full strength. "auto"
-            uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but decodes a JPEG at a
-            reduced scale that is still twice the size or more.
+        resize: The filter: "area", "bilinear", "bicubic", "nearest", or "lines", which keeps thin strokes at full
+            strength. "auto" uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but
+            decodes a JPEG at a reduced scale that is still twice the size or more.
         background: The colour that shows through transparency, and fills padding and the corners that a rotation
             uncovers: a colour's name, a gray level or an RGB triple from 0 to 255, and for "bands" any number or NaN.
             By default, transparency lies on white and a border repeats the edge.

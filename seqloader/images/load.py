@@ -41,9 +41,9 @@ def load_image(
         dtype: With "float32", 8- and 16-bit pixels are scaled by their bit depth into `value_range`. "uint8" and
             "uint16" give integers over the whole range of that type.
         value_range: Black and white become these two values. Any range but `(0, 1)` needs float32.
-        resize: The filter: "area", "bilinear", "nearest", or "lines", which keeps thin strokes at full strength. "auto"
-            uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but decodes a JPEG at a
-            reduced scale that is still twice `size` or more.
+        resize: The filter: "area", "bilinear", "bicubic", "nearest", or "lines", which keeps thin strokes at full
+            strength. "auto" uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but
+            decodes a JPEG at a reduced scale that is still twice `size` or more.
         fit: How a picture of other proportions gets that size. "stretch" distorts it, "pad" adds a border around it,
             and "crop" keeps its middle.
         background: The colour that shows through transparency, and fills padding: a colour's name, a gray level or an

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from .color import from_float
 from .kernels.scale import blend_rows, halve
@@ -102,13 +103,19 @@ def resize(
         if bands:
             return np.dstack([_keep_lines(band, size) for band in np.dsplit(pixels, channels)])
         return _keep_lines(pixels, size)
+    if method == "bicubic":
+        return _bicubic(pixels, size, bands)
     whole_factors = height % size[0] == 0 and width % size[1] == 0
     smooth: Callable[..., np.ndarray] = resize_bilinear
     if method == "area" or (method in ("auto", "fast") and whole_factors):
         smooth = _area
     if bands or channels < 4:
         return smooth(pixels, size, out=out)
-    # Weighted by alpha, so that the colour hidden under transparent pixels does not bleed into edges.
+    return _weighted_by_alpha(smooth, pixels, size)
+
+
+def _weighted_by_alpha(smooth: Callable[..., np.ndarray], pixels: np.ndarray, size: Size) -> np.ndarray:
+    """The colour hidden under transparent pixels must not bleed into edges."""
     weighted = pixels.astype(np.float32)
     weighted[..., :3] *= weighted[..., 3:]
     resized = smooth(weighted, size)
@@ -134,6 +141,20 @@ def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.n
         shrunk = _area(pixels.astype(np.float32), (min(height, size[0]), min(width, size[1])))
         return from_float(_area(shrunk, size), pixels.dtype)
     return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)).reshape(*size, -1)
+
+
+def _bicubic(pixels: np.ndarray, size: Size, bands: bool = True) -> np.ndarray:
+    """Pillow itself, since how it rounds and clips between its two passes shows at sharp edges."""
+    channels = pixels.shape[2]
+    has_alpha = channels == 4 and not bands
+    if pixels.dtype == np.uint8 and (channels == 3 or has_alpha):
+        return np.array(PIL.Image.fromarray(pixels).resize(size[::-1], PIL.Image.Resampling.BICUBIC))
+    if has_alpha:  # Dividing by an alpha that rings around 0 has no bound.
+        return _weighted_by_alpha(_bicubic, pixels, size).clip(0, pixels.max())
+    planes = pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32)
+    pictures = [PIL.Image.fromarray(plane) for plane in planes.transpose(2, 0, 1)]
+    resized = np.dstack([np.asarray(picture.resize(size[::-1], PIL.Image.Resampling.BICUBIC)) for picture in pictures])
+    return resized if resized.dtype == pixels.dtype else from_float(resized, pixels.dtype)
 
 
 def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:

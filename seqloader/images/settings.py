@@ -15,7 +15,7 @@ CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
 BANDS = "bands"
 COLOR_MODES = (*CHANNELS, BANDS)
 MASK = "mask"
-RESIZE_METHODS = ("auto", "fast", "area", "bilinear", "nearest", "lines")
+RESIZE_METHODS = ("auto", "fast", "area", "bilinear", "bicubic", "nearest", "lines")
 FITS = ("stretch", "pad", "crop")
 
 Size = tuple[int, int]

@@ -146,6 +146,8 @@ class RecordParser:
             return read
         if settings.fit != "stretch" or settings.resize == "lines" or (settings.ids and len(settings.ids[0][0]) > 1):
             raise _needs_python(field, 'a new border or crop, resize="lines" or colours in ids=')
+        if settings.size and settings.resize == "bicubic":  # TensorFlow's does not clip between its passes.
+            raise _needs_python(field, 'resize="bicubic"')
         blends = settings.size and filter_for(settings, self._shapes[field.name][2]) != "nearest"
         if settings.color_mode == BANDS and (blends or settings.background):
             raise _needs_python(field, '"bands" that are blended or have a background')
