@@ -34,6 +34,8 @@ def test_a_state_goes_on_with_the_same_rows(parts, name):
     if record["state"]["version"] == 1 and "episodes" in record["case"]:  # These go on at the same epoch and step.
         [now] = stored.RUNS[record["case"]]()
         expected = stored.rows_after(stored.state_in_mid_epoch([now], parts), record["case"], parts)
+    if record["case"] == "views":  # The same parts, each of which now starts with its first angle.
+        expected = [[[[row - row % 2 for row in batch] for batch in epoch] for epoch in rank] for rank in expected]
     assert stored.rows_after(record["state"], record["case"], parts) == expected
 
 

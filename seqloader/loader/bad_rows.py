@@ -12,6 +12,7 @@ from ..errors import SampleError, WarnOnce
 from ..samplers import substitute_classes
 from .randomness import Picks, Purpose
 from .settings import Settings
+from .views import Groups
 
 ONLY_IN_TRAINING = 'on_error="replace" applies only in training: elsewhere it would misalign results.'
 
@@ -38,12 +39,13 @@ class Replacement(NamedTuple):
 class Substitutes:
     """The rows that may stand in for a bad one. Finding them costs the same however many rows there are."""
 
-    def __init__(self, df: pd.DataFrame, settings: Settings) -> None:
+    def __init__(self, df: pd.DataFrame, settings: Settings, groups: Groups | None) -> None:
         self._settings = settings
         if settings.replaces_bad_rows:
             self._codes = substitute_classes(settings.sampler, df)
-            by_class = np.argsort(self._codes, kind="stable")
-            self._class_rows = np.split(by_class, np.bincount(self._codes).cumsum()[:-1])
+            rows = np.sort(groups.first_rows) if groups else np.arange(len(df))
+            by_class = rows[np.argsort(self._codes[rows], kind="stable")]
+            self._class_rows = np.split(by_class, np.bincount(self._codes[rows]).cumsum()[:-1])
 
     def row_then_substitutes(self, pick: Picks) -> Iterator[int]:
         """The row of this one sample, and then those to try in its place. All patches of a row try the same."""

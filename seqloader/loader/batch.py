@@ -232,7 +232,7 @@ def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int
     A turn has its view, the fields that it is given, those whose results count, and a key. One key gives one draw.
     """
     views, names = reader.settings.views, list(reader.view_of)
-    if views and views.group == ():  # Unrelated pictures, each with its own draw.
+    if views and views.unpaired:  # Each has its own draw.
         by_view = [[name for name in names if reader.view_of[name] in (view, ALL_VIEWS)] for view in range(views.count)]
         return [(view, own, own, (view,)) for view, own in enumerate(by_view) if own]
     turns: list[tuple[int, list[str], list[str], tuple[int, ...]]] = [(0, names, names, ())]

@@ -85,7 +85,7 @@ class Loader:
             for part in (*self.source.identity(), *(table.identity() for table in self.tables.values())):
                 content.update(part)
             if groups := self._reader.groups:
-                content.update(groups.codes.astype("<i8").tobytes())
+                content.update(groups.identity())
             self._digest = content.hexdigest()[:16]
         return self._digest
 
@@ -110,13 +110,15 @@ class Loader:
         return batch
 
     def rows(self, plan: Plan, index: int) -> pd.DataFrame:
-        """The manifest rows of a batch, after any replacements."""
+        """The manifest rows of a batch, after any replacements. With views, they are those of view 0."""
         picks = plan.batch(checked_index(index, len(plan)))
         loaded, rows = self._last_loaded
         if loaded != picks:
             rows = list(picks.rows)
             if self.settings.replaces_bad_rows:
                 rows = self.load(plan, index, reader="rows").rows
+        if groups := self._reader.groups:
+            rows = groups.views_of(picks._replace(rows=tuple(rows)))[:, 0].tolist()
         return self.df.iloc[rows]
 
     def specs(self, plan: Plan) -> dict[str, Spec]:

@@ -7,15 +7,20 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from ..errors import SampleError, require_count
+from ..errors import ConfigError, SampleError, require_count
 from ..images import Window
-from ..images.settings import parse_size
+from ..images.settings import Size, parse_size
+from ..manifest import group_codes
+from ..text import hide_at_default
 from ..transforms import Sample, crop_sample, cut_remainders, spatial_arrays
 from .padding import padded
+from .randomness import Picks, Purpose, generator
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -24,6 +29,7 @@ _SETS_KEPT = 4  # of the pictures that take turns. Threads may be at work in sev
 _BATCHES_KEPT = 6  # The four that may be loading share pictures with the one before them and the one after.
 
 
+@hide_at_default("foreground")
 @dataclass(frozen=True)
 class Patches:
     """Makes several samples of each row, as windows of its pictures. Pass it as `patches=`.
@@ -36,15 +42,22 @@ class Patches:
             in size by whole factors, it is the smallest one's window. A picture that is smaller than the window is
             padded at the bottom and right.
         per_image: An epoch has this many samples for each row that the sampler plans.
+        foreground: This share of a picture's windows is placed on a pixel of the target that has neither its commonest
+            value nor its `ignore_id`, if there is one. The others fall anywhere. Of several targets, the first mask
+            counts, or else the first picture.
     """
 
     size: tuple[int, int]
     _: KW_ONLY
     per_image: int = 1
+    foreground: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", parse_size(self.size or 0))
         object.__setattr__(self, "per_image", require_count("per_image", self.per_image))
+        if not isinstance(self.foreground, Real) or not 0 <= float(self.foreground) <= 1:
+            raise ConfigError(f"foreground takes a share of the windows from 0 to 1, but got {self.foreground!r}.")
+        object.__setattr__(self, "foreground", float(self.foreground))
 
 
 def mixed_pictures(per_image: int, batch_size: int) -> int:
@@ -60,8 +73,41 @@ def interleaved(positions: np.ndarray, per_image: int, batch_size: int) -> np.nd
     return positions[np.lexsort((ranks, patch_numbers, ranks * sets // max(len(distinct), 1)))]
 
 
-def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator) -> None:
-    """Replace the sample's pictures by copies of one window."""
+def needs_foreground(patches: Patches, pick: Picks) -> bool:
+    """Whether this one sample is in its picture's share of such windows, which is rounded up or down at random."""
+    if not patches.foreground:
+        return False
+    picture, number = divmod(pick.positions[0], patches.per_image)
+    rng = generator(pick.seed, Purpose.FOREGROUND, pick.epoch, picture)
+    return bool(
+        (number + rng.uniform(0, patches.per_image)) % patches.per_image < patches.foreground * patches.per_image
+    )
+
+
+class Foreground:
+    """The foreground of one row's target, which is found once for all of its windows."""
+
+    def __init__(self) -> None:
+        self._pixels: np.ndarray | None = None
+
+    def draw(self, sample: Sample, size: Size, rng: np.random.Generator) -> tuple[int, int] | None:
+        """The y and x of one of its pixels in a picture of this size, or None if it has none."""
+        targets = [name for name in spatial_arrays(sample) if sample.roles[name] == "target"]
+        name = min(targets, key=lambda name: sample.fields[name].kind != "mask")
+        height, width = sample[name].shape[:2]
+        if self._pixels is None:
+            values = pd.DataFrame(sample[name].reshape(height * width, -1))
+            ignored = values.isna() | (values == getattr(sample.fields[name], "ignore_id", None))
+            codes, known = group_codes(values), ~ignored.to_numpy().all(axis=1)
+            self._pixels = np.flatnonzero(known & (codes != np.bincount(codes, known).argmax()))
+        if not len(self._pixels):
+            return None
+        y, x = divmod(int(rng.choice(self._pixels)), width)
+        return y * size[0] // height, x * size[1] // width
+
+
+def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator, foreground: Foreground | None) -> None:
+    """Replace the sample's pictures by copies of one window, which holds a pixel of any `foreground`."""
     cut_remainders(sample)
     arrays = spatial_arrays(sample)
     sizes = {name: array.shape[:2] for name, array in arrays.items()}
@@ -70,10 +116,14 @@ def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator) -> Non
         cause = f"its pictures have the sizes {sizes}, which do not differ by whole factors"
         raise SampleError(cause, "So that patches match, pass size= or make them alike.", kind="size")
     room = max(height, patches.size[0]), max(width, patches.size[1])
+    first, last = (0, 0), (room[0] - patches.size[0], room[1] - patches.size[1])  # of the window's top left corners
+    if foreground and (pixel := foreground.draw(sample, (height, width), rng)):
+        first = max(pixel[0] - patches.size[0] + 1, 0), max(pixel[1] - patches.size[1] + 1, 0)
+        last = min(pixel[0], last[0]), min(pixel[1], last[1])
     for name, array in arrays.items():
         size = room[0] * (array.shape[0] // height), room[1] * (array.shape[1] // width)
         sample[name] = padded(array, size, sample.fields[name], sample.roles[name])
-    top, left = rng.integers(room[0] - patches.size[0] + 1), rng.integers(room[1] - patches.size[1] + 1)
+    top, left = rng.integers(first[0], last[0] + 1), rng.integers(first[1], last[1] + 1)
     crop_sample(sample, Window(int(top), int(left), *patches.size))
     for name in arrays:
         sample[name] = sample[name].copy()  # Other patches share the picture, and a view would keep it alive.

@@ -65,9 +65,9 @@ def make_plan(
     """This rank's batches of the epoch, or of what `done` has left of it. `df` came into use in `first_epoch`."""
     if not settings.training:
         epoch = 0
-    if groups and groups.views.once:
+    if groups and (groups.views.once or groups.views.order is not None):
         row_weights(settings.sampler, df)  # A bad weight is refused now, and not in the epoch that draws its row.
-        rows = groups.one_row_of_each(generator(settings.seed, Purpose.ONE_VIEW, epoch))
+        rows = groups.rows_to_plan(generator(settings.seed, Purpose.ONE_VIEW, epoch))
         order = rows[_sample(settings, df.iloc[rows], epoch, first_epoch)]
     else:
         order = _sample(settings, df, epoch, first_epoch).repeat(settings.per_image)

@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     VIEWS = 6
     ONE_VIEW = 7
     BATCH = 8
+    FOREGROUND = 9
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:

@@ -15,7 +15,7 @@ from ..images.settings import Size
 from ..sources import Source, decode_fetched
 from ..transforms import Sample, moves_pixels, spatial_arrays, with_remainders_cut
 from .bad_rows import Substitutes
-from .patches import SharedPictures, cut_patch
+from .patches import Foreground, SharedPictures, cut_patch, needs_foreground
 from .randomness import Picks, Purpose
 from .settings import Settings
 from .views import Groups, view_of_each_field
@@ -47,7 +47,6 @@ class RowReader:
         self.layout = layout.with_fields({name: pictures.field for name, pictures in self._weights.items()})
         self.transforms = with_remainders_cut(settings.transforms)
         self.view_of = view_of_each_field(layout, settings.views)
-        self.substitutes = Substitutes(source.df, settings)
         self.specs: dict[str, Spec] = {}  # of one view
         self.rows_of_specs: Mapping[str, Sequence[int]] = {}
         self.run_length = 1
@@ -63,6 +62,7 @@ class RowReader:
         self.groups = None
         if settings.views:
             self.groups = Groups(source.df, settings.views, settings.training, self.warn_once)
+        self.substitutes = Substitutes(source.df, settings, self.groups)
         self.tables: dict[str, Table] = {
             name: field.read_table(source.df, earlier_tables.get(name))
             for name, field in layout.fields.items()
@@ -116,20 +116,21 @@ class RowReader:
         for number, (row, position) in enumerate(zip(picks.rows, picks.positions, strict=True)):
             numbers_by_picture[row, position // per_image, picks.epoch, self].append(number)
 
-        def decode(picture: tuple[int, int, int, RowReader]) -> Run:
-            return self._pictures(picks._replace(rows=picture[:1]), {})[0]
+        def decode(picture: tuple[int, int, int, RowReader]) -> tuple[Run, Foreground]:
+            return self._pictures(picks._replace(rows=picture[:1]), {})[0], Foreground()
 
         values: dict[str, Any] = {name: [None] * len(picks.rows) for name in self.layout.fields}
         uses = {picture: len(numbers) for picture, numbers in numbers_by_picture.items()}
-        for picture, decoded in shared.each(uses, decode, per_image, self.settings.batch_size):
+        for picture, (decoded, foreground) in shared.each(uses, decode, per_image, self.settings.batch_size):
             for number in numbers_by_picture[picture]:
-                patch = self._patch(decoded, picks.part(number, number + 1))
+                patch = self._patch(decoded, foreground, picks.part(number, number + 1))
                 for name in values:
                     values[name][number] = patch[name]
         return Run(values, dict.fromkeys(values, picks.rows), {})
 
-    def _patch(self, pictures: Run, pick: Picks) -> Sample:
-        assert self.settings.patches is not None
+    def _patch(self, pictures: Run, foreground: Foreground, pick: Picks) -> Sample:
+        patches = self.settings.patches
+        assert patches is not None
         values = {name: np.asarray(value) for name, (value,) in self._with_tables(pictures, pick).values.items()}
         sample = Sample(values, self.layout.fields, self.layout.roles)
         if not self.specs:
@@ -138,7 +139,7 @@ class RowReader:
             pick = pick._replace(seed=0)
         (rng,) = pick.generators(Purpose.PATCH)
         try:
-            cut_patch(sample, self.settings.patches, rng)
+            cut_patch(sample, patches, rng, foreground if needs_foreground(patches, pick) else None)
         except SampleError as error:
             raise error.at(row=pick.rows[0]) from None
         return sample

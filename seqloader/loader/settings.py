@@ -188,6 +188,10 @@ def refuse_conflicts(source: Source, layout: Layout, settings: Settings) -> None
     sizes = {field.name: source.settings[field.name].size for field in source.fields if field.name in source.settings}
     if not sizes and (settings.patches or settings.pads):
         raise ConfigError('patches= and size="native" need pictures, but no field is an Image or a Mask.')
+    if settings.patches and settings.patches.foreground and "target" not in map(layout.roles.get, sizes):
+        raise ConfigError(
+            f"{settings.patches} needs a target that is a Mask or an Image. Add one, or drop foreground=."
+        )
     warps = any(isinstance(transform, RandomAffine) for transform in possible(settings.transforms))
     for name, size in sizes.items():
         if warps or (settings.pads and size is None):  # The rule refuses a mask that has no id for its border.
@@ -213,7 +217,7 @@ def _refuse_transforms(layout: Layout, settings: Settings, sizes: dict[str, Size
         before = [{name: (size[0] // height * rows, size[1] // width * columns) for name, size in known.items()}]
     elif settings.patches:
         before = [{"the patch": settings.patches.size}]
-    if settings.views and settings.views.group == () and len(set(known.values())) > 1:
+    if settings.views and settings.views.unpaired and len(set(known.values())) > 1:
         before = []  # Each view goes through the transforms alone.
     after = possible_sizes(settings.transforms, layout.fields, before)
     if not settings.pad_to_multiple:

@@ -71,7 +71,7 @@ def load_state(position: Position, state: Mapping[str, Any]) -> None:
     if saved.seed != loader.settings.seed:
         loader = loader.with_settings(seed=saved.seed)
     whole = Epoch(loader, saved.epoch, saved.first_epoch)
-    if whole.plan.digest != saved.order and not _has_other_episodes(saved, loader):
+    if whole.plan.digest != saved.order and not _has_other_order(saved, loader):
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
@@ -141,6 +141,14 @@ def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> N
     differences = [f"{name} was {saved.get(name)} but is {own[name]}" for name in own if saved.get(name) != own[name]]
     if differences:
         raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
+
+
+def _has_other_order(state: _State, loader: Loader) -> bool:
+    """Outside training, a version 1 state of `Views(once=True)` planned each group's first row in the manifest."""
+    views = loader.settings.views
+    if state.version == 1 and views and views.once and not loader.settings.training:
+        return True
+    return _has_other_episodes(state, loader)
 
 
 def _has_other_episodes(state: _State, loader: Loader) -> bool:

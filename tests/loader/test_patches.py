@@ -161,3 +161,28 @@ def test_a_bad_row_is_replaced_for_all_its_patches(tmp_path):
 def test_what_cannot_work_is_refused_at_once(df, keywords, message):
     with pytest.raises(sl.ConfigError, match=message):
         sl.DataSequence(df, **{"patches": sl.Patches(4), **keywords})
+
+
+@pytest.mark.parametrize("mode", ["train", "val"])
+@pytest.mark.parametrize("target", [sl.Mask("Mask", ignore_id=9), sl.Image("Lines", dtype="uint8")], ids=repr)
+def test_a_share_of_the_windows_holds_foreground(make_sequence, tmp_path, mode, target):
+    rows = []
+    for row, spot in enumerate([(0, 0), (199, 239), (77, 130), None]):
+        mask = np.full((200, 240), 2, np.uint8)
+        if spot:
+            mask[spot] = 1
+        lines = np.dstack([mask * 0, mask, mask * 0])
+        mask[:, 1:129] = 9
+        pictures = {"Model": coordinates(row, 100, 120), "Mask": mask, "Lines": lines}
+        rows.append({name: save(tmp_path / f"{name}{row}.png", pixels) for name, pixels in pictures.items()})
+    patches = sl.Patches(3, per_image=8, foreground=0.25)
+    settings = {"inputs": BYTES["inputs"], "targets": target, "patches": patches, "seed": 0}
+    images, targets = make_sequence(pd.DataFrame(rows), 32, mode, **settings)[0]
+    assert Counter(images[(targets == 1).any(axis=(1, 2, 3)), 0, 0, 0].tolist()) == {0: 2, 1: 2, 2: 2}
+
+
+def test_foreground_needs_a_share_and_a_picture_as_target(maps):
+    with pytest.raises(sl.ConfigError, match="from 0 to 1"):
+        sl.Patches(4, foreground=50)
+    with pytest.raises(sl.ConfigError, match="drop foreground="):
+        sl.DataSequence(maps, patches=sl.Patches(4, foreground=0.5), **BYTES)
