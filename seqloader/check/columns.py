@@ -30,7 +30,7 @@ from ..manifest import (
     require_columns,
     sampled_cells,
 )
-from ..sources import call_read, learned
+from ..sources import call_read, default_field, learned
 from .packed import PackedColumn, PackedSet
 
 PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
@@ -111,7 +111,9 @@ def learned_settings(field: Picture, pictures: Iterator[Decoded], role: str) -> 
 def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
     """The `columns=` of a check, or else the picture columns of `df`."""
     chosen: dict[tuple[str, int], ColumnReader] = {}
-    for item in _names_and_fields(picture_columns(df) if columns is None else columns):
+    if columns is None:  # A sequence reads these two in a way of their own.
+        columns = [default_field(df, name) if name in ("Mask", "Depth") else name for name in picture_columns(df)]
+    for item in _names_and_fields(columns):
         if isinstance(item, Picture):
             # Two fields for the halves of one file are one picture.
             key = item.column, id(item.read)
