@@ -39,6 +39,7 @@ from ..images.settings import (
 from ..manifest import as_picture
 from .field import ALL_VIEWS, ColumnField, Field, ReadFunction, Spec, View, WarpRule, parse_shape, refuse_big_endian
 
+OVERSHOOT = 0.1  # A good model misses 0 and 1 by a little, and clipping that loses nothing.
 _RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
@@ -124,6 +125,10 @@ def fetched_among(fields: Iterable[Field]) -> list[ColumnField]:
     """The fields whose values take work for each row: the pictures, and those with `read=`."""
     keyed = [field for field in fields if isinstance(field, ColumnField)]
     return [field for field in keyed if isinstance(field, Picture) or field.read is not None]
+
+
+def is_in_unit_range(values: np.ndarray, overshoot: float = OVERSHOOT) -> bool:
+    return bool(values.min() >= -overshoot and values.max() <= 1 + overshoot)
 
 
 def _retyped_error(before: np.dtype, after: np.dtype, advice: str = "") -> SampleError:
@@ -362,16 +367,23 @@ class Mask(Picture):
         np.put_along_axis(out, ids[..., None], ~ignored[..., None], axis=-1)
 
     def unscale(self, values: np.ndarray) -> np.ndarray:
-        """The likeliest ids as int32 (..., H, W, 1). One channel of floats is the probability of the id 1."""
+        """The likeliest ids as int32 (..., H, W, 1). One channel of fractions is the probability or logit of the id 1."""
         values = np.asarray(values)
         if values.shape[-1] > 1:
             ids = values.argmax(axis=-1, keepdims=True).astype(np.int32)
             if self.one_hot and self.ignore_id is not None:
                 ids[~values.any(axis=-1)] = self.ignore_id
             return ids
-        if values.dtype.kind in "biu":
+        if self.are_ids(values):
             return values.astype(np.int32)
-        return (values > 0.5).astype(np.int32)
+        return (values > (0.5 if is_in_unit_range(values) else 0)).astype(np.int32)
+
+    def are_ids(self, values: np.ndarray) -> bool:
+        """Whether a model's outputs are ids already, and no scores."""
+        if values.shape[-1] > 1 or values.dtype.kind in "biu":
+            return values.shape[-1] == 1
+        lowest = float(values.min())
+        return np.array_equal(values, np.rint(values)) and (lowest >= 0 or lowest == self.ignore_id)
 
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         if self.one_hot:

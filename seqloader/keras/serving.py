@@ -6,6 +6,7 @@ before the override does, and the override sees the epoch and the batch of whoev
 
 from __future__ import annotations
 
+import inspect
 import operator
 import threading
 import weakref
@@ -21,6 +22,7 @@ import pandas as pd
 from ..concurrency import PerProcess
 from ..errors import ConfigError, SampleError
 from ..loader import ONLY_IN_TRAINING, Loader, checked_index, parts_of
+from ..loader.plan import Plan
 from ..loader.position import Epoch, Mover, Place, Position
 from ..manifest import picture_cells, require_columns
 from ..predictions import Predictions
@@ -381,7 +383,21 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         loader = self._loader
         if not loader.settings.training:  # Only in train mode does an update wait for the next epoch.
             loader = self._position.loader
-        return Predictions(loader, model, tile, overlap, rows)
+        is_overridden = any(
+            inspect.unwrap(getattr(type(self), name)) is not getattr(ServingSequence, name)
+            for name in ("__getitem__", "get_batch_Models")
+        )
+        return Predictions(loader, model, tile, overlap, rows, self._overridden if is_overridden else None)
+
+    def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
+        epoch = Epoch(loader, 0, 0, given_plan=plan)
+        batch = self._look(epoch, index)
+        if self._thread.get().spare_key != (epoch, index, list(plan.batch(index).rows)):
+            raise ConfigError(
+                f"{type(self).__name__} overrides __getitem__ or get_batch_Models without taking that batch from "
+                "super(), so its rows are unknown. Build on super(), or use model.predict(sequence)."
+            )
+        return batch
 
     # Epochs
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConfigError, require_count
-from ..fields import Field, Image, Mask
+from ..fields import Field, Image, Mask, Picture
 from ..images.color import from_float
 from ..images.settings import Size
 
@@ -62,9 +62,15 @@ def call_model(model: Any, inputs: Any, count: int) -> Any:
     return outputs
 
 
-def as_pictures(output: np.ndarray, input_size: Size) -> np.ndarray | None:
+def as_pictures(output: np.ndarray, input_size: Size, target: Field | None = None) -> np.ndarray | None:
     """A batch of outputs as `(batch, height, width, channels)`, or None if they are no pictures."""
-    if output.shape[1:] == input_size:  # As after an argmax.
+    may_be_scaled = (
+        isinstance(target, Picture)
+        and output.ndim == 3
+        and min(output.shape[1:]) > 4
+        and is_scaled(input_size, output.shape[1:])
+    )
+    if output.shape[1:] == input_size or may_be_scaled:  # As after an argmax.
         output = output[..., None]
     if output.ndim != 4 or (output.shape[1:3] == (1, 1) and input_size != (1, 1)):
         return None
@@ -73,14 +79,29 @@ def as_pictures(output: np.ndarray, input_size: Size) -> np.ndarray | None:
     return output
 
 
+def is_scaled(size: Size, new_size: tuple[int, ...]) -> bool:
+    """Whether a stride or an enlargement leads from one size to the other, give or take a remainder."""
+    for old, new in zip(size, new_size, strict=True):
+        small, large = sorted((max(old, 1), max(new, 1)))
+        factors = large // small, math.ceil(large / small)
+        is_by_halves = new > old and 2 * large % small == 0
+        if not is_by_halves and all(abs(large - small * factor) >= factor for factor in factors):
+            return False
+    return True
+
+
+def crops_its_border(size: Size, new_size: tuple[int, ...]) -> ConfigError:
+    return ConfigError(
+        f"The model turns pictures of {size} into {new_size}, so it seems to crop their border, which would have no "
+        'prediction. Use layers with padding="same". If it resizes them, give the target that size= and drop tile=.'
+    )
+
+
 def holds_ids(values: np.ndarray, target: Field | None) -> bool:
     """Whether pictures hold class ids, between which there is nothing to interpolate."""
     one_channel = values.shape[-1] == 1
     if values.dtype.kind == "f":
-        if not isinstance(target, Mask) or not one_channel:
-            return False
-        lowest = float(values.min())
-        return np.array_equal(values, np.rint(values)) and (lowest >= 0 or lowest == target.ignore_id)
+        return isinstance(target, Mask) and target.are_ids(values)
     if values.dtype in (np.uint8, np.uint16):
         return one_channel and not isinstance(target, Image)
     return True
@@ -98,6 +119,7 @@ class Tiler:
         if self._overlap >= min(self.tile):
             raise ConfigError(f"overlap={overlap} leaves nothing of tile={tile!r}. Pass an overlap below the tile.")
         self._batch_size = batch_size
+        self._is_checked = False
         self._grid = 1  # Windows start on multiples of it, so that a shrinking model's pixels line up.
 
     def predict(self, model: Any, inputs: Any, size: Size, targets_of: Callable[[Any], list[Field | None]]) -> Any:
@@ -110,6 +132,8 @@ class Tiler:
             windows = with_leaves(inputs, [self._cut(array[0], size, batch) for array in leaves(inputs)])
             outputs = call_model(model, windows, len(batch))
             pictures = [self._as_pictures(output) for output in leaves(outputs)]
+            if not self._is_checked:
+                self._refuse_cropping(model, windows, pictures)
             if not blends:
                 if self._learn_grid(pictures):
                     return self.predict(model, inputs, size, targets_of)
@@ -125,6 +149,23 @@ class Tiler:
         stride = max((tile - self._overlap) // self._grid, 1) * self._grid
         last = math.ceil(max(side - tile, 0) / self._grid) * self._grid
         return [*range(0, last, stride), last], last + tile
+
+    def _refuse_cropping(self, model: Any, windows: Any, pictures: list[np.ndarray]) -> None:
+        """Half a tile may come from a stride or from a crop. How far it follows a shift of the input tells which."""
+        for number, stack in enumerate(pictures):
+            if not is_scaled(self.tile, stack.shape[1:3]):
+                raise crops_its_border(self.tile, stack.shape[1:3])
+            stride = round(self.tile[1] / stack.shape[2])
+            if 1 < stride < stack.shape[2]:
+                shifted = [np.roll(array, stride, 2) if array.ndim == 4 else array for array in leaves(windows)]
+                outputs = call_model(model, with_leaves(windows, shifted), len(stack))
+                moved = self._as_pictures(leaves(outputs)[number]).astype(np.float32)
+                errors = [np.abs(moved - np.roll(stack, step, 2))[:, :, stride:].mean() for step in (0, 1, stride)]
+                if 4 * errors[2] < min(errors[:2]):
+                    raise crops_its_border(self.tile, stack.shape[1:3])
+                if not any(errors):  # Flat windows decide nothing.
+                    return
+        self._is_checked = True
 
     def _learn_grid(self, pictures: list[np.ndarray]) -> bool:
         """Returns whether the grid has changed."""

@@ -21,15 +21,16 @@ from .. import storage
 from ..concurrency import map_in_order
 from ..errors import ConfigError, SeqloaderError, WarnOnce, listed
 from ..fields import Field, Image, Mask
+from ..fields.pictures import OVERSHOOT, is_in_unit_range
 from ..images.color import from_float, white_level
-from ..images.settings import BANDS
+from ..images.settings import BANDS, CHANNELS
 from ..manifest import SLASH, as_text, with_layout_columns
 from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of, suffix_of
+from .coding import MaskCoding
 from .model import holds_ids
 from .predict import Output, Prediction, Predictions
 
 _EXAMPLE = 'as in "out/{Class}/{Angle}/{Name}.png"'
-_OVERSHOOT = 0.1  # A good model misses black and white by a little, and clipping that loses nothing.
 _KEEPS_ALL = "End the pattern in .tif or .npy."
 _LARGE_BYTES = 16 << 20
 _MAX_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so their number must not follow the cores.
@@ -38,7 +39,7 @@ _MAX_LARGE_AT_ONCE = 2  # Each is copied a few times on its way to a file, so th
 def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwrite: bool) -> pd.DataFrame:
     """This rank's rows of the manifest, with the saved files in the column `Prediction`."""
     df, rows = predictions.loader.df, predictions.rows
-    paths = _file_names(df, pattern)
+    paths = _file_names(df, pattern, predictions.rows_of_all_ranks)
     formats = [_format_of(path) for path in paths]
     if not overwrite:
         refuse_existing([paths[row] for row in rows])  # The other ranks may be writing theirs.
@@ -54,8 +55,8 @@ def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwr
     def save(prediction: Prediction) -> None:
         row, _, outputs = prediction
         try:
-            pixels = converter.pixels(_only_picture(outputs), formats[row], paths[row])
-            storage.write_bytes(paths[row], formats[row].encode(pixels), durable=False)
+            content = converter.encoded(_only_picture(outputs), formats[row], paths[row])
+            storage.write_bytes(paths[row], content, durable=False)
         finally:
             if _is_large(outputs):
                 room_for_large.release()
@@ -89,30 +90,67 @@ class _Converter:
     def __init__(self, predictions: Predictions) -> None:
         self._source, self._input = predictions.loader.source, predictions.picture
         self._stored_dtypes: dict[str, np.dtype] = {}
+        self._codings: dict[str, MaskCoding] = {}
+        self._cuts: set[float] = set()  # at which one channel of scores has been made a mask
         self._warn_once = WarnOnce()
 
-    def pixels(self, output: Output, file_format: _Format, path: str) -> np.ndarray:
+    def encoded(self, output: Output, file_format: _Format, path: str) -> bytes:
         values, field = output.values, output.target
-        if isinstance(field, Mask) and (values.shape[2] > 1 or not holds_ids(values, field)):
-            pixels = _ids(field.unscale(values), file_format, path)
-        elif holds_ids(values, field):
+        if isinstance(field, Mask):
+            return self._mask(values, field, file_format, path)
+        if holds_ids(values, field):
             pixels = _ids(values.astype(np.int32), file_format, path)
+        elif isinstance(field, Image):
+            pixels = self._levels(values, field, file_format, path)
         else:
-            pixels = self._levels(values, field or self._scaled_like_input(values), file_format, path)
+            pixels = self._levels(values, self._scaled_like_input(values, path), file_format, path)
         if file_format.channels and pixels.shape[2] not in file_format.channels:
             raise ConfigError(
                 f"A prediction has {pixels.shape[2]} channels, which {suffix_of(path)} cannot hold. {_KEEPS_ALL} "
                 "For the likeliest class, give the sequence a Mask as its target."
             )
-        return pixels
+        return file_format.encode(pixels)
 
-    def _scaled_like_input(self, values: np.ndarray) -> Field | None:
-        """Without a target, the input's scaling counts, where the output can have it."""
+    def _mask(self, values: np.ndarray, field: Mask, file_format: _Format, path: str) -> bytes:
+        if values.shape[2] == 1 and not field.are_ids(values):
+            self._refuse_unclear_scores(values, path)
+        if field.name not in self._codings:
+            self._codings[field.name] = MaskCoding(field, self._source)
+        coding = self._codings[field.name]
+        pixels = _ids(coding.stored(field.unscale(values), values.shape[2]), file_format, path)
+        if pixels.dtype == np.uint8 and file_format.with_palette:
+            if coding.is_1_bit and pixels.max() <= 1:
+                return _with_pillow(pixels.astype(bool), format=file_format.with_palette)
+            if coding.palette is not None:
+                return _with_pillow(pixels, coding.palette, format=file_format.with_palette)
+            if coding.is_16_bit and file_format.bits != 8:
+                pixels = pixels.astype(np.uint16)
+        return file_format.encode(pixels)
+
+    def _refuse_unclear_scores(self, values: np.ndarray, path: str) -> None:
+        are_probabilities = is_in_unit_range(values)
+        if not are_probabilities or ((values > 0) & (values <= 0.5)).any():  # Otherwise both cuts agree.
+            self._cuts.add(0.5 if are_probabilities else 0)
+        if len(self._cuts) > 1 or np.isnan(values).any() or (is_in_unit_range(values, 0.5) and not are_probabilities):
+            raise ConfigError(
+                f"The prediction for {path} runs from {values.min():.3g} to {values.max():.3g}, so the model may give "
+                "logits or probabilities. Pass a function that decides, as lambda x: model(x) > 0 does for logits."
+            )
+
+    def _scaled_like_input(self, values: np.ndarray, path: str) -> Image | None:
+        """Without a target, the input's scaling counts for an output of the input's own kind."""
         field = self._input
         if not isinstance(field, Image) or field.dtype != values.dtype.name:
             return None
+        if values.shape[2] != CHANNELS.get(field.color_mode, values.shape[2]):
+            return None
         if any(isinstance(numbers, tuple) and len(numbers) != values.shape[2] for numbers in (field.mean, field.std)):
             return None
+        if values.dtype.kind == "f" and is_in_unit_range(values) and not np.allclose(field.unscale(values), values):
+            raise ConfigError(
+                f"The prediction for {path} lies between 0 and 1, so it may or may not be scaled like {field}. Say "
+                'what it is with targets=, such as sl.Image("Target"). With mode="predict" that column may be absent.'
+            )
         return field
 
     def _levels(self, values: np.ndarray, field: Field | None, file_format: _Format, path: str) -> np.ndarray:
@@ -129,16 +167,16 @@ class _Converter:
             measured = stored.kind == "f"
             if measured or np.uint16 in (stored, np.dtype(field.dtype)):
                 dtype = np.dtype(np.uint16)
-        if file_format.bits is None and (measured or values.shape[2] not in (1, 3, 4) or not _in_range(values)):
+        if file_format.bits is None and (measured or values.shape[2] not in (1, 3, 4) or not is_in_unit_range(values)):
             return values.astype(np.float32, copy=False)
 
         if not np.isfinite(values).all():
             raise ConfigError(f"The prediction for {path} holds NaN or infinity, which it cannot keep. {_KEEPS_ALL}")
-        if not _in_range(values):
+        if not is_in_unit_range(values):
             cause = f"The prediction for {path} runs from {values.min():.3g} to {values.max():.3g}, where white is 1"
             if measured:
                 raise ConfigError(f"{cause}, so its measurements would be clipped. {_KEEPS_ALL}")
-            if np.abs(values - values.clip(0, 1)).mean() > _OVERSHOOT:  # More than the ringing at sharp edges.
+            if np.abs(values - values.clip(0, 1)).mean() > OVERSHOOT:  # More than the ringing at sharp edges.
                 raise ConfigError(
                     f"{cause}, so much of it would be clipped. Give the target the model's value_range=, or pass a "
                     f"function that ends in the missing activation. Or: {_KEEPS_ALL}"
@@ -157,15 +195,11 @@ class _Converter:
             dtype: np.dtype = np.dtype(np.uint8)
             if field.color_mode == BANDS:
                 dtype = np.dtype(np.float32)
-            if field.read is None:
+            if field.read is None and field.name in self._source.settings:
                 with suppress(SeqloaderError):
                     dtype = self._source.only([field]).fetch([0])[field.name][0].decode().dtype
             self._stored_dtypes[field.name] = dtype
         return self._stored_dtypes[field.name]
-
-
-def _in_range(values: np.ndarray) -> bool:
-    return bool(values.min() >= -_OVERSHOOT and values.max() <= 1 + _OVERSHOOT)
 
 
 def _ids(ids: np.ndarray, file_format: _Format, path: str) -> np.ndarray:
@@ -181,15 +215,16 @@ def _ids(ids: np.ndarray, file_format: _Format, path: str) -> np.ndarray:
     return ids.astype(np.min_scalar_type(high))
 
 
-def _file_names(df: pd.DataFrame, pattern: storage.PathLike) -> list[str]:
-    """An absolute path or a URL for every row. All are checked before anything is written."""
+def _file_names(df: pd.DataFrame, pattern: storage.PathLike, rows: list[int]) -> list[str]:
+    """An absolute path or a URL for every row. Those of `rows` are checked before anything is written."""
     if not as_text(pattern):
         raise ConfigError(f"pattern takes a path with placeholders, {_EXAMPLE}, but got {pattern!r:.80}.")
     pattern = os.fspath(pattern)
     storage.refuse_credentials(pattern)
     paths = _filled(pattern, with_layout_columns(df))
     row_of: dict[str, int] = {}
-    for row, path in enumerate(paths):
+    for row in rows:
+        path = paths[row]
         first = row_of.setdefault(file_identity(path), row)
         if first != row:
             raise ConfigError(
@@ -242,6 +277,7 @@ class _Format(NamedTuple):
     bits: int | None  # the most that a channel has; None if it holds any number
     channels: tuple[int, ...] | None  # None for any count
     lossy: bool = False
+    with_palette: str | None = None  # Pillow's name for it, if it can have a palette or a single bit
 
 
 def _npy(pixels: np.ndarray) -> bytes:
@@ -265,9 +301,11 @@ def _tiff(pixels: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _with_pillow(pixels: np.ndarray, **options: Any) -> bytes:
-    file = io.BytesIO()
-    PIL.Image.fromarray(_without_single_channel(pixels)).save(file, **options)
+def _with_pillow(pixels: np.ndarray, palette: np.ndarray | None = None, **options: Any) -> bytes:
+    file, image = io.BytesIO(), PIL.Image.fromarray(_without_single_channel(pixels))
+    if palette is not None:
+        image.putpalette(palette.tobytes())
+    image.save(file, **options)
     return file.getvalue()
 
 
@@ -278,14 +316,14 @@ def _without_single_channel(pixels: np.ndarray) -> np.ndarray:
 
 
 _NPY = _Format(_npy, None, None)
-_TIFF = _Format(_tiff, None, None)
+_TIFF = _Format(_tiff, None, None, with_palette="TIFF")
 _JPEG = _Format(partial(_with_pillow, format="JPEG", quality=95, subsampling=0), 8, (1, 3), lossy=True)
 _FORMATS = {
-    ".png": _Format(_png, 16, (1, 3, 4)),
+    ".png": _Format(_png, 16, (1, 3, 4), with_palette="PNG"),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".webp": _Format(partial(_with_pillow, format="WEBP", lossless=True, exact=True), 8, (1, 3, 4)),
-    ".bmp": _Format(partial(_with_pillow, format="BMP"), 8, (1, 3)),
+    ".bmp": _Format(partial(_with_pillow, format="BMP"), 8, (1, 3), with_palette="BMP"),
     ".tif": _TIFF,
     ".tiff": _TIFF,
     ".npy": _NPY,

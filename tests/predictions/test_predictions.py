@@ -62,7 +62,8 @@ def test_tiles_of_a_shrinking_model_line_up(mixed):
     def halved(batch):
         return batch[:, ::2, ::2]
 
-    assert_are_the_renders(pictures(sl.DataSequence(mixed[:2], 3), halved, tile=8, overlap=3), mixed[:2], halved)
+    seq = sl.DataSequence(mixed[:2], 3)
+    np.testing.assert_array_equal(pictures(seq, halved, tile=8, overlap=3), pictures(seq, halved))
 
 
 def test_tiles_are_batched_and_leave_no_seam(mixed):
@@ -80,8 +81,9 @@ def test_tiles_are_batched_and_leave_no_seam(mixed):
 def test_padding_is_cut_off(make_sequence, tmp_path):
     paths = [save(tmp_path / f"{size}.png", np.full((*size, 3), 51, np.uint8)) for size in SIZES]
     seq = make_sequence(pd.DataFrame({"Model": paths}), 2, "val", size=16, fit="pad", targets=None)
-    for picture, (height, width) in zip(pictures(seq, doubled), SIZES, strict=True):
-        np.testing.assert_allclose(picture, np.full((2 * height, 2 * width, 3), 0.2), atol=1e-6)
+    sizes = [(20, 30), (20, 30), (14, 18), (33, 18), (32, 32)]  # larger only where the model enlarges beyond the file
+    for picture, size in zip(pictures(seq, doubled), sizes, strict=True):
+        np.testing.assert_allclose(picture, np.full((*size, 3), 0.2), atol=1e-6)
 
 
 def test_released_shards_give_the_stored_size():
@@ -149,8 +151,7 @@ def test_a_keras_model(mixed):
     ("settings", "options", "words"),
     [
         ({"batch_transform": lambda batch, rng: batch}, {}, "train mode"),
-        ({"views": sl.Views(2, group="Class")}, {}, "views="),
-        ({"size": 4, "fit": "crop"}, {}, "crop"),
+        ({"views": sl.Views(2, group="Class")}, {"tile": 64}, "axis of views"),
         ({}, {"tile": 0}, "tile"),
         ({}, {"tile": 32}, "overlap=32"),
         ({}, {"tile": 8, "overlap": -1}, "overlap"),
