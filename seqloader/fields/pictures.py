@@ -367,7 +367,7 @@ class Mask(Picture):
         np.put_along_axis(out, ids[..., None], ~ignored[..., None], axis=-1)
 
     def unscale(self, values: np.ndarray) -> np.ndarray:
-        """The likeliest ids as int32 (..., H, W, 1). One channel of fractions is the probability or logit of the id 1."""
+        """The likeliest ids as int32 (..., H, W, 1). One channel is the probability or logit of the id 1."""
         values = np.asarray(values)
         if values.shape[-1] > 1:
             ids = values.argmax(axis=-1, keepdims=True).astype(np.int32)

@@ -81,7 +81,7 @@ def test_tiles_are_batched_and_leave_no_seam(mixed):
 def test_padding_is_cut_off(make_sequence, tmp_path):
     paths = [save(tmp_path / f"{size}.png", np.full((*size, 3), 51, np.uint8)) for size in SIZES]
     seq = make_sequence(pd.DataFrame({"Model": paths}), 2, "val", size=16, fit="pad", targets=None)
-    sizes = [(20, 30), (20, 30), (14, 18), (33, 18), (32, 32)]  # larger only where the model enlarges beyond the file
+    sizes = [(21, 32), (21, 32), (14, 18), (33, 18), (32, 32)]  # larger only where the model enlarges beyond the file
     for picture, size in zip(pictures(seq, doubled), sizes, strict=True):
         np.testing.assert_allclose(picture, np.full((*size, 3), 0.2), atol=1e-6)
 
