@@ -11,6 +11,7 @@ __version__ = "1.1.0"
 
 _NAMES_IN_MODULE = {
     "check": "Report Stats check_manifest manifest_stats",
+    "config": "Predictor",
     "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
     "fields": "Image Label Mask Noise Points Values",
     "images": "load_image",
@@ -30,6 +31,7 @@ _MODULE_OF_NAME = {name: module for module, names in _NAMES_IN_MODULE.items() fo
 
 if TYPE_CHECKING:
     from .check import Report, Stats, check_manifest, manifest_stats
+    from .config import Predictor
     from .errors import (
         ConfigError,
         ManifestError,
@@ -94,6 +96,7 @@ __all__ = [
     "Noise",
     "Patches",
     "Points",
+    "Predictor",
     "RandomAffine",
     "RandomBlur",
     "RandomCrop",

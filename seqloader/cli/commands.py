@@ -5,7 +5,10 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
+import warnings
 from argparse import Namespace
+from contextlib import closing
 from typing import Any
 
 import seqloader as sl
@@ -23,6 +26,7 @@ from .options import (
     refuse_replacing,
     size_of,
 )
+from .remedies import with_flags
 
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
@@ -55,6 +59,8 @@ def _stem_and_extension(path: str) -> tuple[str, str]:
     if os.path.isdir(path):  # Its whole name, also for `cad.v2` and `.`.
         return os.path.join(os.path.dirname(os.path.normpath(path)), os.path.basename(os.path.abspath(path))), ".pkl"
     stem, extension = os.path.splitext(path.rstrip("/\\"))
+    if not os.path.isfile(path) and re.search(r"[*?[]", stem):  # The next use of a pattern must not find the splits.
+        return _stem_and_extension(os.path.dirname(re.split(r"[*?[]", stem)[0]) or ".")
     if extension.lower() in (".csv", ".parquet"):
         return stem, extension
     return stem, ".pkl"
@@ -87,12 +93,26 @@ def check(arguments: Namespace) -> int:
         report = sl.check_manifest(
             manifests, columns=_columns(arguments, first), group=group_of(arguments), executor=executor
         )
-    _print(report, arguments.json)
+    _print_report(report, arguments, first)
     if arguments.html:
         report.save(arguments.html)
     if arguments.clean:
         _save_clean(report, arguments.clean, quiet=arguments.json)
     return int(not report.ok)
+
+
+def _print_report(report: sl.Report, arguments: Namespace, df: Any) -> None:
+    if "kinds" not in arguments and (report.problems["kind"] == "ambiguous").any():
+        with warnings.catch_warnings(action="ignore"):
+            fields_of(arguments, df)  # A remedy that changes the kind of one column names those of all.
+    if not arguments.json:
+        print(with_flags(str(report), arguments))
+        return
+    summary = report.to_dict()
+    summary["notes"] = [with_flags(note, arguments) for note in summary["notes"]]
+    for problem in summary["problems"]:
+        problem["message"] = with_flags(problem["message"], arguments)
+    print(json.dumps(summary, indent=1))
 
 
 def _save_clean(report: sl.Report, path: str, quiet: bool) -> None:
@@ -112,7 +132,7 @@ def stats(arguments: Namespace) -> None:
     df = open_manifest_or_shards(arguments)
     with executor_of(arguments) as executor:
         figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
-    _print(figures, arguments.json)
+    print(json.dumps(figures.to_dict(), indent=1) if arguments.json else figures)
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
@@ -122,13 +142,6 @@ def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
     if not (arguments.field or mask_settings(arguments) or needs_fields):
         return None
     return fields_of(arguments, df)
-
-
-def _print(result: sl.Report | sl.Stats, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=1))
-    else:
-        print(result)
 
 
 def pack(arguments: Namespace) -> None:
@@ -209,6 +222,28 @@ def show(arguments: Namespace) -> None:
         df, fields = df.df, [df.reading(field) for field in fields]
     save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
     _say(f"Wrote {arguments.output}.")
+
+
+def predict(arguments: Namespace) -> None:
+    """Run a saved model on new pictures, and save each prediction at its picture's own size."""
+    from ..config import open_loader, predicting_keywords
+    from ..predictions import Predictions, save_predictions
+    from .new_pictures import new_pictures
+
+    changes = {"transform": None, "batch_transform": None} if arguments.no_transforms else {}
+    keywords = predicting_keywords(arguments.config, **changes)
+    if keywords["size"] is None:  # New pictures may differ in size.
+        keywords["batch_size"] = 1
+    with closing(open_loader(new_pictures(arguments, keywords), **keywords)) as loader:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        from ..keras.saved_model import load_model
+
+        tile = arguments.tile
+        if tile and len(tile) == 1:
+            tile = tile[0]
+        predictions = Predictions(loader, load_model(arguments.model), tile, arguments.overlap)
+        paths = save_predictions(predictions, arguments.output, arguments.overwrite)["Prediction"].tolist()
+    _say(f"Wrote {paths[0]}." if len(paths) == 1 else f"Wrote {len(paths):,} predictions: {paths[0]} to {paths[-1]}.")
 
 
 def bench(arguments: Namespace) -> None:

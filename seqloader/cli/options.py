@@ -64,7 +64,7 @@ def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> An
                     return df
         return PackedSet(path)
     location = storage.absolute(path)
-    if storage.is_packed_folder(location) or (storage.is_folder(location) and not storage.is_archive(location)):
+    if is_picture_folder(location, arguments.pattern):
         if arguments.root:
             raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
         return build_from(arguments, path)
@@ -73,6 +73,20 @@ def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> An
     return sl.load_manifest(
         path, root=_root_of(arguments.root or []), encoding=arguments.encoding, trust=arguments.trust
     )
+
+
+def is_picture_folder(location: str, patterns: Any = None) -> bool:
+    """A folder of Parquet files is a manifest, even with a picture for its README."""
+    from .. import storage
+    from ..manifest import has_image_suffix
+
+    if storage.is_packed_folder(location):
+        return True
+    if not storage.is_folder(location) or storage.is_archive(location):
+        return False
+    names = [] if patterns else storage.list_files(location, recursive=True)
+    tables = sum(name.lower().endswith(".parquet") for name in names)
+    return not tables or tables < sum(has_image_suffix(name) or name.endswith(".npy") for name in names)
 
 
 def _root_of(texts: list[str]) -> str | dict[str, str] | None:

@@ -128,6 +128,18 @@ def _add_picture_commands(subparsers: Any) -> None:
     parser.add_argument("--seed", type=int, default=0, help="picks the samples")
     _add_overwrite(parser)
 
+    parser = _add_command(subparsers, commands.predict)
+    parser.add_argument("model", metavar="MODEL", help="a .keras file")
+    _add_manifest(parser, picture=True)
+    parser.add_argument("--config", required=True, metavar="FILE", help="from json.dump(seq.get_config(), file)")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="PATTERN", help="such as 'out/{Name}.png' or 'out/{Folder}/{Name}.png'"
+    )
+    parser.add_argument("--tile", type=_sides, metavar="N", help="run on overlapping windows of 256, or of 256x320")
+    parser.add_argument("--overlap", type=int, default=32, metavar="N", help="of those windows; default 32")
+    parser.add_argument("--no-transforms", action="store_true", help="leave out the config's, if they only augment")
+    _add_overwrite(parser)
+
     parser = _add_command(subparsers, commands.bench)
     _add_manifest(parser)
     _add_pictures(parser)
@@ -153,10 +165,14 @@ def _add_command(subparsers: Any, run: Callable[[Namespace], int | None]) -> Arg
     return parser
 
 
-def _add_manifest(parser: ArgumentParser, nargs: str | None = None, *, shards: bool = False) -> None:
+def _add_manifest(
+    parser: ArgumentParser, nargs: str | None = None, *, shards: bool = False, picture: bool = False
+) -> None:
     what = "a .pkl, .csv or .parquet file, or a folder, .zip or .tar in any layout"
     if shards:
         what += ", or a folder of shards"
+    if picture:
+        what += ", or one picture"
     parser.add_argument("manifest", nargs=nargs, metavar="MANIFEST", help=what)
     parser.add_argument(
         "--root",

@@ -16,12 +16,15 @@ _FIELD = re.compile(
     rf"(?:[a-z]+=)?(?:sl\.)?\b(?P<type>Image|Mask)\((?P<column>{_TEXT})?(?:, )?(?P<mode>{_TEXT})?(?:, )?"
     rf"(?P<keywords>(?:[a-z_]+=(?:{_LITERAL})?(?:, )?)*)\)"
 )
+_SETTLE = re.compile(r"Pass \w*transform= with what prepares .*")
 _FLAG_NAMES = {"patterns": "pattern", "columns": "field", "fields": "field"}
 _UNSTATED = object()  # as in "pass group=", or where the value is only a sketch
 
 
 def with_flags(message: str, arguments: Namespace) -> str:
     """Keywords for which the command has no flag stay as they are."""
+    if "no_transforms" in arguments:
+        message = _SETTLE.sub("If it only augments, pass --no-transforms, and else use sl.Predictor.", message)
     message = _FIELD.sub(lambda call: _field_flags(call, arguments) or call[0], message)
     return _KEYWORD.sub(lambda keyword: _flags(keyword, arguments) or keyword[0], message)
 

@@ -58,6 +58,8 @@ class Field:
     view: View | None = None  # as the user gave it
     default_view: ClassVar[View] = 0
     holds_points: ClassVar[bool] = False  # whether its values are x and y on the sample's first picture
+    learned: Collection[str] = ()  # the arguments that a config took from the column, and not from the user
+    stored_dtype: str | None = None  # of a target's pictures, as a config remembers it
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
         """The values of a field that the source does not fetch. `earlier` is its table from before an `update`."""
@@ -105,7 +107,7 @@ class Field:
     def __repr__(self) -> str:
         """The call that makes this field, without the arguments that are at their defaults."""
         first, *options = inspect.signature(type(self)).parameters.values()
-        defaults = {option.name: option.default for option in options}
+        defaults = {option.name: option.default for option in options if option.name not in self.learned}
         arguments = [repr(getattr(self, first.name, None))]
         for name, default in defaults.items():
             value = getattr(self, name, default)

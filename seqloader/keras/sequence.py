@@ -14,14 +14,13 @@ import keras
 import pandas as pd
 
 from .. import preview
+from ..config import Config, config_of, keywords_of, open_loader
 from ..errors import ConfigError, require_count
 from ..fields import Structure
-from ..images.settings import is_native
-from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parse_settings, parts_of
+from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parts_of
 from ..loader.state import load_state, save_state
 from ..predictions import predict_function, save_predictions
 from ..samplers import Sampler
-from ..sources import cached, default_layout, open_source, surveyed
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
@@ -142,30 +141,69 @@ class DataSequence(ServingSequence):
     ) -> None:
         if threads is None and workers > 1:
             threads = workers
-        settings = parse_settings(
-            batch_size,
-            mode,
+        loader = open_loader(
+            df,
+            batch_size=batch_size,
+            mode=mode,
+            size=size,
+            fit=fit,
+            inputs=inputs,
+            targets=targets,
+            weights=weights,
             sampler=sampler,
             transform=transform,
+            cache=cache,
+            cache_limit=cache_limit,
+            cache_codec=cache_codec,
             seed=seed,
             shard=shard,
             drop_remainder=drop_remainder,
             on_error=on_error,
             max_bad_rows=max_bad_rows,
             threads=threads,
-            look_ahead=max_queue_size,
+            max_queue_size=max_queue_size,
+            pad_to_multiple=pad_to_multiple,
             patches=patches,
             views=views,
-            native=is_native(size),
-            pad_to_multiple=pad_to_multiple,
             batch_transform=batch_transform,
         )
-        if is_native(size) and fit is not None:
-            raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
-        layout = default_layout(df, inputs, targets, weights, mode)
-        source = open_source(df, list(layout.fields.values()), size, fit)
-        source, layout = surveyed(source, layout)
-        super().__init__(Loader(cached(source, cache, cache_limit, cache_codec), layout, settings))
+        super().__init__(loader)
+
+    # The config
+
+    def get_config(self) -> dict[str, Any]:
+        """Return the settings and what was learned of the columns, as a dict for `json.dumps`.
+
+        It holds the seed, but no rows, position, cache or threads. Your own functions are stored by name.
+        """
+        return config_of(self._predicting_loader(), type(self).__name__ if self._overrides_inputs() else None)
+
+    @classmethod
+    def from_config(
+        cls,
+        config: Config,
+        df: Any,
+        mode: str | None = None,
+        custom_objects: Mapping[str, Any] | None = None,
+        **changes: Any,
+    ) -> Self:
+        """Make a sequence that prepares these rows as the config's sequence prepared its own.
+
+        Args:
+            config: What `get_config()` returned, or the path of a JSON file that holds it.
+            df: The manifest, or for a `TFRecordSequence` the files.
+            mode: By default the config's own. Going from "train" to another leaves out the sampler, patches, random
+                transforms, `shard` and `drop_remainder`. A `RandomResizedCrop` leaves its size as `size`, and a
+                function of your own is refused until `transform=` or `batch_transform=` settles it.
+            custom_objects: Your own functions and an `Albumentations`, by the names that the config has for them.
+            **changes: Keywords of the sequence that replace those of the config.
+        """
+        return cls(df, **keywords_of(config, mode, custom_objects, changes, cls._overrides_inputs()))
+
+    @classmethod
+    def _overrides_inputs(cls) -> bool:
+        names = ("__getitem__", "get_batch_Models")
+        return any(inspect.unwrap(getattr(cls, name)) is not getattr(ServingSequence, name) for name in names)
 
     # Rows
 

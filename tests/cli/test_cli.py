@@ -14,7 +14,7 @@ import seqloader as sl
 from seqloader.cli import main
 from seqloader.demo import draw_parts
 
-COMMANDS = ["build", "split", "check", "stats", "pack", "inspect", "show", "bench", "demo"]
+COMMANDS = ["build", "split", "check", "stats", "pack", "inspect", "show", "predict", "bench", "demo"]
 
 
 @pytest.fixture(scope="module")
@@ -280,3 +280,22 @@ def test_only_training_imports_tensorflow(tmp_path):
         print([name for name in ("tensorflow", "keras") if name in sys.modules])
     """
     assert output_of(script, tmp_path).splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize("name", ["tables", "'tables/*.parquet'"])
+def test_parquet_files_are_one_manifest(run, name):
+    df = sl.build_manifest("cad")
+    Path("tables").mkdir()
+    sl.save_manifest(df[:15], "tables/a.parquet")
+    sl.save_manifest(df[15:], "tables/b.parquet")
+    run(f"split {name}")
+    assert len(sl.load_manifest("tables_train.pkl")) + len(sl.load_manifest("tables_val.pkl")) == len(df)
+
+
+def test_a_report_names_flags(run):
+    df = sl.build_manifest("cad")[:4].rename(columns={"Wireframe": "Mask"})
+    for row, path in enumerate(df["Mask"]):
+        Image.fromarray(np.uint8([0, 128, 255]).repeat([20 + row, 20, 24 - row])[None].repeat(64, 0)).save(path)
+    sl.save_manifest(df, "masks.csv")
+    for flag in ("", "--json"):
+        assert "--ids '{0: 0, 128: 1, 255: 2}'" in run(f"check masks.csv {flag}", 1)
