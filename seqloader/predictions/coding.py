@@ -13,6 +13,7 @@ from ..images import Decoded
 from ..images.masks import reads_stored_ids
 from ..images.settings import BINARY, EMPTY
 from ..sources import Source
+from ..sources.cache import CachedSource
 from ..sources.survey import surveyed_rows
 
 
@@ -66,6 +67,8 @@ def _example(field: Mask, source: Source) -> Decoded | None:
     """A mask of the column, and if possible one that is not empty."""
     example = None
     if field.name in source.settings:
+        if isinstance(source, CachedSource):  # It holds the ids.
+            source = source._source
         source = source.only([field])
         with suppress(SeqloaderError):
             for row in surveyed_rows(len(source.df)):

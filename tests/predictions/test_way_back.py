@@ -160,3 +160,23 @@ def test_the_inputs_scaling_is_not_guessed_onto_another_output(tmp_path):
     assert np.array(Image.open(tmp_path / "a.png")).min() == 255
     with pytest.raises(sl.ConfigError, match="targets="):
         seq.save_predictions(lambda batch: batch / 255, tmp_path / "b.png")
+
+
+@pytest.mark.parametrize("kind", ["white", "1 bit", "values", "colours", "palette"])
+def test_masks_are_coded_alike_on_every_source(make_sequence, tmp_path, kind):
+    classes, stored, _, options = KINDS[kind]
+    picture, path = stored(np.uint8([[0, 1, 2]]).repeat(16, 0).repeat(8, 1) % classes), tmp_path / "mask.png"
+    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(path)
+    df = pd.DataFrame({"Model": [str(path)], "Mask": [str(path)]})
+    seq = make_sequence(df, 1, "val", targets=sl.Mask("Mask", **options))
+    seq.save_predictions(lambda _: seq[0][1], tmp_path / "saved.png")
+    if kind == "1 bit" and isinstance(seq, sl.TFRecordSequence):  # Shards keep the ids, and not their bit depth.
+        np.testing.assert_array_equal(Image.open(tmp_path / "saved.png"), picture)
+        return
+    np.testing.assert_array_equal(Image.open(tmp_path / "saved.png").convert("RGB"), Image.open(path).convert("RGB"))
+
+
+def test_a_mask_is_coded_by_its_field_where_the_column_is_absent(tmp_path):
+    seq = sl.DataSequence(photos(1), 1, "predict", targets=sl.Mask("Mask", ids={7: 0, 26: 1}))
+    seq.save_predictions(lambda batch: batch[..., :2], tmp_path / "a.png")
+    assert set(np.unique(Image.open(tmp_path / "a.png"))) == {7, 26}
