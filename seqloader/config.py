@@ -176,7 +176,8 @@ class _Writer:
 
     def _stored_dtype(self, field: Picture) -> str | None:
         """Predictions are saved with as many bits, also where the targets' files are absent."""
-        if not field.stored_dtype and not field.read and self._loader.layout.roles.get(field.name) == "target":
+        is_target = isinstance(field, Image) and self._loader.layout.roles.get(field.name) == "target"
+        if is_target and not field.stored_dtype and not field.read:
             with suppress(SampleError):
                 return str(self._loader.source.only([field]).fetch([0])[field.name][0].decode().dtype.name)
         return field.stored_dtype
@@ -365,6 +366,8 @@ def predicting_keywords(
     config: Config, custom_objects: Mapping[str, Any] | None = None, **changes: Any
 ) -> dict[str, Any]:
     """The keywords of `open_loader` for predicting every row of new pictures."""
+    if unknown := changes.keys() - {*_KEYWORDS, "threads"}:
+        raise TypeError(f"Predictor takes no {min(unknown)}=. It takes {listed(_KEYWORDS, 20)} and 'threads'.")
     keywords = keywords_of(config, "predict", custom_objects, {"sampler": None, "shard": None, **changes})
     return {**keywords, "reads_targets": False}
 

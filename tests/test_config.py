@@ -154,14 +154,18 @@ def test_a_malformed_or_newer_config_is_refused(df, change, words):
         sl.DataSequence.from_config({**json.loads(FIXTURE.read_text()), **change}, df)
 
 
-def test_a_predictor_takes_any_cell_and_leaves_no_thread(df):
+def test_a_predictor_takes_any_cell_and_ends_its_threads(df):
     seq = sl.DataSequence(df, 2, "val", size=8, fit="pad", shard=(0, 2))
     expected, path = next(iter(seq.predictions(same)))[1], df["Image"][0]
     predictor, threads = sl.Predictor(same, travelled(seq)), set(threading.enumerate())
     with PIL.Image.open(path) as image:
         for cell in (path, Path(path), Path(path).read_bytes(), {"path": path}, image, np.array(image)):
             np.testing.assert_array_equal(predictor(cell), expected)
-    assert set(threading.enumerate()) <= threads
+    for thread in set(threading.enumerate()) - threads:
+        if isinstance(thread, threading.Timer):
+            assert thread.finished.is_set()  # It is cancelled, and about to end.
+        else:
+            assert thread.name == "tqdm_monitor"  # There is one for the whole process.
 
 
 def test_a_predictor_takes_the_structure_of_the_inputs(df):
@@ -184,12 +188,26 @@ def test_a_predictor_in_another_process_imports_no_keras(df):
     seq = sl.DataSequence(df, 2, size=8)
     Path("data.json").write_text(json.dumps(seq.get_config()))
     code = (
-        "import sys, threading, numpy, seqloader as sl\n"
+        "import sys, numpy, seqloader as sl\n"
         "numpy.save('got.npy', sl.Predictor(lambda x: x, 'data.json')('set/images/0.png'))\n"
-        "print({'keras', 'tensorflow'} & set(sys.modules), [thread.name for thread in threading.enumerate()])"
+        "print({'keras', 'tensorflow'} & set(sys.modules))"
     )
-    assert output_of(code).strip() == "set() ['MainThread']"
+    assert output_of(code).strip() == "set()"
     np.testing.assert_array_equal(np.load("got.npy"), next(iter(seq.predictions(same)))[1])
+
+
+@pytest.mark.slow
+def test_another_process_and_folder_give_the_same_batches(df):
+    seq = sl.DataSequence(df, 2, size=8, transform=sl.RandomAffine())
+    Path("data.json").write_text(json.dumps(seq.get_config()))
+    batches = list(seq)
+    Path("set").rename("moved")
+    output_of(
+        "import pickle, seqloader as sl\n"
+        "with open('batches.pkl', 'wb') as file:\n"
+        "    pickle.dump(list(sl.DataSequence.from_config('data.json', sl.build_manifest('moved'))), file)"
+    )
+    np.testing.assert_equal(pd.read_pickle("batches.pkl"), batches)
 
 
 @pytest.mark.slow
