@@ -15,7 +15,7 @@ import seqloader as sl
 
 from .. import storage
 from ..fields import ColumnField, flatten
-from ..manifest import embedded_columns, path_columns
+from ..manifest import embedded_columns, path_columns, with_layout_columns
 from ..manifest.build import list_folder
 from ..manifest.names import has_image_suffix, is_array_file, natural_key, without_suffix
 from ..sources import INPUT_COLUMNS
@@ -68,4 +68,4 @@ def _of_folder(path: str, column: Any, targets: list[Any]) -> pd.DataFrame:
             df = df[~df[column].isin(paired[partners].to_numpy().ravel())]
             paired = paired.rename(columns={first: column}).drop(columns=["Folder", "Name"], errors="ignore")
             return df.merge(paired.drop_duplicates(column), how="left", on=column)
-    return df
+    return with_layout_columns(df.drop(columns="Name")).assign(Name=df["Name"])
