@@ -91,7 +91,7 @@ def test_few_shot_noise_incremental(tmp_path):
 @pytest.mark.slow
 def test_pix2pix(tmp_path):
     run = Run("4_pix2pix.ipynb", tmp_path)
-    assert "Saved 16 pictures of 64 x 64 pixels" in run.text
-    [[saved, blank]] = run.lines_after("Squared error of the files, and of the best even gray:")
-    assert float(saved) < 0.6 * float(blank)
+    assert "Saved 16 pictures" in run.text
+    [[line_f1]] = run.lines_after("line_f1")
+    assert float(line_f1) > 0.6  # A blank page scores 0.
     assert run.pictures == 3

@@ -105,15 +105,3 @@ def pixel_weights(target: Image | Mask, sample: np.ndarray) -> Callable[[Any, An
         return *batch, np.interp(batch[1][..., 0], ids, weights).astype(np.float32)
 
     return weigh_classes
-
-
-def line_f1(targets: np.ndarray, predictions: np.ndarray) -> float:
-    """The F1 score of the pixels that lie on a line: 1 for a perfect match, 0 for a blank page.
-
-    A pixel is on a line if it is nearer to the targets' strongest ink than to their paper, so lines may be
-    dark on light or light on dark, and faint.
-    """
-    paper = np.median(targets)
-    ink = max(targets.min(), targets.max(), key=lambda shade: abs(shade - paper))
-    wanted, drawn = (np.abs(pages - ink) < np.abs(pages - paper) for pages in (targets, predictions))
-    return float(2 * (wanted & drawn).sum() / max(wanted.sum() + drawn.sum(), 1))

@@ -19,7 +19,7 @@ from ..manifest import save_manifest, split_manifest
 from ..manifest.overwriting import refuse_existing, refuse_files_of
 from ..sources import default_layout
 from ..transforms import RandomCrop
-from .model import compiled_unet, line_f1, pixel_weights
+from .model import compiled_unet, pixel_weights
 from .parts import draw_parts
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ _LARGEST_ZOOM = 4
 _SMALLEST_SIZE = 16
 _LARGEST_SIZE = 1024
 _SEED = 0
+_SCORES = ("line_f1", "iou", "dice", "accuracy", "psnr", "ssim", "mae", "rmse")  # The most telling one comes first.
 _SIGNATURE = "written by the seqloader demo"  # In its manifest and picture, which a later run may therefore replace.
 
 
@@ -52,12 +53,12 @@ def run_demo(
     targets: Picture | EllipsisType = ...,
     overwrite: bool = False,
 ) -> float:
-    """Train `small_unet` and print the progress. Return the held-out line F1 of wireframes, or else the held-out loss.
+    """Train `small_unet`, and print the held-out scores. Return the first: `line_f1`, `iou`, `psnr` or `mae`.
 
     Args:
         data: A folder of pairs that `build_manifest` opens. Without it, built-in parts are drawn into `output/parts`.
-        output: The folder for `predictions.png`, a picture of input, target and prediction, and for `predictions/`,
-            which has a file for each held-out pair.
+        output: The folder for `predictions.png`, a picture of input, target, prediction and error, and for
+            `predictions/`, which has a file for each held-out pair.
         manifests: The folder for the manifest, `demo.pkl` or `demo_FOLDER.pkl`.
         epochs: How many epochs to train for.
         size: The height and width that inputs are read at, a multiple of 4 from 16 to 1024. By default it is 128, and
@@ -188,30 +189,28 @@ def _train_and_show(
     train = sequence(train_df, "train", sampler=_full_epoch, transform=crop, batch_transform=weigh)
     held_out = sequence(held_out_df, "val", batch_transform=weigh)
     spread = np.linspace(0, len(held_out_df) - 1, min(_SHOWN_ROWS, len(held_out_df))).round().astype(int)
-    shown = sequence(held_out_df.iloc[spread], "val")
-    with train, held_out, shown:
+    with train, held_out:
         # Reading ahead of fit fills the caches, and reports a bad file in one line, not in Keras's traceback.
         wanted, seen = (np.concatenate([batch[1] for batch in batches]) for batches in (held_out, train))
 
         keras.utils.set_random_seed(_SEED)
         model = compiled_unet(target, [seen, wanted], zoom, epochs * len(train))
-        score = model.fit(train, validation_data=held_out, epochs=epochs, verbose=2).history["val_loss"][-1]
-        if draws_lines:
-            score = line_f1(wanted, model.predict(held_out, verbose=0))
-            _say(f"Line F1 on {len(wanted)} held-out pairs: {score:.3f} (1 is perfect, a blank page scores 0)")
-        else:
-            _say(f"Loss on {len(wanted)} held-out pairs: {score:.4g}")
+        model.fit(train, validation_data=held_out, epochs=epochs, verbose=2)
+        scores = held_out.scores(model, ["mae", "psnr", "ssim", "line_f1"] if draws_lines else None)
+        means = scores[[name for name in _SCORES if name in scores]].mean()
+        listing = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+        _say(f"Mean scores of {len(scores)} held-out pairs: {listing}")
         notes = PngInfo()
         notes.add_text("Comment", _SIGNATURE)
         with storage.atomic_write(picture) as file:
-            shown.show(model=model, count=_SHOWN_ROWS).save(file, "PNG", optimize=True, pnginfo=notes)
-        _say(f"Saved input, target and prediction to {picture}")
+            held_out.show(rows=scores.iloc[spread], model=model).save(file, "PNG", optimize=True, pnginfo=notes)
+        _say(f"Saved input, target, prediction and error to {picture}")
         literal_folder = folder.replace("{", "{{").replace("}", "}}")
         names = [f"{{{name}}}" for name in held_out_df.columns.drop(list(held_out_df.attrs["patterns"]))]
         pattern = storage.join(literal_folder, *names) + (".tif" if is_depth else ".png")
         saved = held_out.save_predictions(model, pattern, overwrite=True)
     _say(f"Saved the {len(saved)} held-out predictions in {folder}")
-    return float(score)
+    return float(means.iloc[0])
 
 
 def _say(message: str) -> None:

@@ -1,6 +1,6 @@
-"""A batch as a picture, and a sequence as a summary."""
+"""A batch or some rows as a picture, and a sequence as a summary."""
 
-from .picture import draw_batch, save_batch
+from .samples import draw_batch, draw_rows, save_batch
 from .summary import summary_html, summary_text
 
-__all__ = ["draw_batch", "save_batch", "summary_html", "summary_text"]
+__all__ = ["draw_batch", "draw_rows", "save_batch", "summary_html", "summary_text"]

@@ -11,7 +11,6 @@ from PIL import Image, ImageOps
 import seqloader as sl
 from seqloader.cli import main
 from seqloader.demo import draw_parts, run_demo
-from seqloader.demo.model import line_f1
 from seqloader.demo.parts import circle, extrude, rectangle, render
 
 EXAMPLE = Path(__file__).parents[2] / "data_manifests" / "example.csv"
@@ -130,16 +129,6 @@ def test_the_demo_needs_two_pairs(tmp_path):
         run_demo(draw_parts(tmp_path / "cad", classes=1, parts=1, angles=1), tmp_path, tmp_path)
 
 
-@pytest.mark.parametrize(("paper", "ink"), [(1, 0), (0, 1), (1, 0.7), (0.2, 0.6)])
-def test_line_f1_is_the_same_for_any_paper_and_ink(paper, ink):
-    blank = np.full((1, 8, 8, 1), paper, np.float32)
-    target, half = blank.copy(), blank.copy()
-    target[0, 3], half[0, 3, :4] = ink, ink
-    assert line_f1(target, target) == 1
-    assert line_f1(target, half) == pytest.approx(2 / 3)
-    assert line_f1(target, blank) == line_f1(target, np.roll(target, 1, axis=1)) == line_f1(blank, blank) == 0
-
-
 def test_the_example_manifest_lists_the_demos_parts(tmp_path):
     df = sl.build_manifest(draw_parts(tmp_path / "demo_output" / "parts", size=16))
     fresh = tmp_path / "data_manifests" / "example.csv"
@@ -155,7 +144,7 @@ def test_the_demo_learns_to_draw_parts_that_it_has_not_seen(tmp_path, capsys):
     score = run_demo(None, tmp_path / "out", tmp_path / "manifests", epochs=2, size=32)
     assert score > 0.7  # A blank page scores 0, and a black one about 0.3.
     printed = capsys.readouterr().out
-    assert f"Line F1 on 48 held-out pairs: {score:.3f}" in printed
+    assert f"Mean scores of 48 held-out pairs: line_f1 {score:.3f}" in printed
     assert len(pd.read_pickle(tmp_path / "manifests" / "demo.pkl")) == 240
     assert sl.load_image(tmp_path / "out" / "predictions.png").size >= 8 * 3 * 32 * 32 * 3
 

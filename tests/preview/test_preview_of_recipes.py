@@ -33,11 +33,11 @@ def test_points_lie_on_their_spot_in_each_view():
     points = sl.Points("Spot", max_count=2)
     sequence = sl.DataSequence(df, 2, targets=points, views=sl.Views(2), transform=sl.RandomFlip(), seed=0)
     picture = sequence.show(count=1, model=lambda _: sequence[0][1].reshape(2, -1))
-    second_view = 6 + 144
+    second_view = 112 + 192
     for color in (GREEN, MAGENTA):
         marks, red = where(picture, color), where(picture, (200, 0, 0))
         for side in (np.less, np.greater):
-            centres = [pixels[side(pixels[:, 0], second_view)].mean(axis=0) for pixels in (marks, red)]
+            centres = [pixels[side(pixels[:, 1], second_view)].mean(axis=0) for pixels in (marks, red)]
             np.testing.assert_allclose(*centres, atol=1.5)
 
 
@@ -45,8 +45,9 @@ def test_every_view_is_drawn(df):
     parts = df[40:44].assign(Class="class0", Name="part")
     label = sl.Label("Class", classes=["class0"], view="all")
     sequence = sl.DataSequence(parts, 1, "val", views=sl.Views(3), targets=(sl.Image("Wireframe", view=1), label))
-    tops = [where(sequence.show(), (level,) * 3) for level in (40, 41, 42, 255 - 41)]
-    assert [int(np.median(pixels[:, 0])) // 198 for pixels in tops] == [0, 1, 2, 3]
+    found = [where(sequence.show(), (level,) * 3) for level in (40, 41, 42, 255 - 41)]
+    places = [(np.median(pixels - (0, 112), axis=0) // 198).tolist() for pixels in found]
+    assert places == [[0, 0], [0, 1], [1, 0], [2, 0]]
     assert "(1, 3, 8, 8, 3) float32" in repr(sequence) and "(1, 8, 8, 3) float32" in repr(sequence)
 
 
