@@ -73,6 +73,11 @@ def test_a_rare_mask_among_empty_ones_speaks_for_itself(tmp_path, level, id_):
     np.testing.assert_array_equal(agreed(path, sl.Mask("x"))[UNSURVEYED], DISC * id_)
 
 
+def test_bicubic_is_left_to_python(tmp_path):
+    with pytest.raises(sl.ConfigError, match=r"bicubic.*to_tf_dataset"):
+        read(sl.tfrecord_dataset, records(tmp_path, x=[encoded(LEVELS)]), sl.Image("x", resize="bicubic"), size=8)
+
+
 def test_gray_levels_need_ids(tmp_path):
     path = records(tmp_path, x=[encoded(LEVELS)])
     with pytest.raises(sl.ConfigError, match=r"ids=\{0: 0, 128: 1, 255: 2\}"):
