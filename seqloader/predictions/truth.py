@@ -130,6 +130,10 @@ class Unresized(Predictions):
         vars(self).update(vars(predictions))
 
     def _taken_back(self, values: np.ndarray, target: Field | None, views: list[Placement], size: Size) -> Output:
+        if isinstance(target, Picture) and values.ndim == 4 and len(views) == 1:  # several views from one picture
+            return Output(
+                np.stack([self._taken_back(one, target, views, size).values for one in values]), False, target
+            )
         if isinstance(target, Picture) and values.ndim in (2, 3) and views:
             place = views[0]
             if place.kept and place.kept[2:] == place.original_size:

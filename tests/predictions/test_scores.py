@@ -157,3 +157,17 @@ def test_memory_does_not_grow_with_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50 * 4 * pictures[0].nbytes
+
+
+def test_points_and_values_are_scored_in_their_own_units():
+    pictures = photos(2, 32, 32, 3)
+    columns = {"Spot": [[[20, 9]], [[4, 6]]], "Mass": [2.0, 5.0]}
+    sequence = sequence_of(pictures, pictures, (sl.Points("Spot"), sl.Values("Mass")), columns=columns, size=8)
+    spots, masses = sequence[0][1]
+
+    def model(batch):
+        return spots.reshape(2, -1) + 1, masses[:, None] + 3
+
+    scores = sequence.scores(model)
+    np.testing.assert_allclose(scores[["Spot_mae", "Mass_rmse"]], [[4, 3]] * 2, atol=1e-4)
+    assert sequence.show(rows=scores, model=model) != sequence.show(rows=scores)
