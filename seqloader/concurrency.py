@@ -46,13 +46,24 @@ class PerProcess(Generic[T]):
         return type(self), (self._make,)
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor is a thread that never ends.
+
+
 def progress_bar(description: str, total: int | None, unit: str, show: bool = True) -> tqdm:
     """A bar on stderr that appears only once the work has taken a second. `unit` is a step, in the plural."""
     pause = 1.0  # A log keeps every redraw.
     if sys.stderr is not None and sys.stderr.isatty():
         pause = 0.1
-    return tqdm(
-        desc=description, total=total, unit=f" {unit}", delay=1, mininterval=pause, leave=False, disable=not show
+    return _Bar(
+        miniters=1,
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        delay=1,
+        mininterval=pause,
+        leave=False,
+        disable=not show,
     )
 
 

@@ -12,7 +12,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -20,12 +20,13 @@ import numpy as np
 import pandas as pd
 
 from . import samplers, storage, transforms
-from .errors import ConfigError, SampleError, listed, require_choice
+from .errors import ConfigError, listed, require_choice
 from .fields import ALL_VIEWS, ColumnField, Field, Image, Label, Layout, Mask, Noise, Picture, Points, Values, flatten
 from .images.settings import is_native, parse_size
 from .loader import Loader, Patches, Views, parse_settings
 from .loader.settings import MODES
 from .predictions import Predictions
+from .predictions.coding import stored_form
 from .sources import cached, default_layout, open_source, surveyed
 from .sources.defaults import Data
 from .sources.manifest import cell_label
@@ -176,10 +177,8 @@ class _Writer:
 
     def _stored_dtype(self, field: Picture) -> str | None:
         """Predictions are saved with as many bits, also where the targets' files are absent."""
-        is_target = isinstance(field, Image) and self._loader.layout.roles.get(field.name) == "target"
-        if is_target and not field.stored_dtype and not field.read:
-            with suppress(SampleError):
-                return str(self._loader.source.only([field]).fetch([0])[field.name][0].decode().dtype.name)
+        if self._loader.layout.roles.get(field.name) == "target":
+            return stored_form(field, self._loader.source)[0]
         return field.stored_dtype
 
     def _name(self, custom: Any) -> str:

@@ -162,10 +162,7 @@ def test_a_predictor_takes_any_cell_and_ends_its_threads(df):
         for cell in (path, Path(path), Path(path).read_bytes(), {"path": path}, image, np.array(image)):
             np.testing.assert_array_equal(predictor(cell), expected)
     for thread in set(threading.enumerate()) - threads:
-        if isinstance(thread, threading.Timer):
-            assert thread.finished.is_set()  # It is cancelled, and about to end.
-        else:
-            assert thread.name == "tqdm_monitor"  # There is one for the whole process.
+        assert thread.finished.is_set()  # It is a timer that is cancelled, and about to end.
 
 
 def test_a_predictor_takes_the_structure_of_the_inputs(df):

@@ -26,7 +26,6 @@ Buffer = bytes | memoryview
 
 # Higher levels cost several times the encoding time for a few percent of the size.
 _ZSTD_LEVEL = 7
-_LZ4_LEVEL = 3
 _LZ4_ACCELERATION = 4  # Against 1, a photo takes 7% more space and a quarter less time to decompress.
 _JPEG_QUALITY = 95
 _LONGEST_JPEG_SIDE = 65_500
@@ -136,12 +135,7 @@ class Zstd(PixelCodec):
 
 class Lz4(PixelCodec):
     def compress(self, pixels: np.ndarray) -> bytes:
-        data = pixels.tobytes()
-        quick = imagecodecs.lz4_encode(data, _LZ4_ACCELERATION)
-        # The thorough mode takes a fifth off a render, but is slow and useless on a photo.
-        if len(quick) < len(data) // 3:
-            return bytes(imagecodecs.lz4_encode(data, _LZ4_LEVEL, hc=True))
-        return bytes(quick)
+        return bytes(imagecodecs.lz4_encode(pixels.tobytes(), _LZ4_ACCELERATION))
 
     def decompress(self, pictures: Sequence[Buffer], out: np.ndarray) -> int:
         largest = max(out.nbytes // len(pictures), *map(len, pictures))

@@ -318,8 +318,8 @@ class DataSequence(ServingSequence):
         """Yield each manifest row, once and in order, with the model's output for it.
 
         Resizing and padding are undone, so a predicted picture lies on the row's first input picture, at that
-        picture's own size times the model's zoom. Transforms and patches are left out, and the epoch does not move.
-        Under `shard=`, each rank gives its share.
+        picture's own size unless the model enlarges beyond it. Patches, and in train mode the transforms, are left
+        out, and the epoch does not move. Under `shard=`, each rank gives its share.
 
         Args:
             model: A Keras model, or a function that takes a batch of inputs.
@@ -340,7 +340,7 @@ class DataSequence(ServingSequence):
     ) -> pd.DataFrame:
         """Save each of the `predictions` as a file, and return the manifest with a `Prediction` column of paths.
 
-        The scaling of the target field is undone. For a `Mask`, the likeliest id is saved.
+        The scaling of the target field is undone. A `Mask` is coded like the targets' files.
 
         Args:
             model: A Keras model, or a function that takes a batch of inputs.

@@ -68,6 +68,14 @@ class Loader:
             loader._use_threads()
         return loader
 
+    def without_targets(self, **changes: Any) -> Loader:
+        """As `with_settings`, for the inputs alone."""
+        loader = copy.copy(self)
+        loader.layout = self.layout.without_targets()
+        source = self.source.only([field for field in self.source.fields if field.name in loader.layout.fields])
+        loader._use(source, replace(self.settings, **changes), self._reader)
+        return loader
+
     def __copy__(self) -> Loader:
         loader = object.__new__(Loader)
         vars(loader).update(vars(self))

@@ -7,13 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..errors import ConfigError, SeqloaderError
-from ..fields import Mask
-from ..images import Decoded
+from ..errors import ConfigError, SampleError
+from ..fields import Image, Mask, Picture
 from ..images.masks import reads_stored_ids
 from ..images.settings import BINARY, EMPTY
 from ..sources import Source
-from ..sources.cache import CachedSource
 from ..sources.survey import surveyed_rows
 
 
@@ -23,17 +21,16 @@ class MaskCoding:
     def __init__(self, field: Mask, source: Source) -> None:
         self._field = field
         self._settings = settings = source.settings.get(field.name) or field.pixel_settings(None, "stretch")
-        example = _example(field, source) or Decoded(np.zeros((1, 1, 1), np.uint8))
-        self.is_16_bit = example.pixels.dtype == np.uint16
-        self.is_1_bit = example.gray_step == 255
-        self._white = 65535 if self.is_16_bit and example.pixels.max() > 255 else 255
+        dtype, palette = stored_form(field, source)
+        self.is_16_bit, self.is_1_bit = dtype == "uint16", dtype == "bool"
+        self._white = 65535 if self.is_16_bit else 255
         self.palette = None
         if not reads_stored_ids(settings):
             self.is_1_bit = False
         elif settings.palette:
             self.palette = _filled_up(np.frombuffer(bytes.fromhex(settings.palette), np.uint8).reshape(-1, 3))
-        elif example.palette is not None:
-            self.palette = example.palette[:, :3]
+        elif palette is not None:
+            self.palette = palette[:, :3]
 
     def stored(self, ids: np.ndarray, channels: int) -> np.ndarray:
         """The values or colours for the ids of an output with so many channels."""
@@ -63,19 +60,23 @@ class MaskCoding:
         return None
 
 
-def _example(field: Mask, source: Source) -> Decoded | None:
-    """A mask of the column, and if possible one that is not empty."""
-    example = None
-    if field.name in source.settings:
-        if isinstance(source, CachedSource):  # It holds the ids.
-            source = source._source
-        source = source.only([field])
-        with suppress(SeqloaderError):
-            for row in surveyed_rows(len(source.df)):
-                example = source.look_at(field, source.fetch([row])[field.name][0])
-                if example is None or example.pixels.any():
-                    break
-    return example
+def stored_form(field: Picture, source: Source) -> tuple[str | None, np.ndarray | None]:
+    """The dtype of the column's files, which is bool for masks of one bit, and any palette. A config knows the dtype."""
+    if field.name not in source.settings or (isinstance(field, Image) and field.read):
+        return field.stored_dtype, None
+    source = source.uncached().only([field])
+    for row in surveyed_rows(len(source.df)):
+        with suppress(SampleError):
+            (value,) = source.fetch([row])[field.name]
+            if isinstance(field, Image):
+                return value.decode().dtype.name, None
+            if (mask := source.look_at(field, value)) is None:
+                break
+            if mask.pixels.max() == 255 and mask.pixels.dtype == np.uint16:  # Its white is that of 8 bits.
+                return "uint8", None
+            if mask.pixels.any():
+                return "bool" if mask.gray_step == 255 else mask.pixels.dtype.name, mask.palette
+    return field.stored_dtype, None
 
 
 def _filled_up(colors: np.ndarray) -> np.ndarray:

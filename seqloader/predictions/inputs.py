@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -77,10 +76,11 @@ class InputReader:
             changes.update(batch_size=1, pad_to_multiple=settings.pad_to_multiple or 1)
         # A function gets the whole sample or batch that it was written for.
         if not (override or settings.batch_transform or changes.get("transforms", settings.transforms)):
-            loader = _without_targets(loader)
             if self.picture is None:
                 changes.update(pad_to_multiple=None)
-        self._loader = loader.with_settings(**changes)
+            self._loader = loader.without_targets(**changes)
+        else:
+            self._loader = loader.with_settings(**changes)
 
         self.plan = self._loader.plan(0)
         if rows is not None and len(rows):  # A row keeps its position, which decides its noise.
@@ -121,14 +121,6 @@ class InputReader:
             placements.append(Placement(size, window, original_size, None if is_moved or unpadded != resized else kept))
         views = len(placements) // len(batch.rows)
         return [placements[first : first + views] for first in range(0, len(placements), views)]
-
-
-def _without_targets(loader: Loader) -> Loader:
-    """It derives from the sequence's loader, so it shares the threads, and classes keep their ids."""
-    loader = copy.copy(loader)
-    loader.layout = loader.layout.without_targets()
-    loader.source = loader.source.only([field for field in loader.source.fields if field.name in loader.layout.fields])
-    return loader
 
 
 def _joined(samples: Iterable[Inputs], batch_size: int) -> Iterator[Inputs]:

@@ -7,7 +7,7 @@ import os
 import string
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,14 +19,14 @@ import tifffile
 
 from .. import storage
 from ..concurrency import map_in_order
-from ..errors import ConfigError, SeqloaderError, WarnOnce, listed
+from ..errors import ConfigError, WarnOnce, listed
 from ..fields import Field, Image, Mask
 from ..fields.pictures import OVERSHOOT, is_in_unit_range
 from ..images.color import from_float, white_level
 from ..images.settings import BANDS, CHANNELS
 from ..manifest import SLASH, as_text, with_layout_columns
 from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of, suffix_of
-from .coding import MaskCoding
+from .coding import MaskCoding, stored_form
 from .model import holds_ids
 from .predict import Output, Prediction, Predictions
 
@@ -192,13 +192,8 @@ class _Converter:
     def _stored_dtype(self, field: Image) -> np.dtype:
         """That of the field's first picture, or a guess if it is missing or only a user's function could tell."""
         if field.name not in self._stored_dtypes:
-            dtype: np.dtype = np.dtype(np.uint8)
-            if field.color_mode == BANDS:
-                dtype = np.dtype(np.float32)
-            if field.read is None and field.name in self._source.settings:
-                with suppress(SeqloaderError):
-                    dtype = self._source.only([field]).fetch([0])[field.name][0].decode().dtype
-            self._stored_dtypes[field.name] = dtype
+            guess = "float32" if field.color_mode == BANDS else "uint8"
+            self._stored_dtypes[field.name] = np.dtype(stored_form(field, self._source)[0] or guess)
         return self._stored_dtypes[field.name]
 
 

@@ -92,6 +92,9 @@ class CachedSource(Source):
     def with_fields(self, fields: Sequence[Field]) -> CachedSource:
         return CachedSource(self._source.with_fields(fields), self._store)
 
+    def uncached(self) -> Source:
+        return self._source
+
     def _select(self, fields: Sequence[ColumnField]) -> None:
         self._source = self._source.only(fields)
         self.fields = self._source.fields

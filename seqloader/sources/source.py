@@ -67,6 +67,10 @@ class Source(ABC):
     def _select(self, fields: Sequence[ColumnField]) -> None:
         self.fields = list(fields)
 
+    def uncached(self) -> Source:
+        """This source without any cache, which no longer has the pictures as their files store them."""
+        return self
+
     def look_at(self, field: ColumnField, value: Encoded) -> Decoded | None:
         """A fetched picture as a survey needs it, or None if what the column means was settled when it was packed."""
         return value.as_stored()

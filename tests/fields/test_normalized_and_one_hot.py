@@ -59,7 +59,7 @@ def test_an_id_outside_the_classes_names_its_row(stray):
 def test_unscale_takes_a_models_outputs():
     outputs = np.array([[[-51.0], [0.4], [510.0]]])
     np.testing.assert_allclose(sl.Image("x", dtype="uint8").unscale(outputs), outputs / 255, rtol=1e-6)
-    assert sl.Mask("x").unscale(outputs).tolist() == [[[0], [0], [1]]]
+    assert sl.Mask("x").unscale(outputs).tolist() == [[[0], [1], [1]]]
 
 
 @pytest.mark.parametrize("ignore_id", [None, 0])
