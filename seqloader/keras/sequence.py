@@ -17,9 +17,9 @@ from .. import preview
 from ..config import Config, config_of, keywords_of, open_loader
 from ..errors import ConfigError, require_count
 from ..fields import Structure
-from ..loader import BatchTransform, Loader, Patches, Views, checked_index, parts_of
+from ..loader import BatchTransform, Loader, Patches, Views, checked_index
 from ..loader.state import load_state, save_state
-from ..predictions import predict_function, save_predictions
+from ..predictions import save_predictions
 from ..samplers import Sampler
 from ..storage import PathLike
 from ..tfrecord.discover import Location
@@ -292,25 +292,23 @@ class DataSequence(ServingSequence):
 
         Args:
             index: The batch's number in the current epoch, from 0.
-            rows: Rows of the manifest to draw in place of a batch, such as the worst of `scores`. With a `model`, the
-                error is drawn below each prediction.
-            model: A Keras model, or a function of a batch of inputs, whose outputs are drawn below the targets.
+            rows: Rows of the manifest to draw in place of a batch, such as the worst of `scores`.
+            model: A Keras model, or a function of a batch of inputs, whose predictions and their errors are drawn
+                below the targets. The rows are then drawn as their files hold them, as `rows` are.
             overlay: If true, the other pictures of a sample are drawn over its first one, to show whether they line
                 up.
             count: The most samples to draw. By default, the first 8 of a batch, or up to 32 `rows`.
         """
-        if rows is not None:
-            predictions_of = None if model is None else lambda positions: self._predictions(model, rows=positions)
-            return preview.draw_rows(self._predicting_loader(), rows, predictions_of, overlay, _count(count, 32))
-        epoch = plain = self._epoch
-        index = checked_index(index, len(epoch.plan))
-        if epoch.loader.settings.batch_transform:
-            plain = epoch.with_settings(batch_transform=None)
-        batch, predictions = self._look(plain, index), None
-        if model is not None:
-            finished = batch if plain is epoch else self._look(epoch, index)
-            predictions = predict_function(model)(parts_of(finished)[0])
-        return preview.draw_batch(epoch.loader, epoch.plan, index, batch, predictions, overlay, _count(count, 8))
+        count = _count(count, 8 if rows is None else 32)
+        if rows is None:
+            epoch = self._epoch
+            index = checked_index(index, len(epoch.plan))
+            if model is None:
+                plain = epoch.with_settings(batch_transform=None) if epoch.loader.settings.batch_transform else epoch
+                return preview.draw_batch(epoch.loader, epoch.plan, index, self._look(plain, index), overlay, count)
+            rows = epoch.loader.rows(epoch.plan, index)
+        predictions_of = None if model is None else lambda positions: self._predictions(model, rows=positions)
+        return preview.draw_rows(self._predicting_loader(), rows, predictions_of, overlay, count)
 
     def predictions(
         self, model: Any, tile: int | tuple[int, int] | None = None, overlap: int = 32

@@ -27,17 +27,10 @@ _MOST_SCORES = 4
 
 
 def draw_batch(
-    loader: Loader, plan: Plan, index: int, batch: tuple[Any, ...], predictions: Any, overlay: bool, count: int
+    loader: Loader, plan: Plan, index: int, batch: tuple[Any, ...], overlay: bool, count: int
 ) -> PIL.Image.Image:
     rows = loader.rows(plan, index).iloc[: require_count("count", count)]
     arrays = [(loader.layout.roles[field.name], field, array) for field, array in loader.layout.pair_up(batch)]
-    if predictions is not None:
-        targets = [field for role, field, _ in arrays if role == "target"]
-        outputs = [np.asarray(output) for output in loader.layout.in_target_order(predictions)]
-        if any(output.shape[:1] != arrays[0][2].shape[:1] for output in outputs):
-            raise ConfigError("The model's outputs have no row for each sample of the batch. Drop model=.")
-        fields = targets if len(targets) == len(outputs) else [None] * len(outputs)
-        arrays += [("prediction", field, output) for field, output in zip(fields, outputs, strict=True)]
     samples = (
         [_served(loader, role, field, np.asarray(array)[slot]) for role, field, array in arrays]
         for slot in range(len(rows))
@@ -45,13 +38,9 @@ def draw_batch(
     return draw_sheet(samples, _names(loader, rows), overlay)
 
 
-def _served(loader: Loader, role: str, field: Field | None, values: np.ndarray) -> Item:
-    if field is None:
-        return Item(role, None, dict(enumerate(values)) if values.ndim == 4 else {0: values})
+def _served(loader: Loader, role: str, field: Field, values: np.ndarray) -> Item:
     view, views = loader.view_of[field.name], loader.settings.views
-    if field.holds_points:  # A Dense layer gives them flat.
-        values = values.reshape((views.count, -1, 2) if views and view == ALL_VIEWS else (-1, 2))
-    if isinstance(field, Picture) and values.ndim >= 3:
+    if isinstance(field, Picture):
         values = field.unscale(values)
     if view != ALL_VIEWS:
         return Item(role, field, {int(view): values})
@@ -158,7 +147,7 @@ def save_batch(
     source, layout = surveyed(source, layout)
     with closing(Loader(source, layout, parse_settings(count, "train", seed=seed))) as loader:
         plan = loader.plan(0)
-        picture = draw_batch(loader, plan, 0, loader.load(plan, 0).result, None, overlay, count)
+        picture = draw_batch(loader, plan, 0, loader.load(plan, 0).result, overlay, count)
     if max(picture.size) > _LONGEST_SIDES.get(file_format, math.inf):
         raise ConfigError(f"{count} samples are too wide for {file_format}. Show fewer, or end {path} in .png.")
     with storage.atomic_write(storage.absolute(path)) as file:

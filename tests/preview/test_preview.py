@@ -30,7 +30,7 @@ def test_an_overlay_puts_red_strokes_on_the_render(tmp_path):
 def test_masks_and_their_predictions_share_colours(tmp_path):
     sequence = sl.DataSequence(random_manifest(tmp_path, 1), inputs=sl.Mask("Mask"), targets=sl.Mask("Mask", name="t"))
     predicted = sequence.show(model=lambda masks: np.eye(2)[masks[..., 0]])
-    assert len(colors_in(predicted)) == 3  # The paper, and two classes.
+    assert len(colors_in(predicted)) == 5  # The paper, two classes, and the white and gray of no error.
     assert predicted.height > sequence.show().height
 
 

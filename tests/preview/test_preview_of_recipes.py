@@ -31,8 +31,8 @@ def test_points_lie_on_their_spot_in_each_view():
         picture[y - 2 : y + 3, x - 2 : x + 3] = (200, 0, 0)
     df = pd.DataFrame({"Model": list(pictures), "Spot": spots, "Name": "part"})
     points = sl.Points("Spot", max_count=2)
-    sequence = sl.DataSequence(df, 2, targets=points, views=sl.Views(2), transform=sl.RandomFlip(), seed=0)
-    picture = sequence.show(count=1, model=lambda _: sequence[0][1].reshape(2, -1))
+    sequence = sl.DataSequence(df, 2, "val", targets=points, views=sl.Views(2))
+    picture = sequence.show(count=1, model=lambda _: sequence[0][1][:1])
     second_view = 112 + 192
     for color in (GREEN, MAGENTA):
         marks, red = where(picture, color), where(picture, (200, 0, 0))
@@ -67,5 +67,5 @@ def test_the_model_gets_the_finished_batch_and_the_eye_the_one_before(df):
     assert changed.show() == plain.show()
     assert changed.show(model=lambda x: x[..., :1]) == plain.show(model=lambda x: 1 - x[..., :1])
     assert "before the batch_transform" in repr(changed)
-    with pytest.raises(sl.ConfigError, match="Drop model="):
+    with pytest.raises(sl.ConfigError, match="a row for each"):
         plain.show(model=lambda x: x[:1])
