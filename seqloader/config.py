@@ -276,10 +276,10 @@ def _from_json(value: Any, custom: Mapping[str, Any]) -> Any:
             return dict(_from_json(pairs, custom))
         case {"custom": str(name)}:
             return custom.get(name, _Missing(name))
-        case {"class": str(name), "arguments": {**arguments}} if name in _CLASSES:
+        case {"class": str(name), "arguments": dict(given)} if name in _CLASSES:
             arguments, learned = (
-                {key: _from_json(item, custom) for key, item in part.items()}
-                for part in (arguments, value.get("learned", {}))
+                {str(key): _from_json(item, custom) for key, item in part.items()}
+                for part in (given, value.get("learned", {}))
             )
             return _made(_CLASSES[name], arguments, learned)
     raise ValueError(f"{value!r:.80} is nothing that seqloader makes")

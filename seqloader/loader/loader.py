@@ -44,7 +44,7 @@ class Loader:
         refuse_conflicts(source, self.layout, settings)
         self.source, self.settings, self.df = source, settings, source.df
         self._reader: RowReader = RowReader(source, self.layout, settings, earlier)
-        self.tables, self.view_of = self._reader.tables, self._reader.view_of
+        self.tables, self.view_of, self.groups = self._reader.tables, self._reader.view_of, self._reader.groups
         self._digest: str | None = None
         self._last_loaded: tuple[Picks | None, list[int]] = None, []
 

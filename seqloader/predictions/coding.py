@@ -61,7 +61,7 @@ class MaskCoding:
 
 
 def stored_form(field: Picture, source: Source) -> tuple[str | None, np.ndarray | None]:
-    """The dtype of the column's files, which is bool for masks of one bit, and any palette. A config knows the dtype."""
+    """The dtype of the column's files, which is bool for masks of one bit, and any palette."""
     if field.name not in source.settings or (isinstance(field, Image) and field.read):
         return field.stored_dtype, None
     source = source.uncached().only([field])

@@ -15,7 +15,7 @@ from ..images.scaling import scale_into
 from ..images.settings import CHANNELS, Size
 from ..loader import Loader
 from ..loader.randomness import Picks
-from ..loader.views import Groups
+from ..samplers import InOrder
 from .inputs import Placement
 from .metrics import is_line_drawing
 from .model import holds_ids
@@ -30,7 +30,8 @@ class Truth:
     def __init__(self, loader: Loader, field: Field) -> None:
         self.field, self._loader = field, loader
         self._table = loader.tables.get(field.name)
-        self._source = loader.source.only([each for each in loader.source.fields if each.name == field.name])
+        source = loader.source.uncached()  # A cache holds the pictures resized.
+        self._source = source.only([each for each in source.fields if each.name == field.name])
         self.has_bands = isinstance(field, Image) and field.color_mode == BANDS
         self.has_views = loader.settings.views is not None and loader.view_of[field.name] == ALL_VIEWS
 
@@ -119,7 +120,8 @@ def view_finder(loader: Loader) -> Callable[[int], list[int]]:
     """A function from a sample's row to the rows of all its views, as they are outside training."""
     if loader.settings.views is None:
         return lambda row: [row]
-    groups = Groups(loader.df, loader.settings.views, False, lambda *_: None)
+    groups = loader.with_settings(mode="predict", sampler=InOrder()).groups
+    assert groups is not None
     return lambda row: groups.views_of(Picks(0, 0, (row,), (0,)))[0].tolist()
 
 

@@ -116,7 +116,7 @@ def _cell(item: Item, pictures: list[Item], points: list[Item], width: int, over
     for view, values in item.views.items():
         base, below = _base(view, pictures)
         if item.role == "error":
-            rgb, legend = _error(item, *values, side)
+            rgb, legend = _error(item, values[0], values[1], side)
             tile, heading = _tile(rgb, _fitted(rgb, side)), [item.role, *legend]
         elif overlay and item is not base:
             size = _fitted(below, side)

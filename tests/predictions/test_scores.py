@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from painted import random_manifest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score, pairwise_distances
 
@@ -171,3 +172,12 @@ def test_points_and_values_are_scored_in_their_own_units():
     scores = sequence.scores(model)
     np.testing.assert_allclose(scores[["Spot_mae", "Mass_rmse"]], [[4, 3]] * 2, atol=1e-4)
     assert sequence.show(rows=scores, model=model) != sequence.show(rows=scores)
+
+
+def test_a_cache_does_not_change_the_scores(tmp_path):
+    df = random_manifest(tmp_path, 3, size=(24, 24))
+    plain, cached = (
+        sl.DataSequence(df, 2, "val", size=12, cache=cache).scores(lambda renders: renders[..., :1])
+        for cache in (None, "memory")
+    )
+    assert plain["mae"].tolist() == cached["mae"].tolist() and plain["mae"].min() > 0.1
