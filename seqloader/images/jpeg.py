@@ -40,13 +40,14 @@ _MARKER = re.compile(rb"\xff[^\0\xff]")
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _HUFFMAN_FRAMES, _LOSSLESS_FRAME = (0xC0, 0xC1, 0xC2, 0xC3), 0xC3
 _MOST_PIXELS_IN_A_BYTE = 8 * 64  # Even a blank block of 8×8 pixels takes one bit.
-_SCALES = (8, 4, 2)
+SCALES = (8, 4, 2)
 _MIN_OVERSAMPLING = 2
+_ROWS_OF_CONTEXT = 16  # Subsampled colour is interpolated from the rows below too.
 
 
 def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     """The picture in a JPEG file's `data`, at a reduced scale if `settings` allow one."""
-    size, depth, orientation = _read_header(data)
+    size, depth, orientation = read_header(data)
     if depth != 8:
         return _decode_deep(data, depth, orientation)
     if size is None:
@@ -64,6 +65,21 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     return Decoded(pixels, orientation=orientation, lossy=True)
 
 
+def decode_top(data: bytes, rows: int, scale: int) -> tuple[np.ndarray, int]:
+    """At least the first `rows` stored rows of a gray or colour JPEG, and their scale, which is `scale` or 1.
+
+    libjpeg stops at the height that the header states. It still looks through the rest for damaged markers.
+    """
+    at = next(start for marker, start, _ in _segments(data) if marker in _HUFFMAN_FRAMES) + 1
+    height = min(rows + _ROWS_OF_CONTEXT, int.from_bytes(data[at : at + 2]))
+    top = b"".join([data[:at], height.to_bytes(2), memoryview(data)[at + 2 :]])
+    with suppress(OSError, RuntimeError, SyntaxError, ValueError):  # The full decoder then judges the damage.
+        if scale == 1:
+            return np.atleast_3d(imagecodecs.jpeg8_decode(top)), 1
+        return np.atleast_3d(_decode_reduced(top, scale)), scale
+    return decode_jpeg(data, None).pixels, 1
+
+
 def _decode_deep(data: bytes, depth: int, orientation: int) -> Decoded:
     try:
         stored = np.atleast_3d(imagecodecs.jpeg8_decode(data))
@@ -76,7 +92,7 @@ def _decode_deep(data: bytes, depth: int, orientation: int) -> Decoded:
     )
 
 
-def _read_header(data: bytes) -> tuple[Size | None, int, int]:
+def read_header(data: bytes) -> tuple[Size | None, int, int]:
     """The stored size, bit depth and EXIF orientation. The size is None for a kind left to Pillow, such as CMYK."""
     size, depth, orientation = None, 8, None
     for marker, start, end in _segments(data):
@@ -111,7 +127,7 @@ def _decoding_scale(stored_size: Size, orientation: int, settings: PixelSettings
         return 1
     window, size = _window_and_size(height, width, settings)
     most = min(window.height / size[0], window.width / size[1]) / _MIN_OVERSAMPLING
-    return next((scale for scale in _SCALES if scale <= most), 1)
+    return next((scale for scale in SCALES if scale <= most), 1)
 
 
 class _JpegWithoutExif(JpegImagePlugin.JpegImageFile):

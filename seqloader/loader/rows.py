@@ -5,15 +5,19 @@ from __future__ import annotations
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import ConfigError, SampleError, WarnOnce
 from ..fields import ALL_VIEWS, Field, Layout, Spec, Table, View, resized_points
+from ..images.codecs import ORIGINAL, Encoded
+from ..images.photo import Photo
 from ..images.settings import Size
 from ..sources import Source, decode_fetched
-from ..transforms import Sample, moves_pixels, spatial_arrays, with_remainders_cut
+from ..transforms import Sample, apply_transforms, moves_pixels, spatial_arrays, with_remainders_cut
+from ..transforms.geometry import DrawsOf, first_crop
 from .bad_rows import Substitutes
 from .patches import Foreground, SharedPictures, cut_patch, needs_foreground
 from .randomness import Picks, Purpose
@@ -34,6 +38,13 @@ class Run(NamedTuple):
     original_sizes: dict[str, list[Size | None]]  # of the pictures, unless they are patches
 
 
+class _Undecoded(Encoded):
+    """A value whose `Photo` stands in for its pixels."""
+
+    def decode(self, out: np.ndarray | None = None) -> Any:
+        return self.data
+
+
 class RowReader:
     """Reads the rows of one manifest, from any thread.
 
@@ -46,6 +57,13 @@ class RowReader:
         self._weights = weight_pictures(source, layout)
         self.layout = layout.with_fields({name: pictures.field for name, pictures in self._weights.items()})
         self.transforms = with_remainders_cut(settings.transforms)
+        self._crop = first_crop(self.transforms)
+        self._photos = []  # the fields whose JPEG files are cropped before they are decoded
+        if self._crop and not (settings.views or settings.patches):
+            fast = [name for name, pixels in source.settings.items() if pixels.resize == "fast" and not pixels.size]
+            self._photos = [field for field in source.fields if field.name in fast and field.name not in self._weights]
+            if self._photos:
+                self.transforms = DrawsOf(self._crop), *self.transforms[1:]
         self.view_of = view_of_each_field(layout, settings.views)
         self.specs: dict[str, Spec] = {}  # of one view
         self.rows_of_specs: Mapping[str, Sequence[int]] = {}
@@ -77,7 +95,32 @@ class RowReader:
             return run
         pictures, sample_bytes = self._pictures(picks, slots)
         self._learn_run_length(sample_bytes)
-        return self._with_tables(pictures, picks)
+        run = self._with_tables(pictures, picks)
+        if self._photos:
+            return self._cropped(run, picks)
+        return run
+
+    def _cropped(self, run: Run, picks: Picks) -> Run:
+        """The samples after the first crop. Photos are decoded outside of it, so that a bad file is a bad row."""
+        assert self._crop is not None
+        samples = []
+        for number, (row, rng) in enumerate(zip(picks.rows, picks.generators(Purpose.TRANSFORM), strict=True)):
+            arrays = {name: values[number] for name, values in run.values.items()}
+            arrays = {name: value if isinstance(value, Photo) else np.asarray(value) for name, value in arrays.items()}
+            sample = Sample(arrays, self.layout.fields, self.layout.roles)
+            if not self.specs:
+                self.refuse_unmoved(sample)
+            try:
+                samples.append(dict(apply_transforms([self._crop], sample, rng)))
+            except SampleError as error:
+                raise error.at(row=row) from error.__cause__
+            for field in self._photos:
+                try:
+                    if isinstance(photo := sample[field.name], Photo):
+                        samples[-1][field.name] = photo.decode()
+                except SampleError as error:
+                    raise error.at(path=self.path(field, row), row=row, column=field.column) from None
+        return run._replace(values={name: [sample[name] for sample in samples] for name in run.values})
 
     def _pictures(self, picks: Picks, slots: Mapping[str, np.ndarray]) -> tuple[Run, int]:
         """What the source gives, and the memory that a sample took on the way."""
@@ -89,6 +132,8 @@ class RowReader:
         held = 0
         for view, source in self._sources.items():
             fetched = source.fetch(rows_by_view[view])
+            for field in self._photos:
+                fetched[field.name] = list(map(_undecoded_if_photo, fetched[field.name]))
             run.values.update(decode_fetched(source, rows_by_view[view], fetched, slots))
             for name, values in fetched.items():
                 run.original_sizes[name] = [value.original_size for value in values]
@@ -169,6 +214,14 @@ class RowReader:
             if fetched.name == field.name:
                 return self.source.path(fetched, row)
         return "the value"
+
+
+def _undecoded_if_photo(value: Encoded) -> Encoded:
+    codec, settings = value.encoding[:2]
+    with suppress(SampleError):  # It comes again when the value is decoded, with its row and path.
+        if codec == ORIGINAL and settings and (photo := Photo.of(value.data, settings)):
+            return _Undecoded(value.encoding, photo, photo.shape)
+    return value
 
 
 def _noise_generators(picks: Picks, name: str, count: int) -> Iterator[np.random.Generator]:

@@ -15,6 +15,7 @@ import numpy as np
 from ..errors import ConfigError
 from ..fields import ALL_VIEWS, Field, Image, Mask, Values, moved_points, pictures_among, window_matrix
 from ..images import Window, fitting_array
+from ..images.photo import Photo
 from ..images.settings import Size
 from .pixels import Matrix, Mixing, fill_pixel, mix, turn, warp
 
@@ -176,8 +177,11 @@ def cut_remainders(sample: Sample) -> None:
     factors = np.rint(sizes / smallest).astype(int)
     if (abs(sizes - factors * smallest) < factors).all():
         kept = factors * (sizes // factors).min(axis=0)
-        for (name, array), (height, width) in zip(arrays.items(), kept, strict=True):
-            sample.update({name: array[:height, :width]})
+        for (name, array), (height, width) in zip(arrays.items(), kept.tolist(), strict=True):
+            if isinstance(array, Photo):
+                sample.update({name: array.cut(Window(0, 0, height, width), (height, width))})
+            else:
+                sample.update({name: array[:height, :width]})
 
 
 def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> None:
@@ -193,6 +197,9 @@ def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> Non
     for name, array in arrays.items():
         down, across = array.shape[0] // height, array.shape[1] // width
         cut, new_size = cuts[name] = window.scaled(down, across), (size[0] * down, size[1] * across)
+        if isinstance(array, Photo):
+            sample[name] = array.cut(cut, new_size)
+            continue
         pixels = view = array[cut.top : cut.top + cut.height, cut.left : cut.left + cut.width]
         if view.shape[:2] != new_size:
             pixels = np.empty((*new_size, *view.shape[2:]), view.dtype)
