@@ -151,25 +151,42 @@ def test_floats_of_any_width_can_be_resized(dtype):
 
 
 HALVE = """
+    import sys
+    import warnings
+
     import numpy as np
     import seqloader as sl
 
-    print(sl.load_image(np.uint8([[0, 10], [20, 50]]), "grayscale", size=1, dtype="uint8").item())
+    warnings.simplefilter("error")
+    sys.stderr = sys.stdout
+    for dtype in sys.argv[1:]:
+        halved = sl.load_image(np.uint8([[0, 10], [20, 50]]), "grayscale", size=1, dtype=dtype)
+    print(halved.item())
 """
+NOTICE = "seqloader: compiling its loops for this machine, which takes a few seconds"
+
+
+def halve_in_new_process(cache):
+    return output_of(HALVE, "uint8", environment={"NUMBA_CACHE_DIR": str(cache)}).splitlines()
 
 
 @pytest.mark.slow
 def test_a_compiled_loop_is_kept_and_is_made_again_if_it_is_damaged(tmp_path):
-    def halved():
-        return int(output_of(HALVE, environment={"NUMBA_CACHE_DIR": str(tmp_path)}))
-
-    assert halved() == 20
+    assert halve_in_new_process(tmp_path) == [NOTICE, "20"]
     (kept,) = tmp_path.rglob("*.nbc")
     written_at = kept.stat().st_mtime_ns
-    assert halved() == 20
+    assert halve_in_new_process(tmp_path) == ["20"]
     assert kept.stat().st_mtime_ns == written_at
     code = kept.read_bytes()
     damaged = code[: len(code) // 8] + bytes(512) + code[len(code) // 8 + 512 :]
     kept.write_bytes(damaged)
-    assert halved() == 20
+    assert halve_in_new_process(tmp_path) == [NOTICE, "20"]
     assert kept.read_bytes() != damaged
+
+
+@pytest.mark.slow
+def test_compiling_is_announced_once_for_all_loops_and_on_stderr(tmp_path, capfd):
+    script = HALVE.replace("sys.stderr = sys.stdout", "")
+    assert output_of(script, "float32", "uint8", environment={"NUMBA_CACHE_DIR": str(tmp_path)}) == "20\n"
+    assert len(list(tmp_path.rglob("*.nbc"))) > 1
+    assert capfd.readouterr().err.splitlines() == [NOTICE]

@@ -5,20 +5,17 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from .compile import Kernel, array_type
+from .compile import Kernel, array_type, subroutine
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 _BLOCK_BYTES = 3 * 32
 
-# Without Numba's runtime, a slice costs no atomic count of references, which would be a quarter of the time.
-# Such a function cannot allocate.
-_compile = numba.njit(_nrt=False)
 
-
-@_compile
+@subroutine
 def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.int64:
     """Paeth's predictor, in a form that the compiler turns into conditional moves."""
-    low, high, threshold = min(left, above), max(left, above), 3 * corner - left - above
+    low, high = (left, above) if left < above else (above, left)
+    threshold = 3 * corner - left - above
     if threshold <= low:
         return high
     if high <= threshold:
@@ -26,7 +23,7 @@ def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.
     return corner
 
 
-@_compile
+@subroutine
 def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
     for first in range(step):
         left = 0
@@ -35,13 +32,13 @@ def _undo_sub(line: np.ndarray, row: np.ndarray, step: int) -> None:
             row[i] = left
 
 
-@_compile
+@subroutine
 def _undo_up(line: np.ndarray, row: np.ndarray, above: np.ndarray) -> None:
     for i in range(len(row)):
         row[i] = line[i] + above[i]
 
 
-@_compile
+@subroutine
 def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
     for i in range(step):
         row[i] = line[i] + (above[i] >> 1)
@@ -49,21 +46,22 @@ def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: in
         row[i] = line[i] + ((above[i] + row[i - np.uintp(step)]) >> 1)
 
 
-@_compile
+@subroutine
 def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
     for first in range(step):
         left = corner = np.int64(0)
         for i in range(np.uintp(first), np.uintp(len(row)), np.uintp(step)):
-            if above[i] != corner:  # In flat areas, the nearest is the left one.
-                left = _nearest_neighbour(left, np.int64(above[i]), corner)
-            left, corner = (line[i] + left) & 255, np.int64(above[i])
+            upper = np.int64(above[i])
+            if upper != corner:  # In flat areas, the nearest is the left one.
+                left = _nearest_neighbour(left, upper, corner)
+            left, corner = (line[i] + left) & 255, upper
             row[i] = left
 
 
 # Each byte waits for its left neighbour, so three channels at a time are up to twice as fast.
 
 
-@_compile
+@subroutine
 def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
     red = green = blue = 0
     for pixel in range(len(row) // 3):
@@ -72,7 +70,7 @@ def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
         row[i], row[i + 1], row[i + 2] = red, green, blue
 
 
-@_compile
+@subroutine
 def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: np.ndarray) -> None:
     red = green = blue = np.int64(0)
     corner = red, green, blue
@@ -80,8 +78,8 @@ def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: 
         end = start + _BLOCK_BYTES
         line, row, above = whole_line[start:end], whole_row[start:end], whole_above[start:end]
         if (red, green, blue) == corner and _is_zero(line):  # As in a render's background: it repeats the row above.
-            _undo_up(line, row, above)
             red, green, blue = corner = _rgb(above, len(above) - 3)
+            _undo_up(line, row, above)
             continue
         for pixel in range(len(row) // 3):
             i = 3 * pixel
@@ -93,12 +91,12 @@ def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: 
             corner = upper
 
 
-@_compile
+@subroutine
 def _rgb(row: np.ndarray, i: int) -> tuple[np.int64, np.int64, np.int64]:
     return np.int64(row[i]), np.int64(row[i + 1]), np.int64(row[i + 2])
 
 
-@_compile
+@subroutine
 def _is_zero(line: np.ndarray) -> bool:
     bits = np.uint8(0)
     for i in range(len(line)):  # With no early exit, it compiles to a few wide instructions.
@@ -112,15 +110,13 @@ def _unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> boo
     Each line is a filter's number and one row's bytes, `step` to a pixel. A row overwrites the line before its own,
     which is still in the processor's cache.
     """
-    lines = memory[row_bytes : row_bytes + height * (row_bytes + 1)].reshape(height, row_bytes + 1)
-    rows = memory[: height * row_bytes].reshape(height, row_bytes)
-    return _undo_filters(lines, rows, step, np.zeros(row_bytes, np.uint8))
-
-
-@_compile
-def _undo_filters(lines: np.ndarray, rows: np.ndarray, step: int, above: np.ndarray) -> bool:
-    for y in range(len(rows)):
-        kind, line, row = lines[y, 0], lines[y, 1:], rows[y]
+    above = memory[:row_bytes]
+    for i in range(row_bytes):  # Above the first row are zeros, and each is read before that row overwrites it.
+        above[i] = 0
+    for y in range(height):
+        start = row_bytes + y * (row_bytes + 1)
+        kind, line = memory[start], memory[start + 1 : start + 1 + row_bytes]
+        row = memory[y * row_bytes : (y + 1) * row_bytes]
         if kind == _NONE:
             for i in range(len(row)):
                 row[i] = line[i]
@@ -142,4 +138,4 @@ def _undo_filters(lines: np.ndarray, rows: np.ndarray, step: int, above: np.ndar
     return True
 
 
-unfilter = Kernel(_unfilter, array_type(np.uint8, 1, readonly=False), *[numba.types.intp] * 3)
+unfilter = Kernel(_unfilter, array_type(np.uint8, 1, readonly=False), *[numba.types.intp] * 3, allocates=False)

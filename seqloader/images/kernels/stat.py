@@ -22,8 +22,8 @@ _AT_FDCWD, _STATX_BASIC_STATS = -100, 0x7FF
 _statx = types.ExternalFunction("statx", types.intc(types.intc, types.uintp, types.intc, types.uintc, types.uintp))
 
 
-def _stat_each(paths: np.ndarray, out: np.ndarray) -> None:
-    status, start = np.zeros(_STATX_WORDS, np.int64), 0
+def _stat_each(paths: np.ndarray, status: np.ndarray, out: np.ndarray) -> None:
+    start = 0
     for n in range(len(out)):
         if _statx(_AT_FDCWD, paths[start:].ctypes.data, 0, _STATX_BASIC_STATS, status.ctypes.data) == 0:
             out[n, 0], out[n, 1], out[n, 2] = status[_SIZE], status[_CHANGED], status[_CHANGED + 1]
@@ -33,7 +33,8 @@ def _stat_each(paths: np.ndarray, out: np.ndarray) -> None:
         start += 1
 
 
-_compiled = Kernel(_stat_each, array_type(np.uint8, 1), array_type(np.int64, 2, readonly=False))
+_STATUS, _VERSIONS = array_type(np.int64, 1, readonly=False), array_type(np.int64, 2, readonly=False)
+_compiled = Kernel(_stat_each, array_type(np.uint8, 1), _STATUS, _VERSIONS, allocates=False)
 
 
 def file_versions(paths: Sequence[str]) -> list[bytes]:
@@ -41,6 +42,6 @@ def file_versions(paths: Sequence[str]) -> list[bytes]:
     joined = os.fsencode("\0".join(paths) + "\0")
     if not _HAS_STATX or joined.count(0) != len(paths):
         return [b""] * len(paths)
-    versions = np.zeros(len(paths), "S40")
-    _compiled(np.frombuffer(joined, np.uint8), np.ndarray((len(paths), 5), np.int64, versions))
+    versions, status = np.zeros(len(paths), "S40"), np.zeros(_STATX_WORDS, np.int64)
+    _compiled(np.frombuffer(joined, np.uint8), status, np.ndarray((len(paths), 5), np.int64, versions))
     return versions.tolist()

@@ -7,12 +7,13 @@ are clamped to the frame, so a fill and a repeated edge differ only in what the 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy import float32, int32, uint32, uintp
-from numpy.lib.stride_tricks import as_strided
 
-from .compile import Kernel, array_type
+from .compile import Kernel, array_type, subroutine
 
 MAX_PIXELS = 1 << 24  # Positions are float32, which counts exactly up to here.
 
@@ -21,16 +22,20 @@ _VECTOR = 16  # Rows are done in multiples of this many pixels, as a loop's last
 _PICTURES_IN_A_CALL = 32
 _FAR = 1e30  # beyond every position
 
-_compile = numba.njit(error_model="numpy", fastmath={"contract", "nnan", "nsz"})
+
+@subroutine
+def _clamp(value: Any, low: Any, high: Any) -> Any:
+    value = value if value > low else low  # Numba's own `min` and `max` take long to compile.
+    return value if value < high else high
 
 
-@_compile
+@subroutine
 def _copy(source: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):  # Numba's own slice assignment is several times slower.
         out[i] = source[i]
 
 
-@_compile
+@subroutine
 def _mark_differences(row: np.ndarray, blank: np.ndarray, marks: np.ndarray) -> bool:
     any_bits = np.uint8(0)
     for i in range(len(row)):
@@ -40,14 +45,15 @@ def _mark_differences(row: np.ndarray, blank: np.ndarray, marks: np.ndarray) -> 
     return any_bits != 0
 
 
-@_compile
-def _content(picture: np.ndarray, blank: np.ndarray, channels: int) -> tuple[int, int, int, int]:
+@subroutine
+def _content(picture: np.ndarray, blank: np.ndarray, marks: np.ndarray, channels: int) -> tuple[int, int, int, int]:
     """Top, left, height and width without the margins that are blank, as half of a render has."""
-    marks = np.zeros(picture.shape[1], np.uint8)
+    for i in range(len(marks)):
+        marks[i] = 0
     top, bottom = len(picture), 0
     for y in range(len(picture)):
         if _mark_differences(picture[y], blank, marks):
-            top, bottom = min(top, y), y + 1
+            top, bottom = _clamp(y, 0, top), y + 1
             if marks[0] and marks[-1]:  # A photo has no margins to find.
                 bottom = len(picture)
                 break
@@ -61,7 +67,7 @@ def _content(picture: np.ndarray, blank: np.ndarray, channels: int) -> tuple[int
     return top, first // channels, bottom - top, last // channels + 1 - first // channels
 
 
-@_compile
+@subroutine
 def _widen_gray(levels: np.ndarray, below: np.ndarray, words: np.ndarray) -> None:
     """Each word gets a pixel and its neighbours to the right, below, and both."""
     for i in range(len(words)):
@@ -69,16 +75,17 @@ def _widen_gray(levels: np.ndarray, below: np.ndarray, words: np.ndarray) -> Non
         words[i] = upper | (uint32(below[i]) << uint32(16)) | (uint32(below[i + 1]) << uint32(24))
 
 
-@_compile
+@subroutine
 def _frame(
     picture: np.ndarray, box: tuple[int, ...], blank: np.ndarray, channels: int, repeat_edge: bool, framed: np.ndarray
 ) -> None:
     """Copy a box of the picture, with the pixels around it. Beyond the picture those are blank, or its edge."""
     top, left, height, width = box
     stride = (width + _FRAME) * channels
-    before, after = max(left - 1, 0) * channels, min((left + width) * channels, picture.shape[1] - channels)
+    end = picture.shape[1] - channels
+    before, after = _clamp((left - 1) * channels, 0, end), _clamp((left + width) * channels, 0, end)
     for y in range(height + _FRAME):
-        old, row = min(max(top + y - 1, 0), len(picture) - 1), framed[y * stride : (y + 1) * stride]
+        old, row = _clamp(top + y - 1, 0, len(picture) - 1), framed[y * stride : (y + 1) * stride]
         if repeat_edge or 1 <= y <= height:
             _copy(picture[old, left * channels :], row[channels : -2 * channels])
         else:
@@ -90,7 +97,7 @@ def _frame(
             row[i], row[-2 * channels + i], row[-channels + i] = first, last, last
 
 
-@_compile
+@subroutine
 def _reach(start: int, length: int, side: int, repeat_edge: bool) -> tuple[float, float]:
     """Along one axis of the frame, the positions beyond which all is blank. Content on a repeated edge never ends."""
     low, high = 0.0, length + 1.0
@@ -101,7 +108,7 @@ def _reach(start: int, length: int, side: int, repeat_edge: bool) -> tuple[float
     return low, high
 
 
-@_compile
+@subroutine
 def _narrowed(first: int, last: int, start: float, step: float, reach: tuple[float, float]) -> tuple[int, int]:
     """A range that still holds every x of `range(first, last)` for which `start + step * x` lies within `reach`."""
     if abs(step) < 1e-9:
@@ -109,41 +116,41 @@ def _narrowed(first: int, last: int, start: float, step: float, reach: tuple[flo
     low, high = (reach[0] - start) / step, (reach[1] - start) / step
     if step < 0:
         low, high = high, low
-    first = int(min(max(first, np.floor(low)), last))
-    return first, int(max(min(last, np.ceil(high) + 1), first))
+    first = np.intp(_clamp(np.floor(low), np.float64(first), np.float64(last)))
+    return first, np.intp(_clamp(np.ceil(high) + 1, np.float64(first), np.float64(last)))
 
 
-@_compile
+@subroutine
 def _locate(line: tuple[float, ...], height: int, width: int, indexes: np.ndarray, shares: np.ndarray) -> None:
     """For each new pixel along a line, its upper left neighbour, and how far right and down from that it lies."""
     x0, y0, dx, dy = float32(line[0]), float32(line[1]), float32(line[2]), float32(line[3])
     stride, last_x, last_y = int32(width + _FRAME), float32(width + 1), float32(height + 1)
     for i in range(len(indexes)):
-        x = min(max(x0 + dx * float32(int32(i)), float32(0)), last_x)
-        y = min(max(y0 + dy * float32(int32(i)), float32(0)), last_y)
+        x = _clamp(x0 + dx * float32(int32(i)), float32(0), last_x)
+        y = _clamp(y0 + dy * float32(int32(i)), float32(0), last_y)
         column, row = int32(x), int32(y)
         indexes[i] = int32(row * stride) + column
         shares[0, i], shares[1, i] = x - float32(column), y - float32(row)
 
 
-@_compile
+@subroutine
 def _gather(values: np.ndarray, indexes: np.ndarray, offset: int, out: np.ndarray) -> None:
     for i in range(len(indexes)):
         out[i] = values[uintp(indexes[i] + offset)]
 
 
-@_compile
+@subroutine
 def _level(word: uint32, shift: int) -> float32:
     return float32(int32(uint32(word >> uint32(shift)) & uint32(255)))
 
 
-@_compile
+@subroutine
 def _blend(a: float32, b: float32, c: float32, d: float32, right: float32, down: float32) -> int32:
     upper, lower = a + (b - a) * right, c + (d - c) * right
     return int32(np.rint(upper + (lower - upper) * down))
 
 
-@_compile
+@subroutine
 def _blend_rgb(upper: np.ndarray, lower: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
     """Each two words hold six levels: a pixel and its neighbour to the right."""
     for i in range(len(out) // 3):
@@ -155,7 +162,7 @@ def _blend_rgb(upper: np.ndarray, lower: np.ndarray, shares: np.ndarray, out: np
         out[3 * i], out[3 * i + 1], out[3 * i + 2] = red, green, blue
 
 
-@_compile
+@subroutine
 def _blend_gray(words: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         word = words[i]
@@ -164,41 +171,32 @@ def _blend_gray(words: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         )
 
 
-@numba.njit(error_model="numpy")
-def _warp_one(pixels: np.ndarray, inverse: np.ndarray, fill: np.ndarray, repeat_edge: bool, out: np.ndarray) -> None:
-    """`pixels` and `out` have one shape, of at most `MAX_PIXELS`. `fill` is one pixel, and unused with `repeat_edge`.
-
-    `inverse` is a 2×3 matrix, row by row, from a new pixel's (x, y, 1) to its old position. It must fit float32.
-    """
-    full_height, full_width, channels = pixels.shape
-    picture, rows = pixels.reshape(full_height, -1), out.reshape(full_height, -1)
-    blank = np.empty((full_width + _FRAME) * channels, np.uint8)
+@subroutine
+def _warp_one(
+    picture: np.ndarray, inverse: np.ndarray, fill: np.ndarray, repeat_edge: bool, scratch: Any, rows: np.ndarray
+) -> None:
+    blank, marks, framed, rgb_pairs, gray_squares, indexes, shares, upper, lower, upper_words, lower_words = scratch
+    channels = len(fill)
+    full_height, full_width = len(picture), len(indexes)
     for channel in range(channels):
         level = picture[0, channel] if repeat_edge else fill[channel]  # Margins have the colour of the corner.
         for x in range(full_width + _FRAME):
             blank[x * channels + channel] = level
-    top, left, height, width = box = _content(picture, blank, channels)
+    top, left, height, width = box = _content(picture, blank, marks, channels)
 
     stride = width + _FRAME
-    count = (height + _FRAME) * stride
-    memory = np.empty(count * channels // 8 + 2, np.uint64)
-    framed = memory.view(np.uint8)
     _frame(picture, box, blank, channels, repeat_edge, framed)
-    rgb_pairs = as_strided(memory, (count,), (3,))  # They overlap: each pixel with the next.
-    gray_squares = np.empty(count - stride - 1 if channels == 1 else 0, np.uint32)
-    _widen_gray(framed, framed[stride:], gray_squares)
+    if channels == 1:
+        _widen_gray(framed, framed[stride:], gray_squares[: (height + _FRAME - 1) * stride - 1])
 
-    indexes, shares = np.empty(full_width, np.int32), np.empty((2, full_width), np.float32)
-    upper, lower = np.empty(full_width, np.uint64), np.empty(full_width, np.uint64)
-    upper_words, lower_words = upper.view(np.uint32), lower.view(np.uint32)
     across, down = _reach(left, width, full_width, repeat_edge), _reach(top, height, full_height, repeat_edge)
     dx, dy = inverse[0], inverse[3]
     for y in range(full_height):
         x0, y0 = inverse[1] * y + inverse[2] - left + 1, inverse[4] * y + inverse[5] - top + 1
         first, last = _narrowed(0, full_width, x0, dx, across)
         first, last = _narrowed(first, last, y0, dy, down)
-        length = min((last - first + _VECTOR - 1) // _VECTOR * _VECTOR, full_width)
-        first = min(first, full_width - length)
+        length = _clamp((last - first + _VECTOR - 1) // _VECTOR * _VECTOR, 0, full_width)
+        first = _clamp(first, 0, full_width - length)
         if length < full_width:
             _copy(blank, rows[y])
         row, some = rows[y, first * channels : (first + length) * channels], indexes[:length]
@@ -212,26 +210,42 @@ def _warp_one(pixels: np.ndarray, inverse: np.ndarray, fill: np.ndarray, repeat_
             _blend_gray(upper_words, shares, row)
 
 
+def _scratch(height: int, width: int, channels: int) -> tuple[np.ndarray, ...]:
+    """The working memory of `_warp_one`. Numba would take longer to compile this than all the loops."""
+    count = (height + _FRAME) * (width + _FRAME)
+    blank, marks = np.empty((width + _FRAME) * channels, np.uint8), np.empty(width * channels, np.uint8)
+    framed = np.empty(count * channels + 8, np.uint8)
+    rgb_pairs = np.ndarray(count * channels // 3, np.uint64, framed, 0, (3,))  # They overlap: each pixel with the next.
+    gray_squares = np.empty(count if channels == 1 else 0, np.uint32)
+    indexes, shares = np.empty(width, np.int32), np.empty((2, width), np.float32)
+    upper, lower = np.empty(width, np.uint64), np.empty(width, np.uint64)
+    words = upper.view(np.uint32), lower.view(np.uint32)
+    return blank, marks, framed, rgb_pairs, gray_squares, indexes, shares, upper, lower, *words
+
+
 def _warp_each(
     pictures: tuple[np.ndarray, ...],
     numbers: np.ndarray,
     inverses: np.ndarray,
     fill: np.ndarray,
     repeat_edge: bool,
+    scratch: tuple[np.ndarray, ...],
     out: np.ndarray,
 ) -> None:
     for n in range(len(numbers)):
-        _warp_one(pictures[n], inverses[n], fill, repeat_edge, out[numbers[n]])
+        _warp_one(pictures[n], inverses[n], fill, repeat_edge, scratch, out[numbers[n]])
 
 
 _compiled = Kernel(
     _warp_each,
-    numba.types.UniTuple(array_type(np.uint8, 3), _PICTURES_IN_A_CALL),
+    numba.types.UniTuple(array_type(np.uint8, 2), _PICTURES_IN_A_CALL),
     array_type(np.intp, 1),
     array_type(np.float64, 2),
     array_type(np.uint8, 1),
     numba.types.boolean,
-    array_type(np.uint8, 4, readonly=False),
+    numba.typeof(_scratch(2, 2, 3)),
+    array_type(np.uint8, 3, readonly=False),
+    allocates=False,
 )
 
 
@@ -243,8 +257,16 @@ def warp_bilinear(
     repeat_edge: bool,
     out: np.ndarray,
 ) -> None:
-    """Warp each picture by its row of `inverses` into its number of the stack `out`, with few handovers of the GIL."""
-    pictures = pictures + pictures[:1] * (-len(pictures) % _PICTURES_IN_A_CALL)  # The loop takes a tuple of one length.
+    """Warp each picture by its row of `inverses` into its number of the stack `out`, with few handovers of the GIL.
+
+    All have one shape, of at most `MAX_PIXELS`. `fill` is one pixel, whose levels are unused with `repeat_edge`.
+    An inverse is a 2×3 matrix, row by row, from a new pixel's (x, y, 1) to its old position. It must fit float32.
+    """
+    count, height, width, channels = out.shape
+    scratch, out = _scratch(height, width, channels), np.ndarray((count, height, width * channels), np.uint8, out)
+    pictures = [pixels.reshape(height, -1) for pixels in pictures]
+    pictures += pictures[:1] * (-len(pictures) % _PICTURES_IN_A_CALL)  # The loop takes a tuple of one length.
     for start in range(0, len(numbers), _PICTURES_IN_A_CALL):
         some = slice(start, start + _PICTURES_IN_A_CALL)
-        _compiled(tuple(pictures[some]), np.array(numbers[some], np.intp), inverses[some], fill, repeat_edge, out)
+        places = np.array(numbers[some], np.intp)
+        _compiled(tuple(pictures[some]), places, inverses[some], fill, repeat_edge, scratch, out)
