@@ -24,7 +24,8 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 bench: $(BENCH_VENV)/.peers
-	$(BENCH_VENV)/bin/python -m benchmarks.against_release
+	$(BENCH_VENV)/bin/python -m benchmarks.rates
+	$(BENCH_VENV)/bin/python -m benchmarks.startup
 	$(BENCH_VENV)/bin/python -m benchmarks.gil
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 
@@ -47,7 +48,7 @@ $(VENV)/.dev: setup.cfg
 # Each peer on its own: one that does not install is reported as missing, and the others still run.
 $(BENCH_VENV)/.peers: setup.cfg benchmarks/peers.txt
 	$(call install,s3)
-	$(BENCH_VENV)/bin/python -m pip install --quiet matplotlib psutil py-spy
+	$(BENCH_VENV)/bin/python -m pip install --quiet psutil py-spy
 	grep -v '^#' benchmarks/peers.txt | while read -r peer; do \
 		$(BENCH_VENV)/bin/python -m pip install --quiet $$peer || echo "$$peer did not install."; \
 	done

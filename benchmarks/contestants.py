@@ -37,8 +37,9 @@ PACKED = [
 CEILING = Contestant("ceiling", "ceiling.Copying", 6400)
 
 RECIPE_FROM_FILES = [
-    Contestant("seqloader", "ours.fast_files", 256),
-    Contestant("tf.data", "tf_data.recipe_from_files", 256),
+    Contestant("seqloader", "ours.fast_files", 640),
+    Contestant("tf.data", "tf_data.recipe_from_files", 640),
+    Contestant("TurboLoader", "turbo_loader.Recipe", 640, "pack_tar"),
     *FROM_FILES[3:],
 ]
 RECIPE_PACKED = [

@@ -1,4 +1,4 @@
-"""The share of one loader thread's time in which it holds the GIL, for the last release and the working tree.
+"""The share of one loader thread's time in which it holds the GIL.
 
 py-spy looks at random moments, and counts those at which the thread holds it. That needs the right to trace a process.
 """
@@ -15,34 +15,31 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from .against_release import REPOSITORY, SOURCES, add_release_argument, release_folder
 from .harness import machine, print_table
-from .runner import import_seqloader_from
 from .workloads import Job, find_workloads
 
 _LOOKS_A_SECOND = 250
 _ROWS = 6400  # so many that the pause between two epochs does not count
 
 
-def load_on_request(root: Path, line: Connection) -> None:
+def load_on_request(line: Connection) -> None:
     """Says when it is ready for a job and when that job is under way, and loads until it is told to stop."""
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    import_seqloader_from(root)
     from .loaders import ours
 
     while True:
         line.send("ready")
-        source, job = line.recv()
-        sequence = getattr(ours, source.loader)(job)
+        loader, job = line.recv()
+        sequence = getattr(ours, loader)(job)
         sequence[0]  # Loading the compiled loops holds the GIL for long, but only once.
-        if source.caches:
+        if loader == "memory_cache":
             for _ in sequence:
                 pass
         line.send("under way")
         while not line.poll():
-            sequence.on_epoch_end()
             for _ in sequence:
-                pass
+                if line.poll():
+                    break
         line.recv()
         sequence.close()
 
@@ -64,37 +61,26 @@ def share_with_gil(pid: int, seconds: int, profile: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=8, help="how long to watch each loader")
-    add_release_argument(parser)
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        release = release_folder(arguments.release, scratch)
         workload = next(iter(find_workloads(scratch).values()))
-        sides = []
-        for root in (release, REPOSITORY):
-            line, their_line = multiprocessing.Pipe()
-            context = multiprocessing.get_context("spawn")
-            process = context.Process(target=load_on_request, args=(root, their_line), daemon=True)
-            process.start()
-            their_line.close()
-            sides.append((process, line))
-        for _, line in sides:
-            line.recv()
+        line, their_line = multiprocessing.Pipe()
+        process = multiprocessing.get_context("spawn").Process(target=load_on_request, args=(their_line,), daemon=True)
+        process.start()
+        their_line.close()
+        line.recv()
         table = []
-        for source, dtype in (("files", "float32"), ("cache", "uint8")):
-            job = Job(workload, 256, scratch, dtype, augment=True, rows=_ROWS, threads=1)
-            cells = [f"{workload.name} {source} augmented, {dtype}"]
-            for process, line in sides:
-                line.send((SOURCES[source], job))
-                line.recv()
-                cells.append(share_with_gil(process.pid, arguments.seconds, scratch / "profile.txt"))
-                line.send("stop")
-                line.recv()
-            table.append(cells)
-        for process, _ in sides:
-            process.kill()
-    print_table(("share of one loader thread's time with the GIL", "release", "tree"), table)
+        for source, loader, dtype in (("files", "files", "float32"), ("cache", "memory_cache", "uint8")):
+            line.send((loader, Job(workload, 256, scratch, dtype, augment=True, rows=_ROWS, threads=1)))
+            line.recv()
+            share = share_with_gil(process.pid, arguments.seconds, scratch / "profile.txt")
+            table.append([f"{workload.name} {source} augmented {dtype}", share])
+            line.send("stop")
+            line.recv()
+        process.kill()
+    print_table(("row", "share of one loader thread's time with the GIL"), table)
 
 
 if __name__ == "__main__":

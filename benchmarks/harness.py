@@ -38,7 +38,6 @@ class Arena:
         self._rounds = rounds
         self._hosts: dict[tuple[str, Path | None, int], tuple[Any, Connection]] = {}
         self._seats: dict[str, tuple[Any, Connection]] = {}  # the host of each contestant in the present race
-        self.first_epochs: dict[str, float] = {}  # the pairs a second of each in the latest `take_turns`
 
     def __enter__(self) -> Arena:
         return self
@@ -74,7 +73,6 @@ class Arena:
             if isinstance(outcome, str):
                 raise RuntimeError(f"{contestant.name} failed: {outcome}")
             rates[contestant.name] = []
-            self.first_epochs[contestant.name] = outcome.first_epoch_pairs_per_second
         order = list(rates)
         for _ in range(rounds or self._rounds):
             for name in order:

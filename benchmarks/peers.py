@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import json
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from .chart import draw_chart
 from .contestants import contestants_for
-from .harness import Arena, Result, machine
+from .harness import Arena, machine
 from .peer_tables import Race, print_tables
 from .photos import make_large_photos
 from .recipe import CROP_SIZE
@@ -32,24 +30,12 @@ def races_to_run(scratch: Path, sizes: list[int]) -> Iterator[tuple[Race, Job]]:
             yield Race(workload.name, source, CROP_SIZE, "recipe"), Job(workload, CROP_SIZE, scratch, recipe=True)
 
 
-def save(races: dict[Race, dict[str, Result | str]], folder: Path) -> None:
-    figures = {
-        race.title: {name: asdict(result) for name, result in results.items() if isinstance(result, Result)}
-        for race, results in races.items()
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "peers.json").write_text(json.dumps(figures, indent=1))
-    draw_chart(figures, machine(), folder / "peers.png")
-    print(f"Wrote {folder / 'peers.png'}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help='run the races whose title has all of these words: "chair recipe"')
     parser.add_argument("--rounds", type=int, default=3, help="how many epochs follow the first")
     parser.add_argument("--longer", type=int, default=1, help="make every epoch so many times as long")
     parser.add_argument("--sizes", type=int, nargs="+", default=[256], help="of the pairs; the recipe's is 224")
-    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for peers.json and peers.png")
     arguments = parser.parse_args()
     print(machine())
     races = {}
@@ -68,7 +54,6 @@ def main() -> None:
     if not races:
         parser.error(f"no race's title has all of the words {arguments.only!r}")
     print_tables(races)
-    save(races, arguments.output)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from .recipe import check_crops
 from .workloads import BATCH_SIZE, Job, check_batch, without_repeats
 
 LOOP, FIT = "plain loop", "fit"
+REPOSITORY = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Contestant:
     dtype: str | None = None  # in place of the job's
     import_root: Path | None = None  # the folder whose `seqloader` it runs, in place of the installed one
     rows_to_cache: int = 0  # if it has a cache, its first epoch is timed apart, on so many pairs that are all new
+    prepare: Callable[[], object] | None = None  # runs in its process, before the loader is made
 
     @property
     def library(self) -> str:
@@ -108,6 +110,8 @@ def _first_epoch(make_loader: Callable[[Job], Iterable[Any]], job: Job) -> tuple
 
 def _serve(make_loader: Callable[[Job], Iterable[Any]], contestant: Contestant, job: Job, line: Connection) -> None:
     line.recv()
+    if contestant.prepare:
+        contestant.prepare()
     filling_the_cache = None
     if contestant.rows_to_cache:
         filling_the_cache = _first_epoch(make_loader, without_repeats(job, contestant.rows_to_cache))[2]

@@ -15,6 +15,7 @@ BATCH_SIZE = 32
 CORES = len(os.sched_getaffinity(0))
 MOST_DEGREES = 15
 JITTER = 0.2
+MARGIN = 16  # the columns on either side of a padded picture
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Job:
     scratch: Path
     dtype: str = "float32"
     augment: bool = False  # flip and rotate the pair, and jitter the input's colours
+    noisy: bool = False  # seqloader also blurs half of the inputs, and adds noise
+    padded: bool = False  # seqloader fits the square pictures into a wider batch
     rows: int = 0  # in an epoch; the workload's pairs repeat to fill it
     recipe: bool = False  # the photo recipe of `recipe.py`, whose targets are the photos' numbers
     threads: int | None = None  # for seqloader
@@ -117,6 +120,8 @@ def reference_pixels(job: Job) -> tuple[np.ndarray, np.ndarray]:
 
 def check_batch(job: Job, inputs: np.ndarray, targets: np.ndarray) -> None:
     """Raises unless the batch has the job's form, and each sample is one of its pairs up to the resize filter."""
+    if job.padded:
+        inputs, targets = inputs[:, :, MARGIN:-MARGIN], targets[:, :, MARGIN:-MARGIN]
     side = (BATCH_SIZE, job.size, job.size)
     expected = (*side, 3), job.dtype, (*side, 1), job.target_dtype
     if (form := (inputs.shape, inputs.dtype.name, targets.shape, targets.dtype.name)) != expected:

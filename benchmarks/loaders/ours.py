@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ import seqloader as sl
 from seqloader import DataSequence, TFRecordSequence
 
 from ..recipe import MEAN, STD, kept_size
-from ..workloads import BATCH_SIZE, JITTER, MOST_DEGREES, Job
+from ..workloads import BATCH_SIZE, JITTER, MARGIN, MOST_DEGREES, Job
 
 
 def manifest(job: Job) -> pd.DataFrame:
@@ -32,6 +33,8 @@ def fields(job: Job, resize: str = "auto") -> dict[str, Any]:
 def _size(job: Job) -> int | tuple[int, int]:
     if job.recipe:
         return kept_size(job)
+    if job.padded:
+        return job.size, job.size + 2 * MARGIN
     return job.size
 
 
@@ -41,7 +44,10 @@ def _keywords(job: Job, resize: str = "auto") -> dict[str, Any]:
         transforms = [sl.RandomResizedCrop(job.size), sl.RandomFlip()]
     elif job.augment:
         transforms = [sl.RandomFlip(), sl.RandomAffine(MOST_DEGREES), sl.ColorJitter(JITTER, JITTER, JITTER)]
-    return {"size": _size(job), "transform": transforms, "threads": job.threads, **fields(job, resize)}
+        if job.noisy:
+            transforms += [sl.Maybe(0.5, sl.RandomBlur()), sl.RandomNoise()]
+    fit = "pad" if job.padded else "stretch"
+    return {"size": _size(job), "fit": fit, "transform": transforms, "threads": job.threads, **fields(job, resize)}
 
 
 def files(job: Job, resize: str = "auto", **caching: str) -> DataSequence:
@@ -49,7 +55,10 @@ def files(job: Job, resize: str = "auto", **caching: str) -> DataSequence:
 
 
 def fast_files(job: Job) -> DataSequence:
-    return files(job, "fast")
+    keywords = _keywords(job, "fast")
+    if job.recipe:  # The crop gives the size, and comes first, so that the decoder knows it.
+        del keywords["size"]
+    return DataSequence(manifest(job).iloc[job.order], BATCH_SIZE, **keywords)
 
 
 def memory_cache(job: Job) -> DataSequence:
@@ -62,6 +71,26 @@ def raw_cache(job: Job) -> DataSequence:
 
 def fast_raw_cache(job: Job) -> DataSequence:
     return files(job, "fast", cache="memory", cache_codec="raw")
+
+
+class _FirstEpochs:
+    """Each loop makes a new sequence."""
+
+    def __init__(self, make_sequence: Callable[[Job], DataSequence], job: Job) -> None:
+        self._make_sequence, self._job = make_sequence, job
+
+    def __iter__(self) -> Iterator[Any]:
+        sequence = self._make_sequence(self._job)
+        yield from sequence
+        sequence.close()
+
+
+def first_epochs_of_files(job: Job) -> _FirstEpochs:
+    return _FirstEpochs(files, job)
+
+
+def first_epochs_of_cache(job: Job) -> _FirstEpochs:
+    return _FirstEpochs(memory_cache, job)
 
 
 def _pack(job: Job, name: str, codec: str) -> None:
