@@ -13,7 +13,7 @@ from .harness import Arena, machine, print_table
 from .photos import LANDSCAPES, LARGE_PHOTOS, SMOOTH_PHOTOS, make_landscapes, make_large_photos
 from .recipe import CROP_SIZE
 from .runner import FIT, LOOP, Contestant
-from .workloads import BATCH_SIZE, Job, find_workloads, without_repeats
+from .workloads import BATCH_SIZE, Job, find_workloads, reference_pixels, without_repeats
 
 RENDERS = "cad_parts"
 
@@ -121,6 +121,7 @@ class Entries:
         )
         source, rows = SOURCES[row.source], self._rows_in_a_turn(row)
         if source.starts_anew:
+            reference_pixels(job)  # Of every pair, before some are left out or copied.
             job = without_repeats(job, rows)
         way = {"loop": LOOP, "fit": FIT}[row.way]
         return Contestant("seqloader", f"ours.{source.loader}", rows, source.packer, way), job
