@@ -357,14 +357,13 @@ class Mask(Picture):
 
     def _write_one_hot(self, out: np.ndarray, values: np.ndarray, classes: int) -> None:
         ids = values.reshape(out.shape[:-1]).astype(np.intp)
-        ignored = ids == self.ignore_id
+        ignored = np.zeros(ids.shape, bool) if self.ignore_id is None else ids == self.ignore_id
         stray = ((ids < 0) | (ids >= classes)) & ~ignored
         if stray.any():
             cause = f"holds the id {ids[stray][0]}, but one_hot={classes} has the ids 0 to {classes - 1}"
             raise SampleError(cause, "Raise one_hot, map the values with ids=, or pass that id as ignore_id.")
-        out[...] = 0
-        ids[ignored] = 0
-        np.put_along_axis(out, ids[..., None], ~ignored[..., None], axis=-1)
+        ids[ignored] = classes
+        np.eye(classes + 1, classes, dtype=out.dtype).take(ids, axis=0, out=out, mode="clip")  # "raise" would buffer.
 
     def unscale(self, values: np.ndarray) -> np.ndarray:
         """The likeliest ids as int32 (..., H, W, 1). One channel is the probability or logit of the id 1."""

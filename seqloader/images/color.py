@@ -6,11 +6,13 @@ from functools import cache
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from .kernels.scale import WEIGHT_BITS, blend_rows
 from .settings import Background, Color
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA_AS_IN_PILLOW = np.array([[19595, 38470, 7471]], np.int32) << WEIGHT_BITS - 16
+_OPENCV_DTYPES = np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32)
 
 
 @cache
@@ -33,12 +35,37 @@ def has_alpha(pixels: np.ndarray) -> bool:
     return pixels.shape[2] in (2, 4)
 
 
+def planes_of(pixels: np.ndarray) -> np.ndarray:
+    """(H, W, C) `pixels` as a contiguous (C, H, W), on which NumPy is many times as fast."""
+    planes = np.empty((pixels.shape[2], *pixels.shape[:2]), pixels.dtype)
+    if pixels.shape[2] <= 4 and pixels.dtype in _OPENCV_DTYPES:
+        cv2.split(pixels, list(planes))
+    else:
+        planes[:] = np.moveaxis(pixels, 2, 0)
+    return planes
+
+
+def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The colours as (H, W, C), and the alpha as (H, W)."""
+    if pixels.shape[2] == 4 and pixels.dtype in _OPENCV_DTYPES:
+        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
+    return pixels[..., :-1], pixels[..., -1]
+
+
+def palette_colors(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """The colours of (H, W, 1) `indices`."""
+    if indices.dtype != np.uint8 or palette.shape not in ((256, 3), (256, 4)):
+        return palette.take(indices[..., 0], axis=0)
+    return cv2.LUT(cv2.merge([indices] * palette.shape[1]), palette[None])
+
+
 def to_gray(pixels: np.ndarray) -> np.ndarray:
     """Gray or RGB `pixels` as (H, W, 1)."""
     if pixels.shape[2] == 1:
         return pixels
     if pixels.dtype == np.uint8:
-        return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+        gray = blend_rows(planes_of(pixels).reshape(3, -1), np.arange(3)[None], _LUMA_AS_IN_PILLOW)
+        return gray.reshape(*pixels.shape[:2], 1)
     return from_float(pixels @ LUMA, pixels.dtype)[..., None]
 
 
@@ -76,17 +103,16 @@ def composite(pixels: np.ndarray, background: Color, premultiplied: bool = False
     gray = pixels.shape[2] == 2 and len(set(background)) == 1
     if not gray:
         pixels = to_rgba(pixels)
-    if pixels.dtype == np.uint8:
-        front = Image.fromarray(pixels)
-        if gray:
-            canvas = Image.new("L", front.size, background[0])
-        else:
-            canvas = Image.new("RGB", front.size, background)
-        canvas.paste(front, mask=front)
-        return np.asarray(canvas).reshape(*pixels.shape[:2], -1)
-    alpha = pixels[..., -1:] / np.float32(white_level(pixels.dtype))
-    behind = background_pixel(background, pixels.shape[2] - 1, pixels.dtype)
-    colors = pixels[..., :-1]
-    if not premultiplied:
-        colors = colors * alpha
-    return from_float(colors + behind * (1 - alpha), pixels.dtype)
+    colors, alpha = split_alpha(pixels)
+    white = white_level(pixels.dtype)
+    if alpha.min() == alpha.max() == white:
+        return colors
+    behind = background_pixel(background, colors.shape[2], pixels.dtype)
+    canvas = np.tile(np.tile(behind, alpha.shape[1]), (len(alpha), 1)).reshape(colors.shape)
+    alpha = cv2.merge([alpha] * colors.shape[2]).reshape(colors.shape)
+    if pixels.dtype.kind == "f":
+        return (colors if premultiplied else colors * alpha) + canvas * (1 - alpha)
+    # OpenCV's differences stop at 0, so one of these two is 0 and the result is rounded only once.
+    lighter = cv2.multiply(cv2.subtract(colors, canvas), alpha, scale=1 / white).reshape(colors.shape)
+    darker = cv2.multiply(cv2.subtract(canvas, colors), alpha, scale=1 / white).reshape(colors.shape)
+    return canvas + lighter - darker

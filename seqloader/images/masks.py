@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..errors import SampleError, listed
-from .color import has_alpha, to_gray
+from .color import has_alpha, palette_colors, planes_of, split_alpha, to_gray
 from .decoded import Decoded
 from .settings import BINARY, EMPTY, MASK, ZERO_AND_ONE, PixelSettings
 
@@ -50,7 +50,7 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
     if decoded.palette is not None:
         if reads_stored_ids(settings):
             return pixels
-        pixels = decoded.palette.take(pixels[..., 0], axis=0)
+        pixels = palette_colors(pixels, decoded.palette)
     if has_alpha(pixels):
         pixels = _without_alpha(pixels, settings)
     if _by_color(settings):
@@ -68,18 +68,21 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
 
 def _without_alpha(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
     """Transparency is the background, if what it hides is black and black is the id 0."""
-    colors, alpha = pixels[..., :-1], pixels[..., -1]
-    if alpha.min() != alpha.max() and (colors == colors[0, 0]).all():
+    colors, alpha = split_alpha(pixels)
+    if alpha.min() == alpha.max():
+        return colors
+    if len(runs_of(colors)[1]) == 1:
         raise SampleError("has its mask only in the alpha channel", "Save that channel as a gray image.")
     black_is_a_class = any(id_ and not any(value) for value, id_ in settings.ids or ())
-    if alpha.any() and (hidden := colors[alpha == 0]).size and (hidden.any() or black_is_a_class):
+    hidden = alpha == 0
+    if hidden.any() and (black_is_a_class or np.logical_and(planes_of(colors), hidden).any()):
         cause = "has transparent pixels, which would get the class of the colour hidden under them"
         raise SampleError(cause, "Flatten it onto the colour of the class that they should have.")
     return colors
 
 
 def _gray_of(colors: np.ndarray, lossy: bool) -> np.ndarray:
-    red, green, blue = (np.ascontiguousarray(channel) for channel in np.moveaxis(colors, 2, 0))
+    red, green, blue = planes_of(colors)
     if np.array_equal(red, green) and np.array_equal(red, blue):
         return red[..., None]
     if (
@@ -252,8 +255,17 @@ def to_ids(values: np.ndarray, settings: PixelSettings, threshold: float | None)
     return values
 
 
-def _mapped(values: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray:
-    channel_weights = np.array([1 << 32, 1 << 16, 1][-values.shape[2] :])
+def runs_of(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value (N, C) and length of each run of equal pixels, in reading order. Masks have few."""
+    numbers, channels = pixels.ravel(), pixels.shape[2]
+    ends = np.append(np.flatnonzero(numbers[channels:] != numbers[:-channels]), len(numbers) - 1) // channels
+    lengths = np.diff(ends, prepend=-1)  # 0 where several channels change at once
+    return numbers.reshape(-1, channels)[ends[lengths > 0]], lengths[lengths > 0]
+
+
+def _mapped(pixels: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray:
+    values, lengths = runs_of(pixels)
+    channel_weights = np.array([1 << 32, 1 << 16, 1][-values.shape[1] :])
     codes = values @ channel_weights
     known = sorted(id_of)
     known_codes = np.array(known) @ channel_weights
@@ -265,7 +277,7 @@ def _mapped(values: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray
         ids = ids.astype(np.uint8)
     else:
         ids = ids.astype(np.int32)
-    return ids[found][..., None]
+    return ids[found].repeat(lengths).reshape(*pixels.shape[:2], 1)
 
 
 def _values_in(pixels: np.ndarray) -> str:

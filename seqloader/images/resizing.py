@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 import PIL.Image
 
-from .color import from_float
-from .kernels.scale import blend_rows, halve
+from .color import from_float, planes_of
+from .kernels.scale import BLENDERS, HALVED_PIXELS, WEIGHT_BITS, blend_rows, halve
 from .settings import BANDS, MASK, PixelSettings, Size
 
 _MAX_OPENCV_CHANNELS = 4
@@ -116,11 +116,12 @@ def resize(
 
 def _weighted_by_alpha(smooth: Callable[..., np.ndarray], pixels: np.ndarray, size: Size) -> np.ndarray:
     """The colour hidden under transparent pixels must not bleed into edges."""
-    weighted = pixels.astype(np.float32)
-    weighted[..., :3] *= weighted[..., 3:]
-    resized = smooth(weighted, size)
-    resized[..., :3] /= np.maximum(resized[..., 3:], 1e-12)
-    return from_float(resized, pixels.dtype)
+    *colors, alpha = planes_of(pixels)
+    alpha = alpha.astype(np.float32)
+    opacity = smooth(alpha[..., None], size)
+    divisor = np.maximum(opacity, 1e-12)
+    resized = [smooth(np.multiply(color, alpha, dtype=np.float32)[..., None], size) / divisor for color in colors]
+    return from_float(cv2.merge([*resized, opacity]), pixels.dtype)
 
 
 @lru_cache(1024)  # Random crops come in some hundred lengths.
@@ -130,9 +131,10 @@ def _centres(old: int, new: int) -> np.ndarray:
 
 def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
     height, width, channels = pixels.shape
-    if height == 2 * size[0] and width == 2 * size[1] and channels in halve and pixels.dtype == np.uint8:
+    is_halved = (height, width) == (2 * size[0], 2 * size[1]) and size[1] >= HALVED_PIXELS
+    if is_halved and channels in halve and pixels.dtype == np.uint8:  # OpenCV would wake its threads for this.
         halved = fitting_array(out, (*size, channels), pixels.dtype)
-        halve[channels](np.ascontiguousarray(pixels), halved)
+        halve[channels](np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
         return halved
     if channels > _MAX_OPENCV_CHANNELS:
         starts = range(0, channels, _MAX_OPENCV_CHANNELS)
@@ -144,15 +146,21 @@ def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.n
 
 
 def _bicubic(pixels: np.ndarray, size: Size, bands: bool = True) -> np.ndarray:
-    """Pillow itself, since how it rounds and clips between its two passes shows at sharp edges."""
-    channels = pixels.shape[2]
+    """Pillow's very pixels, since how it rounds and clips between its two passes shows at sharp edges."""
+    height, width, channels = pixels.shape
     has_alpha = channels == 4 and not bands
+    starts_across = height - size[0] <= max(2 * (width - size[1]), 0)  # Otherwise, Pillow's versions disagree.
+    if pixels.dtype == np.uint8 and starts_across and not has_alpha:
+        columns = cv2.transpose(pixels.reshape(height, -1)).reshape(width, -1)
+        columns = _blend_rows(columns, size[1], Span(0, width), cubic=True)
+        rows = cv2.transpose(columns.reshape(-1, height))
+        return _blend_rows(rows, size[0], Span(0, height), cubic=True).reshape(*size, channels)
     if pixels.dtype == np.uint8 and (channels == 3 or has_alpha):
         return np.array(PIL.Image.fromarray(pixels).resize(size[::-1], PIL.Image.Resampling.BICUBIC))
     if has_alpha:  # Dividing by an alpha that rings around 0 has no bound.
         return _weighted_by_alpha(_bicubic, pixels, size).clip(0, pixels.max())
-    planes = pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32)
-    pictures = [PIL.Image.fromarray(plane) for plane in planes.transpose(2, 0, 1)]
+    planes = planes_of(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32))
+    pictures = [PIL.Image.fromarray(plane) for plane in planes]
     resized = np.dstack([np.asarray(picture.resize(size[::-1], PIL.Image.Resampling.BICUBIC)) for picture in pictures])
     return resized if resized.dtype == pixels.dtype else from_float(resized, pixels.dtype)
 
@@ -164,14 +172,14 @@ def _keep_lines(pixels: np.ndarray, size: Size) -> np.ndarray:
     strongest: np.ufunc = np.maximum
     if dark_lines:
         strongest = np.minimum
-    for axis, new in enumerate(size):
-        old = pixels.shape[axis]
+    for new in size:  # Whole rows suit the processor, so the picture is turned after each side.
+        old = len(pixels)
         edges = np.arange(new + 1) * old // new
         first, last = edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])
-        pooled = pixels.take(first, axis)
+        pooled = pixels[first]
         for offset in range(1, math.ceil(old / new)):
-            strongest(pooled, pixels.take(np.minimum(first + offset, last), axis), out=pooled)
-        pixels = pooled
+            strongest(pooled, pixels[np.minimum(first + offset, last)], out=pooled)
+        pixels = cv2.transpose(pooled).reshape(-1, new, pixels.shape[2])
     return pixels
 
 
@@ -182,7 +190,7 @@ def resize_bilinear(
 
     `down` and `across` are what the result shows, by default all. It goes into `out`, if it fits there.
     """
-    if pixels.dtype not in blend_rows:  # A user's transform may return any float type.
+    if pixels.dtype not in BLENDERS:  # A user's transform may return any float type.
         return resize_bilinear(pixels.astype(np.float32), size, down, across).astype(pixels.dtype)
     height, width, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.
@@ -193,22 +201,26 @@ def resize_bilinear(
     return out
 
 
-def _blend_rows(rows: np.ndarray, count: int, span: Span) -> np.ndarray:
+def _blend_rows(rows: np.ndarray, count: int, span: Span, cubic: bool = False) -> np.ndarray:
     if len(rows) == count and span == (0, count):
         return rows
-    sources, weights = _taps(len(rows), count, span, np.float32 if rows.itemsize == 1 else np.float64)
-    rounding = 0.5 if rows.dtype.kind == "u" else 0.0
-    out = np.empty((count, rows.shape[1]), rows.dtype)
-    blend_rows[rows.dtype](rows, sources, weights, rounding, out)
-    return out
+    return blend_rows(rows, *_taps(len(rows), count, span, cubic, rows.dtype == np.uint8))
 
 
 @lru_cache(1024)  # Random crops come in some hundred lengths.
-def _taps(old: int, new: int, span: Span, dtype: type) -> tuple[np.ndarray, np.ndarray]:
-    """For each new row: the old rows under its triangle, and their weights."""
-    reach = max(span.length / new, 1)
+def _taps(old: int, new: int, span: Span, cubic: bool, fixed_point: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row: the old rows under its triangle, or under Keys' cubic, and their weights."""
+    widening = max(span.length / new, 1)
+    reach = 2 * widening if cubic else widening
     centres = (np.arange(new)[:, None] + 0.5) * span.length / new - 0.5 + span.start
     sources = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
-    weights = (1 - np.abs(sources - centres) / reach).clip(0)
+    away = np.abs(sources - centres) / widening
+    if cubic:
+        weights = np.where(away < 1, (1.5 * away - 2.5) * away**2 + 1, (1 - away) * (2 - away).clip(0) ** 2 / 2)
+    else:
+        weights = (1 - away).clip(0)
     weights[(sources < 0) | (sources >= old)] = 0
-    return sources.clip(0, old - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(dtype)
+    weights /= weights.sum(axis=1, keepdims=True)
+    if fixed_point:
+        weights = np.rint(weights * (1 << WEIGHT_BITS)).astype(np.int32)
+    return sources.clip(0, old - 1), weights

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ConfigError, SampleError, require_choice
 from .color import white_level
-from .kernels.scale import scale
+from .kernels.scale import LINE_FLOATS, scale
 
 UNIT_RANGE = (0.0, 1.0)
 
@@ -68,6 +68,13 @@ def divisor_and_offset(
     return (white / (high - low) * spread).astype(np.float32), ((low - centre) / spread).astype(np.float32)
 
 
+@lru_cache(64)
+def _repeated_for_a_line(
+    value_range: tuple[float, float], mean: PerChannel | None, std: PerChannel | None
+) -> list[np.ndarray]:
+    return [np.resize(each, len(each) + LINE_FLOATS) for each in divisor_and_offset(255.0, value_range, mean, std)]
+
+
 def scale_into(
     out: np.ndarray,
     pixels: np.ndarray,
@@ -90,7 +97,7 @@ def scale_into(
     divisor, offset = divisor_and_offset(white_level(pixels.dtype), value_range, mean, std)
     if pixels.shape == out.shape and out.flags.c_contiguous:
         if pixels.dtype == np.uint8:
-            scale(pixels.ravel(), divisor, offset, out.ravel())
+            scale(pixels.ravel(), *_repeated_for_a_line(value_range, mean, std), out.ravel())
             return
         if len(divisor) > 1:  # Whole rows suit the processor, and 3 channels do not.
             divisor, offset = np.tile(divisor, out.shape[-2]), np.tile(offset, out.shape[-2])

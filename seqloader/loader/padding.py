@@ -19,12 +19,14 @@ def padded(value: np.ndarray, size: Size, field: Field, role: str) -> np.ndarray
     if fill is not None and dtype.kind == "u" and not 0 <= fill[0] < 256**dtype.itemsize:  # An ignore_id of -1.
         dtype = np.dtype(np.int32)
     canvas = np.empty((*size, *value.shape[2:]), dtype)
-    canvas[:height, :width] = value
-    if fill is None:
-        canvas[:height, width:] = value[:, -1:]
+    if fill is None:  # Whole rows suit the processor, and single pixels do not.
+        canvas[:height, width:] = value[:, -1:].repeat(size[1] - width, axis=1)
+        canvas[:height, :width] = value
         canvas[height:] = canvas[height - 1]
     else:
-        canvas[:height, width:] = canvas[height:] = fill
+        canvas[0] = fill
+        canvas[1:] = canvas[0]
+        canvas[:height, :width] = value
     return canvas
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from ..errors import ConfigError, SampleError, require_count
 from ..images import Window
+from ..images.masks import runs_of
 from ..images.settings import Size, parse_size
 from ..manifest import group_codes
 from ..text import hide_at_default
@@ -88,21 +89,26 @@ class Foreground:
     """The foreground of one row's target, which is found once for all of its windows."""
 
     def __init__(self) -> None:
-        self._pixels: np.ndarray | None = None
+        self._runs: tuple[np.ndarray, np.ndarray] | None = None  # where each ends, and the foreground up to there
 
     def draw(self, sample: Sample, size: Size, rng: np.random.Generator) -> tuple[int, int] | None:
         """The y and x of one of its pixels in a picture of this size, or None if it has none."""
         targets = [name for name in spatial_arrays(sample) if sample.roles[name] == "target"]
         name = min(targets, key=lambda name: sample.fields[name].kind != "mask")
         height, width = sample[name].shape[:2]
-        if self._pixels is None:
-            values = pd.DataFrame(sample[name].reshape(height * width, -1))
+        if self._runs is None:
+            run_values, lengths = runs_of(sample[name].reshape(height, width, -1))
+            values = pd.DataFrame(run_values)
             ignored = values.isna() | (values == getattr(sample.fields[name], "ignore_id", None))
             codes, known = group_codes(values), ~ignored.to_numpy().all(axis=1)
-            self._pixels = np.flatnonzero(known & (codes != np.bincount(codes, known).argmax()))
-        if not len(self._pixels):
+            is_foreground = known & (codes != np.bincount(codes, known * lengths).argmax())
+            self._runs = lengths.cumsum()[is_foreground], lengths[is_foreground].cumsum()
+        ends, counts = self._runs
+        if not len(ends):
             return None
-        y, x = divmod(int(rng.choice(self._pixels)), width)
+        number = rng.integers(counts[-1])
+        run = counts.searchsorted(number, "right")
+        y, x = divmod(int(ends[run] - counts[run] + number), width)
         return y * size[0] // height, x * size[1] // width
 
 

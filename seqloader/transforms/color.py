@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import astuple, dataclass
-from functools import partial
+from functools import cache, partial
 from numbers import Real
+from statistics import NormalDist
 
 import cv2
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.color import from_float, white_level
+from ..images.color import white_level
 from .chain import BuiltInTransform, parse_range, uniform
 from .pixels import LUMA_WEIGHTS, Mixing
 from .sample import Sample, change_colors
+
+_OPENCV_DEPTHS = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class RandomNoise(BuiltInTransform):
         # The noise has a generator of its own, since its count of numbers depends on the picture.
         std, seed = rng.uniform(*self.std), rng.integers(1 << 63)
         if std > 0:
-            change_colors(sample, partial(_noisy, std=std, rng=np.random.default_rng(seed)))
+            change_colors(sample, partial(_noisy, std=std, bits=np.random.SFC64(seed)))
 
 
 def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
@@ -110,7 +113,16 @@ def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(colors, (side, side), sigma).reshape(colors.shape)
 
 
-def _noisy(colors: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
-    noise = rng.standard_normal(colors.shape, np.float32)
-    noise *= std * white_level(colors.dtype)
-    return from_float(colors + noise, colors.dtype)
+@cache
+def _normal_quantiles() -> np.ndarray:
+    """A random 16-bit index into these is Gaussian, out to 4.3 deviations, and far cheaper than NumPy's draw."""
+    return np.fromiter(map(NormalDist().inv_cdf, (np.arange(1 << 16) + 0.5) / (1 << 16)), np.float32)
+
+
+def _noisy(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.ndarray:
+    indices = bits.random_raw(math.ceil(colors.size / 4)).view(np.uint16)[: colors.size]
+    noise = _normal_quantiles().take(indices.reshape(colors.shape), mode="wrap")  # No index needs checking.
+    if colors.dtype not in _OPENCV_DEPTHS:
+        return (colors + noise * std).astype(colors.dtype)
+    spread, depth = std * white_level(colors.dtype), _OPENCV_DEPTHS[colors.dtype]
+    return cv2.addWeighted(colors, 1, noise, spread, 0, dtype=depth).reshape(colors.shape)  # It rounds and clips.

@@ -11,7 +11,7 @@ import seqloader as sl
 from seqloader.fields import WarpRule
 from seqloader.images import resize
 from seqloader.images.kernels.png import unfilter
-from seqloader.images.kernels.scale import blend_rows, copy_rows
+from seqloader.images.kernels.scale import copy_rows, scale
 from seqloader.images.kernels.stat import file_versions
 from seqloader.images.resizing import Span, resize_bilinear
 from seqloader.images.scaling import scale_into
@@ -87,8 +87,7 @@ def stat_any_paths(rng):
 
 def main():
     with pytest.raises(IndexError):  # The checks are on.
-        rows = np.zeros((1, 1), np.uint8)
-        blend_rows[rows.dtype](rows, np.array([[1]]), np.ones((1, 1), np.float32), 0.0, rows.copy())
+        scale(np.zeros(1, np.uint8), np.ones(17, np.float32), np.ones(17, np.float32), np.zeros(2, np.float32))
     rng = np.random.default_rng(0)
     for trial in (
         warp_by_any_matrix,
