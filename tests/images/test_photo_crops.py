@@ -59,6 +59,17 @@ def test_a_crop_that_does_not_shrink_is_exact(kind):
     assert not difference([encoded(noise, subsampling=2, **kind)] * 32, transform=sl.RandomCrop(20)).any()
 
 
+def test_a_window_that_shrinks_by_less_than_half_is_as_the_default():
+    cells = [encoded(waves(151, 210), orientation=orientation) for orientation in range(1, 9)]
+    assert difference(cells, transform=sl.RandomResizedCrop((80, 96))).max() <= 2
+
+
+def test_views_get_the_windows_of_the_default():
+    df = pd.DataFrame({"Photo": [encoded(waves(300, 420))] * 4, "Group": [0, 0, 1, 1]})
+    fast, auto = (batch(df, how, views=sl.Views(2, group="Group"))[0].astype(int) for how in ("fast", "auto"))
+    assert np.abs(fast - auto).mean() < 1.3
+
+
 def test_the_decoder_gives_no_more_than_the_crop_needs(monkeypatch):
     shapes, decode_top = [], jpeg_module.decode_top
 
