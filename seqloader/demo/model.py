@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import require_count
+from ..errors import ManifestError, require_count
 from ..fields import Image, Mask
 from ..images import BANDS
+from ..sources import default_layout
 
 if TYPE_CHECKING:
     import keras
+    import pandas as pd
 
 _FILTERS = 12
 _LEARNING_RATE = 5e-3
+_LOOKING_SIZE = 64
 
 
 def small_unet(filters: int = _FILTERS) -> keras.Model:
@@ -31,6 +34,24 @@ def small_unet(filters: int = _FILTERS) -> keras.Model:
     picture, features = _unet_features(require_count("filters", filters))
     wireframe = keras.layers.Conv2D(1, 1, activation="sigmoid", name="wireframe")(features)
     return keras.Model(picture, wireframe, name="small_unet")
+
+
+def unet_for(df: pd.DataFrame) -> keras.Model:
+    """Return a compiled U-Net whose last layer and loss suit a manifest's default target.
+
+    It reads every target once, to count a mask's classes. Its output has the height and width of its input, which must
+    be multiples of 4.
+
+    Args:
+        df: A manifest of wireframes, masks, photos, or depth without NaN.
+    """
+    from ..keras.sequence import DataSequence
+
+    target = default_layout(df).part("target")
+    if target is None:
+        raise ManifestError("unet_for needs pairs, but the manifest has no column Wireframe, Mask, Depth or Target.")
+    with DataSequence(df, mode="val", size=_LOOKING_SIZE, inputs=target, targets=None) as targets:
+        return compiled_unet(target, [batch[0] for batch in targets], zoom=1, steps=None)
 
 
 def _unet_features(filters: int, sees_far: bool = False) -> tuple[Any, Any]:
@@ -61,8 +82,11 @@ def _unet_features(filters: int, sees_far: bool = False) -> tuple[Any, Any]:
     return render, convolve(join(middle, fine), filters)
 
 
-def compiled_unet(target: Image | Mask, samples: list[np.ndarray], zoom: int, steps: int) -> keras.Model:
-    """A model for `steps` of training on targets like the `samples`, which are `zoom` times as large as its inputs."""
+def compiled_unet(target: Image | Mask, samples: list[np.ndarray], zoom: int, steps: int | None) -> keras.Model:
+    """A model for targets like the `samples`, which are `zoom` times as large as its inputs.
+
+    Its learning rate decays over `steps`, or stays if they are not known.
+    """
     import keras
     from keras import layers
 
@@ -85,7 +109,8 @@ def compiled_unet(target: Image | Mask, samples: list[np.ndarray], zoom: int, st
         if channels > 1:  # Gray targets are often thin lines, for which this loss would settle on a blank page.
             loss = "mean_absolute_error"
     model = keras.Model(picture, output)
-    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, steps)), loss)
+    rate = _LEARNING_RATE if steps is None else keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, steps)
+    model.compile(keras.optimizers.Adam(rate), loss)
     return model
 
 

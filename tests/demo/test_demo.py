@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import seqloader as sl
 from seqloader.cli import main
-from seqloader.demo import draw_parts, run_demo
+from seqloader.demo import draw_parts, run_demo, unet_for
 from seqloader.demo.parts import circle, extrude, rectangle, render
 
 EXAMPLE = Path(__file__).parents[2] / "data_manifests" / "example.csv"
@@ -224,3 +224,14 @@ def test_the_demo_learns_masks_of_gray_levels_through_the_remedy(tmp_path, monke
         np.asarray(Image.open(f"{name}/0.png")) for name in ("demo_output/predictions/test", "data/test/b")
     )
     assert (np.unique(saved, return_inverse=True)[1] == np.unique(wanted, return_inverse=True)[1]).mean() > 0.9
+
+
+@pytest.mark.slow
+def test_unet_for_trains_on_masks_with_a_channel_for_each_class():
+    masks = list(np.repeat(np.arange(3, dtype=np.uint8), 16 * 16).reshape(3, 16, 16))
+    df = pd.DataFrame({"Image": [mask * 100 for mask in masks], "Mask": masks})
+    model = unet_for(df)
+    assert model.output_shape[-1] == 3
+    assert np.isfinite(model.fit(sl.DataSequence(df), verbose=0).history["loss"][0])
+    with pytest.raises(sl.ManifestError, match="needs pairs"):
+        unet_for(df[["Image"]])
