@@ -134,11 +134,11 @@ class _Candidate:
 
     @property
     def is_borne_out(self) -> bool:
-        """A folder of a few pairs cannot be far from chance, so there the words must agree too."""
-        if len(self.pairs) < 3:
+        """The likeness of n pairs is at most n - 1, so a few must come near that, and the words must agree too."""
+        if len(self.pairs) < 4:  # One in six lots of three is the best one.
             return False
         if self.share > 0.5 and self.target is not None and _role(self.words[0]) != _role(self.words[1]):
-            return self.likeness > min(_SURE, 1.3 * math.sqrt(len(self.pairs) - 1))
+            return self.likeness > min(_SURE, 1.62 * math.sqrt(len(self.pairs) - 1))
         return self.likeness > _SURE
 
     @cached_property

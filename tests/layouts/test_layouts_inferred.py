@@ -140,6 +140,20 @@ def test_equal_numbers_and_telling_names_make_no_pairs(tmp_path, kind):
     assert offers(tmp_path, "no pairing")[0] == ["{Folder}/{Name}.*"]
 
 
+@pytest.mark.parametrize("count", [3, 4, 5])
+def test_a_few_strangers_are_not_paired_by_luck(tmp_path, count):
+    for trial in range(20):
+        write(tmp_path / str(trial), {"images/{}.jpg": "photo"}, range(count), f"one{trial}")
+        write(tmp_path / str(trial), {"masks/{}.png": "binary"}, range(count), f"other{trial}")
+        with pytest.raises(sl.ManifestError, match="no pairing"):
+            sl.build_manifest(tmp_path / str(trial))
+
+
+def test_four_clear_pairs_are_enough(tmp_path):
+    write(tmp_path, PAIR, range(4))
+    assert len(sl.build_manifest(tmp_path).Mask) == 4
+
+
 def test_one_split_of_strangers_is_noticed(tmp_path):
     write(tmp_path / "train", PAIR, range(30))
     write(tmp_path / "test", {"images/{}.jpg": "photo"}, scenes="one")
