@@ -296,8 +296,7 @@ class DirectFit(Fit):
             while 0 < (length := self.sequence._measure(epoch)) <= step:
                 epoch, step = self.sequence._follow(epoch), step - length
         else:
-            for _ in range(rounds):
-                epoch = self.sequence._follow(epoch)
+            epoch = self.sequence._epoch_after(rounds)
         return Place(self._shuffled(epoch), step, Mover.TRAINER)
 
     def _shuffled(self, epoch: Epoch) -> Epoch:
@@ -400,7 +399,8 @@ class WrappedFit(Fit):
         self._trained_steps = self._reads_in_order = 0
         self._left_round: int | None = None
         self._first_round = call.variables.get("initial_epoch") or 0
-        if self._has_workers and self._is_wrapped and not _has_own_end(wrapper):
+        has_own_end = all(type(wrapper).on_epoch_end is not base.on_epoch_end for base in SEQUENCE_BASES)
+        if self._has_workers and self._is_wrapped and not has_own_end:
             raise ConfigError(
                 f"{type(wrapper).__name__} has workers, so it would get the same epoch for ever. "
                 "Give it an on_epoch_end that calls the sequence's, or drop workers=: the sequence has its own threads."
@@ -433,10 +433,7 @@ class WrappedFit(Fit):
         if self.steps and not self._restarts and self._told:  # Keras cuts a round short at the end of a pass.
             passes, rest = divmod(rounds, math.ceil(self.share.steps(self._told) / self.steps))
             step = rest * self.steps * self.share.processes
-        epoch = self.position.epoch
-        for _ in range(passes):
-            epoch = self.sequence._follow(epoch)
-        return Place(epoch, step, Mover.TRAINER)
+        return Place(self.sequence._epoch_after(passes), step, Mover.TRAINER)
 
     def _begin(self) -> None:
         if self._pass_length is not None or self._left_round == self._round:
@@ -517,10 +514,6 @@ def has_workers(caller: Caller, call: Caller) -> bool:
     else:
         workers, forks = caller.dataset.workers, caller.dataset.use_multiprocessing
     return bool(workers > 1 or (workers and forks))
-
-
-def _has_own_end(wrapper: Any) -> bool:
-    return all(type(wrapper).on_epoch_end is not base.on_epoch_end for base in SEQUENCE_BASES)
 
 
 def fit_of(caller: Caller) -> Caller | None:

@@ -132,6 +132,21 @@ def refuse_predict(settings: Settings, call: Caller) -> None:
         )
 
 
+def follow_initial_epoch(sequence: ServingSequence, call: Caller, steps: int | None) -> None:
+    """For a `fit` that takes `steps` batches in each of its epochs from a generator or dataset over the sequence."""
+    position, rounds = sequence._position, call.variables.get("initial_epoch")
+    is_fresh = not position.is_set and position.place.mover is Mover.USER and not position.epoch.number
+    if not (rounds and is_fresh and position.loader.settings.training):
+        return
+    if steps != sequence._measure(position.epoch):
+        raise ConfigError(
+            f"A generator or dataset hides how much data came before initial_epoch={rounds}, unless each epoch has "
+            "len(seq) steps. Pass the sequence itself to fit, or first call seq.set_epoch(n) with the pass to start."
+        )
+    position.jump(sequence._epoch_after(rounds))
+    position.is_set = True
+
+
 def padded_further(epoch: Epoch) -> Epoch:
     """At native size, the same epoch with larger sides than those of its first batch."""
     loader, multiple = epoch.loader, epoch.loader.settings.pad_to_multiple

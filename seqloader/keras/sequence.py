@@ -17,7 +17,7 @@ from .. import preview
 from ..config import Config, config_of, keywords_of, open_loader
 from ..errors import ConfigError, require_count
 from ..fields import Structure
-from ..loader import BatchTransform, Loader, Patches, Views, checked_index
+from ..loader import BatchTransform, Patches, Views, checked_index
 from ..loader.state import load_state, save_state
 from ..predictions import save_predictions
 from ..samplers import Sampler
@@ -51,10 +51,6 @@ def _name_replacements(init: Init) -> Init:
         init(self, *arguments, **keywords)
 
     return cast(Init, checked)
-
-
-def _count(count: int | None, default: int) -> int:
-    return default if count is None else count
 
 
 class DataSequence(ServingSequence):
@@ -200,11 +196,6 @@ class DataSequence(ServingSequence):
         """
         return cls(df, **keywords_of(config, mode, custom_objects, changes, cls._overrides_inputs()))
 
-    @classmethod
-    def _overrides_inputs(cls) -> bool:
-        names = ("__getitem__", "get_batch_Models")
-        return any(inspect.unwrap(getattr(cls, name)) is not getattr(ServingSequence, name) for name in names)
-
     # Rows
 
     def rows(self, index: int) -> pd.DataFrame:
@@ -299,7 +290,8 @@ class DataSequence(ServingSequence):
                 up.
             count: The most samples to draw. By default, the first 8 of a batch, or up to 32 `rows`.
         """
-        count = _count(count, 8 if rows is None else 32)
+        if count is None:
+            count = 8 if rows is None else 32
         if rows is None:
             epoch = self._epoch
             index = checked_index(index, len(epoch.plan))
@@ -368,12 +360,6 @@ class DataSequence(ServingSequence):
         from ..predictions.scores import score_rows
 
         return score_rows(self._predictions(model, tile, overlap), metrics)
-
-    def _predicting_loader(self) -> Loader:
-        """Only in train mode does an update wait for the next epoch."""
-        if self._loader.settings.training:
-            return self._loader
-        return self._position.loader
 
     def to_tf_dataset(self) -> tf.data.Dataset:
         """Return this sequence as a `tf.data.Dataset`. Each pass over it is a loop over the sequence."""

@@ -29,13 +29,9 @@ from ..predictions import Predictions
 from .caller import SEQUENCE_BASES, Caller, find_caller
 from .fit import new_reader
 from .own_step import Padding
-from .readers import Read, Reader, begin_pass_by_index, refuse_predict
+from .readers import Read, Reader, begin_pass_by_index, follow_initial_epoch, refuse_predict
 
 _CALL_SUPER = "Delete your __init__, or start it with super().__init__(df, batch_size, mode)."
-_READ_AHEAD = (
-    "Keras and tf.data read a generator or to_tf_dataset() ahead of training, so a state cannot tell which batches "
-    "were trained. Pass the sequence itself to fit or to your loop, or take the state after seq.on_epoch_end()."
-)
 
 
 class _Thread(threading.local):
@@ -135,8 +131,14 @@ def _route_epoch_end(method: Callable[..., None]) -> Callable[..., None]:
     return routed
 
 
-def _reads_ahead(caller: Caller) -> bool:
-    return caller.by_tf_data or bool(caller.method and not caller.callback)
+def _doubt_if_read_ahead() -> str | None:
+    caller = find_caller()
+    if not (caller.by_tf_data or (caller.method and not caller.callback)):
+        return None
+    return (
+        "Keras and tf.data read a generator or to_tf_dataset() ahead of training, so a state cannot tell which batches "
+        "were trained. Pass the sequence itself to fit or to your loop, or take the state after seq.on_epoch_end()."
+    )
 
 
 class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
@@ -218,6 +220,12 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         if trial.epoch.is_reordered and not trial.update_waits:
             return following.with_order(trial.epoch.plan.rows)
         return following
+
+    def _epoch_after(self, passes: int) -> Epoch:
+        epoch = self._position.epoch
+        for _ in range(passes):
+            epoch = self._follow(epoch)
+        return epoch
 
     # Readers
 
@@ -318,6 +326,8 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         is_look = bool(caller.callback)
         if not is_look:
             refuse_predict(self._loader.settings, caller)
+            if inspect.isgenerator(caller.variables.get("x")) and "epoch" not in caller.variables:  # Keras's first peek
+                follow_initial_epoch(self, caller, caller.variables.get("steps_per_epoch"))
         del caller  # It holds the frame of `fit`.
         if is_look or self._thread.get().read is not None:
             epoch = self._epoch
@@ -325,11 +335,8 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
                 yield self._serve(Read(epoch, index, range(index + 1, length), "inner loop"))
             return
 
-        def doubt() -> str | None:
-            return _READ_AHEAD if _reads_ahead(find_caller()) else None
-
         reader = "inner loop" if self._position.in_loop else "loop"
-        with closing(self._position.loop(self._measure, self._follow, doubt)) as places:
+        with closing(self._position.loop(self._measure, self._follow, _doubt_if_read_ahead)) as places:
             for epoch, step, *_ in places:
                 yield self._serve(Read(epoch, step - 1, range(step, len(epoch.plan)), reader))
 
@@ -380,14 +387,19 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
     def _predictions(
         self, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
     ) -> Predictions:
-        loader = self._loader
-        if not loader.settings.training:  # Only in train mode does an update wait for the next epoch.
-            loader = self._position.loader
-        is_overridden = any(
-            inspect.unwrap(getattr(type(self), name)) is not getattr(ServingSequence, name)
-            for name in ("__getitem__", "get_batch_Models")
-        )
-        return Predictions(loader, model, tile, overlap, rows, self._overridden if is_overridden else None)
+        overridden = self._overridden if self._overrides_inputs() else None
+        return Predictions(self._predicting_loader(), model, tile, overlap, rows, overridden)
+
+    def _predicting_loader(self) -> Loader:
+        """Only in train mode does an update wait for the next epoch."""
+        if self._loader.settings.training:
+            return self._loader
+        return self._position.loader
+
+    @classmethod
+    def _overrides_inputs(cls) -> bool:
+        names = ("__getitem__", "get_batch_Models")
+        return any(inspect.unwrap(getattr(cls, name)) is not getattr(ServingSequence, name) for name in names)
 
     def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
         epoch = Epoch(loader, 0, 0, given_plan=plan)

@@ -13,7 +13,7 @@ from ..errors import ConfigError
 from ..loader.position import Mover, Position
 from .caller import calls_under_way
 from .own_step import has_own_step, refuse_row_weights
-from .readers import padded_further, refuse_predict
+from .readers import follow_initial_epoch, padded_further, refuse_predict
 from .serving import ServingSequence
 
 
@@ -25,7 +25,7 @@ def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
 
     def batches() -> Iterator[Any]:
         skipped = _resumed_steps(position)
-        _refuse_misuse(position, own_dataset(), is_short=length is None)
+        _start_pass(sequence, own_dataset(), is_short=length is None)
         for count, batch in enumerate(sequence):
             if not count and length not in (None, remaining := len(sequence) - skipped):
                 raise ConfigError(
@@ -43,8 +43,9 @@ def to_tf_dataset(sequence: ServingSequence) -> tf.data.Dataset:
     return dataset
 
 
-def _refuse_misuse(position: Position, dataset: tf.data.Dataset | None, *, is_short: bool) -> None:
-    """A pass starts. `is_short` says that the dataset was made in a resumed epoch."""
+def _start_pass(sequence: ServingSequence, dataset: tf.data.Dataset | None, *, is_short: bool) -> None:
+    """Follow or refuse the call of Keras that reads it. `is_short` says that it was made in a resumed epoch."""
+    position = sequence._position
     is_short = is_short and position.place.mover is Mover.USER and bool(position.place.step or position.epoch.earlier)
     for call in calls_under_way():
         data = call.variables.get("x")
@@ -52,7 +53,10 @@ def _refuse_misuse(position: Position, dataset: tf.data.Dataset | None, *, is_sh
             continue
         if data is dataset:
             refuse_predict(position.loader.settings, call)
-        if is_short and call.method == "fit" and not call.variables.get("steps_per_epoch"):
+        steps = call.variables.get("steps_per_epoch")
+        if call.variables.get("initial_epoch") and not call.callback:
+            follow_initial_epoch(sequence, call, steps or int(data.cardinality()))
+        if is_short and call.method == "fit" and not steps:
             raise ConfigError(
                 "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
                 "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."

@@ -233,6 +233,24 @@ def test_a_generator_gets_the_rest_and_then_new_epochs_but_no_state(df, model):
         model.fit(endless(sequence), steps_per_epoch=2, shuffle=False, verbose=0, callbacks=[ask])
 
 
+@pytest.mark.parametrize(
+    ("convert", "steps"), [(endless, 6), (lambda sequence: sequence.to_tf_dataset().prefetch(1), None)]
+)
+def test_a_generator_or_dataset_follows_initial_epoch(df, sequence, model, convert, steps):
+    model.fit(convert(sequence), steps_per_epoch=steps, initial_epoch=2, epochs=4, shuffle=False, verbose=0)
+    assert model.ids() == planned(df, 2) + planned(df, 3)
+
+
+@pytest.mark.parametrize("convert", [endless, lambda sequence: sequence.to_tf_dataset().repeat()])
+def test_initial_epoch_needs_set_epoch_where_an_epoch_is_no_pass(df, sequence, model, convert):
+    keywords = {"steps_per_epoch": 3, "initial_epoch": 2, "epochs": 4, "shuffle": False, "verbose": 0}
+    with pytest.raises(Exception, match="before initial_epoch=2"):
+        Recorder().fit(convert(sequence), **keywords)
+    sequence.set_epoch(1)
+    model.fit(convert(sequence), **keywords)
+    assert model.ids() == planned(df, 1)
+
+
 def test_a_dataset_has_states_between_epochs_and_refuses_to_shorten_them(df, sequence, model):
     states = []
     keep = after_each_epoch(lambda epoch: states.append(sequence.state_dict()))

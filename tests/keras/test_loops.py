@@ -58,9 +58,10 @@ def test_a_loop_inside_a_loop_moves_nothing(df, sequence):
     assert [seen, epoch_numbers(sequence)] == [planned(df, 0), planned(df, 1)]
 
 
-def test_an_iterator_that_is_held_but_forgotten_does_not_stop_the_epochs(df, sequence):
+@pytest.mark.parametrize("taken", [1, 2])
+def test_an_iterator_that_is_held_but_forgotten_does_not_stop_the_epochs(df, sequence, taken):
     held = iter(sequence)
-    next(held)
+    list(islice(held, taken))
     assert [epoch_numbers(sequence) for _ in range(3)] == [planned(df, epoch) for epoch in range(3)]
 
 
