@@ -1,1 +1,1 @@
-"""tf.data: a native pipeline over shards, and a wrapper around any sequence."""
+"""A native tf.data pipeline over shards."""

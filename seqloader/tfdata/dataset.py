@@ -22,6 +22,7 @@ from ..sources import RecordSource, ShardSource, Source, default_layout, open_so
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
 from .parsing import RecordParser
+from .pixels import USE_A_SEQUENCE
 
 _INTERLEAVED_SHARDS = 16
 _SEQUENCE_KEYWORDS = (
@@ -121,8 +122,7 @@ def tfrecord_dataset(
         dataset = dataset.filter(lambda number, _: number % world_size == rank)
     if settings.training:
         dataset = dataset.shuffle(require_count("shuffle_buffer", shuffle_buffer), settings.seed).take(rows)
-    dataset = dataset.map(parse, tf.data.AUTOTUNE)
-    dataset = dataset.batch(batch_size, drop_remainder)
+    dataset = dataset.map(parse, tf.data.AUTOTUNE).batch(batch_size, drop_remainder)
     seeds = tf.data.Dataset.random(settings.seed + (rank << 32), rerandomize_each_iteration=settings.training)
     dataset = tf.data.Dataset.zip((dataset, seeds)).map(finish, tf.data.AUTOTUNE)
     batches = rows // batch_size if drop_remainder else math.ceil(rows / batch_size)
@@ -144,7 +144,7 @@ def _refuse_what_needs_python(source: Source, layout: Layout) -> None:
 
 
 def _refuse(what: str) -> NoReturn:
-    raise ConfigError(f"TensorFlow's own operations cannot {what}. Use TFRecordSequence(...).to_tf_dataset().")
+    raise ConfigError(f"TensorFlow's own operations cannot {what}. {USE_A_SEQUENCE}.")
 
 
 def _graph_table(table: Table, all_tables: Mapping[str, Table]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
@@ -162,16 +162,15 @@ def _graph_table(table: Table, all_tables: Mapping[str, Table]) -> Callable[[tf.
             stream = [other for other in all_tables.values() if isinstance(other, NoiseTable)].index(table)
             draw = {"normal": tf.random.stateless_normal, "uniform": tf.random.stateless_uniform}[distribution]
             return lambda numbers, seed: draw([tf.shape(numbers)[0], *shape], [seed, stream])
-    raise ConfigError("TensorFlow's own operations cannot give one of these fields. Use seq.to_tf_dataset().")
+    _refuse("give one of these fields")
 
 
 def _numbered_records(records: RecordSet, shuffle: bool, seed: int) -> tf.data.Dataset:
     """Each record with its number in the set, by which its row of the DataFrame is found."""
     paths = [shard.path for shard in records.shards]
-    if url := next((path for path in paths if storage.is_url(path) and not path.startswith("gs://")), None):
-        raise ConfigError(f"TensorFlow itself cannot read {url}. Use TFRecordSequence(...).to_tf_dataset().")
-    if member := next(filter(storage.in_archive, paths), None):
-        raise ConfigError(f"TensorFlow itself cannot read {member}. Use TFRecordSequence(...).to_tf_dataset().")
+    for path in paths:
+        if (storage.is_url(path) and not path.startswith("gs://")) or storage.in_archive(path):
+            _refuse(f"read {path}")
     compressions = [records.compression(shard) for shard in records.shards]
     starts, counts = records.first_records[:-1], np.diff(records.first_records)
     shards = tf.data.Dataset.from_tensor_slices((paths, compressions, starts, counts))

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..fields import Image
-from ..images import BANDS, CHANNELS, MASK, PixelSettings, jpeg, png, reads_stored_ids
+from ..images import BANDS, CHANNELS, MASK, PixelSettings, png, reads_stored_ids
 from ..images.color import LUMA, white_level
 from ..images.scaling import divisor_and_offset
 from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE
@@ -46,7 +46,7 @@ def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
 
 def _decode_colors(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.cond(
-        _starts_with(data, jpeg.SIGNATURE),
+        tf.io.is_jpeg(data),
         lambda: tf.image.convert_image_dtype(tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"), dtype),
         lambda: tf.io.decode_image(data, dtype=dtype, expand_animations=False),
     )
