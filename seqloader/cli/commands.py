@@ -156,7 +156,7 @@ def pack(arguments: Namespace) -> None:
         sl.write_shards(
             df,
             arguments.output,
-            size=size_of(arguments),
+            size=size_of(arguments.size),
             fields=fields,
             codec=arguments.codec,
             shard_size=arguments.shard_size,
@@ -217,7 +217,7 @@ def show(arguments: Namespace) -> None:
 
     df = open_manifest_or_shards(arguments)
     refuse_replacing(arguments, [arguments.output], {arguments.manifest: df})
-    fields, size = fields_of(arguments, df), size_of(arguments)
+    fields, size = fields_of(arguments, df), size_of(arguments.size)
     if isinstance(df, PackedSet):
         df, fields = df.df, [df.reading(field) for field in fields]
     save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
@@ -238,10 +238,7 @@ def predict(arguments: Namespace) -> None:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         from ..keras.saved_model import load_model
 
-        tile = arguments.tile
-        if tile and len(tile) == 1:
-            tile = tile[0]
-        predictions = Predictions(loader, load_model(arguments.model), tile, arguments.overlap)
+        predictions = Predictions(loader, load_model(arguments.model), size_of(arguments.tile), arguments.overlap)
         paths = save_predictions(predictions, arguments.output, arguments.overwrite)["Prediction"].tolist()
     _say(f"Wrote {paths[0]}." if len(paths) == 1 else f"Wrote {len(paths):,} predictions: {paths[0]} to {paths[-1]}.")
 
@@ -254,7 +251,7 @@ def bench(arguments: Namespace) -> None:
     transforms: list[Any] = []
     if arguments.augment:
         transforms = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()]
-    timing = time_loading(df, fields_of(arguments, df), size_of(arguments), transforms, arguments.rows)
+    timing = time_loading(df, fields_of(arguments, df), size_of(arguments.size), transforms, arguments.rows)
     if arguments.json:
         print(json.dumps(dataclasses.asdict(timing), indent=1))
     else:

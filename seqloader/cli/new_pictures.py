@@ -6,7 +6,6 @@ import posixpath
 import warnings
 from argparse import Namespace
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -17,7 +16,7 @@ from .. import storage
 from ..fields import ColumnField, flatten
 from ..manifest import embedded_columns, path_columns, with_layout_columns
 from ..manifest.build import list_folder
-from ..manifest.names import has_image_suffix, is_array_file, natural_key, without_suffix
+from ..manifest.names import has_image_suffix, is_array_file, layout_cells, natural_key, without_suffix
 from ..sources import INPUT_COLUMNS
 from .options import is_picture_folder, open_manifest
 
@@ -27,7 +26,7 @@ def new_pictures(arguments: Namespace, keywords: Mapping[str, Any]) -> pd.DataFr
     if len(columns) != 1:
         return open_manifest(arguments)
     if not (arguments.pattern or arguments.root) and is_picture_folder(path):
-        return _of_folder(path, columns[0], _columns(keywords["targets"]))
+        return _of_folder(path, columns[0])
     if has_image_suffix(path) or is_array_file(path):
         return _of_files(storage.dirname(path), [storage.basename(path)], columns[0])
     df = open_manifest(arguments)
@@ -53,19 +52,23 @@ def _of_files(folder: str, names: list[str], column: Any) -> pd.DataFrame:
     )
 
 
-def _of_folder(path: str, column: Any, targets: list[Any]) -> pd.DataFrame:
+def _of_folder(path: str, column: Any) -> pd.DataFrame:
     """Every picture but those that the folder's layout shows to be targets, with what that layout says of it."""
     folder, names = list_folder(path)
     names = list(filter(has_image_suffix, names)) or list(filter(is_array_file, names))
     if not names:
         raise sl.ManifestError(f"{folder} holds no pictures. Name a folder that does, a manifest or a picture.")
     df = _of_files(folder, sorted(names, key=natural_key), column)
-    with warnings.catch_warnings(), suppress(sl.ManifestError):  # New pictures need no layout, and no partners.
-        warnings.simplefilter("ignore", sl.SeqloaderWarning)
-        paired = sl.build_manifest(folder, strict=False)
-        first, *partners = paired.attrs["patterns"]
-        if set(partners) <= {"Wireframe", "Mask", "Depth", *targets} - {column}:
-            df = df[~df[column].isin(paired[partners].to_numpy().ravel())]
-            paired = paired.rename(columns={first: column}).drop(columns=["Folder", "Name"], errors="ignore")
-            return df.merge(paired.drop_duplicates(column), how="left", on=column)
-    return with_layout_columns(df.drop(columns="Name")).assign(Name=df["Name"])
+    try:
+        with warnings.catch_warnings(action="ignore", category=sl.SeqloaderWarning):  # New pictures need no partners.
+            paired = sl.build_manifest(folder, strict=False)
+    except sl.ManifestError:
+        if not all(map(layout_cells, df[column])):  # Only in the default layout is it certain that none is a target.
+            raise
+        return with_layout_columns(df.drop(columns="Name")).assign(Name=df["Name"])
+    sides = list(paired.attrs["patterns"])
+    read = column if column in sides else sides[0]
+    sides.remove(read)
+    df = df[~df[column].isin(paired[sides].to_numpy().ravel())]
+    paired = paired.rename(columns={read: column}).drop(columns=["Folder", "Name"], errors="ignore")
+    return df.merge(paired.drop_duplicates(column), how="left", on=column)

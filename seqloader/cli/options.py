@@ -145,13 +145,12 @@ def group_of(arguments: Namespace) -> Any:
     return arguments.group
 
 
-def size_of(arguments: Namespace) -> Any:
-    sides = [side for group in arguments.size or () for side in group]
-    if not sides:
-        return None
+def size_of(words: list[list[int]] | None) -> Any:
+    """One number, or height and width. Each word of a flag gives a list of them."""
+    sides = [side for word in words or () for side in word]
     if len(sides) == 1:
         return sides[0]
-    return tuple(sides)
+    return tuple(sides) or None
 
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:

@@ -135,7 +135,7 @@ def _add_picture_commands(subparsers: Any) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="PATTERN", help="such as 'out/{Name}.png' or 'out/{Folder}/{Name}.png'"
     )
-    parser.add_argument("--tile", type=_sides, metavar="N", help="run on overlapping windows of 256, or of 256x320")
+    parser.add_argument("--tile", nargs=1, type=_sides, metavar="N", help="use overlapping windows of 256 or 256x320")
     parser.add_argument("--overlap", type=int, default=32, metavar="N", help="of those windows; default 32")
     parser.add_argument("--no-transforms", action="store_true", help="leave out the config's, if they only augment")
     _add_overwrite(parser)

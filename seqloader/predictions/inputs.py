@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ConfigError
+from ..errors import ConfigError, SampleError
 from ..fields import ALL_VIEWS, pictures_among
 from ..images import Window
 from ..images.resizing import fit_windows
@@ -23,6 +23,10 @@ from .model import as_array, leaves, map_leaves, with_leaves
 Override = Callable[[Loader, Plan, int], Any]  # gives a batch as a subclass of the sequence does
 
 _MAX_JOINED_BYTES = 64 << 20
+_WITHOUT_TARGETS = (
+    "There are no targets here, so a sample has only its inputs, and a batch is (inputs,). Write it for both cases, "
+    "as in `inputs, *others = batch`."
+)
 
 
 class Placement(NamedTuple):
@@ -103,6 +107,10 @@ class InputReader:
                 batch = loader.load(plan, index, upcoming, reader)
                 result = self._override(loader, plan, index) if self._override else batch.result
                 yield Inputs(batch.rows, map_leaves(as_array, parts_of(result)[0]), self._placements(batch))
+        except SampleError as error:
+            if error.kind != "transform" or loader.layout.absent_targets is None:
+                raise
+            raise SampleError(error.cause, _WITHOUT_TARGETS, kind=error.kind, row=error.row) from error
         finally:
             loader.discard(reader)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import ConfigError, require_count
 from ..fields import Field, Image, Mask, Picture
+from ..images import resize
 from ..images.color import from_float
 from ..images.settings import Size
 
@@ -46,14 +47,9 @@ def as_array(tensor: Any) -> np.ndarray:
     return np.asarray(tensor)
 
 
-def predict_function(model: Any) -> Any:
-    """What to call with a batch of inputs: a Keras model's method, or the user's function itself."""
-    return getattr(model, "predict_on_batch", model)
-
-
-def call_model(model: Any, inputs: Any, count: int) -> Any:
+def call_model(model: Callable[[Any], Any], inputs: Any, count: int) -> Any:
     """The outputs for a batch of `count` samples, as arrays."""
-    outputs = map_leaves(as_array, predict_function(model)(inputs))
+    outputs = map_leaves(as_array, model(inputs))
     shapes = [output.shape for output in leaves(outputs)]
     if not shapes or any(shape[:1] != (count,) for shape in shapes):
         raise ConfigError(
@@ -105,6 +101,13 @@ def holds_ids(values: np.ndarray, target: Field | None) -> bool:
     if values.dtype in (np.uint8, np.uint16):
         return one_channel and not isinstance(target, Image)
     return True
+
+
+def resized(picture: np.ndarray, size: Size, target: Field | None) -> np.ndarray:
+    if picture.shape[:2] == size:
+        return picture
+    method = "nearest" if holds_ids(picture, target) else "auto"
+    return resize(np.ascontiguousarray(picture), size, method, bands=True)
 
 
 class Tiler:

@@ -12,7 +12,7 @@ import pandas as pd
 from ..concurrency import progress_bar
 from ..errors import ConfigError
 from ..fields import Field, Picture, Values, window_matrix
-from ..images import Window, resize
+from ..images import Window
 from ..images.settings import Size
 from ..loader import Loader
 from .inputs import InputReader, Inputs, Override, Placement
@@ -21,11 +21,10 @@ from .model import (
     as_pictures,
     call_model,
     crops_its_border,
-    holds_ids,
     is_scaled,
     leaves,
     map_leaves,
-    predict_function,
+    resized,
     with_leaves,
 )
 
@@ -45,7 +44,7 @@ class Prediction(NamedTuple):
 
 
 class Predictions:
-    """For this rank's samples, or for `rows`. It reads nothing until it is iterated over."""
+    """For this rank's samples, or for `rows`. It reads nothing until it is run."""
 
     def __init__(
         self,
@@ -56,9 +55,11 @@ class Predictions:
         rows: Sequence[int] | None = None,
         override: Override | None = None,
     ) -> None:
-        if not callable(predict_function(model)):
+        self._model = getattr(model, "predict_on_batch", model)
+        if not callable(self._model):
             raise ConfigError(f"model takes a Keras model or a function of a batch, but got {model!r:.80}.")
-        self.loader, self._model, self._is_overridden = loader, model, override is not None
+        self._output_names = getattr(model, "output_names", None) or ()
+        self.loader, self._is_overridden = loader, override is not None
         self._inputs = InputReader(loader, tile is not None, rows, override)
         self.rows: list[int] = self._inputs.plan.rows.tolist()
         self.rows_of_all_ranks: list[int] = self._inputs.plan.order.tolist()
@@ -74,18 +75,19 @@ class Predictions:
 
     def with_rows(self) -> Generator[tuple[pd.Series, Any], None, None]:
         """Each row of the manifest with its outputs, in the model's own structure."""
-        with closing(iter(self)) as predictions:
+        with closing(self.run()) as predictions:
             for row, structure, outputs in predictions:
                 yield self.loader.df.iloc[row], with_leaves(structure, [output.values for output in outputs])
 
-    def __iter__(self) -> Generator[Prediction, None, None]:
-        with closing(iter(self._inputs)) as batches, progress_bar("Predicting", len(self.rows), "rows") as bar:
+    def run(self, description: str = "Predicting", resize: bool = True) -> Generator[Prediction, None, None]:
+        """Without `resize`, pictures only lose their padding. By way of the input's size, `Truth` would blur twice."""
+        with closing(iter(self._inputs)) as batches, progress_bar(description, len(self.rows), "rows") as bar:
             for inputs in batches:
-                for prediction in self._predict(inputs):
+                for prediction in self._predict(inputs, resize):
                     yield prediction
                     bar.update()
 
-    def _predict(self, inputs: Inputs) -> Iterator[Prediction]:
+    def _predict(self, inputs: Inputs, resize: bool) -> Iterator[Prediction]:
         size = inputs.size
         if self._tiler:
             outputs = self._tiler.predict(self._model, inputs.arrays, size, self._targets_of)
@@ -98,14 +100,19 @@ class Predictions:
                 views = [place._replace(kept=None) for place in views]
             # A view would keep its whole batch alive.
             own = [(output[slot].copy() if len(output) > 1 else output[slot], target) for output, target in pairs]
-            yield Prediction(row, structure, [self._taken_back(values, target, views, size) for values, target in own])
+            taken_back = [self._taken_back(values, target, views, size, resize) for values, target in own]
+            yield Prediction(row, structure, taken_back)
 
-    def _taken_back(self, values: np.ndarray, target: Field | None, views: list[Placement], size: Size) -> Output:
+    def _taken_back(
+        self, values: np.ndarray, target: Field | None, views: list[Placement], size: Size, resize: bool
+    ) -> Output:
         are_points = target is not None and target.holds_points
-        if self._inputs.has_views and len(values.shape) == (3 if are_points else 4) and len(values) == len(views):
-            each = [
-                self._taken_back(one, target, [place], size).values for one, place in zip(values, views, strict=True)
-            ]
+        has_views = self._inputs.has_views and len(values.shape) == (3 if are_points else 4)
+        if self.loader.settings.views and isinstance(target, Picture) and values.ndim == 4 and len(views) == 1:
+            has_views, views = True, views * len(values)  # several views from one picture
+        if has_views and len(values) == len(views):
+            pairs = zip(values, views, strict=True)
+            each = [self._taken_back(one, target, [place], size, resize).values for one, place in pairs]
             if len({one.shape for one in each}) > 1:
                 raise ConfigError("The views of a sample differ in size, so their outputs are no array. Return one.")
             return Output(np.stack(each), False, target)
@@ -120,13 +127,17 @@ class Predictions:
         is_asked_for = isinstance(target, Picture) and target.size == own_size
         if not (self._tiler or is_asked_for or is_scaled(size, own_size)):
             raise crops_its_border(size, own_size)
-        return Output(_restored(pictures[0], views[0], size, target), True, target)
+        picture = _unpadded(pictures[0], views[0])
+        if resize:
+            picture = resized(picture, _full_size(picture, views[0], np.divide(own_size, size)), target)
+        return Output(picture, True, target)
 
     def _targets_of(self, outputs: Any) -> list[Field | None]:
         """For each output the target of the same key or position, or else the first picture among the targets."""
         targets = self.loader.layout.part("target") or self.loader.layout.absent_targets
-        if isinstance(outputs, dict) and isinstance(targets, dict) and outputs.keys() <= targets.keys():
-            targets = [targets[key] for key in outputs]
+        keys = list(outputs if isinstance(outputs, dict) else self._output_names)  # Keras goes by those names too.
+        if keys and isinstance(targets, dict) and set(keys) <= targets.keys():
+            targets = [targets[key] for key in keys]
         fields, count = leaves(targets), len(leaves(outputs))
         if len(fields) != count:
             fields = [next((field for field in fields if isinstance(field, Picture)), None)] * count
@@ -147,24 +158,24 @@ def _restored_points(points: np.ndarray, place: Placement) -> np.ndarray:
     return (points.reshape(-1, 2) @ matrix[:, :2].T + matrix[:, 2]).astype(np.float32).reshape(points.shape)
 
 
-def _restored(picture: np.ndarray, place: Placement, input_size: Size, target: Field | None) -> np.ndarray:
-    """An output without its padding, at the size of its file, or larger if the model enlarges beyond that."""
+def _unpadded(picture: np.ndarray, place: Placement) -> np.ndarray:
     if _kept(place)[2:] != place.original_size:
         raise ConfigError(
             'fit="crop" cuts off a part of each picture, which would have no prediction. Use "pad" or "stretch".'
         )
-    zoom, spans = np.divide(picture.shape[:2], input_size), []
+    spans = []
     for axis in (0, 1):
         scale = picture.shape[axis] / place.size_in_batch[axis]
         first = min(round(place.window[axis] * scale), picture.shape[axis] - 1)
         spans.append(slice(first, first + max(round(place.window[axis + 2] * scale), 1)))
-    picture, sides = picture[tuple(spans)], np.array(place.original_size)
+    return picture[tuple(spans)]
+
+
+def _full_size(picture: np.ndarray, place: Placement, zoom: np.ndarray) -> Size:
+    """That of the input's file, or more if the model enlarges beyond that."""
+    sides = np.array(place.original_size)
     if place.window[2:] == place.original_size:
         sides = sides * np.maximum(zoom, 1)
     elif zoom.min() > 1 and (picture.shape[:2] - sides >= zoom).all():  # Less is only the rounding of `size`.
         sides = sides * min(zoom.min(), (picture.shape[:2] / sides).min())
-    size = round(sides[0]), round(sides[1])
-    if picture.shape[:2] == size:
-        return picture
-    method = "nearest" if holds_ids(picture, target) else "auto"
-    return resize(np.ascontiguousarray(picture), size, method, bands=True)
+    return round(sides[0]), round(sides[1])

@@ -8,7 +8,7 @@ import string
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import imagecodecs
@@ -26,6 +26,7 @@ from ..images.color import from_float, white_level
 from ..images.settings import BANDS, CHANNELS
 from ..manifest import SLASH, as_text, with_layout_columns
 from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of, suffix_of
+from ..sources import Source
 from .coding import MaskCoding, stored_form
 from .model import holds_ids
 from .predict import Output, Prediction, Predictions
@@ -61,7 +62,7 @@ def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwr
             if _is_large(outputs):
                 room_for_large.release()
 
-    with closing(iter(predictions)) as results:
+    with closing(predictions.run()) as results:
         for _ in map_in_order(save, as_room_allows(results)):
             pass
     return df.iloc[rows].assign(Prediction=[paths[row] for row in rows])
@@ -88,9 +89,9 @@ class _Converter:
     """Turns outputs into the values of a file, and tells where the format would spoil them."""
 
     def __init__(self, predictions: Predictions) -> None:
-        self._source, self._input = predictions.loader.source, predictions.picture
-        self._stored_dtypes: dict[str, np.dtype] = {}
-        self._codings: dict[str, MaskCoding] = {}
+        self._input = predictions.picture
+        self._stored_dtype = cache(partial(_stored_dtype, source=predictions.loader.source))
+        self._coding = cache(partial(MaskCoding, source=predictions.loader.source))
         self._cuts: set[float] = set()  # at which one channel of scores has been made a mask
         self._warn_once = WarnOnce()
 
@@ -114,9 +115,7 @@ class _Converter:
     def _mask(self, values: np.ndarray, field: Mask, file_format: _Format, path: str) -> bytes:
         if values.shape[2] == 1 and not field.are_ids(values):
             self._refuse_unclear_scores(values, path)
-        if field.name not in self._codings:
-            self._codings[field.name] = MaskCoding(field, self._source)
-        coding = self._codings[field.name]
+        coding = self._coding(field)
         pixels = _ids(coding.stored(field.unscale(values), values.shape[2]), file_format, path)
         if pixels.dtype == np.uint8 and file_format.with_palette:
             if coding.is_1_bit and pixels.max() <= 1:
@@ -189,12 +188,11 @@ class _Converter:
             dtype = np.dtype(np.uint8)
         return from_float(values * white_level(dtype), dtype)
 
-    def _stored_dtype(self, field: Image) -> np.dtype:
-        """That of the field's first picture, or a guess if it is missing or only a user's function could tell."""
-        if field.name not in self._stored_dtypes:
-            guess = "float32" if field.color_mode == BANDS else "uint8"
-            self._stored_dtypes[field.name] = np.dtype(stored_form(field, self._source)[0] or guess)
-        return self._stored_dtypes[field.name]
+
+def _stored_dtype(field: Image, source: Source) -> np.dtype:
+    """That of the field's first picture, or a guess if it is missing or only a user's function could tell."""
+    guess = "float32" if field.color_mode == BANDS else "uint8"
+    return np.dtype(stored_form(field, source)[0] or guess)
 
 
 def _ids(ids: np.ndarray, file_format: _Format, path: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..fields import ColumnField, Field, Image, Label, LabelTable, Mask
 from ..loader import Loader
 from .metrics import Overlap, line_f1, mae, measured, psnr, rmse, ssim
 from .predict import Output, Prediction, Predictions
-from .truth import Truth, Unresized, view_finder
+from .truth import Truth, view_finder
 
 _MEASURES = {"mae": mae, "rmse": rmse, "psnr": psnr, "ssim": ssim, "line_f1": line_f1}
 
@@ -53,7 +53,7 @@ def score_rows(predictions: Predictions, metrics: Any = None) -> pd.DataFrame:
         return prediction.row, {scorer: scorer.score(outputs[scorer.field.name], views) for scorer in scored}
 
     rows, columns = [], defaultdict(list)
-    each = iter(Unresized(predictions))
+    each = predictions.run("Scoring", resize=False)
     with closing(each), closing(map_in_order(score, each, threads=loader.threads)) as results:
         for row, scores in results:
             rows.append(row)

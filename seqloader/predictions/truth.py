@@ -10,16 +10,16 @@ import numpy as np
 
 from ..errors import ConfigError, SampleError
 from ..fields import ALL_VIEWS, Field, Image, Label, Mask, Picture
-from ..images import BANDS, Window, resize
+from ..images import BANDS
 from ..images.scaling import scale_into
-from ..images.settings import CHANNELS, Size
+from ..images.settings import CHANNELS
 from ..loader import Loader
 from ..loader.randomness import Picks
+from ..manifest import evenly_spaced_rows
 from ..samplers import InOrder
-from .inputs import Placement
 from .metrics import is_line_drawing
-from .model import holds_ids
-from .predict import Output, Predictions
+from .model import resized
+from .predict import Output
 
 _ROWS_LOOKED_AT = 7
 
@@ -35,11 +35,10 @@ class Truth:
         self.has_bands = isinstance(field, Image) and field.color_mode == BANDS
         self.has_views = loader.settings.views is not None and loader.view_of[field.name] == ALL_VIEWS
 
-    def rows_among(self, view_rows: Sequence[int]) -> Sequence[int]:
-        """Those rows of a sample that the field takes."""
-        if self.has_views:
-            return view_rows
-        return [view_rows[int(self._loader.view_of[self.field.name])]]
+    def views(self, view_rows: Sequence[int]) -> dict[int, int]:
+        """Those rows of a sample that the field takes, by the view's number."""
+        numbers = range(len(view_rows)) if self.has_views else [int(self._loader.view_of[self.field.name])]
+        return {number: view_rows[number] for number in numbers}
 
     def read(self, row: int) -> Any:
         """An `Image` from 0 to 1, a `Mask` or `Label` as ids, and numbers as they are."""
@@ -68,8 +67,7 @@ class Truth:
             return False
         if self.field.resize == "lines":
             return True
-        rows = np.unique(np.linspace(0, len(self._loader.df) - 1, _ROWS_LOOKED_AT).astype(int))
-        votes = [is_line_drawing(self.read(row)) for row in rows.tolist()]
+        votes = [is_line_drawing(self.read(row)) for row in evenly_spaced_rows(len(self._loader.df), _ROWS_LOOKED_AT)]
         return votes.count(True) > votes.count(False)
 
     def fits(self, output: Output) -> bool:
@@ -83,7 +81,7 @@ class Truth:
 
     def pairs(self, output: Output, view_rows: Sequence[int]) -> Iterator[tuple[Any, np.ndarray]]:
         """The target and the prediction of each view. Pictures get the target's size and scale."""
-        rows = self.rows_among(view_rows)
+        rows = self.views(view_rows).values()
         predicted: Any = [output.values]
         if self.has_views:
             predicted = output.values
@@ -104,10 +102,7 @@ class Truth:
             return values.reshape(target.shape)
         if values.ndim != 3 or (isinstance(self.field, Image) and values.shape[2] != target.shape[2]):
             raise self._misfit(values.shape, f"the shape {target.shape}")
-        if values.shape[:2] != target.shape[:2]:
-            method = "nearest" if holds_ids(values, self.field) else "auto"
-            values = resize(np.ascontiguousarray(values), target.shape[:2], method, bands=True)
-        return self.field.unscale(values)
+        return self.field.unscale(resized(values, target.shape[:2], self.field))
 
     def _misfit(self, shape: tuple[int, ...], wanted: str) -> ConfigError:
         return ConfigError(
@@ -123,23 +118,3 @@ def view_finder(loader: Loader) -> Callable[[int], list[int]]:
     groups = loader.with_settings(mode="predict", sampler=InOrder()).groups
     assert groups is not None
     return lambda row: groups.views_of(Picks(0, 0, (row,), (0,)))[0].tolist()
-
-
-class Unresized(Predictions):
-    """Cuts off the padding, but leaves resizing to `Truth`. By way of the input's size, a picture would blur twice."""
-
-    def __init__(self, predictions: Predictions) -> None:
-        vars(self).update(vars(predictions))
-
-    def _taken_back(self, values: np.ndarray, target: Field | None, views: list[Placement], size: Size) -> Output:
-        if isinstance(target, Picture) and values.ndim == 4 and len(views) == 1:  # several views from one picture
-            return Output(
-                np.stack([self._taken_back(one, target, views, size).values for one in values]), False, target
-            )
-        if isinstance(target, Picture) and values.ndim in (2, 3) and views:
-            place = views[0]
-            if place.kept and place.kept[2:] == place.original_size:
-                sides = np.rint(np.divide(values.shape[:2], place.size_in_batch) * place.window[2:]).clip(1)
-                own = int(sides[0]), int(sides[1])
-                views = [place._replace(original_size=own, kept=Window(0, 0, *own))]
-        return super()._taken_back(values, target, views, size)

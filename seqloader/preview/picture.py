@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
@@ -16,7 +17,7 @@ import PIL.ImageFont
 from ..fields import Field, Image, Label, Mask
 from ..images import BANDS, resize
 from ..images.color import white_level
-from .differences import level_error, line_error, mask_error
+from ..predictions.metrics import match_strokes, measured
 
 _TILE, _GAP, _LINE, _MARGIN = 192, 6, 16, 112
 _SCREEN_WIDTH, _SCREEN_HEIGHT = 1750, 880  # what is left of one for the pictures
@@ -26,6 +27,11 @@ _SYSTEM_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "De
 _STROKE = np.array([230, 30, 30])
 _POINT, _PREDICTED_POINT = (0, 230, 60), (255, 0, 255)
 _CHECKER_PIXELS = 8
+_WHITE, _RIGHT, _MISSED, _ADDED, _CONFUSED = (255,) * 3, (200,) * 3, (0, 90, 255), (230, 30, 30), (255, 180, 0)
+_ERROR_COLORS = np.array([_WHITE, _RIGHT, _MISSED, _ADDED, _CONFUSED], np.uint8)
+_FULL_COLOR_AT = 0.25  # of the range from black to white
+
+Error = tuple[np.ndarray, list[str]]  # RGB, and the lines of its legend
 
 
 class Item(NamedTuple):
@@ -135,12 +141,39 @@ def _cell(item: Item, pictures: list[Item], points: list[Item], width: int, over
     return Cell(grid, heading)
 
 
-def _error(item: Item, target: np.ndarray, prediction: np.ndarray, side: int) -> tuple[np.ndarray, list[str]]:
+def _error(item: Item, target: np.ndarray, prediction: np.ndarray, side: int) -> Error:
     if isinstance(item.field, Mask):
-        return mask_error(target, prediction, item.field)
+        return _mask_error(target, prediction, item.field)
     if item.holds_lines:
-        return line_error(target, prediction, side)
-    return level_error(target, prediction, item.has_bands)
+        return _line_error(target, prediction, side)
+    return _level_error(target, prediction, item.has_bands)
+
+
+def _line_error(target: np.ndarray, prediction: np.ndarray, side: int) -> Error:
+    """Strokes are widened, so that they keep their colour in a tile of that `side`."""
+    wanted, _, missed, added = match_strokes(target, prediction)
+    kinds = np.select([added, missed, wanted], [3, 2, 1]).astype(np.uint8)
+    width = math.ceil(max(kinds.shape) / side)
+    return _ERROR_COLORS[cv2.dilate(kinds, np.ones((width, width), np.uint8))], ["blue: missed", "red: added"]
+
+
+def _mask_error(target: np.ndarray, prediction: np.ndarray, field: Mask) -> Error:
+    """The id 0 counts as the background."""
+    cases = [target == field.ignore_id, (target == 0) & (prediction == 0), target == prediction]
+    kinds = np.select([*cases, prediction == 0, target == 0], [0, 0, 1, 2, 3], 4)[..., 0]
+    return _ERROR_COLORS[kinds], ["blue: missed", "red: added", "yellow: mixed up"]
+
+
+def _level_error(target: np.ndarray, prediction: np.ndarray, bands: bool) -> Error:
+    """The channel that is farthest off. Bands have any unit, so their scale is the target's own range."""
+    known, span = np.ones(target.shape, bool), 1.0
+    if bands and (known := measured(target, prediction)).any():
+        span = float(np.ptp(target[known])) or 1.0
+    difference = np.nan_to_num(np.subtract(prediction, target, out=np.zeros_like(target), where=known), nan=span)
+    worst = np.take_along_axis(difference, np.abs(difference).argmax(axis=2, keepdims=True), axis=2)
+    strength = np.minimum(np.abs(worst) / (_FULL_COLOR_AT * span), 1)
+    colors = 255 - strength * (255 - np.where(worst < 0, _MISSED, _ADDED))
+    return np.rint(colors).astype(np.uint8), ["blue: too low", "red: too high"]
 
 
 def _base(view: int, pictures: list[Item]) -> tuple[Item, np.ndarray]:

@@ -17,7 +17,7 @@ from ..errors import ConfigError, require_count, without_credentials
 from ..fields import ALL_VIEWS, ColumnField, Field, Layout, Picture
 from ..loader import Loader, Plan, parse_settings
 from ..predictions.predict import Output, Predictions
-from ..predictions.truth import Truth, Unresized, view_finder
+from ..predictions.truth import Truth, view_finder
 from ..sources import ManifestSource, surveyed
 from ..sources.manifest import cell_label
 from .picture import Item, draw_sheet
@@ -64,11 +64,10 @@ def draw_rows(
     lines = {truth.field.name for truth in truths if truth.holds_lines()}
 
     def items(row: int, outputs: Sequence[Output] = ()) -> Iterator[Item]:
-        view_rows, views = views_of(row), {}
+        view_rows = views_of(row)
         for truth in truths:
             name = truth.field.name
-            views[name] = range(len(view_rows)) if truth.has_views else [int(loader.view_of[name])]
-            values = {view: truth.read(view_rows[view]) for view in views[name]}
+            values = {view: truth.read(own) for view, own in truth.views(view_rows).items()}
             yield Item(loader.layout.roles[name], truth.field, values, name in lines)
         for output in outputs:
             match = next((truth for truth in truths if truth.field is output.target), None)
@@ -76,7 +75,7 @@ def draw_rows(
                 yield _unscored(output)
                 continue
             name = match.field.name
-            pairs = dict(zip(views[name], match.pairs(output, view_rows), strict=True))
+            pairs = dict(zip(match.views(view_rows), match.pairs(output, view_rows), strict=True))
             yield Item("prediction", match.field, {view: pair[1] for view, pair in pairs.items()}, name in lines)
             if isinstance(match.field, Picture):
                 yield Item("error", match.field, pairs, name in lines)
@@ -87,7 +86,7 @@ def draw_rows(
             name.append(f"{column}: {value:.3g}")
     if predictions_of is None:
         return draw_sheet((list(items(row)) for row in positions), names, overlay)
-    with closing(iter(Unresized(predictions_of(positions)))) as predictions:
+    with closing(predictions_of(positions).run(resize=False)) as predictions:
         return draw_sheet((list(items(each.row, each.outputs)) for each in predictions), names, overlay)
 
 

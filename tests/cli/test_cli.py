@@ -299,3 +299,41 @@ def test_a_report_names_flags(run):
     sl.save_manifest(df, "masks.csv")
     for flag in ("", "--json"):
         assert "--ids '{0: 0, 128: 1, 255: 2}'" in run(f"check masks.csv {flag}", 1)
+
+
+@pytest.fixture
+def predict(run, monkeypatch):
+    """Predicts from one column, with a model that returns its inputs."""
+    monkeypatch.setattr("seqloader.keras.saved_model.load_model", lambda path: lambda batch: batch)
+    df = sl.build_manifest("cad")
+
+    def predict(column, words, status=0):
+        sequence = sl.DataSequence(df.head(1), 8, "val", size=8, inputs=sl.Image(column), targets=None)
+        Path("data.json").write_text(json.dumps(sequence.get_config()))
+        return run(f"predict model.keras --config data.json {words}", status)
+
+    return predict
+
+
+@pytest.mark.parametrize("column", ["Model", "Wireframe"])
+def test_predict_takes_only_the_side_that_the_config_reads(predict, column):
+    assert "Wrote 30 " in predict(column, "cad -o out/{Folder}/{Name}.npy")
+    sides = {path.parent.parent.name for path in Path("out").rglob("*.npy")}
+    assert sides == {Path(sl.build_manifest("cad")[column][0]).parent.parent.name}
+
+
+def test_predict_knows_the_default_layout_without_its_targets(predict):
+    for path in sl.build_manifest("cad")["Wireframe"]:
+        Path(path).unlink()
+    assert "Wrote 30 " in predict("Model", "cad -o out/{Folder}/{Name}.npy")
+
+
+def test_predict_asks_where_some_pictures_may_be_targets(predict):
+    df = sl.build_manifest("cad")
+    for folder, paths in {"images": df["Model"][:6], "masks": df["Wireframe"][-6:]}.items():
+        Path("new", folder).mkdir(parents=True)
+        for number, path in enumerate(paths):
+            shutil.copy(path, f"new/{folder}/{number}.png")
+    flag = "--pattern 'Image=images/{Name}.*'"
+    assert flag in predict("Model", "new -o out/{Folder}/{Name}.npy", status=2)
+    assert "Wrote 6 " in predict("Model", f"new {flag} -o out/{{Name}}.npy")

@@ -263,3 +263,23 @@ def test_the_manifests_own_files_are_never_overwritten(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "Mask")
     with pytest.raises(sl.ConfigError, match="column 'Mask'"):
         seq.save_predictions(same, tmp_path / "link" / "{Id}.png", overwrite=True)
+
+
+def test_a_function_that_needs_the_absent_targets_is_told_so(mixed):
+    def negated(batch, rng):
+        inputs, targets = batch
+        return -inputs, targets
+
+    config = sl.DataSequence(mixed, 2, "val", size=8, batch_transform=negated).get_config()
+    with pytest.raises(sl.SampleError, match=r"negated failed.*no targets here.*inputs, \*others = batch"):
+        sl.Predictor(same, config, custom_objects={"negated": negated})(mixed["Model"][0])
+
+
+def test_views_predicted_from_one_picture_go_back_to_its_size():
+    photos = list(np.random.default_rng(0).integers(0, 256, (2, 8, 16, 3), np.uint8))
+    df = pd.DataFrame({"Image": photos, "Part": "a", "Side": [0, 1]})
+    fields = {"inputs": sl.Image("Image", view=0), "targets": sl.Image("Image", name="all")}
+    views = sl.Views(2, group="Part", order="Side", once=True)
+    seq = sl.DataSequence(df, 1, "val", size=16, fit="pad", views=views, **fields)
+    (found,) = pictures(seq, lambda batch: np.stack([batch, batch], 1))
+    np.testing.assert_allclose(found, [photos[0] / 255] * 2, atol=1e-6)

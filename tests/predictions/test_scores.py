@@ -181,3 +181,15 @@ def test_a_cache_does_not_change_the_scores(tmp_path):
         for cache in (None, "memory")
     )
     assert plain["mae"].tolist() == cached["mae"].tolist() and plain["mae"].min() > 0.1
+
+
+def test_a_list_of_outputs_meets_a_dict_of_targets_by_the_models_names():
+    import keras
+
+    picture = keras.Input((12, 12, 3))
+    outputs = [keras.layers.Identity(name="light")(picture), keras.layers.Rescaling(-1, 1, name="dark")(picture)]
+    light = photos(2, 12, 12, 3)
+    targets = {"dark": sl.Image("Dark"), "light": sl.Image("Target")}
+    sequence = sequence_of(light, light, targets, columns={"Dark": list(255 - light)})
+    scores = sequence.scores(keras.Model(picture, outputs), ["mae"])
+    np.testing.assert_allclose(scores[["Dark_mae", "Target_mae"]], 0, atol=1e-6)

@@ -119,7 +119,7 @@ def test_transforms_run_outside_train_mode():
     )
     np.testing.assert_array_equal(outputs(seq), seq[0][0])
     np.testing.assert_array_equal(
-        [found.outputs[0].values for found in seq._predictions(same, rows=[2])], seq[0][0][2:]
+        [found.outputs[0].values for found in seq._predictions(same, rows=[2]).run()], seq[0][0][2:]
     )
 
 
