@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 
 from .harness import Arena, Result, machine, print_table
+from .photos import LARGE_PHOTOS
 from .rates import RENDERS, Entries, Row, add_arguments, is_chosen
 
 
@@ -49,6 +50,7 @@ _SHARDS = Row(RENDERS, "shards", dtype="uint8")
 _FILES, _FIT = Row(RENDERS, "files"), Row(RENDERS, "files", way="fit")
 _FLOATS, _WARPS = Row(RENDERS, "cache"), Row(RENDERS, "cache", "augmented", "uint8")
 _BYTES, _RAW = Row(RENDERS, "cache", dtype="uint8"), Row(RENDERS, "raw-cache", dtype="uint8")
+_CROPS = Row(LARGE_PHOTOS, "fast-files", "recipe")
 
 SWITCHES = {
     "compiled PNG filters": Switch(_FILES, "images.png._stored_values", _decode_with_libpng),
@@ -62,6 +64,8 @@ SWITCHES = {
     "stat by runs": Switch(_RAW, "images.kernels.stat._HAS_STATX", False),
     "streamed copies": Switch(_RAW, "images.codecs.copy_rows", _copy_with_numpy),
     "remembered spans": Switch(_SHARDS, "sources.shards.crc32c", _never_the_same_checksum),
+    "crop before decoding": Switch(_CROPS, "loader.rows.first_crop", lambda transforms: None),
+    "stop below the crop": Switch(_CROPS, "images.jpeg._ROWS_OF_CONTEXT", 1 << 16),
 }
 
 
