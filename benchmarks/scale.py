@@ -11,6 +11,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,14 @@ def _measure(action: Callable[[], Any]) -> tuple[Any, str]:
     return result, f"{seconds:.2f} s, {(max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6:,.0f} MB"
 
 
+def _plan_next_epoch(sequence: DataSequence) -> None:
+    sequence.on_epoch_end()
+    len(sequence)  # The plan is made when it is first needed.
+
+
 def _start(sequence: DataSequence) -> DataSequence:
     sequence[0]
-    sequence.on_epoch_end()
+    _plan_next_epoch(sequence)
     return sequence
 
 
@@ -84,8 +90,9 @@ def _figures(scratch: Path, rows: int) -> dict[str, str]:
     _, figures["DataSequence, first batch and reshuffle"] = _measure(lambda: _start(DataSequence(df)))
     samplers = sl.ClassRuns("Class", 5), sl.Balanced("Class"), sl.Episodes("Class", 5, 1, 4)
     for sampler in (sl.Shuffle(), *samplers):
-        _, figures[f"plan {type(sampler).__name__}"] = _measure(DataSequence(df, 25, sampler=sampler).on_epoch_end)
-    _, figures["plan for rank 3 of 64"] = _measure(DataSequence(df, shard=(3, 64), seed=0).on_epoch_end)
+        sequence = DataSequence(df, 25, sampler=sampler)
+        _, figures[f"plan {type(sampler).__name__}"] = _measure(partial(_plan_next_epoch, sequence))
+    _, figures["plan for rank 3 of 64"] = _measure(partial(_plan_next_epoch, DataSequence(df, shard=(3, 64), seed=0)))
 
     _repeat_shards(df, scratch / "shards")
     open_before = psutil.Process().num_fds()

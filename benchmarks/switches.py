@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
+import cv2
 import numpy as np
 
 from .harness import Arena, Result, machine, print_table
@@ -31,9 +32,13 @@ def _decode_with_libpng(header: Any, stream: bytes) -> np.ndarray:
 
 
 def _scale_with_numpy(levels: np.ndarray, divisor: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
-    np.divide(levels, divisor, out=out)
-    if offset.any():
-        out += offset
+    """For pictures without a mean or a deviation."""
+    np.divide(levels, divisor[0], out=out)
+
+
+def _draw_each_gaussian(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.ndarray:
+    noise = np.random.Generator(bits).standard_normal(colors.shape, np.float32)
+    return cv2.addWeighted(colors, 1, noise, std * 255, 0, dtype=cv2.CV_8U)
 
 
 def _copy_with_numpy(rows: list[np.ndarray], out: np.ndarray) -> None:
@@ -64,6 +69,7 @@ SWITCHES = {
     "stat by runs": Switch(_RAW, "images.kernels.stat._HAS_STATX", False),
     "streamed copies": Switch(_RAW, "images.codecs.copy_rows", _copy_with_numpy),
     "remembered spans": Switch(_SHARDS, "sources.shards.crc32c", _never_the_same_checksum),
+    "noise table": Switch(Row(RENDERS, "files", "noisy"), "transforms.color._noisy", _draw_each_gaussian),
     "crop before decoding": Switch(_CROPS, "loader.rows.first_crop", lambda transforms: None),
     "stop below the crop": Switch(_CROPS, "images.jpeg._ROWS_OF_CONTEXT", 1 << 16),
 }
