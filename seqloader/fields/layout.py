@@ -92,17 +92,6 @@ class Layout:
         """Each field with its array in a batch."""
         return list(_pair_up(tuple(self._parts.values()), batch))
 
-    def in_target_order(self, outputs: Any) -> list[Any]:
-        """A model's outputs as a flat list."""
-        targets = self.part("target")
-        if isinstance(outputs, Mapping):
-            if isinstance(targets, Mapping) and targets.keys() == outputs.keys():
-                return [outputs[key] for key in targets]
-            return list(outputs.values())
-        if isinstance(outputs, list | tuple):
-            return list(outputs)
-        return [outputs]
-
     def describe(self) -> dict[str, str]:
         return {f"{role}s": repr(part) for role, part in self._parts.items()}
 

@@ -271,6 +271,8 @@ def _transform_batch(function: Callable[..., Any], batch: tuple[Any, ...], rng: 
     except Exception as error:
         cause = f"the batch_transform {function_name(function)} failed: {describe_error(error)}"
         remedy = "It is called with (batch, rng), where batch is the tuple of inputs and targets."
+        if len(batch) == 1:
+            remedy = "It is called with (batch, rng), and without targets that batch is (inputs,)."
         raise SampleError(cause.rstrip("."), remedy, kind="transform") from error
     if result is None:
         cause = f"the batch_transform {function_name(function)} returned None"

@@ -195,7 +195,7 @@ def refuse_conflicts(source: Source, layout: Layout, settings: Settings) -> None
     warps = any(isinstance(transform, RandomAffine) for transform in possible(settings.transforms))
     for name, size in sizes.items():
         if warps or (settings.pads and size is None):  # The rule refuses a mask that has no id for its border.
-            layout.fields[name].warp_rule(np.zeros((1, 1, 1), np.uint8), layout.roles[name])
+            layout.fields[name].warp_rule(np.zeros((1, 1, 1), np.float32), layout.roles[name])
     _refuse_transforms(layout, settings, sizes)
 
     known = [size for size in sizes.values() if size is not None]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ConfigError, SampleError
-from ..fields import ALL_VIEWS, pictures_among
+from ..fields import ALL_VIEWS, Image, pictures_among
 from ..images import Window
 from ..images.resizing import fit_windows
 from ..images.settings import Size
@@ -97,6 +97,23 @@ class InputReader:
     def __iter__(self) -> Generator[Inputs, None, None]:
         with closing(self._batches()) as batches:
             yield from _joined(batches, self._batch_size) if self._joins else batches
+
+    def refuse_changed_targets(self) -> None:
+        """Only the scaling of a target's field can be undone, and not that of a function of the user's."""
+        loader, targets = self._loader, leaves(self._loader.layout.part("target"))
+        has_function = self._override or loader.settings.batch_transform
+        if not (has_function and len(self.plan) and any(isinstance(field, Image) for field in targets)):
+            return
+        result = self._override(loader, self.plan, 0) if self._override else loader.load(self.plan, 0).result
+        arrays = loader.with_settings(batch_transform=None).load(self.plan, 0).arrays
+        for field, given in zip(targets, map(as_array, leaves(list(parts_of(result)[1:2]))), strict=False):
+            own = arrays[field.name].ravel()
+            is_comparable = isinstance(field, Image) and given.size == own.size
+            if is_comparable and not np.allclose(given.ravel(), own, atol=1e-3, equal_nan=True):
+                raise ConfigError(
+                    f"Your batch_transform or override changes the values of {field}, so the model's outputs cannot be "
+                    "taken back to its files. Scale the targets with value_range=, mean= or std= instead."
+                )
 
     def _batches(self) -> Generator[Inputs, None, None]:
         loader, plan = self._loader, self.plan

@@ -61,6 +61,7 @@ class Predictions:
         self._output_names = getattr(model, "output_names", None) or ()
         self.loader, self._is_overridden = loader, override is not None
         self._inputs = InputReader(loader, tile is not None, rows, override)
+        self.refuse_changed_targets = self._inputs.refuse_changed_targets
         self.rows: list[int] = self._inputs.plan.rows.tolist()
         self.rows_of_all_ranks: list[int] = self._inputs.plan.order.tolist()
         self.picture = self._inputs.picture  # on which the outputs lie

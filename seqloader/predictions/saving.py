@@ -44,6 +44,7 @@ def save_predictions(predictions: Predictions, pattern: storage.PathLike, overwr
     formats = [_format_of(path) for path in paths]
     if not overwrite:
         refuse_existing([paths[row] for row in rows])  # The other ranks may be writing theirs.
+    predictions.refuse_changed_targets()
     converter = _Converter(predictions)
     room_for_large = threading.Semaphore(_MAX_LARGE_AT_ONCE)
 

@@ -53,6 +53,7 @@ def score_rows(predictions: Predictions, metrics: Any = None) -> pd.DataFrame:
         return prediction.row, {scorer: scorer.score(outputs[scorer.field.name], views) for scorer in scored}
 
     rows, columns = [], defaultdict(list)
+    predictions.refuse_changed_targets()
     each = predictions.run("Scoring", resize=False)
     with closing(each), closing(map_in_order(score, each, threads=loader.threads)) as results:
         for row, scores in results:

@@ -193,3 +193,14 @@ def test_a_list_of_outputs_meets_a_dict_of_targets_by_the_models_names():
     sequence = sequence_of(light, light, targets, columns={"Dark": list(255 - light)})
     scores = sequence.scores(keras.Model(picture, outputs), ["mae"])
     np.testing.assert_allclose(scores[["Dark_mae", "Target_mae"]], 0, atol=1e-6)
+
+
+def test_targets_that_a_batch_transform_rescales_are_not_scored_or_saved(tmp_path):
+    df, model = random_manifest(tmp_path, 2), lambda renders: renders[..., :1]
+    rescaled = sl.DataSequence(df, 2, "val", batch_transform=lambda batch, rng: (batch[0], batch[1] * 2 - 1))
+    with pytest.raises(sl.ConfigError, match="value_range="):
+        rescaled.scores(model)
+    with pytest.raises(sl.ConfigError, match="value_range="):
+        rescaled.save_predictions(model, tmp_path / "out" / "{Id}.png")
+    squeezed = sl.DataSequence(df, 2, "val", batch_transform=lambda batch, rng: (batch[0], batch[1][..., 0]))
+    assert squeezed.scores(model)["mae"].max() < 1e-6
