@@ -48,7 +48,8 @@ def planes_of(pixels: np.ndarray) -> np.ndarray:
 def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The colours as (H, W, C), and the alpha as (H, W)."""
     if pixels.shape[2] == 4 and pixels.dtype in _OPENCV_DTYPES:
-        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
+        *colors, alpha = planes_of(pixels)
+        return cv2.merge(colors), alpha
     return pixels[..., :-1], pixels[..., -1]
 
 
@@ -73,7 +74,7 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
     """Gray or RGB `pixels` as (H, W, 3)."""
     if pixels.shape[2] == 3:
         return pixels
-    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    return cv2.merge([pixels] * 3)  # cvtColor would wake its threads, which takes longer than the work.
 
 
 def to_rgba(pixels: np.ndarray) -> np.ndarray:

@@ -13,11 +13,10 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..images.color import white_level
+from ..images.kernels.scale import add_noise
 from .chain import BuiltInTransform, parse_range, uniform
 from .pixels import LUMA_WEIGHTS, Mixing
 from .sample import Sample, change_colors
-
-_OPENCV_DEPTHS = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,8 @@ class RandomNoise(BuiltInTransform):
 
 def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
     side = 2 * math.ceil(3 * sigma) + 1  # OpenCV's own choice depends on the dtype.
-    return cv2.GaussianBlur(colors, (side, side), sigma).reshape(colors.shape)
+    weights = cv2.getGaussianKernel(side, sigma)
+    return cv2.sepFilter2D(colors, -1, weights, weights).reshape(colors.shape)  # GaussianBlur would wake its threads.
 
 
 @cache
@@ -121,8 +121,8 @@ def _normal_quantiles() -> np.ndarray:
 
 def _noisy(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.ndarray:
     indices = bits.random_raw(math.ceil(colors.size / 4)).view(np.uint16)[: colors.size]
-    noise = _normal_quantiles().take(indices.reshape(colors.shape), mode="wrap")  # No index needs checking.
-    if colors.dtype not in _OPENCV_DEPTHS:
-        return (colors + noise * std).astype(colors.dtype)
-    spread, depth = std * white_level(colors.dtype), _OPENCV_DEPTHS[colors.dtype]
-    return cv2.addWeighted(colors, 1, noise, spread, 0, dtype=depth).reshape(colors.shape)  # It rounds and clips.
+    if colors.dtype not in add_noise:
+        return (colors + _normal_quantiles().take(indices).reshape(colors.shape) * std).astype(colors.dtype)
+    noisy, white = np.empty(colors.shape, colors.dtype), int(white_level(colors.dtype))
+    add_noise[colors.dtype](colors.ravel(), _normal_quantiles(), indices, std * white, white, noisy.ravel())
+    return noisy

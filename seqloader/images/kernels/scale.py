@@ -1,4 +1,4 @@
-"""Resizing pictures, and copying or scaling them into a batch, for which NumPy would take several passes.
+"""Resizing pictures, adding noise, and copying or scaling them into a batch, for which NumPy would take several passes.
 
 A batch is larger than the processor's cache. An ordinary store first reads the line that it is about to overwrite,
 and evicts something useful for it, so non-temporal stores take as little as half the time.
@@ -191,6 +191,20 @@ def _halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
             _halve_lanes(rows, out, y, x if x < last else last, 1)
 
 
+def _add_noise(
+    levels: np.ndarray, table: np.ndarray, indices: np.ndarray, spread: float, white: int, out: np.ndarray
+) -> None:
+    """`out` becomes `levels + table[indices] * spread`, rounded and kept between black and white."""
+    for i in range(out.size):
+        level = np.int32(np.float32(levels[i]) + table[indices[i]] * spread + np.float32(0.5))
+        out[i] = np.int32(0) if level < 0 else white if level > white else level
+
+
+def _noise_adder(level: type) -> Kernel:
+    noise = _FLOATS, array_type(np.uint16, 1), types.float32
+    return Kernel(_add_noise, array_type(level, 1), *noise, types.int32, array_type(level, 1, readonly=False))
+
+
 def _blender(pixel: type, weight: type) -> Kernel:
     taps = array_type(np.intp, 2), array_type(weight, 2)
     return Kernel(_blend_rows, array_type(pixel, 2), *taps, array_type(pixel, 2, readonly=False))
@@ -202,6 +216,7 @@ _PICTURE_AND_RESULT = array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=
 scale = Kernel(_scale, _BYTES, _FLOATS, _FLOATS, array_type(np.float32, 1, readonly=False))
 _copy_some_rows = Kernel(_copy_rows, types.UniTuple(_BYTES, _ROWS_IN_A_COPY), array_type(np.uint8, 2, readonly=False))
 halve = {1: Kernel(_halve_gray, *_PICTURE_AND_RESULT), 3: Kernel(_halve_rgb, *_PICTURE_AND_RESULT)}  # by channels
+add_noise = {np.dtype(level): _noise_adder(level) for level in (np.uint8, np.uint16)}
 BLENDERS = {
     np.dtype(np.uint8): _blender(np.uint8, np.int32),
     np.dtype(np.uint16): _blender(np.uint16, np.float64),
