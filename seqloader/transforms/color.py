@@ -123,6 +123,6 @@ def _noisy(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.n
     indices = bits.random_raw(math.ceil(colors.size / 4)).view(np.uint16)[: colors.size]
     if colors.dtype not in add_noise:
         return (colors + _normal_quantiles().take(indices).reshape(colors.shape) * std).astype(colors.dtype)
-    noisy, white = np.empty(colors.shape, colors.dtype), int(white_level(colors.dtype))
+    noisy, white = np.empty(colors.shape, colors.dtype), white_level(colors.dtype)
     add_noise[colors.dtype](colors.ravel(), _normal_quantiles(), indices, std * white, white, noisy.ravel())
     return noisy

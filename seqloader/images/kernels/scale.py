@@ -192,17 +192,18 @@ def _halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
 
 
 def _add_noise(
-    levels: np.ndarray, table: np.ndarray, indices: np.ndarray, spread: float, white: int, out: np.ndarray
+    levels: np.ndarray, table: np.ndarray, indices: np.ndarray, spread: float, white: float, out: np.ndarray
 ) -> None:
     """`out` becomes `levels + table[indices] * spread`, rounded and kept between black and white."""
     for i in range(out.size):
-        level = np.int32(np.float32(levels[i]) + table[indices[i]] * spread + np.float32(0.5))
-        out[i] = np.int32(0) if level < 0 else white if level > white else level
+        level = np.float32(levels[i]) + table[indices[i]] * spread + np.float32(0.5)
+        # Integers would be clipped by a branch, which noise on white makes unpredictable.
+        out[i] = np.int32(min(max(level, np.float32(0)), white))
 
 
 def _noise_adder(level: type) -> Kernel:
     noise = _FLOATS, array_type(np.uint16, 1), types.float32
-    return Kernel(_add_noise, array_type(level, 1), *noise, types.int32, array_type(level, 1, readonly=False))
+    return Kernel(_add_noise, array_type(level, 1), *noise, types.float32, array_type(level, 1, readonly=False))
 
 
 def _blender(pixel: type, weight: type) -> Kernel:
