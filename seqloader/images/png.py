@@ -15,7 +15,7 @@ import numpy as np
 from imagecodecs import deflate_crc32, deflate_decode, png_decode
 
 from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages, too_large
-from .kernels.png import unfilter
+from .kernels.png import SLACK, unfilter
 from .pillow import decode_with_pillow
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -130,10 +130,11 @@ def _stored_values(header: _Header, stream: bytes | memoryview) -> np.ndarray:
     height, width, _ = header.shape
     row_bytes = width * header.pixel_bytes
     # The stream is inflated one row in, and `unfilter` moves the finished rows to the start.
-    memory = np.empty((height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES, np.uint8)
+    size = (height + 1) * (row_bytes + _MAX_FILTER_BYTES_IN_A_ROW) + _MAX_SURPLUS_BYTES
+    memory = np.empty(size + 2 * SLACK, np.uint8)
     # Inflated here whoever decodes it, because libpng can overlook a wrong checksum at the end of the stream.
     try:
-        length = len(deflate_decode(stream, out=memory.data[row_bytes:]))
+        length = len(deflate_decode(stream, out=memory.data[row_bytes + SLACK : -SLACK]))
     except RuntimeError:
         raise damaged("its pixels do not decompress") from None
     if length < header.stream_bytes:

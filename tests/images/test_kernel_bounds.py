@@ -10,7 +10,7 @@ from processes import output_of
 import seqloader as sl
 from seqloader.fields import WarpRule
 from seqloader.images import resize
-from seqloader.images.kernels.png import unfilter
+from seqloader.images.kernels.png import SLACK, unfilter
 from seqloader.images.kernels.scale import copy_rows, scale
 from seqloader.images.kernels.stat import file_versions
 from seqloader.images.resizing import Span, resize_bilinear
@@ -75,8 +75,8 @@ def copy_to_any_address(rng):
 
 def unfilter_any_bytes(rng):
     height, width, step = *rng.choice(SIDES, 2).tolist(), int(rng.choice([1, 2, 3, 4, 6, 8]))
-    memory = rng.integers(0, rng.choice([1, 5, 256]), (height + 1) * (width * step + 1), np.uint8)
-    memory[width * step :: width * step + 1] = rng.integers(0, rng.choice([5, 6]), height + 1)
+    memory = rng.integers(0, rng.choice([1, 5, 256]), (height + 1) * (width * step + 1) + 2 * SLACK - 1, np.uint8)
+    memory[width * step + SLACK : -SLACK : width * step + 1] = rng.integers(0, rng.choice([5, 6]), height)
     return unfilter(memory, height, width * step, step)
 
 

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from .compile import Kernel, array_type, subroutine
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
-_BLOCK_BYTES = 3 * 32
-
-
-@subroutine
-def _nearest_neighbour(left: np.int64, above: np.int64, corner: np.int64) -> np.int64:
-    """Paeth's predictor, in a form that the compiler turns into conditional moves."""
-    low, high = (left, above) if left < above else (above, left)
-    threshold = 3 * corner - left - above
-    if threshold <= low:
-        return high
-    if high <= threshold:
-        return low
-    return corner
+_BLOCK_BYTES = 96  # whole pixels of any size
+SLACK = 8  # Paeth's filter reads and writes this many bytes for each pixel, of which the last are junk.
 
 
 @subroutine
@@ -47,22 +41,8 @@ def _undo_average(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: in
 
 
 @subroutine
-def _undo_paeth(line: np.ndarray, row: np.ndarray, above: np.ndarray, step: int) -> None:
-    for first in range(step):
-        left = corner = np.int64(0)
-        for i in range(np.uintp(first), np.uintp(len(row)), np.uintp(step)):
-            upper = np.int64(above[i])
-            if upper != corner:  # In flat areas, the nearest is the left one.
-                left = _nearest_neighbour(left, upper, corner)
-            left, corner = (line[i] + left) & 255, upper
-            row[i] = left
-
-
-# Each byte waits for its left neighbour, so three channels at a time are up to twice as fast.
-
-
-@subroutine
 def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
+    """Each byte waits for its left neighbour, so three channels at a time are up to twice as fast."""
     red = green = blue = 0
     for pixel in range(len(row) // 3):
         i = 3 * pixel
@@ -70,30 +50,57 @@ def _undo_sub_rgb(line: np.ndarray, row: np.ndarray) -> None:
         row[i], row[i + 1], row[i + 2] = red, green, blue
 
 
-@subroutine
-def _undo_paeth_rgb(whole_line: np.ndarray, whole_row: np.ndarray, whole_above: np.ndarray) -> None:
-    red = green = blue = np.int64(0)
-    corner = red, green, blue
-    for start in range(0, len(whole_row), _BLOCK_BYTES):
-        end = start + _BLOCK_BYTES
-        line, row, above = whole_line[start:end], whole_row[start:end], whole_above[start:end]
-        if (red, green, blue) == corner and _is_zero(line):  # As in a render's background: it repeats the row above.
-            red, green, blue = corner = _rgb(above, len(above) - 3)
-            _undo_up(line, row, above)
-            continue
-        for pixel in range(len(row) // 3):
-            i = 3 * pixel
-            upper = _rgb(above, i)
-            red = (line[i] + _nearest_neighbour(red, upper[0], corner[0])) & 255
-            green = (line[i + 1] + _nearest_neighbour(green, upper[1], corner[1])) & 255
-            blue = (line[i + 2] + _nearest_neighbour(blue, upper[2], corner[2])) & 255
-            row[i], row[i + 1], row[i + 2] = red, green, blue
-            corner = upper
+@intrinsic
+def _undo_paeth_pixels(typing_context: Any, memory: Any, line: Any, row: Any, above: Any, count: Any, step: Any) -> Any:
+    """Undo `count` bytes that follow a finished pixel, with all channels in one vector, which Numba cannot express."""
+    levels, wide = ir.VectorType(ir.IntType(8), SLACK), ir.VectorType(ir.IntType(16), SLACK)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(memory)(context, builder, arguments[0])
+        line, row, above, count, step = arguments[1:]
+
+        def pointer(start: Any, offset: Any) -> Any:
+            index = builder.add(start, offset)
+            if context.enable_boundscheck:
+                for end in (index, builder.add(index, index.type(SLACK - 1))):
+                    cgutils.do_boundscheck(context, builder, end, array.nitems)
+            return builder.bitcast(builder.gep(array.data, [index]), levels.as_pointer())
+
+        def load(start: Any, offset: Any) -> Any:
+            return builder.zext(builder.load(pointer(start, offset), align=1), wide)
+
+        previous = cgutils.alloca_once_value(builder, load(row, builder.neg(step)))
+        with cgutils.for_range_slice(builder, count.type(0), count, step) as (i, _):
+            left, upper, corner = builder.load(previous), load(above, i), load(above, builder.sub(i, step))
+            is_lower = builder.icmp_signed("<", left, upper)
+            low, high = builder.select(is_lower, left, upper), builder.select(is_lower, upper, left)
+            threshold = builder.sub(builder.sub(builder.mul(corner, wide([3] * SLACK)), upper), left)
+            nearest = builder.select(builder.icmp_signed(">", high, threshold), corner, low)
+            nearest = builder.select(builder.icmp_signed(">", threshold, low), nearest, high)
+            pixel = builder.and_(builder.add(load(line, i), nearest), wide([255] * SLACK))
+            builder.store(pixel, previous)
+            builder.store(builder.trunc(pixel, levels), pointer(row, i), align=1)
+
+    return numba.void(memory, *[numba.intp] * 5), generate
 
 
 @subroutine
-def _rgb(row: np.ndarray, i: int) -> tuple[np.int64, np.int64, np.int64]:
-    return np.int64(row[i]), np.int64(row[i + 1]), np.int64(row[i + 2])
+def _undo_paeth(memory: np.ndarray, line: int, row: int, row_bytes: int, step: int) -> None:
+    """`line` and `row` are places in `memory`, and the row above comes just before."""
+    above, start = row - row_bytes, 0
+    while start < row_bytes:
+        count = _BLOCK_BYTES if start else step
+        count = count if count < row_bytes - start else row_bytes - start
+        some, upper = memory[line + start :][:count], memory[above + start :]
+        differences = 0
+        for i in range(start - step if start else 0, start):
+            differences |= memory[np.uintp(row + i)] ^ memory[np.uintp(above + i)]
+        # Where the left neighbour equals the corner, the nearest is the one above, as all over a render's background.
+        if start == 0 or (differences == 0 and _is_zero(some)):
+            _undo_up(some, memory[row + start :][:count], upper)
+        else:
+            _undo_paeth_pixels(memory, line + start, row + start, above + start, count, step)
+        start += count
 
 
 @subroutine
@@ -105,18 +112,20 @@ def _is_zero(line: np.ndarray) -> bool:
 
 
 def _unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> bool:
-    """Turn the lines in `memory`, which begin after `row_bytes`, into rows at its start. False for an unknown filter.
+    """Turn the lines in `memory`, into rows at its start. False for an unknown filter.
 
-    Each line is a filter's number and one row's bytes, `step` to a pixel. A row overwrites the line before its own,
-    which is still in the processor's cache.
+    The lines have `row_bytes + SLACK` bytes before them and `SLACK` after. Each is a filter's number and one row's
+    bytes, `step` to a pixel. A row overwrites the line before its own, which is still in the processor's cache.
     """
     above = memory[:row_bytes]
     for i in range(row_bytes):  # Above the first row are zeros, and each is read before that row overwrites it.
         above[i] = 0
     for y in range(height):
-        start = row_bytes + y * (row_bytes + 1)
+        start = row_bytes + SLACK + y * (row_bytes + 1)
         kind, line = memory[start], memory[start + 1 : start + 1 + row_bytes]
         row = memory[y * row_bytes : (y + 1) * row_bytes]
+        if kind == _PAETH and y == 0:
+            kind = np.uint8(_SUB)
         if kind == _NONE:
             for i in range(len(row)):
                 row[i] = line[i]
@@ -128,10 +137,8 @@ def _unfilter(memory: np.ndarray, height: int, row_bytes: int, step: int) -> boo
             _undo_up(line, row, above)
         elif kind == _AVERAGE:
             _undo_average(line, row, above, step)
-        elif kind == _PAETH and step == 3:
-            _undo_paeth_rgb(line, row, above)
         elif kind == _PAETH:
-            _undo_paeth(line, row, above, step)
+            _undo_paeth(memory, start + 1, y * row_bytes, row_bytes, step)
         else:
             return False
         above = row

@@ -134,12 +134,6 @@ def _locate(line: tuple[float, ...], height: int, width: int, indexes: np.ndarra
 
 
 @subroutine
-def _gather(values: np.ndarray, indexes: np.ndarray, offset: int, out: np.ndarray) -> None:
-    for i in range(len(indexes)):
-        out[i] = values[uintp(indexes[i] + offset)]
-
-
-@subroutine
 def _level(word: uint32, shift: int) -> float32:
     return float32(int32(uint32(word >> uint32(shift)) & uint32(255)))
 
@@ -202,11 +196,12 @@ def _warp_one(
         row, some = rows[y, first * channels : (first + length) * channels], indexes[:length]
         _locate((x0 + dx * first, y0 + dy * first, dx, dy), height, width, some, shares)
         if channels == 3:
-            _gather(rgb_pairs, some, 0, upper)
-            _gather(rgb_pairs, some, stride, lower)
+            for i in range(length):
+                upper[i], lower[i] = rgb_pairs[uintp(some[i])], rgb_pairs[uintp(some[i] + stride)]
             _blend_rgb(upper_words, lower_words, shares, row)
         else:
-            _gather(gray_squares, some, 0, upper_words)
+            for i in range(length):
+                upper_words[i] = gray_squares[uintp(some[i])]
             _blend_gray(upper_words, shares, row)
 
 
