@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import math
 import pkgutil
 import tempfile
 from dataclasses import replace
@@ -14,6 +15,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from .harness import Arena, Result, machine, print_table
 from .photos import LARGE_PHOTOS
@@ -41,6 +43,15 @@ def _draw_each_gaussian(colors: np.ndarray, std: float, bits: np.random.BitGener
     return cv2.addWeighted(colors, 1, noise, std * 255, 0, dtype=cv2.CV_8U)
 
 
+def _blur_with_opencv(colors: np.ndarray, sigma: float) -> np.ndarray:
+    side = 2 * math.ceil(3 * sigma) + 1
+    return cv2.GaussianBlur(colors, (side, side), sigma).reshape(colors.shape)
+
+
+def _resize_with_pillow(pixels: np.ndarray, size: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
+    return np.atleast_3d(Image.fromarray(pixels.squeeze()).resize(size[::-1], Image.Resampling.BILINEAR))
+
+
 def _copy_with_numpy(rows: list[np.ndarray], out: np.ndarray) -> None:
     np.stack(rows, out=out)
 
@@ -55,6 +66,7 @@ _SHARDS = Row(RENDERS, "shards", dtype="uint8")
 _FILES, _FIT = Row(RENDERS, "files"), Row(RENDERS, "files", way="fit")
 _FLOATS, _WARPS = Row(RENDERS, "cache"), Row(RENDERS, "cache", "augmented", "uint8")
 _BYTES, _RAW = Row(RENDERS, "cache", dtype="uint8"), Row(RENDERS, "raw-cache", dtype="uint8")
+_PADDED, _NOISY = Row(RENDERS, "files", "padded"), Row(RENDERS, "files", "noisy")
 _CROPS = Row(LARGE_PHOTOS, "fast-files", "recipe")
 
 SWITCHES = {
@@ -69,7 +81,9 @@ SWITCHES = {
     "stat by runs": Switch(_RAW, "images.kernels.stat._HAS_STATX", False),
     "streamed copies": Switch(_RAW, "images.codecs.copy_rows", _copy_with_numpy),
     "remembered spans": Switch(_SHARDS, "sources.shards.crc32c", _never_the_same_checksum),
-    "noise table": Switch(Row(RENDERS, "files", "noisy"), "transforms.color._noisy", _draw_each_gaussian),
+    "noise table": Switch(_NOISY, "transforms.color._noisy", _draw_each_gaussian),
+    "own blur": Switch(_NOISY, "transforms.color._blurred", _blur_with_opencv),
+    "compiled blending": Switch(_PADDED, "images.resizing.resize_bilinear", _resize_with_pillow),
     "crop before decoding": Switch(_CROPS, "loader.rows.first_crop", lambda transforms: None),
     "stop below the crop": Switch(_CROPS, "images.jpeg._ROWS_OF_CONTEXT", 1 << 16),
 }
