@@ -160,8 +160,8 @@ HALVE = """
     warnings.simplefilter("error")
     sys.stderr = sys.stdout
     for dtype in sys.argv[1:]:
-        halved = sl.load_image(np.uint8([[0, 10], [20, 50]]), "grayscale", size=1, dtype=dtype)
-    print(halved.item())
+        halved = sl.load_image(np.uint8([[0, 10] * 256, [20, 50] * 256]), "grayscale", size=(1, 256), dtype=dtype)
+    print(halved.max())
 """
 NOTICE = "seqloader: compiling its loops for this machine, which takes a few seconds"
 
