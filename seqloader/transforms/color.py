@@ -104,7 +104,7 @@ class RandomNoise(BuiltInTransform):
         # The noise has a generator of its own, since its count of numbers depends on the picture.
         std, seed = rng.uniform(*self.std), rng.integers(1 << 63)
         if std > 0:
-            change_colors(sample, partial(_noisy, std=std, bits=np.random.SFC64(seed)))
+            change_colors(sample, partial(_noisy, std=std, seed=np.uint64(seed)))
 
 
 def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
@@ -119,10 +119,11 @@ def _normal_quantiles() -> np.ndarray:
     return np.fromiter(map(NormalDist().inv_cdf, (np.arange(1 << 16) + 0.5) / (1 << 16)), np.float32)
 
 
-def _noisy(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.ndarray:
-    indices = bits.random_raw(math.ceil(colors.size / 4)).view(np.uint16)[: colors.size]
+def _noisy(colors: np.ndarray, std: float, seed: np.uint64) -> np.ndarray:
+    quantiles = _normal_quantiles()
     if colors.dtype not in add_noise:
-        return (colors + _normal_quantiles().take(indices).reshape(colors.shape) * std).astype(colors.dtype)
-    noisy, white = np.empty(colors.shape, colors.dtype), white_level(colors.dtype)
-    add_noise[colors.dtype](colors.ravel(), _normal_quantiles(), indices, std * white, white, noisy.ravel())
+        indices = np.random.default_rng(seed).integers(len(quantiles), size=colors.shape, dtype=np.uint16)
+        return (colors + quantiles.take(indices) * std).astype(colors.dtype)
+    noisy, white, block = np.empty(colors.shape, colors.dtype), white_level(colors.dtype), np.empty(1024, np.float32)
+    add_noise[colors.dtype](colors.ravel(), quantiles, seed, std * white, white, block, noisy.ravel())
     return noisy

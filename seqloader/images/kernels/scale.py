@@ -192,18 +192,28 @@ def _halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
 
 
 def _add_noise(
-    levels: np.ndarray, table: np.ndarray, indices: np.ndarray, spread: float, white: float, out: np.ndarray
+    levels: np.ndarray, table: np.ndarray, state: Any, spread: float, white: float, block: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out` becomes `levels + table[indices] * spread`, rounded and kept between black and white."""
-    for i in range(out.size):
-        level = np.float32(levels[i]) + table[indices[i]] * spread + np.float32(0.5)
-        # Integers would be clipped by a branch, which noise on white makes unpredictable.
-        out[i] = np.int32(min(max(level, np.float32(0)), white))
+    """`out` becomes `levels` plus `spread` times draws from the 65,536 numbers in `table`, rounded and clipped.
+
+    The draws come from SplitMix64 with this `state`, and wait in `block`, whose length is a multiple of 4.
+    """
+    for start in range(0, out.size, block.size):
+        for i in range(block.size // 4):
+            state += np.uint64(0x9E3779B97F4A7C15)
+            bits = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+            bits ^= bits >> np.uint64(31)
+            for part in range(4):
+                block[4 * i + part] = table[np.uint16(bits >> np.uint64(16 * part))]
+        for i in range(min(block.size, out.size - start)):
+            level = np.float32(levels[np.uintp(start + i)]) + block[i] * spread + np.float32(0.5)
+            out[np.uintp(start + i)] = np.int32(min(max(level, np.float32(0)), white))
 
 
 def _noise_adder(level: type) -> Kernel:
-    noise = _FLOATS, array_type(np.uint16, 1), types.float32
-    return Kernel(_add_noise, array_type(level, 1), *noise, types.float32, array_type(level, 1, readonly=False))
+    noise = _FLOATS, types.uint64, types.float32, types.float32, array_type(np.float32, 1, readonly=False)
+    return Kernel(_add_noise, array_type(level, 1), *noise, array_type(level, 1, readonly=False))
 
 
 def _blender(pixel: type, weight: type) -> Kernel:
