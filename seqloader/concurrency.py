@@ -1,7 +1,5 @@
 """Running work on all cores, and keeping threads, locks and open files out of forks and pickles."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections import deque

@@ -5,8 +5,6 @@ object, `{"custom": name}` for a user's own, `{"pairs": [...]}` for a dict, `{"f
 `{"bytes": hexadecimal}`.
 """
 
-from __future__ import annotations
-
 import inspect
 import json
 import math

@@ -1,7 +1,5 @@
 """Users' text, made safe for a page, a terminal and JSON, and the words by which a state names a setting."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Where the time goes on a user's own data, and what a cache or shards would gain."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 import time

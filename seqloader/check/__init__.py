@@ -2,5 +2,3 @@
 
 from .report import Report, check_manifest
 from .stats import Stats, manifest_stats
-
-__all__ = ["Report", "Stats", "check_manifest", "manifest_stats"]

@@ -1,7 +1,5 @@
 """Pictures that a sequence would refuse, that are blank or not finite, or that disagree in size with their partner."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 

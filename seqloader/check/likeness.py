@@ -1,7 +1,5 @@
 """How much two pictures differ once the crop and the tones of one are matched to the other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import cv2

@@ -3,8 +3,6 @@
 Every limit is a multiple of something measured on the set, which itself shows what a right pair is.
 """
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import NamedTuple
 

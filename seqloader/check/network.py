@@ -3,8 +3,6 @@
 It sees each picture as a small square, the miniature, through maps of its edges and colours.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A folder of shards as a manifest whose cells any worker can read, however many of its records are damaged."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A report as one HTML page, with no script and no outside file. Each finding is a card with its pictures."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections import Counter

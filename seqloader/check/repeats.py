@@ -1,7 +1,5 @@
 """Pictures that occur twice, and parts or pictures on both sides of a split."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

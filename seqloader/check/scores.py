@@ -1,7 +1,5 @@
 """How well a target fits its input as it is, turned, moved and inverted, and how well it fits other rows' inputs."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, field

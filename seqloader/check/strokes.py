@@ -1,7 +1,5 @@
 """How well a drawing's strokes lie on a render's edges, judged against the pairs of the set that clearly do."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

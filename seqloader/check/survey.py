@@ -1,7 +1,5 @@
 """Measure every row of a table, and learn on the way what its right pairs look like."""
 
-from __future__ import annotations
-
 from functools import partial
 from itertools import permutations
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One manifest or several splits as one run of rows, to hand out in chunks, and what the checks find in them."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence

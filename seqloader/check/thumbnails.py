@@ -1,7 +1,5 @@
 """Small pictures for the report's page: any kind of picture made visible, and a target laid on its input."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import cv2

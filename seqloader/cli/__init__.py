@@ -1,5 +1,3 @@
 """The `seqloader` command: argument parsing and printing, and nothing else."""
 
 from .parser import build_parser, main
-
-__all__ = ["build_parser", "main"]

@@ -1,7 +1,5 @@
 """What each command does. The library is imported only once one runs, so `--help` is instant."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

@@ -1,7 +1,5 @@
 """The manifest of the pictures that `predict` is given, under the columns that its config reads."""
 
-from __future__ import annotations
-
 import posixpath
 import warnings
 from argparse import Namespace

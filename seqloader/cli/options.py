@@ -1,7 +1,5 @@
 """From the flags that several commands share to the manifest, fields, size and executor that they mean."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The `seqloader` command: its flags, and how a run ends."""
 
-from __future__ import annotations
-
 import ast
 import io
 import os

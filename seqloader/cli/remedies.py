@@ -1,7 +1,5 @@
 """The library's messages with the running command's flags in place of Python's keywords."""
 
-from __future__ import annotations
-
 import ast
 import re
 import shlex

@@ -1,7 +1,5 @@
 """The built-in 3D parts: extruded outlines, a depth-buffer renderer, and the folder of pictures that it draws."""
 
-from __future__ import annotations
-
 import colorsys
 import re
 from collections.abc import Callable, Iterator

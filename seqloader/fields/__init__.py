@@ -5,32 +5,3 @@ from .layout import Layout, Structure, by_unique_name, flatten
 from .pictures import Image, Mask, Picture, fetched_among, pictures_among
 from .points import Points, moved_points, resized_points, window_matrix
 from .values import Label, LabelTable, Noise, NoiseTable, Values, ValuesTable
-
-__all__ = [
-    "ALL_VIEWS",
-    "ColumnField",
-    "Field",
-    "Image",
-    "Label",
-    "LabelTable",
-    "Layout",
-    "Mask",
-    "Noise",
-    "NoiseTable",
-    "Picture",
-    "Points",
-    "Spec",
-    "Structure",
-    "Table",
-    "Values",
-    "ValuesTable",
-    "View",
-    "WarpRule",
-    "by_unique_name",
-    "fetched_among",
-    "flatten",
-    "moved_points",
-    "pictures_among",
-    "resized_points",
-    "window_matrix",
-]

@@ -3,8 +3,6 @@
 These methods are for the package itself, and no part of its public API.
 """
 
-from __future__ import annotations
-
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence

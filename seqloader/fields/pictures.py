@@ -154,7 +154,7 @@ class Image(Picture):
         std: What the values are then divided by: one number, or one for each channel.
         resize: The filter: "area", "bilinear", "bicubic", "nearest", or "lines", which keeps thin strokes at full
             strength. "auto" uses area to shrink by whole factors, and bilinear otherwise. "fast" is like "auto", but
-            decodes a JPEG at a reduced scale that is still twice the size or more.
+            decodes a JPEG at a reduced scale that is still twice the size or more, or that covers a first crop.
         background: The colour that shows through transparency, and fills padding and the corners that a rotation
             uncovers: a colour's name, a gray level or an RGB triple from 0 to 255, and for "bands" any number or NaN.
             By default, transparency lies on white and a border repeats the edge.

@@ -1,7 +1,5 @@
 """Key points, which follow their picture wherever it moves."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

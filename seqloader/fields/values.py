@@ -1,7 +1,5 @@
 """The fields that are no pictures: numbers and arrays, class labels, and noise."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass

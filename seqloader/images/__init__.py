@@ -8,29 +8,3 @@ from .masks import reads_stored_ids
 from .preparing import prepare, visible_size
 from .resizing import Window, fitting_array, placement, resize
 from .settings import BANDS, CHANNELS, MASK, PixelSettings
-
-__all__ = [
-    "BANDS",
-    "CHANNELS",
-    "MASK",
-    "Decoded",
-    "PixelSettings",
-    "Window",
-    "check_dimensions",
-    "damaged",
-    "decode",
-    "describe_cell",
-    "fitting_array",
-    "image_format",
-    "jpeg",
-    "load_image",
-    "missing_file",
-    "name_too_long",
-    "placement",
-    "png",
-    "prepare",
-    "read_image_file",
-    "reads_stored_ids",
-    "resize",
-    "visible_size",
-]

@@ -1,7 +1,5 @@
 """The ways in which a source may hold a picture, and how each turns back into pixels."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Between gray, RGB and RGBA, in the stored bit depth."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import cv2

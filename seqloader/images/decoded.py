@@ -1,7 +1,5 @@
 """What every decoder returns, and the limits and errors that they share."""
 
-from __future__ import annotations
-
 import struct
 from dataclasses import dataclass
 

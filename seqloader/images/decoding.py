@@ -1,7 +1,5 @@
 """From a cell to the pixels that it stores. A file is known by its content, whatever it is called."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

@@ -4,8 +4,6 @@ A reduced pixel stands for `scale` × `scale` pixels of the file, and those of t
 its edge. So the part to be read is worked out in the file's own pixels, and may start and end inside a reduced one.
 """
 
-from __future__ import annotations
-
 import io
 import math
 import re

@@ -1,7 +1,5 @@
 """One image file as an array."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Pictures that often hold measurements: arrays, `.npy`, TIFF, OpenEXR, JPEG 2000, PGM and PPM."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

@@ -1,7 +1,5 @@
 """Pillow's images, the formats that have no faster decoder, and what to say of a file that none reads."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -4,8 +4,6 @@ The chunks are read here, and a decoder gets only the pixel stream. So all decod
 same errors, and none sees text, colour profiles or a palette.
 """
 
-from __future__ import annotations
-
 import struct
 import zlib
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The one pixel path: from a decoded file to the array that caches, shards and transforms all see."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..errors import SampleError
@@ -97,7 +95,7 @@ def _values_to_read(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
             return stored
         return pixels
     if decoded.palette is not None:
-        pixels = decoded.palette.take(pixels[..., 0], axis=0)
+        pixels = color.palette_colors(pixels, decoded.palette)
     if pixels.dtype in _SCALED_BY_DEPTH:
         return pixels
     if mode != BANDS and settings.coding != AS_STORED and (decoded.is_array or settings.coding == LEVELS):

@@ -1,7 +1,5 @@
 """From stored pixels to the dtype and range that the model gets."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

@@ -4,8 +4,6 @@
 has to. `find_caller` is the one function that looks at it.
 """
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys

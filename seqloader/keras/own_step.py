@@ -1,7 +1,5 @@
 """What Keras's own train and test steps need of a batch's weights. A custom step gets the batch as it is."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,5 +1,3 @@
 """A folder to a manifest, in whatever layout it lies."""
 
 from .infer import build_manifest
-
-__all__ = ["build_manifest"]

@@ -1,7 +1,5 @@
 """What paths alone suggest: pairs of patterns, the rows that they join, and names for their placeholders."""
 
-from __future__ import annotations
-
 import math
 import random
 import re

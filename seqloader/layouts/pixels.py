@@ -1,7 +1,5 @@
 """What a look at some pictures says: which kind they are, and whether partners show the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 

@@ -7,18 +7,3 @@ from .patches import Patches
 from .plan import Plan, Segment
 from .settings import BatchTransform, Settings, parse_settings
 from .views import Views
-
-__all__ = [
-    "ONLY_IN_TRAINING",
-    "Batch",
-    "BatchTransform",
-    "Loader",
-    "Patches",
-    "Plan",
-    "Segment",
-    "Settings",
-    "Views",
-    "checked_index",
-    "parse_settings",
-    "parts_of",
-]

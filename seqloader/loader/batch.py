@@ -1,7 +1,5 @@
 """Filling one batch. `Batch._load` is the whole trip from rows to arrays."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence

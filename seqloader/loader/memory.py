@@ -1,7 +1,5 @@
 """Memory for batches, and for the work of a loader thread."""
 
-from __future__ import annotations
-
 import math
 import threading
 import weakref

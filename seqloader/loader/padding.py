@@ -1,7 +1,5 @@
 """Padding pictures at the bottom and right: up to a patch, or at native size up to the largest of a batch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

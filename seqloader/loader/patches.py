@@ -1,7 +1,5 @@
 """Many windows from each large picture: their order in an epoch, how one is cut, and the pictures that they share."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping

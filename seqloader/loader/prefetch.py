@@ -1,7 +1,5 @@
 """The threads that fill batches, ahead of time where the next ones are known."""
 
-from __future__ import annotations
-
 import atexit
 import math
 import threading

@@ -1,7 +1,5 @@
 """A sequence's arguments, checked."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Saving a position in the data as JSON, and going on from it."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import sys

@@ -1,7 +1,5 @@
 """Several rows as one sample: which rows they are, and which of them each field takes."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Pictures of weights. They become the weights themselves when they are read, so that any border of 0 weighs 0."""
 
-from __future__ import annotations
-
 import copy
 
 import numpy as np

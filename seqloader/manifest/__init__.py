@@ -26,37 +26,3 @@ from .locate import Lookup
 from .names import SLASH, has_image_suffix, natural_key
 from .parts import named_parts, part_codes
 from .split import split_manifest
-
-__all__ = [
-    "SLASH",
-    "Columns",
-    "Lookup",
-    "as_picture",
-    "as_text",
-    "class_names",
-    "column_like",
-    "column_list",
-    "embedded_columns",
-    "evenly_spaced_rows",
-    "group_codes",
-    "has_image_suffix",
-    "is_description",
-    "load_manifest",
-    "mostly",
-    "named_parts",
-    "natural_key",
-    "numbers_then_text",
-    "part_codes",
-    "part_columns",
-    "path_columns",
-    "picture_cells",
-    "refuse_encoded_text",
-    "require_columns",
-    "require_rows",
-    "sampled_cells",
-    "save_manifest",
-    "split_manifest",
-    "with_columns",
-    "with_index_columns",
-    "with_layout_columns",
-]

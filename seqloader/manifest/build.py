@@ -1,7 +1,5 @@
 """Pairing the files of a folder into a manifest."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Mapping

@@ -3,8 +3,6 @@
 Rows are parsed by the `csv` module in strict mode, because pandas joins rows at a stray quote without a word.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import os

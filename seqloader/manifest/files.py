@@ -1,7 +1,5 @@
 """Loading and saving a manifest, with its paths made absolute or relative on the way."""
 
-from __future__ import annotations
-
 import io
 import json
 import os

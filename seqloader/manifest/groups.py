@@ -1,7 +1,5 @@
 """Numbers for the rows that agree in some columns, in a piece of their paths, or in a file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Telling the files that `build_manifest` leaves out apart: those that lose a pair, and those that never had one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 

@@ -1,7 +1,5 @@
 """Plain lists of paths, with spaces between their columns or no header. Only the files can show what they mean."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Callable, Iterator

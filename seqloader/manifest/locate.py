@@ -4,8 +4,6 @@ One rule serves all the cells of a column that start the same way: drop some of 
 share, and put another folder in front. It is chosen on a sample, so a million rows cost no million look-ups.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """File names: their order, which of them are pictures, and patterns such as `{Class}/model/{Angle}/{Name}.*`."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """What a call or command may write: never over a file that it reads, and over any other only when asked."""
 
-from __future__ import annotations
-
 import os
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which rows show one part: what the manifest says of that, and what its paths leave in doubt."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

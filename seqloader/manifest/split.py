@@ -1,7 +1,5 @@
 """Splitting a manifest so that no part is on two sides, also when it has grown since an earlier split."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections import Counter

@@ -1,7 +1,5 @@
 """Writing one shard. This is the task that an executor's workers run."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from contextlib import closing

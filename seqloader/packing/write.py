@@ -1,7 +1,5 @@
 """From a manifest to a set of shards that appears whole or not at all."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor

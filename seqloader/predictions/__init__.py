@@ -2,5 +2,3 @@
 
 from .predict import Predictions
 from .saving import save_predictions
-
-__all__ = ["Predictions", "save_predictions"]

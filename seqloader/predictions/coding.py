@@ -1,7 +1,5 @@
 """From class ids back to what the files of a column of masks hold: the inverse of `images.masks`."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 

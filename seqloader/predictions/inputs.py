@@ -1,7 +1,5 @@
 """What a model is given when it predicts, and where each row's first picture lies in that."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace

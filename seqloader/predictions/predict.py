@@ -1,7 +1,5 @@
 """Running a model over the rows, and taking its outputs back to the frame of each row's own picture."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple

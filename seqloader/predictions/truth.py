@@ -1,7 +1,5 @@
 """What the rows really hold, at their files' own size, and a model's outputs in the same form."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any

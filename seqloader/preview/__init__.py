@@ -2,5 +2,3 @@
 
 from .samples import draw_batch, draw_rows, save_batch
 from .summary import summary_html, summary_text
-
-__all__ = ["draw_batch", "draw_rows", "save_batch", "summary_html", "summary_text"]

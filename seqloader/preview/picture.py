@@ -1,7 +1,5 @@
 """Samples as one picture: a column for each sample, and a row for each field, with its views in a grid."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from contextlib import suppress

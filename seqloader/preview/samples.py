@@ -1,7 +1,5 @@
 """What a preview shows: a batch as it is served, or chosen rows with a model's predictions."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A sequence's rows, batches, shapes and dtypes, as text and for Jupyter."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -15,20 +15,3 @@ from .orders import (
     substitute_classes,
     unit_length,
 )
-
-__all__ = [
-    "Balanced",
-    "ClassRuns",
-    "Episodes",
-    "InOrder",
-    "Sampler",
-    "Shuffle",
-    "Weighted",
-    "class_codes",
-    "keeps_rows_together",
-    "refuse_cut_episodes",
-    "row_weights",
-    "runs_across_epochs",
-    "substitute_classes",
-    "unit_length",
-]

@@ -3,8 +3,6 @@
 Saved states hold a sampler's `repr` and a digest of its order, so neither those nor its draws may change.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field

@@ -7,28 +7,3 @@ from .manifest import ManifestSource, call_read, is_plain
 from .shards import RecordSource, ShardSource, match_picture, remaining_settings, stored_encoding
 from .source import Source, decode_fetched, decode_rows, refuse_other_proportions
 from .survey import learned, surveyed, surveyed_rows
-
-__all__ = [
-    "INPUT_COLUMNS",
-    "MEMORY_LIMIT",
-    "ForeignSource",
-    "ManifestSource",
-    "RecordSource",
-    "ShardSource",
-    "Source",
-    "cached",
-    "call_read",
-    "decode_fetched",
-    "decode_rows",
-    "default_field",
-    "default_layout",
-    "is_plain",
-    "learned",
-    "match_picture",
-    "open_source",
-    "refuse_other_proportions",
-    "remaining_settings",
-    "stored_encoding",
-    "surveyed",
-    "surveyed_rows",
-]

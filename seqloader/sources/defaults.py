@@ -1,7 +1,5 @@
 """The fields that the columns' names stand for, where the user gives none."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias

@@ -3,8 +3,6 @@
 The result is kept in the fields, so that `images.prepare` reads every row alike, and refuses one that contradicts it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, tee

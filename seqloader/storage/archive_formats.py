@@ -3,8 +3,6 @@
 `zipfile` reads a zip's directory. Stored and deflated members are read here, in half of its time.
 """
 
-from __future__ import annotations
-
 import io
 import lzma
 import os

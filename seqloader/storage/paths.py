@@ -1,7 +1,5 @@
 """Paths and URLs as text."""
 
-from __future__ import annotations
-
 import os
 import re
 from urllib.parse import unquote

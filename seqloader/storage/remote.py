@@ -1,7 +1,5 @@
 """Reading and listing at URLs, through fsspec."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from contextlib import suppress

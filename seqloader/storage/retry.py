@@ -1,7 +1,5 @@
 """Reads that fall short and calls that fail: which are worth another try, and what to say when a failure lasts."""
 
-from __future__ import annotations
-
 import errno
 import os
 import threading

@@ -9,8 +9,6 @@ query in a log or an error. Nor does it encode it again byte by byte, which with
 longer than the rest of the request.
 """
 
-from __future__ import annotations
-
 import os
 import time
 import urllib.request

@@ -1,7 +1,5 @@
 """From a folder, a pattern or a list to the shards that it means."""
 
-from __future__ import annotations
-
 import fnmatch
 import glob
 import os

@@ -3,8 +3,6 @@
 Their protocol buffer messages are declared here, so that using them does not import TensorFlow.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

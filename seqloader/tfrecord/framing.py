@@ -1,7 +1,5 @@
 """The TFRecord container: each record is a length, its CRC, the data, and the data's CRC."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The one file that makes shards a set. It is written last, so a set without it is unfinished."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -1,7 +1,5 @@
 """The records of a set of shards: any one in constant time, or a summary of them all."""
 
-from __future__ import annotations
-
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator

@@ -15,31 +15,3 @@ from .geometry import (
     with_remainders_cut,
 )
 from .sample import Sample, crop_sample, cut_remainders, settled, spatial_arrays
-
-__all__ = [
-    "Albumentations",
-    "BuiltInTransform",
-    "CenterCrop",
-    "ColorJitter",
-    "Maybe",
-    "RandomAffine",
-    "RandomBlur",
-    "RandomCrop",
-    "RandomFlip",
-    "RandomNoise",
-    "RandomResizedCrop",
-    "RandomRotate90",
-    "Sample",
-    "Transform",
-    "apply_transforms",
-    "crop_sample",
-    "cut_remainders",
-    "moves_pixels",
-    "parse_transforms",
-    "possible",
-    "possible_sizes",
-    "refuse_varying",
-    "settled",
-    "spatial_arrays",
-    "with_remainders_cut",
-]

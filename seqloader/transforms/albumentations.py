@@ -1,7 +1,5 @@
 """A user's Albumentations pipeline as a transform. This package never imports that library."""
 
-from __future__ import annotations
-
 import copy
 import random
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The contract of a transform, and a list of transforms run on one sample."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -117,9 +115,11 @@ def is_built_in(transform: Transform) -> TypeGuard[BuiltInTransform]:
     return type(transform).__call__ is BuiltInTransform.__call__
 
 
-def uniform(rng: np.random.Generator, count: int) -> list[float]:
-    """As `rng.random(count)`, which would hand the GIL to another thread."""
-    return [rng.random() for _ in range(count)]
+def either_way(rng: np.random.Generator, limit: float) -> float:
+    """A random amount from `-limit` to `limit`. It is one number, as an array would hand the GIL to another thread."""
+    if not limit:
+        return 0.0
+    return (2 * rng.random() - 1) * float(limit)
 
 
 def parse_transforms(transform: Any) -> tuple[Transform, ...]:

@@ -1,7 +1,5 @@
 """Transforms that change the colours of input images, and leave targets as they are."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import astuple, dataclass
 from functools import cache, partial
@@ -14,7 +12,7 @@ import numpy as np
 from ..errors import ConfigError
 from ..images.color import white_level
 from ..images.kernels.scale import add_noise
-from .chain import BuiltInTransform, parse_range, uniform
+from .chain import BuiltInTransform, either_way, parse_range
 from .pixels import LUMA_WEIGHTS, Mixing
 from .sample import Sample, change_colors
 
@@ -44,11 +42,8 @@ class ColorJitter(BuiltInTransform):
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
         """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
-        brightness, contrast, saturation, hue = uniform(rng, 4)
-        brightness = 1 + (2 * brightness - 1) * self.brightness
-        contrast = 1 + (2 * contrast - 1) * self.contrast
-        saturation = 1 + (2 * saturation - 1) * self.saturation
-        angle = 2 * math.pi * (2 * hue - 1) * self.hue
+        brightness, contrast = 1 + either_way(rng, self.brightness), 1 + either_way(rng, self.contrast)
+        saturation, angle = 1 + either_way(rng, self.saturation), 2 * math.pi * either_way(rng, self.hue)
 
         # By Rodrigues' formula, each row of a turn about the gray axis holds the same three numbers, rolled.
         colored, gray = brightness * contrast * saturation, brightness * contrast * (1 - saturation)

@@ -1,7 +1,5 @@
 """Transforms that move pixels: flips, turns, warps and crops. One draw moves all pictures and points of a sample."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,7 +12,7 @@ from ..fields import Field
 from ..images import Window
 from ..images.settings import Size, parse_size
 from .albumentations import Albumentations, refuse_fields
-from .chain import BuiltInTransform, Maybe, Transform, is_built_in, parse_range, possible, uniform
+from .chain import BuiltInTransform, Maybe, Transform, either_way, is_built_in, parse_range, possible
 from .sample import Sample, crop_sample, cut_remainders, first_size, unsettled_arrays
 
 Sizes = dict[str, Size]  # of a sample's pictures, by name
@@ -43,9 +41,8 @@ class RandomFlip(BuiltInTransform):
             raise ConfigError(f"{self} takes True or False, as in RandomFlip(horizontal=True, vertical=True).")
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        across, down = uniform(rng, 2)
-        x = -1 if self.horizontal and across < 0.5 else 1
-        y = -1 if self.vertical and down < 0.5 else 1
+        x = -1 if self.horizontal and rng.random() < 0.5 else 1
+        y = -1 if self.vertical and rng.random() < 0.5 else 1
         sample.move((x, 0, 0, 0, y, 0))
 
 
@@ -99,11 +96,10 @@ class RandomAffine(BuiltInTransform):
             )
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        turn, shear, right, down, zoom = uniform(rng, 5)
-        turn = math.radians((2 * turn - 1) * self.degrees)
-        shear = math.tan(math.radians((2 * shear - 1) * self.shear))
-        right, down = (2 * right - 1) * float(self.translate), (2 * down - 1) * float(self.translate)
-        zoom = float(self.scale[0] + zoom * (self.scale[1] - self.scale[0]))
+        turn = math.radians(either_way(rng, self.degrees))
+        shear = math.tan(math.radians(either_way(rng, self.shear)))
+        right, down = either_way(rng, self.translate), either_way(rng, self.translate)
+        zoom = (self.scale[0] + self.scale[1]) / 2 + either_way(rng, (self.scale[1] - self.scale[0]) / 2)
         cos, sin = math.cos(turn) * zoom, math.sin(turn) * zoom
 
         # Angles are those in the first picture. One of other proportions moves by the same shares.
@@ -145,7 +141,7 @@ class RandomCrop(Crop):
     """
 
     def _window(self, height: int, width: int, rng: np.random.Generator) -> Window:
-        return _placed(self.size, height, width, *uniform(rng, 2))
+        return _placed(self.size, height, width, rng.random(), rng.random())
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The work on pictures of any dtype and with any number of channels: a flip or turn, a warp, a mix of colours."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial

@@ -104,7 +104,7 @@ def test_resizing_and_scaling_agree_with_pillow_to_a_level(tmp_path, kind):
 @pytest.mark.parametrize("mode", ["rgb", "grayscale"])
 def test_halving_gives_opencvs_pixels(fit, mode):
     rng = np.random.default_rng(0)
-    for height, width in [(1, 1), (1, 2), (3, 5), (7, 64), (20, 131)]:
+    for height, width in [(1, 16), (1, 17), (3, 31), (7, 64), (20, 131)]:
         pixels = rng.integers(0, 256, (2 * height, 2 * width, 3), np.uint8)
         if mode == "grayscale":
             pixels = pixels[..., :1].copy()

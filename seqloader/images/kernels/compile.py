@@ -4,8 +4,6 @@ Numba runs whatever it finds in its cache, so a damaged file could crash or give
 loop carry a checksum, and are made again unless it matches.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

@@ -1,7 +1,5 @@
 """Undoing the filter of each row of a PNG."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numba

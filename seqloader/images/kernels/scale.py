@@ -5,8 +5,6 @@ and evicts something useful for it, so non-temporal stores take as little as hal
 The inner steps are written as vectors, which run and compile faster than loops that LLVM has to widen.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

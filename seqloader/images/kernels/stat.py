@@ -3,8 +3,6 @@
 `os.stat` gives up the GIL for each file, and threads that read from a cache then spend their time handing it over.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

@@ -5,8 +5,6 @@ To make that one cheap, the picture is first copied into a frame, where one load
 are clamped to the frame, so a fill and a repeated edge differ only in what the frame holds.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numba
