@@ -67,11 +67,9 @@ class Batch:
     def _load(self, picks: Picks, start: int) -> None:
         """Read, transform and write a run of samples, stage by stage."""
         slots = self._slots(start, start + len(picks.rows))
+        run = self._reader.read(picks, slots if self._reader.works_in_place else {}, self._shared)
         if self._settings.transforms:
-            run = self._reader.read(picks, {}, self._shared)
             run = run._replace(values=self._transformed(run, picks, slots))
-        else:
-            run = self._reader.read(picks, slots, self._shared)
         if not slots:  # It is the very first sample, or the batch is padded once all of its sizes are known.
             run = run._replace(values={name: list(map(np.asarray, values)) for name, values in run.values.items()})
         if not self._reader.specs:

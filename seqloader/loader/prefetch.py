@@ -115,8 +115,9 @@ class Prefetcher:
         )
         affordable = LOOK_AHEAD_BYTES // max(sample_bytes * len(upcoming[0].rows), 1)
         upcoming = upcoming[: max(affordable, 1)]
-        # Whole batches are the cheapest unit of work, as long as there are enough to go round.
-        spans = math.ceil(self._count / len(upcoming))
+        # A batch is shared out if there are too few to go round, or if it is several runs anyway.
+        runs = math.ceil(len(upcoming[0].rows) / reader.run_length)
+        spans = max(math.ceil(self._count / len(upcoming)), min(self._count, runs))
         for picks in upcoming:
             if (reader, picks) not in ahead:
                 ahead[reader, picks] = self._submit(reader, picks, spans)

@@ -16,7 +16,15 @@ from ..images.codecs import ORIGINAL, Encoded
 from ..images.photo import Photo
 from ..images.settings import Size
 from ..sources import Source, decode_fetched
-from ..transforms import Sample, apply_transforms, moves_pixels, spatial_arrays, with_remainders_cut
+from ..transforms import (
+    Sample,
+    apply_transforms,
+    is_built_in,
+    moves_pixels,
+    possible,
+    spatial_arrays,
+    with_remainders_cut,
+)
 from ..transforms.geometry import DrawsOf, first_crop
 from .bad_rows import Substitutes
 from .patches import Foreground, SharedPictures, cut_patch, needs_foreground
@@ -64,6 +72,8 @@ class RowReader:
             self._photos = [field for field in source.fields if field.name in fast and field.name not in self._weights]
             if self._photos:
                 self.transforms = DrawsOf(self._crop), *self.transforms[1:]
+        # A user's function might keep or swap the arrays that it gets, so those must not be the batch's own.
+        self.works_in_place = all(map(is_built_in, possible(settings.transforms)))
         self.view_of = view_of_each_field(layout, settings.views)
         self.specs: dict[str, Spec] = {}  # of one view
         self.rows_of_specs: Mapping[str, Sequence[int]] = {}

@@ -1,7 +1,16 @@
 """How a sample is changed. A transform is any function `(sample, rng) -> sample`."""
 
 from .albumentations import Albumentations
-from .chain import BuiltInTransform, Maybe, Transform, apply_transforms, moves_pixels, parse_transforms, possible
+from .chain import (
+    BuiltInTransform,
+    Maybe,
+    Transform,
+    apply_transforms,
+    is_built_in,
+    moves_pixels,
+    parse_transforms,
+    possible,
+)
 from .color import ColorJitter, RandomBlur, RandomNoise
 from .geometry import (
     CenterCrop,

@@ -97,20 +97,19 @@ def _warped(inverse: Matrix, pixels: np.ndarray, fill: np.ndarray | None) -> np.
     return out
 
 
-def mix(pixels: np.ndarray, mixing: Mixing, out: np.ndarray) -> None:
-    """Change the colours of a gray, RGB or RGBA picture. Alpha stays, and `out` may be the picture itself."""
-    (red, green, blue), mean_gain = mixing
-    height, width, channels = pixels.shape
-    sums, gain = cv2.sumElems(pixels), mean_gain / (height * width)  # Three times as fast as `cv2.mean`.
-    affine: Any
+def mix(stack: np.ndarray, mixings: Mapping[int, Mixing]) -> None:
+    """Change the colours of these numbers of a stack of gray, RGB or RGBA pictures. Alpha stays."""
+    (height, width, channels), pictures = stack.shape[1:], [stack[number] for number in mixings]
+    means = np.array(list(map(cv2.sumElems, pictures))) / (height * width)  # Three times as fast as `cv2.mean`.
+    matrices, gains = map(np.array, zip(*mixings.values(), strict=True))
+    affines = np.zeros((len(pictures), channels, channels + 1))
     if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
-        affine = [(sum(red), gain * sums[0])]
+        affines[:, 0, 0], affines[:, 0, 1] = matrices[:, 0].sum(axis=1), gains * means[:, 0]
     else:
-        offset = gain * (LUMA_WEIGHTS[0] * sums[0] + LUMA_WEIGHTS[1] * sums[1] + LUMA_WEIGHTS[2] * sums[2])
-        affine = [(*red, offset), (*green, offset), (*blue, offset)]
-        if channels == 4:
-            affine = [(*red, 0, offset), (*green, 0, offset), (*blue, 0, offset), (0, 0, 0, 1, 0)]
-    cv2.transform(pixels, np.array(affine), out)
+        affines[:, 3:, 3:4] = 1
+        affines[:, :3, :3], affines[:, :3, -1] = matrices, (gains * (means[:, :3] * LUMA).sum(axis=1))[:, None]
+    for pixels, affine in zip(pictures, list(affines), strict=True):
+        cv2.transform(pixels, affine, pixels)
 
 
 def _inverse(matrix: Matrix) -> Matrix:

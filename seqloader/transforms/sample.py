@@ -95,7 +95,7 @@ class Sample(dict[str, Any]):
 def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None) -> Any:
     """One field's array of each sample, with the pending work done. The samples stay as they are.
 
-    Work on pictures of one shape gives a stack. That is `out` if it fits, which must not overlap them.
+    Work on pictures of one shape gives a stack. That is `out` if it fits, whose slots may be those very pictures.
     """
     values, field, role = [_stored(sample, name) for sample in samples], samples[0].fields[name], samples[0].roles[name]
     if field.holds_points:
@@ -106,7 +106,7 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
     }
     if not (moved or mixings):
         return values
-    if len({(np.shape(value), value.dtype) for value in values}) > 1:
+    if len({(value.shape, value.dtype) for value in values}) > 1:
         return [settled([sample], name)[0] for sample in samples]
     if not field.is_spatial(values[0], role):
         return values
@@ -120,16 +120,12 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
     if warped:
         warp(warped, [_in_pixels(samples[number]._matrix, *shape[:2]) for number in warped], rule, stack)
     for number, sample in enumerate(samples):
-        pixels, result = values[number], stack[number]
-        if number in warped:
-            pixels = result
-        elif sample._matrix != _UNMOVED:
-            turn(pixels, sample._matrix, result)
-            pixels = result
-        if number in mixings:
-            mix(pixels, mixings[number], result)
-        elif pixels is not result:
-            result[...] = pixels
+        if sample._matrix == _UNMOVED:
+            stack[number] = values[number]
+        elif number not in warped:
+            turn(values[number], sample._matrix, stack[number])
+    if mixings:
+        mix(stack, mixings)
     return stack
 
 

@@ -116,3 +116,26 @@ def test_the_nearest_pixel_is_the_same_for_every_dtype(fill, dtype, channels):
     found = warp_one(plane.repeat(channels, axis=2).astype(dtype), matrix, rule)
     np.testing.assert_array_equal(found, expected.repeat(channels, axis=2).astype(dtype), strict=True)
     assert (expected == 201).any() == (fill is not None)
+
+
+@pytest.mark.parametrize(
+    ("field", "dtype", "channels"),
+    [
+        (sl.Image("A", dtype="uint8"), np.uint8, 3),
+        (sl.Image("A", "grayscale", dtype="uint8"), np.uint8, 1),
+        (sl.Image("A", "grayscale", dtype="uint16"), np.uint16, 1),
+        (sl.Image("A", "rgba", dtype="uint8"), np.uint8, 4),
+        (sl.Image("A", "bands", background=np.nan), np.float32, 6),
+        (sl.Mask("A"), np.int32, 1),
+    ],
+)
+@pytest.mark.parametrize("geometry", [[sl.RandomFlip(), sl.RandomRotate90()], [sl.Maybe(0.7, sl.RandomAffine(40))]])
+def test_work_in_the_batchs_own_memory_gives_the_same(field, dtype, channels, geometry):
+    df = pd.DataFrame({"A": list(np.random.default_rng(0).integers(1, 200, (12, 40, 40, channels)).astype(dtype))})
+    transforms = [*geometry, sl.Maybe(0.7, sl.ColorJitter())]
+    in_place, apart = (
+        sl.DataSequence(df, 12, "val", inputs=field, targets=None, transform=chain, cache="memory")
+        for chain in (transforms, [lambda sample, rng: sample, *transforms])
+    )
+    for _ in range(2):
+        np.testing.assert_array_equal(in_place[0][0], apart[0][0])

@@ -114,8 +114,9 @@ def _narrowed(first: int, last: int, start: float, step: float, reach: tuple[flo
     low, high = (reach[0] - start) / step, (reach[1] - start) / step
     if step < 0:
         low, high = high, low
-    first = np.intp(_clamp(np.floor(low), np.float64(first), np.float64(last)))
-    return first, np.intp(_clamp(np.ceil(high) + 1, np.float64(first), np.float64(last)))
+    begin: Any = np.intp(_clamp(np.floor(low), np.float64(first), np.float64(last)))
+    end: Any = np.intp(_clamp(np.ceil(high) + 1, np.float64(begin), np.float64(last)))
+    return begin, end
 
 
 @subroutine
