@@ -71,6 +71,8 @@ def warp(pictures: Mapping[int, np.ndarray], matrices: list[Matrix], rule: WarpR
         if rule.nearest:
             _nearest(pixels.reshape(flat), inverse, border, out[number].reshape(flat))
             continue
+        if rule.has_alpha:  # It is read twice, and may be the slot that is written.
+            pixels = pixels.copy()
         _bilinear(pixels.reshape(flat), inverse, border, out[number].reshape(flat))
         if rule.has_alpha:
             weigh_by_alpha(pixels, border, partial(_warped, inverse), out[number])
