@@ -9,7 +9,7 @@ from itertools import cycle
 import keras
 import numpy as np
 
-from seqloader.images.scaling import scale_into  # Private, but the fastest way to floats that we know.
+from seqloader.images.preparing import scale_into  # Private, but the fastest way to floats that we know.
 
 from ..workloads import BATCH_SIZE, CORES, Job, reference_pixels
 

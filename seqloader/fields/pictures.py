@@ -13,16 +13,16 @@ import numpy as np
 from ..errors import ConfigError, SampleError, require_choice, require_count
 from ..images import resize as resize_pixels
 from ..images.color import white_level
-from ..images.preparing import border_pixel
-from ..images.resizing import filter_for
-from ..images.scaling import (
+from ..images.preparing import (
     UNIT_RANGE,
+    border_pixel,
     divisor_and_offset,
     parse_dtype,
     parse_per_channel,
     parse_value_range,
     scale_into,
 )
+from ..images.resizing import filter_for
 from ..images.settings import (
     BANDS,
     BINARY,

@@ -1,8 +1,8 @@
 """Bytes to pixels: decode, convert, resize, scale."""
 
 from . import jpeg, png
+from .codecs import decode, describe_cell, image_format, missing_file, name_too_long, read_image_file
 from .decoded import Decoded, check_dimensions, damaged
-from .decoding import decode, describe_cell, image_format, missing_file, name_too_long, read_image_file
 from .load import load_image
 from .masks import reads_stored_ids
 from .preparing import prepare, visible_size

@@ -50,7 +50,8 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
         return _decode_deep(data, depth, orientation)
     if size is None:
         return decode_with_pillow(data)
-    if settings and settings.reduces_jpeg and (scale := _decoding_scale(size, orientation, settings)) > 1:
+    may_reduce = settings is not None and settings.resize == "fast" and settings.size is not None
+    if settings and may_reduce and (scale := _decoding_scale(size, orientation, settings)) > 1:
         with suppress(OSError, SyntaxError, ValueError):  # The full decoder then judges the damage, as it always does.
             pixels = np.atleast_3d(_decode_reduced(data, scale))
             return Decoded(pixels, orientation=orientation, lossy=True, scale=scale, full_size=size)

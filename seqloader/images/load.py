@@ -8,9 +8,8 @@ import numpy as np
 from .. import storage
 from ..errors import ConfigError, SampleError, require_choice
 from ..manifest import as_picture
-from .decoding import decode, describe_cell
-from .preparing import prepare
-from .scaling import UNIT_RANGE, parse_dtype, parse_value_range, scale_into
+from .codecs import decode, describe_cell
+from .preparing import UNIT_RANGE, parse_dtype, parse_value_range, prepare, scale_into
 from .settings import COLOR_MODES, PixelSettings, parse_background, parse_size
 
 

@@ -57,11 +57,6 @@ class PixelSettings:
         require_choice("resize", self.resize, RESIZE_METHODS)
         require_choice("coding", self.coding, _CODINGS)
 
-    @property
-    def reduces_jpeg(self) -> bool:
-        """Whether a JPEG may be decoded at a reduced scale."""
-        return self.resize == "fast" and self.size is not None
-
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> PixelSettings:
         """The settings from `values` as JSON gives them back, with lists in place of tuples."""

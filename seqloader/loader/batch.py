@@ -16,7 +16,7 @@ from .bad_rows import Replacement
 from .padding import batch_sizes, padded
 from .patches import SharedPictures
 from .randomness import Picks, Purpose
-from .rows import RowReader, Run
+from .rows import RowReader, Run, part_of
 
 Slots = Mapping[str, np.ndarray]  # by field name, the part of the batch that a run goes to
 Allocate = Callable[[str, tuple[int, ...], np.dtype], np.ndarray]
@@ -138,7 +138,7 @@ class Batch:
     def _load_run(self, start: int, stop: int) -> None:
         if stop - start > 1:
             try:
-                self._load(self._picks.part(start, stop), start)
+                self._load(part_of(self._picks, start, stop), start)
                 return
             except SampleError as error:  # One at a time, the bad rows show themselves.
                 if error.kind in _NOT_THE_FILES_FAULT:
@@ -148,7 +148,7 @@ class Batch:
 
     def _load_or_replace(self, number: int) -> None:
         """One sample, of its own row or else of the first substitute that loads."""
-        pick, errors = self._picks.part(number, number + 1), []
+        pick, errors = part_of(self._picks, number, number + 1), []
         for row in self._reader.substitutes.row_then_substitutes(pick):
             try:
                 self._load(pick._replace(rows=(row,)), number)

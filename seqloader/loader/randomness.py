@@ -37,9 +37,6 @@ class Picks(NamedTuple):
     rows: tuple[int, ...]
     positions: tuple[int, ...]  # where each stands in the epoch's order, which keys its randomness
 
-    def part(self, start: int, stop: int) -> Picks:
-        return Picks(self.seed, self.epoch, self.rows[start:stop], self.positions[start:stop])
-
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
         """One for each sample, made only if it is asked for."""
         for position in self.positions:

@@ -53,6 +53,10 @@ class _Undecoded(Encoded):
         return self.data
 
 
+def part_of(picks: Picks, start: int, stop: int) -> Picks:
+    return Picks(picks.seed, picks.epoch, picks.rows[start:stop], picks.positions[start:stop])
+
+
 class RowReader:
     """Reads the rows of one manifest, from any thread.
 
@@ -178,7 +182,7 @@ class RowReader:
         uses = {picture: len(numbers) for picture, numbers in numbers_by_picture.items()}
         for picture, (decoded, foreground) in shared.each(uses, decode, per_image, self.settings.batch_size):
             for number in numbers_by_picture[picture]:
-                patch = self._patch(decoded, foreground, picks.part(number, number + 1))
+                patch = self._patch(decoded, foreground, part_of(picks, number, number + 1))
                 for name in values:
                     values[name][number] = patch[name]
         return Run(values, dict.fromkeys(values, picks.rows), {})

@@ -8,7 +8,7 @@ from ..errors import ConfigError
 from ..fields import Field, Image, Layout, Mask, pictures_among
 from ..fields.pictures import Picture
 from ..images import placement
-from ..images.scaling import UNIT_RANGE
+from ..images.preparing import UNIT_RANGE
 from ..images.settings import Size
 from ..sources import Source
 

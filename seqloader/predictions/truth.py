@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import ConfigError, SampleError
 from ..fields import ALL_VIEWS, Field, Image, Label, Mask, Picture
 from ..images import BANDS
-from ..images.scaling import scale_into
+from ..images.preparing import scale_into
 from ..images.settings import CHANNELS
 from ..loader import Loader
 from ..loader.randomness import Picks

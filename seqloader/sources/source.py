@@ -160,7 +160,7 @@ def _sharing_pictures(fields: Sequence[ColumnField], fetched: Fetched) -> list[l
 
 
 def _what_decides_the_scale(settings: PixelSettings) -> object:
-    if not settings.reduces_jpeg:
+    if settings.resize != "fast":
         return None
     return settings.size, settings.fit, settings.exif, settings.part is None
 

@@ -4,6 +4,22 @@ A path is a `str`. A file that does not exist raises `FileNotFoundError`, for th
 other failure is retried where that can help, and then becomes a `StorageError`.
 """
 
+from .access import (
+    REQUESTS,
+    NameTooLongError,
+    PathLike,
+    RefusedError,
+    TooLargeError,
+    absolute,
+    basename,
+    blaming_storage,
+    dirname,
+    is_url,
+    join,
+    read_at,
+    refuse_credentials,
+    user_cache_folder,
+)
 from .archives import LastArchive
 from .files import (
     FileInfo,
@@ -24,6 +40,4 @@ from .files import (
     remove,
     write_bytes,
 )
-from .paths import REQUESTS, PathLike, absolute, basename, dirname, is_url, join, refuse_credentials, user_cache_folder
 from .remote import refuse_remote_archive
-from .retry import NameTooLongError, RefusedError, TooLargeError, blaming_storage, read_at

@@ -20,7 +20,7 @@ from typing import IO, NamedTuple
 import imagecodecs
 
 from ..errors import ManifestError, SampleError
-from .retry import read_at
+from .access import read_at
 
 UNPACK = "Unpack the archive, and use its folder."
 COPY_AGAIN = "Download or copy the archive again."

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from ..concurrency import PerProcess
 from ..errors import ManifestError, SampleError
+from .access import READ_FLAGS, check_size
 from .archive_formats import COMPRESSED, COPY_AGAIN, UNPACK, Contents, Member, read_contents, read_stored, unzip
-from .retry import READ_FLAGS, check_size
 
 Version = tuple[int, int, int]
 

@@ -16,10 +16,9 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ..concurrency import PerProcess
 from . import archives, remote
+from .access import READ_FLAGS, absolute, blaming_storage, check_size, is_url, read_at, replace_patiently, retrying
 from .archives import LastArchive, could_be_archive
-from .paths import absolute, is_url
 from .remote import filesystem
-from .retry import READ_FLAGS, blaming_storage, check_size, read_at, replace_patiently, retrying
 
 if TYPE_CHECKING:
     from .s3 import SignedRanges

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 from ..concurrency import PerProcess
 from ..errors import ConfigError, ManifestError, StorageError
+from .access import REQUESTS, absolute, check_size, dirname, is_url, retrying
 from .archives import possible_archives
-from .paths import REQUESTS, absolute, dirname, is_url
-from .retry import check_size, retrying
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..fields import Image
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, png, reads_stored_ids
 from ..images.color import LUMA, white_level
-from ..images.scaling import divisor_and_offset
+from ..images.preparing import divisor_and_offset
 from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE
 
 USE_A_SEQUENCE = "Use TFRecordSequence(...).to_tf_dataset()"

@@ -42,7 +42,7 @@ class Files(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("seqloader.storage.retry._REMOTE_PAUSES", (0.01, 0.02))
+    monkeypatch.setattr("seqloader.storage.access._REMOTE_PAUSES", (0.01, 0.02))
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
         server.folder, server.failing = tmp_path, None
         server.url = f"http://127.0.0.1:{server.server_port}/shards"

@@ -10,11 +10,11 @@ from processes import output_of
 import seqloader as sl
 from seqloader.fields import WarpRule
 from seqloader.images import resize
-from seqloader.images.kernels.png import SLACK, unfilter
 from seqloader.images.kernels.scale import copy_rows, scale
 from seqloader.images.kernels.stat import file_versions
+from seqloader.images.png import SLACK, unfilter
+from seqloader.images.preparing import scale_into
 from seqloader.images.resizing import Span, resize_bilinear
-from seqloader.images.scaling import scale_into
 from seqloader.transforms.pixels import warp
 
 SIDES = [1, 2, 3, 4, 15, 16, 17, 33, 64, 257]

@@ -274,14 +274,14 @@ def test_links_that_double_a_folder_again_and_again_are_refused(tmp_path):
 
 @pytest.mark.parametrize("reading", [read, lambda path: storage.read_range(path, 0, 9)])
 def test_a_tar_that_is_rewritten_during_a_read_gives_no_other_member(tmp_path, monkeypatch, reading):
-    archive, pread = write_archive(tmp_path, "tar", {"a": b"A", "b": b"B"}), storage.retry._pread
+    archive, pread = write_archive(tmp_path, "tar", {"a": b"A", "b": b"B"}), storage.access._pread
 
     def rewrite_first(*arguments):
         monkeypatch.undo()
         os.utime(write_archive(tmp_path, "tar", {"b": b"B", "a": b"A"}), (1, 1))
         return pread(*arguments)
 
-    monkeypatch.setattr(storage.retry, "_pread", rewrite_first)
+    monkeypatch.setattr(storage.access, "_pread", rewrite_first)
     assert reading(f"{archive}/a") == b"A"
 
 

@@ -10,7 +10,7 @@ import pytest
 from painted import epoch_numbers, painted_manifest
 
 import seqloader as sl
-from seqloader.storage.retry import retrying
+from seqloader.storage.access import retrying
 
 pytest.importorskip("aiohttp")
 
@@ -42,7 +42,7 @@ class Files(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("seqloader.storage.retry._REMOTE_PAUSES", (0.01, 0.02))
+    monkeypatch.setattr("seqloader.storage.access._REMOTE_PAUSES", (0.01, 0.02))
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
         server.folder, server.url = tmp_path, f"http://127.0.0.1:{server.server_port}"
         server.faults, server.requests, server.honours_ranges, server.status_if_absent = [], 0, True, 404

@@ -65,7 +65,7 @@ def bucket(proxy):
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("seqloader.storage.retry._REMOTE_PAUSES", (0.01, 0.02))
+    monkeypatch.setattr("seqloader.storage.access._REMOTE_PAUSES", (0.01, 0.02))
 
 
 def names_in(folder):

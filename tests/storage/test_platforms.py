@@ -49,7 +49,7 @@ def test_a_refused_rename_is_tried_again_and_loses_nothing(tmp_path, monkeypatch
         replace(source, destination)
 
     monkeypatch.setattr(os, "replace", while_a_scanner_reads)
-    monkeypatch.setattr("seqloader.storage.retry._LOCAL_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("seqloader.storage.access._LOCAL_PAUSES", (0, 0, 0))
     storage.write_bytes(path, b"first")
     refusals += [1] * 9
     with pytest.raises(sl.StorageError, match="Access is denied"):
