@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -159,16 +158,13 @@ def _names_and_fields(columns: PictureColumns) -> list[Any]:
     return items
 
 
-def passed_over(df: pd.DataFrame, pictures: Sequence[str], with_flags: bool = False) -> list[str]:
+def passed_over(df: pd.DataFrame, pictures: Sequence[str]) -> list[str]:
     """A sentence for each column of arrays that could be pictures, but is not among `pictures`."""
     sentences = []
     for name in df.columns:
         if name not in pictures and (pixels := _first_large_array(_sampled_pictures(df[name]))) is not None:
             shape = "×".join(map(str, pixels.shape))
             remedy = f"columns={[*pictures, name]!r}"
-            if with_flags:  # A command words its warnings as flags itself, but not the notes of a report.
-                flags = " ".join(f"--field {shlex.quote(str(column))}" for column in [*pictures, name])
-                remedy += f", or {flags} in a command"
             sentences.append(
                 f"Column {name!r} holds {pixels.dtype} arrays such as {shape}, which were not taken for pictures. "
                 f"If they are, name every picture column: {remedy}."

@@ -151,7 +151,7 @@ class SplitTable:
         if not self.readers:
             self.readers = chosen_columns(manifest, columns)
             if columns is None:
-                self.notes = passed_over(manifest, [reader.name for reader in self.readers], with_flags=True)
+                self.notes = passed_over(manifest, [reader.name for reader in self.readers])
         require_columns(manifest, [reader.name for reader in self.readers])
         self.readers_by_split.append(list(self.readers))
         self.shards.append(None)

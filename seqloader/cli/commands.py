@@ -130,7 +130,12 @@ def stats(arguments: Namespace) -> None:
     df = open_manifest_or_shards(arguments)
     with executor_of(arguments) as executor:
         figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
-    print(json.dumps(figures.to_dict(), indent=1) if arguments.json else figures)
+    if not arguments.json:
+        print(with_flags(str(figures), arguments))
+        return
+    summary = figures.to_dict()
+    summary["notes"] = [with_flags(note, arguments) for note in summary["notes"]]
+    print(json.dumps(summary, indent=1))
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
