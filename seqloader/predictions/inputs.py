@@ -106,8 +106,8 @@ class InputReader:
         arrays = loader.with_settings(batch_transform=None).load(self.plan, 0).arrays
         for field, given in zip(targets, map(as_array, leaves(list(parts_of(result)[1:2]))), strict=False):
             own = arrays[field.name].ravel()
-            is_comparable = isinstance(field, Image) and given.size == own.size
-            if is_comparable and not np.allclose(given.ravel(), own, atol=1e-3, equal_nan=True):
+            is_comparable, known = isinstance(field, Image) and given.size == own.size, np.isfinite(own)
+            if is_comparable and not np.allclose(given.ravel()[known], own[known], atol=1e-3):  # Holes may be filled.
                 raise ConfigError(
                     f"Your batch_transform or override changes the values of {field}, so the model's outputs cannot be "
                     "taken back to its files. Scale the targets with value_range=, mean= or std= instead."
