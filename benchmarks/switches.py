@@ -38,8 +38,8 @@ def _scale_with_numpy(levels: np.ndarray, divisor: np.ndarray, offset: np.ndarra
     np.divide(levels, divisor[0], out=out)
 
 
-def _draw_each_gaussian(colors: np.ndarray, std: float, bits: np.random.BitGenerator) -> np.ndarray:
-    noise = np.random.Generator(bits).standard_normal(colors.shape, np.float32)
+def _draw_each_gaussian(colors: np.ndarray, std: float, seed: np.uint64) -> np.ndarray:
+    noise = np.random.default_rng(seed).standard_normal(colors.shape, np.float32)
     return cv2.addWeighted(colors, 1, noise, std * 255, 0, dtype=cv2.CV_8U)
 
 
