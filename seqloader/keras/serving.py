@@ -284,7 +284,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
         sliced = list(range(start, min(start + self.bsz, len(read.epoch.loader.df))))
         if read.index >= len(plan) or len(sliced) < min(2, self.bsz) or taken[: len(sliced)] != sliced:
             return
-        if plan.rows[plan.bounds[read.index] : plan.bounds[read.index + 1]].tolist() != sliced:
+        if list(plan.batch(read.index).rows) != sliced:
             raise ConfigError(
                 "Model_list and Wireframe_list are in the manifest's order, so a slice of them holds other rows than "
                 "the rest of this batch. Take the paths of a batch from self.rows(index)."
@@ -365,10 +365,10 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
             self._load(index)
         return thread.spare_parts.pop(part, None)
 
-    def _batch_key(self, index: int) -> tuple[Epoch, int, list[int]]:
+    def _batch_key(self, index: int) -> tuple[Epoch, int, tuple[int, ...]]:
         epoch = self._epoch
-        index, plan = checked_index(index, len(epoch.plan)), epoch.plan
-        return epoch, index, plan.rows[plan.bounds[index] : plan.bounds[index + 1]].tolist()
+        index = checked_index(index, len(epoch.plan))
+        return epoch, index, epoch.plan.batch(index).rows
 
     def _load(self, index: int) -> Any:
         thread = self._thread.get()
@@ -404,7 +404,7 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
     def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
         epoch = Epoch(loader, 0, 0, given_plan=plan)
         batch = self._look(epoch, index)
-        if self._thread.get().spare_key != (epoch, index, list(plan.batch(index).rows)):
+        if self._thread.get().spare_key != (epoch, index, plan.batch(index).rows):
             raise ConfigError(
                 f"{type(self).__name__} overrides __getitem__ or get_batch_Models without taking that batch from "
                 "super(), so its rows are unknown. Build on super(), or use model.predict(sequence)."
