@@ -56,7 +56,7 @@ class Field:
     view: View | None = None  # as the user gave it
     default_view: ClassVar[View] = 0
     holds_points: ClassVar[bool] = False  # whether its values are x and y on the sample's first picture
-    learned: Collection[str] = ()  # the arguments that a config took from the column, and not from the user
+    learned: Collection[str] = ()  # the arguments that were taken from the column, and not from the user
     stored_dtype: str | None = None  # of a target's pictures, as a config remembers it
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
@@ -105,7 +105,8 @@ class Field:
     def __repr__(self) -> str:
         """The call that makes this field, without the arguments that are at their defaults."""
         first, *options = inspect.signature(type(self)).parameters.values()
-        defaults = {option.name: option.default for option in options if option.name not in self.learned}
+        hidden = set(self.learned) - {"color_mode"}  # A saved state must know gray from RGB, whoever chose it.
+        defaults = {option.name: option.default for option in options if option.name not in hidden}
         arguments = [repr(getattr(self, first.name, None))]
         for name, default in defaults.items():
             value = getattr(self, name, default)

@@ -31,6 +31,7 @@ from ..images.settings import (
     EMPTY,
     MASK,
     ZERO_AND_ONE,
+    OnlyGray,
     PixelSettings,
     is_native,
     parse_background,
@@ -73,7 +74,8 @@ class Picture(ColumnField):
         """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
         if is_native(size):
             size = None
-        return replace(self._settings, size=self.size or parse_size(size), fit=fit)
+        settings = replace(self._settings, size=self.size or parse_size(size), fit=fit)
+        return OnlyGray(**vars(settings)) if "color_mode" in self.learned else settings
 
     def with_settings(self, **changes: Any) -> Self:
         """This field with what a survey has learned of its column, as attributes of its `PixelSettings`."""

@@ -58,6 +58,12 @@ def palette_colors(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     return cv2.LUT(cv2.merge([indices] * palette.shape[1]), palette[None])
 
 
+def is_gray(colors: np.ndarray) -> bool:
+    """Whether the channels of every pixel are equal."""
+    first, *others = planes_of(colors)
+    return all(np.array_equal(first, other, equal_nan=colors.dtype.kind == "f") for other in others)
+
+
 def to_gray(pixels: np.ndarray) -> np.ndarray:
     """Gray or RGB `pixels` as (H, W, 1)."""
     if pixels.shape[2] == 1:

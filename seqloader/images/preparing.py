@@ -13,7 +13,7 @@ from .decoded import Decoded, oriented, to_full_range, upright_size
 from .jpeg import resize_reduced
 from .kernels.scale import LINE_FLOATS, scale
 from .resizing import filter_for, fit_windows, pad, resize
-from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, PixelSettings, Size
+from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, OnlyGray, PixelSettings, Size
 
 _SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
 FAR_ABOVE_WHITE = 4  # Colours that were standardised stay below it.
@@ -43,6 +43,11 @@ def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = 
         if pixels.shape[2] in (2, 4):
             pixels = _with_alpha_applied(pixels, decoded, settings)
         if pixels.shape[2] > CHANNELS[mode]:
+            if isinstance(settings, OnlyGray) and not color.is_gray(pixels):
+                cause = "is in colour, but its column is read in gray, as the files that were looked at are gray"
+                raise SampleError(
+                    cause, 'Pass targets=sl.Image("Target"), or sl.Image("Target", "grayscale") for gray.'
+                )
             pixels = color.to_gray(pixels)
         pixels = _resized(pixels, decoded, settings, out)
         if pixels.shape[2] < CHANNELS[mode]:  # Channels are added after resizing, when there are fewer pixels.

@@ -63,6 +63,13 @@ class PixelSettings:
         return cls(**{name: _as_tuples(value) for name, value in values.items()})
 
 
+class OnlyGray(PixelSettings):
+    """The settings of a column that is gray because its surveyed files are, so that a picture in colour is an error.
+
+    It is no attribute, because it changes no pixel: shards neither record nor compare it.
+    """
+
+
 def _as_tuples(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(_as_tuples(item) for item in value)

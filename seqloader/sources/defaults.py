@@ -83,7 +83,8 @@ def default_field(data: Data, column: Any) -> Picture:
         return Mask(column) if mode == MASK else Image(column, mode)
     field = Image(column)
     if are_gray(open_source(data, [field], None, None), field):
-        return Image(column, "grayscale")
+        field = Image(column, "grayscale")
+        field.learned = ("color_mode",)
     return field
 
 

@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -53,6 +54,43 @@ def test_a_target_with_some_files_in_colour_keeps_its_colours(manifest):
     df = manifest(Image=PHOTO, Target=GRAY)
     df.loc[1, "Target"] = df.loc[1, "Image"]
     np.testing.assert_allclose(sl.DataSequence(df, mode="val")[0][1][1], PHOTO / 255, atol=1e-6)
+
+
+def with_a_late_target(manifest, pixels):
+    """Gray targets, but for row 1 of 200, which is in no sample."""
+    df = manifest(Image=PHOTO, Target=GRAY, Late=pixels).iloc[[0] * 200].reset_index(drop=True)
+    df.loc[1, "Target"] = df.loc[1, "Late"]
+    return df.drop(columns="Late")
+
+
+@pytest.mark.parametrize("pixels", [PHOTO, np.dstack([PHOTO, GRAY])], ids=["rgb", "rgba"])
+def test_a_late_target_in_colour_is_a_bad_row_unless_gray_was_chosen(manifest, pixels):
+    df, gray = with_a_late_target(manifest, pixels), sl.Image("Target", "grayscale")
+    assert sl.DataSequence(df, 4, "val", targets=gray, cache="cache")[0][1].shape == (4, 16, 16, 1)
+    assert sl.DataSequence(df.rename(columns={"Target": "Wireframe"}), 4, "val")[0][1].shape == (4, 16, 16, 1)
+    assert sl.DataSequence(df, 4, "val", targets=sl.Image("Target"))[0][1].shape == (4, 16, 16, 3)
+    sl.write_shards(df, "originals", fields=[sl.Image("Image"), gray], codec="original")
+    config = json.loads(json.dumps(sl.DataSequence(df[2:], 4, "val").get_config()))
+    config = sl.DataSequence.from_config(config, df[2:]).get_config()
+    for read in (
+        lambda: sl.DataSequence(df, 4, "val")[0],
+        lambda: sl.DataSequence(df, 4, "val", size=8, cache="memory")[0],
+        lambda: sl.DataSequence(df, 4, "val", cache="cache")[0],
+        lambda: sl.write_shards(df, "shards"),
+        lambda: sl.DataSequence.from_config(config, df)[0],
+        lambda: sl.TFRecordSequence.from_config(config, "originals")[0],
+    ):
+        with pytest.raises(sl.SampleError, match=r"Row 1, column 'Target'.*is in colour"):
+            read()
+
+
+def test_an_rgb_file_of_gray_pixels_is_gray(manifest):
+    df = with_a_late_target(manifest, np.dstack([GRAY] * 3))
+    sl.write_shards(df, "shards", codec="raw")
+    files = sl.DataSequence(df, 4, "val")
+    for sequence in (files, sl.TFRecordSequence.from_config(files.get_config(), "shards")):
+        sequence.load_state_dict(sl.TFRecordSequence("shards", 4, "val").state_dict())
+        np.testing.assert_allclose(sequence[0][1][1, ..., 0], GRAY / 255, atol=1e-6)
 
 
 def test_single_pictures_give_inputs_alone(manifest):
