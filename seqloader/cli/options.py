@@ -114,7 +114,7 @@ def refuse_replacing(arguments: Namespace, outputs: Sequence[str], inputs: Mappi
     """Refuse outputs that would destroy something. `inputs` has what was opened, by its path."""
     from .. import storage
     from ..check.packed import PackedSet
-    from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of
+    from ..manifest.files import file_identity, refuse_existing, refuse_files_of
     from ..tfrecord.metadata import INDEX_SUFFIX, METADATA_NAME
 
     if not outputs:

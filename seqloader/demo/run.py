@@ -16,7 +16,7 @@ from ..fields import Image, Layout, Mask, Picture
 from ..images import BANDS, decode, read_image_file
 from ..layouts import build_manifest
 from ..manifest import save_manifest, split_manifest
-from ..manifest.overwriting import refuse_existing, refuse_files_of
+from ..manifest.files import refuse_existing, refuse_files_of
 from ..sources import default_layout
 from ..transforms import RandomCrop
 from .model import compiled_unet, pixel_weights

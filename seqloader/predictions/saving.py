@@ -25,7 +25,7 @@ from ..fields.pictures import OVERSHOOT, is_in_unit_range
 from ..images.color import from_float, white_level
 from ..images.settings import BANDS, CHANNELS
 from ..manifest import SLASH, as_text, with_layout_columns
-from ..manifest.overwriting import file_identity, refuse_existing, refuse_files_of, suffix_of
+from ..manifest.files import file_identity, refuse_existing, refuse_files_of, suffix_of
 from ..sources import Source
 from .coding import MaskCoding, stored_form
 from .model import holds_ids
