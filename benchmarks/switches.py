@@ -84,7 +84,7 @@ SWITCHES = {
     "noise table": Switch(_NOISY, "transforms.color._noisy", _draw_each_gaussian),
     "own blur": Switch(_NOISY, "transforms.color._blurred", _blur_with_opencv),
     "compiled blending": Switch(_PADDED, "images.resizing.resize_bilinear", _resize_with_pillow),
-    "crop before decoding": Switch(_CROPS, "loader.rows.first_crop", lambda transforms: None),
+    "crop before decoding": Switch(_CROPS, "loader.rows.starts_with_crop", lambda transforms: False),
     "stop below the crop": Switch(_CROPS, "images.jpeg._ROWS_OF_CONTEXT", 1 << 16),
 }
 

@@ -11,7 +11,7 @@ from ..errors import ConfigError, SampleError, describe_error
 from ..fields import ALL_VIEWS, Field, Spec
 from ..images.settings import Size
 from ..text import function_name
-from ..transforms import Sample, apply_transforms, settled
+from ..transforms import BadPhoto, Sample, apply_transforms, settled
 from .bad_rows import Replacement
 from .padding import batch_sizes, padded
 from .patches import SharedPictures
@@ -71,7 +71,7 @@ class Batch:
         if self._settings.transforms:
             run = run._replace(values=self._transformed(run, picks, slots))
         if not slots:  # It is the very first sample, or the batch is padded once all of its sizes are known.
-            run = run._replace(values={name: list(map(np.asarray, values)) for name, values in run.values.items()})
+            run = run._replace(values={name: _each(values) for name, values in run.values.items()})
         if not self._reader.specs:
             self._learn_specs(run)
             self._make_arrays()
@@ -95,6 +95,8 @@ class Batch:
                     reader.refuse_unmoved(sample)
                 try:
                     changed.append(apply_transforms(transforms, sample, rng))
+                except BadPhoto as bad:
+                    raise reader.located(bad.error, bad.name, row) from None
                 except SampleError as error:
                     raise error.at(row=row) from error.__cause__
             for name in kept:
@@ -121,8 +123,7 @@ class Batch:
                         fitting = value.shape, value.dtype
                     field.write(out[number, ...], value)
             except SampleError as error:
-                column = getattr(field, "column", name)
-                raise error.at(path=self._reader.path(field, row), row=row, column=column) from None
+                raise self._reader.located(error, name, row) from None
 
     def _require_fit(self, field: Field, value: np.ndarray, out: np.ndarray) -> None:
         found, expected = field.batch_spec(value), Spec(out.shape[1:], out.dtype)
@@ -132,7 +133,7 @@ class Batch:
         if self._settings.transforms:
             found_text += " after the transforms"
         first_row = self._reader.rows_of_specs[field.name][0]
-        first = f"{self._reader.path(field, first_row)} in row {first_row}"
+        first = f"{self._reader.path(field.name, first_row)} in row {first_row}"
         raise SampleError(f"is {found_text}, but {first} is {expected_text}", remedy, kind="size")
 
     def _load_run(self, start: int, stop: int) -> None:
@@ -237,8 +238,15 @@ def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int
     return turns
 
 
+def _each(values: Any) -> list[Any]:
+    """The values of a list or a stack. Plain indexing would give a stack's single numbers as scalars."""
+    if isinstance(values, np.ndarray):
+        return [values[number, ...] for number in range(len(values))]
+    return list(values)
+
+
 def _values_of_view(reader: RowReader, run: Run, name: str, view: int) -> list[np.ndarray]:
-    values = list(map(np.asarray, run.values[name]))
+    values = _each(run.values[name])
     if axis := reader.view_axis(name):
         return values[view :: axis[0]]
     if ALL_VIEWS in reader.view_of.values():  # Later turns get it too, and a user's function may change it in place.

@@ -11,21 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ConfigError, SampleError, WarnOnce
-from ..fields import ALL_VIEWS, Field, Layout, Spec, Table, View, resized_points
+from ..fields import ALL_VIEWS, Layout, Spec, Table, View, resized_points
 from ..images.codecs import ORIGINAL, Encoded
 from ..images.photo import Photo
 from ..images.settings import Size
 from ..sources import Source, decode_fetched
-from ..transforms import (
-    Sample,
-    apply_transforms,
-    is_built_in,
-    moves_pixels,
-    possible,
-    spatial_arrays,
-    with_remainders_cut,
-)
-from ..transforms.geometry import DrawsOf, first_crop
+from ..transforms import Sample, is_built_in, moves_pixels, possible, spatial_arrays, with_remainders_cut
+from ..transforms.geometry import starts_with_crop
 from .bad_rows import Substitutes
 from .patches import Foreground, SharedPictures, cut_patch, needs_foreground
 from .randomness import Picks, Purpose
@@ -69,13 +61,10 @@ class RowReader:
         self._weights = weight_pictures(source, layout)
         self.layout = layout.with_fields({name: pictures.field for name, pictures in self._weights.items()})
         self.transforms = with_remainders_cut(settings.transforms)
-        self._crop = first_crop(self.transforms)
-        self._photos = []  # the fields whose JPEG files are cropped before they are decoded
-        if self._crop and not (settings.views or settings.patches):
+        self._photos = []  # the names of the fields whose JPEG files are decoded only as they are cropped
+        if starts_with_crop(self.transforms) and not (settings.views or settings.patches):
             fast = [name for name, pixels in source.settings.items() if pixels.resize == "fast" and not pixels.size]
-            self._photos = [field for field in source.fields if field.name in fast and field.name not in self._weights]
-            if self._photos:
-                self.transforms = DrawsOf(self._crop), *self.transforms[1:]
+            self._photos = [name for name in fast if name not in self._weights]
         # A user's function might keep or swap the arrays that it gets, so those must not be the batch's own.
         self.works_in_place = all(map(is_built_in, possible(settings.transforms)))
         self.view_of = view_of_each_field(layout, settings.views)
@@ -109,32 +98,7 @@ class RowReader:
             return run
         pictures, sample_bytes = self._pictures(picks, slots)
         self._learn_run_length(sample_bytes)
-        run = self._with_tables(pictures, picks)
-        if self._photos:
-            return self._cropped(run, picks)
-        return run
-
-    def _cropped(self, run: Run, picks: Picks) -> Run:
-        """The samples after the first crop. Photos are decoded outside of it, so that a bad file is a bad row."""
-        assert self._crop is not None
-        samples = []
-        for number, (row, rng) in enumerate(zip(picks.rows, picks.generators(Purpose.TRANSFORM), strict=True)):
-            arrays = {name: values[number] for name, values in run.values.items()}
-            arrays = {name: value if isinstance(value, Photo) else np.asarray(value) for name, value in arrays.items()}
-            sample = Sample(arrays, self.layout.fields, self.layout.roles)
-            if not self.specs:
-                self.refuse_unmoved(sample)
-            try:
-                samples.append(dict(apply_transforms([self._crop], sample, rng)))
-            except SampleError as error:
-                raise error.at(row=row) from error.__cause__
-            for field in self._photos:
-                try:
-                    if isinstance(photo := sample[field.name], Photo):
-                        samples[-1][field.name] = photo.decode()
-                except SampleError as error:
-                    raise error.at(path=self.path(field, row), row=row, column=field.column) from None
-        return run._replace(values={name: [sample[name] for sample in samples] for name in run.values})
+        return self._with_tables(pictures, picks)
 
     def _pictures(self, picks: Picks, slots: Mapping[str, np.ndarray]) -> tuple[Run, int]:
         """What the source gives, and the memory that a sample took on the way."""
@@ -146,8 +110,8 @@ class RowReader:
         held = 0
         for view, source in self._sources.items():
             fetched = source.fetch(rows_by_view[view])
-            for field in self._photos:
-                fetched[field.name] = list(map(_undecoded_if_photo, fetched[field.name]))
+            for name in self._photos:
+                fetched[name] = list(map(_undecoded_if_photo, fetched[name]))
             run.values.update(decode_fetched(source, rows_by_view[view], fetched, slots))
             for name, values in fetched.items():
                 run.original_sizes[name] = [value.original_size for value in values]
@@ -222,11 +186,15 @@ class RowReader:
             return (self.settings.views.count,)
         return ()
 
-    def path(self, field: Field, row: int) -> str:
-        """Where a value comes from, for a message."""
-        for fetched in self.source.fields:
-            if fetched.name == field.name:
-                return self.source.path(fetched, row)
+    def located(self, error: SampleError, name: str, row: int) -> SampleError:
+        """The error, with the row, the column and the path of the value that caused it."""
+        return error.at(path=self.path(name, row), row=row, column=getattr(self.layout.fields[name], "column", name))
+
+    def path(self, name: str, row: int) -> str:
+        """Where a field's value comes from, for a message."""
+        for field in self.source.fields:
+            if field.name == name:
+                return self.source.path(field, row)
         return "the value"
 
 

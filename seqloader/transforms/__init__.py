@@ -23,4 +23,4 @@ from .geometry import (
     refuse_varying,
     with_remainders_cut,
 )
-from .sample import Sample, crop_sample, cut_remainders, settled, spatial_arrays
+from .sample import BadPhoto, Sample, crop_sample, cut_remainders, settled, spatial_arrays

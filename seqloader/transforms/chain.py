@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import ConfigError, SampleError, SeqloaderError, describe_error
 from ..text import describe
-from .sample import Sample, as_sample
+from .sample import BadPhoto, Sample, as_sample
 
 Transform = Callable[[Sample, np.random.Generator], Mapping[str, Any]]
 
@@ -98,6 +98,8 @@ def apply_transforms(transforms: Sequence[Transform], sample: Sample, rng: np.ra
                 dtypes = {name: np.asarray(sample[name]).dtype for name in sample.fields}
                 sample.update({name: field.for_function(sample[name]) for name, field in sample.fields.items()})
             result = transform(sample, rng)
+        except BadPhoto:
+            raise
         except Exception as error:
             raise _failure(transform, error) from error
         sample = _returned_sample(transform, result, sample)

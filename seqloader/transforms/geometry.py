@@ -206,24 +206,9 @@ class _CutRemainders(BuiltInTransform):
         cut_remainders(sample)
 
 
-@dataclass(frozen=True)
-class DrawsOf(BuiltInTransform):
-    """It takes the place of a crop that is done already, so that later transforms draw what they would after it."""
-
-    moves_pixels = True
-
-    crop: Crop
-
-    def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        self.crop._window(*self.crop.size, rng)
-
-
-def first_crop(transforms: Sequence[Transform]) -> Crop | None:
-    """The crop that comes before all else, if it needs only the sizes of the pictures. A subclass may need more."""
-    first = next(iter(transforms), None)
-    if isinstance(first, Crop) and type(first) in (RandomCrop, CenterCrop, RandomResizedCrop):
-        return first
-    return None
+def starts_with_crop(transforms: Sequence[Transform]) -> bool:
+    """Whether a crop comes first that needs only the sizes of the pictures. A subclass may need more."""
+    return bool(transforms) and type(transforms[0]) in (RandomCrop, CenterCrop, RandomResizedCrop)
 
 
 def with_remainders_cut(transforms: tuple[Transform, ...]) -> tuple[Transform, ...]:

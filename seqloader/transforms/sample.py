@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError
+from ..errors import ConfigError, SampleError
 from ..fields import ALL_VIEWS, Field, Image, Mask, Values, moved_points, pictures_among, window_matrix
 from ..images import Window, fitting_array
 from ..images.photo import Photo
@@ -22,6 +22,13 @@ from .pixels import Matrix, Mixing, fill_pixel, mix, turn, warp
 _UNMOVED = (1, 0, 0, 0, 1, 0)
 _COLOR_AXES = ((1,), (3,), (4,))
 _stored = dict.__getitem__  # a sample's value before the pending work
+
+
+class BadPhoto(Exception):
+    """A crop has found a damaged file in the field `name`. That is a bad row, and no fault of the transform."""
+
+    def __init__(self, name: str, error: SampleError) -> None:
+        self.name, self.error = name, error
 
 
 class Sample(dict[str, Any]):
@@ -194,7 +201,10 @@ def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> Non
         down, across = array.shape[0] // height, array.shape[1] // width
         cut, new_size = cuts[name] = window.scaled(down, across), (size[0] * down, size[1] * across)
         if isinstance(array, Photo):
-            sample[name] = array.cut(cut, new_size)
+            try:
+                sample[name] = array.cut(cut, new_size).decode()
+            except SampleError as error:
+                raise BadPhoto(name, error) from None
             continue
         pixels = view = array[cut.top : cut.top + cut.height, cut.left : cut.left + cut.width]
         if view.shape[:2] != new_size:
