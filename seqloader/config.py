@@ -22,7 +22,7 @@ from .errors import ConfigError, listed, require_choice
 from .fields import ALL_VIEWS, ColumnField, Field, Image, Label, Layout, Mask, Noise, Picture, Points, Values, flatten
 from .images.settings import is_native, parse_size
 from .loader import Loader, Patches, Views, parse_settings
-from .loader.settings import MODES
+from .loader.settings import MODES, default_sampler
 from .predictions import Predictions
 from .predictions.coding import stored_form
 from .sources import cached, default_layout, open_source, surveyed
@@ -37,18 +37,8 @@ _VERSION = 1
 _MAX_BYTES = 64 << 20
 _SAVE_IT = 'Save one with Path("data.json").write_text(json.dumps(seq.get_config())).'
 _AS_SET = ("batch_size", "seed", "drop_remainder", "on_error", "max_bad_rows", "patches", "views", "batch_transform")
-_KEYWORDS = (
-    *_AS_SET,
-    "inputs",
-    "targets",
-    "weights",
-    "size",
-    "fit",
-    "pad_to_multiple",
-    "sampler",
-    "transform",
-    "shard",
-)
+_PARTS = ("inputs", "targets", "weights")
+_KEYWORDS = (*_AS_SET, *_PARTS, "size", "fit", "pad_to_multiple", "sampler", "transform", "shard")
 _RANDOM = (
     transforms.ColorJitter,
     transforms.RandomAffine,
@@ -82,12 +72,11 @@ def open_loader(
     cache: storage.PathLike | None = None,
     cache_limit: int | None = None,
     cache_codec: str | None = None,
-    max_queue_size: int | None = None,
     reads_targets: bool = True,
     **keywords: Any,
 ) -> Loader:
     """The loader for the keywords of `DataSequence`."""
-    settings = parse_settings(native=is_native(size), look_ahead=max_queue_size, **keywords)
+    settings = parse_settings(native=is_native(size), **keywords)
     if is_native(size) and fit is not None:
         raise ConfigError(f'size="native" resizes nothing, so fit={fit!r} has no meaning. Drop one of the two.')
     layout = default_layout(data, inputs, targets, weights, settings.mode)
@@ -103,7 +92,6 @@ def open_loader(
 def config_of(loader: Loader, subclass: str | None) -> dict[str, Any]:
     """`subclass` names the sequence's class, if that changes the inputs."""
     settings, layout, writer = loader.settings, loader.layout, _Writer(loader)
-    usual_sampler = samplers.Shuffle() if settings.training else samplers.InOrder()
     fit = next((pixels.fit for pixels in loader.source.settings.values()), None)
     keywords = {
         "inputs": layout.part("input"),
@@ -112,7 +100,7 @@ def config_of(loader: Loader, subclass: str | None) -> dict[str, Any]:
         "size": "native" if settings.pad_to_multiple else writer.size,
         "fit": None if settings.pad_to_multiple else fit,
         "pad_to_multiple": settings.pad_to_multiple or 1,
-        "sampler": None if settings.sampler == usual_sampler else settings.sampler,
+        "sampler": None if settings.sampler == default_sampler(settings.mode) else settings.sampler,
         "transform": settings.transforms,
         "shard": (settings.rank, settings.world_size),
         **{name: getattr(settings, name) for name in _AS_SET},
@@ -162,7 +150,9 @@ class _Writer:
         table: Any = self._loader.tables.get(field.name)
         if isinstance(field, Picture):
             pixels = self._pixels.get(field.name) or field.pixel_settings(self.size, "stretch")
-            learned.update(coding=pixels.coding, palette=pixels.palette, stored_dtype=self._stored_dtype(field))
+            learned.update(coding=pixels.coding, palette=pixels.palette, stored_dtype=field.stored_dtype)
+            if self._loader.layout.roles.get(field.name) == "target":  # Predictions are saved with as many bits.
+                learned["stored_dtype"] = stored_form(field, self._loader.source)[0]
             if not field.size and pixels.size != self.size:  # Shards may hold each column at a size of its own.
                 learned["size"] = pixels.size
         elif table and isinstance(field, Label) and field.classes is None:
@@ -172,12 +162,6 @@ class _Writer:
         elif table and isinstance(field, Points) and field.max_count is None:
             learned["max_count"] = table.values.shape[1] or None
         return learned
-
-    def _stored_dtype(self, field: Picture) -> str | None:
-        """Predictions are saved with as many bits, also where the targets' files are absent."""
-        if self._loader.layout.roles.get(field.name) == "target":
-            return stored_form(field, self._loader.source)[0]
-        return field.stored_dtype
 
     def _name(self, custom: Any) -> str:
         """Namesakes, such as two lambdas, are numbered, so that one cannot come back in place of both."""
@@ -191,15 +175,14 @@ class _Writer:
 # Reading
 
 
-class _Missing:
-    """A user's object that was not passed. That matters only if its setting is still used in the end."""
+class _StandIn:
+    """In place of a user's object that was not passed. A setting that is dropped or replaced does not need it."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
 
     def __call__(self, *arguments: Any) -> None:
-        name = self.__name__
-        raise ConfigError(f"The config needs your own {name}. In Python, pass custom_objects={{{name!r}: ...}}.")
+        raise NotImplementedError
 
 
 def keywords_of(
@@ -218,23 +201,26 @@ def keywords_of(
             f"The config is from {config['subclass']!s:.80}, which overrides how inputs are made. Call from_config on "
             "that class, or pass batch_transform= with what it does to them, or None."
         )
+    leaves_training = config["mode"] == "train" and mode != "train"
+    unused = {*changes, "sampler", "transform", "batch_transform"} if leaves_training else changes
     keywords = {}
     for name in _KEYWORDS:
+        missing: list[str] = []
         try:
-            keywords[name] = _from_json(config[name], custom_objects or {})
+            keywords[name] = _from_json(config[name], custom_objects or {}, missing)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            raise ConfigError(
-                f"The config's {name!r} is malformed: {str(error).rstrip('.'):.200}. {_SAVE_IT}"
-            ) from None
-    if config["mode"] == "train" and mode != "train":
+            cause = str(error).rstrip(".")
+            raise ConfigError(f"The config's {name!r} is malformed: {cause:.200}. {_SAVE_IT}") from None
+        if missing and name not in unused:
+            own = missing[0]
+            raise ConfigError(f"The config needs your own {own}. In Python, pass custom_objects={{{own!r}: ...}}.")
+    if leaves_training:
         _leave_training(keywords, changes)
     if is_native(changes.get("size")):
         keywords["fit"] = None
     elif "size" in changes:
         keywords["pad_to_multiple"] = 1
-    keywords.update(changes, mode=mode)
-    _refuse_missing(keywords)
-    return keywords
+    return {**keywords, **changes, "mode": mode}
 
 
 def _checked(config: Config) -> Mapping[str, Any]:
@@ -244,39 +230,38 @@ def _checked(config: Config) -> Mapping[str, Any]:
         path = storage.absolute(config)
         try:
             config = json.loads(storage.read_bytes(path, _MAX_BYTES))
-        except (FileNotFoundError, IsADirectoryError):
-            raise ConfigError(f"The config {path} is not a file. {_SAVE_IT}") from None
-        except (storage.TooLargeError, ValueError, RecursionError) as error:
-            raise ConfigError(f"The config {path} is no JSON: {error!s:.200}. {_SAVE_IT}") from None
+        except (FileNotFoundError, IsADirectoryError, storage.TooLargeError, ValueError, RecursionError) as error:
+            raise ConfigError(f"The config {path} is no JSON file: {error!s:.200}. {_SAVE_IT}") from None
     if not isinstance(config, Mapping) or type(config.get("version")) is not int or config["version"] < 1:
         raise ConfigError(f"This is no config of a sequence, as it has no format version: {config!r:.60}. {_SAVE_IT}")
     if config["version"] > _VERSION:
-        raise ConfigError(
-            f"The config has the format version {config['version']}, which is newer than {_VERSION}. Upgrade seqloader."
-        )
+        raise ConfigError(f"The config's format {config['version']} is newer than {_VERSION}. Upgrade seqloader.")
     if odd := config.keys() ^ {"version", "mode", "subclass", *_KEYWORDS}:
         raise ConfigError(f"The config lacks, or should not have, {listed(sorted(odd, key=str))}. {_SAVE_IT}")
     require_choice("The config's mode", config["mode"], MODES)
     return config
 
 
-def _from_json(value: Any, custom: Mapping[str, Any]) -> Any:
+def _from_json(value: Any, custom: Mapping[str, Any], missing: list[str]) -> Any:
+    """The names that `custom` lacks are added to `missing`."""
     match value:
         case None | str() | int() | float():
             return value
         case [*items]:
-            return tuple(_from_json(item, custom) for item in items)
+            return tuple(_from_json(item, custom, missing) for item in items)
         case {"float": str(text)}:
             return float(text)
         case {"bytes": str(text)}:
             return bytes.fromhex(text)
         case {"pairs": pairs}:
-            return dict(_from_json(pairs, custom))
+            return dict(_from_json(pairs, custom, missing))
         case {"custom": str(name)}:
-            return custom.get(name, _Missing(name))
+            if name not in custom:
+                missing.append(name)
+            return custom.get(name, _StandIn(name))
         case {"class": str(name), "arguments": dict(given)} if name in _CLASSES:
             arguments, learned = (
-                {str(key): _from_json(item, custom) for key, item in part.items()}
+                {str(key): _from_json(item, custom, missing) for key, item in part.items()}
                 for part in (given, value.get("learned", {}))
             )
             return _made(_CLASSES[name], arguments, learned)
@@ -295,20 +280,6 @@ def _made(kind: type, arguments: dict[str, Any], learned: dict[str, Any]) -> Any
     if learned:
         made.learned = tuple(learned)
     return made
-
-
-def _refuse_missing(value: Any) -> None:
-    if isinstance(value, _Missing):
-        value()
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif isinstance(value, transforms.Maybe):
-        value = value.transform
-    elif isinstance(value, ColumnField):
-        value = [value.read]
-    if isinstance(value, tuple | list):
-        for item in value:
-            _refuse_missing(item)
 
 
 def _leave_training(keywords: dict[str, Any], changes: Mapping[str, Any]) -> None:
@@ -344,8 +315,7 @@ def _certain(chain: tuple[Any, ...]) -> Iterator[Any]:
 
 def _resize_as_cropped(keywords: dict[str, Any], size: tuple[int, int]) -> None:
     """A crop's size is that of the smallest picture. The others keep their factor."""
-    parts = [keywords[name] for name in ("inputs", "targets", "weights") if keywords[name] is not None]
-    _refuse_missing([part for part in parts if isinstance(part, _Missing)])
+    parts = [keywords[name] for name in _PARTS if not isinstance(keywords[name], _StandIn | None)]
     pictures = [field for field in flatten(parts, "inputs") if isinstance(field, Picture)]
     shared = None if is_native(keywords["size"]) else parse_size(keywords["size"])
     sizes = [field.size or shared for field in pictures]
@@ -438,19 +408,15 @@ def _items(value: Any, count: int, field: Field) -> list[Any]:
 
 def _pair_up(structure: Any, value: Any) -> list[tuple[ColumnField, Any]]:
     """Each field that reads a column, with its part of the value. Fields of one column may share a bare value."""
+    if isinstance(structure, dict) and isinstance(value, Mapping) and value.keys() <= structure.keys():
+        keys = [key for key, part in structure.items() if key in value or not isinstance(part, Noise)]
+        if len(keys) == len(value):
+            return _pair_up(tuple(structure[key] for key in keys), [value[key] for key in keys])
+    if isinstance(structure, tuple) and isinstance(value, tuple | list):
+        for parts in (structure, [part for part in structure if not isinstance(part, Noise)]):
+            if len(parts) == len(value):
+                return [pair for pairs in map(_pair_up, parts, value) for pair in pairs]
     fields = [field for field in flatten(structure, "inputs") if isinstance(field, ColumnField)]
-    if not isinstance(structure, Field):
-        parts = dict(structure if isinstance(structure, dict) else enumerate(structure))
-        needed = [key for key, part in parts.items() if not isinstance(part, Noise)]
-        given = {}
-        if isinstance(structure, dict) and isinstance(value, Mapping):
-            given = dict(value)
-        elif (
-            isinstance(structure, tuple) and isinstance(value, tuple | list) and len(value) in (len(parts), len(needed))
-        ):
-            given = dict(zip(parts if len(value) == len(parts) else needed, value, strict=True))
-        if set(needed) <= given.keys() <= parts.keys():
-            return [pair for key in needed for pair in _pair_up(parts[key], given[key])]
     if any(field.column != fields[0].column for field in fields):
         raise ConfigError(f"The inputs are {structure}. Pass a value for each in that structure, not {value!r:.60}.")
     return [(field, value) for field in fields]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SampleError, WarnOnce
-from ..samplers import substitute_classes
+from ..samplers import split_by_class, substitute_classes
 from .randomness import Picks, Purpose
 from .settings import Settings
 from .views import Groups
@@ -44,8 +44,7 @@ class Substitutes:
         if settings.replaces_bad_rows:
             self._codes = substitute_classes(settings.sampler, df)
             rows = np.sort(groups.first_rows) if groups else np.arange(len(df))
-            by_class = rows[np.argsort(self._codes[rows], kind="stable")]
-            self._class_rows = np.split(by_class, np.bincount(self._codes[rows]).cumsum()[:-1])
+            self._class_rows = split_by_class(rows, self._codes)
 
     def row_then_substitutes(self, pick: Picks) -> Iterator[int]:
         """The row of this one sample, and then those to try in its place. All patches of a row try the same."""
@@ -102,7 +101,5 @@ class BadRows:
             )
 
     def table(self) -> pd.DataFrame:
-        replacements = sorted(
-            [*self._latest.values(), *self._displaced.values()], key=lambda replacement: replacement.row
-        )
-        return pd.DataFrame(replacements, columns=Replacement._fields)
+        replacements = [*self._latest.values(), *self._displaced.values()]
+        return pd.DataFrame(sorted(replacements, key=lambda each: each.row), columns=Replacement._fields)

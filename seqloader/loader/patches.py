@@ -3,19 +3,19 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from concurrent.futures import Future
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, SampleError, require_count
+from ..errors import ConfigError, SampleError
 from ..images import Window
 from ..images.masks import runs_of
 from ..images.settings import Size, parse_size
 from ..manifest import group_codes
+from ..samplers import set_count
 from ..text import hide_at_default
 from ..transforms import Sample, crop_sample, cut_remainders, spatial_arrays
 from .padding import padded
@@ -53,13 +53,13 @@ class Patches:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", parse_size(self.size or 0))
-        object.__setattr__(self, "per_image", require_count("per_image", self.per_image))
+        set_count(self, "per_image")
         if not isinstance(self.foreground, Real) or not 0 <= float(self.foreground) <= 1:
             raise ConfigError(f"foreground takes a share of the windows from 0 to 1, but got {self.foreground!r}.")
         object.__setattr__(self, "foreground", float(self.foreground))
 
 
-def mixed_pictures(per_image: int, batch_size: int) -> int:
+def _mixed_pictures(per_image: int, batch_size: int) -> int:
     """How many pictures take turns in training. It is the least, and may be nearly twice as many."""
     return max(_MIN_MIXED_PICTURES, math.ceil(batch_size / per_image))
 
@@ -68,7 +68,7 @@ def interleaved(positions: np.ndarray, per_image: int, batch_size: int) -> np.nd
     """Patches that come picture by picture, in an order in which a few pictures at a time take turns."""
     pictures, patch_numbers = np.divmod(positions, per_image)
     distinct, ranks = np.unique(pictures, return_inverse=True)
-    sets = max(1, len(distinct) // mixed_pictures(per_image, batch_size))
+    sets = max(1, len(distinct) // _mixed_pictures(per_image, batch_size))
     return positions[np.lexsort((ranks, patch_numbers, ranks * sets // max(len(distinct), 1)))]
 
 
@@ -78,9 +78,8 @@ def needs_foreground(patches: Patches, pick: Picks) -> bool:
         return False
     picture, number = divmod(pick.positions[0], patches.per_image)
     rng = generator(pick.seed, Purpose.FOREGROUND, pick.epoch, picture)
-    return bool(
-        (number + rng.uniform(0, patches.per_image)) % patches.per_image < patches.foreground * patches.per_image
-    )
+    turn = (number + rng.uniform(0, patches.per_image)) % patches.per_image
+    return turn < patches.foreground * patches.per_image
 
 
 class Foreground:
@@ -110,33 +109,48 @@ class Foreground:
         return y * size[0] // height, x * size[1] // width
 
 
+def whole_factors(sizes: Mapping[str, Size]) -> dict[str, Size] | None:
+    """How many times each size is as high and as wide as the smallest, or None unless those are whole numbers."""
+    height, width = min(sizes.values())
+    if any(size[0] % height or size[1] % width for size in sizes.values()):
+        return None
+    return {name: (size[0] // height, size[1] // width) for name, size in sizes.items()}
+
+
 def cut_patch(sample: Sample, patches: Patches, rng: np.random.Generator, foreground: Foreground | None) -> None:
     """Replace the sample's pictures by copies of one window, which holds a pixel of any `foreground`."""
     cut_remainders(sample)
     arrays = spatial_arrays(sample)
     sizes = {name: array.shape[:2] for name, array in arrays.items()}
-    height, width = min(sizes.values())
-    if any(size[0] % height or size[1] % width for size in sizes.values()):
+    factors = whole_factors(sizes)
+    if factors is None:
         cause = f"its pictures have the sizes {sizes}, which do not differ by whole factors"
         raise SampleError(cause, "So that patches match, pass size= or make them alike.", kind="size")
+    height, width = min(sizes.values())
     room = max(height, patches.size[0]), max(width, patches.size[1])
     first, last = (0, 0), (room[0] - patches.size[0], room[1] - patches.size[1])  # of the window's top left corners
     if foreground and (pixel := foreground.draw(sample, (height, width), rng)):
         first = max(pixel[0] - patches.size[0] + 1, 0), max(pixel[1] - patches.size[1] + 1, 0)
         last = min(pixel[0], last[0]), min(pixel[1], last[1])
-    for name, array in arrays.items():
-        size = room[0] * (array.shape[0] // height), room[1] * (array.shape[1] // width)
-        sample[name] = padded(array, size, sample.fields[name], sample.roles[name])
+    for name, (down, across) in factors.items():
+        sample[name] = padded(arrays[name], (room[0] * down, room[1] * across), sample.fields[name], sample.roles[name])
     top, left = rng.integers(first[0], last[0] + 1), rng.integers(first[1], last[1] + 1)
     crop_sample(sample, Window(int(top), int(left), *patches.size))
     for name in arrays:
         sample[name] = sample[name].copy()  # Other patches share the picture, and a view would keep it alive.
 
 
-@dataclass
 class _Entry:
-    uses_left: int
-    pictures: Future[Any] = field(default_factory=Future)
+    def __init__(self, uses: int) -> None:
+        self.uses_left, self.decoding = uses, threading.Lock()
+        self._pictures = None
+
+    def pictures(self, key: Key, decode: Callable[[Key], Any]) -> Any:
+        """An error is not kept. Each thread needs its own, as it adds to the message."""
+        with self.decoding:
+            if self._pictures is None:
+                self._pictures = decode(key)
+            return self._pictures
 
 
 class SharedPictures:
@@ -157,47 +171,24 @@ class SharedPictures:
         Those that another thread is decoding come last, so that threads decode side by side and do not queue.
         """
         in_a_batch = math.ceil(batch_size / per_image)
-        capacity = max(_SETS_KEPT * mixed_pictures(per_image, batch_size), _BATCHES_KEPT * in_a_batch)
+        capacity = max(_SETS_KEPT * _mixed_pictures(per_image, batch_size), _BATCHES_KEPT * in_a_batch)
         awaited = []
         for key, count in uses.items():
-            entry, is_new = self._use(key, count, per_image, capacity)
-            if is_new:
-                self._decode_into(entry, key, decode)
-            if entry.pictures.done():
-                yield key, _result(entry, key, decode)
-            else:
+            with self._lock:
+                entry = self._entries.pop(key, None) or _Entry(per_image)
+                entry.uses_left -= count
+                if entry.uses_left > 0:
+                    self._entries[key] = entry
+                while len(self._entries) > capacity:
+                    del self._entries[next(iter(self._entries))]
+            if entry.decoding.locked():
                 awaited.append((key, entry))
+            else:
+                yield key, entry.pictures(key, decode)
         while awaited:
             key, entry = awaited.pop()
-            yield key, _result(entry, key, decode)
+            yield key, entry.pictures(key, decode)
 
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
-
-    def _use(self, key: Hashable, count: int, per_image: int, capacity: int) -> tuple[_Entry, bool]:
-        with self._lock:
-            known = self._entries.pop(key, None)
-            entry = known or _Entry(per_image)
-            entry.uses_left -= count
-            if entry.uses_left > 0:
-                self._entries[key] = entry
-            while len(self._entries) > capacity:
-                del self._entries[next(iter(self._entries))]
-        return entry, known is None
-
-    def _decode_into(self, entry: _Entry, key: Key, decode: Callable[[Key], Any]) -> None:
-        try:
-            entry.pictures.set_result(decode(key))
-        except BaseException:
-            entry.pictures.set_result(None)
-            with self._lock:
-                self._entries.pop(key, None)
-            raise
-
-
-def _result(entry: _Entry, key: Key, decode: Callable[[Key], Any]) -> Any:
-    pictures = entry.pictures.result()
-    if pictures is None:  # It failed in another thread. Each needs an error of its own, as it adds to the message.
-        return decode(key)
-    return pictures

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError, WarnOnce, require_count
+from ..errors import ConfigError, WarnOnce
 from ..fields import ALL_VIEWS, Layout, View
 from ..manifest import (
     column_like,
@@ -17,6 +17,7 @@ from ..manifest import (
     with_columns,
     with_layout_columns,
 )
+from ..samplers import set_count
 from ..text import hide_at_default
 from .randomness import Picks, Purpose, generator
 
@@ -50,8 +51,8 @@ class Views:
     negatives: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "count", require_count("The count of views", self.count))
-        object.__setattr__(self, "negatives", require_count("negatives", self.negatives, 0))
+        set_count(self, "count")
+        set_count(self, "negatives", 0)
         if self.negatives >= self.count:
             raise ConfigError(f"{self} leaves no view of the group itself. The count includes the negatives: raise it.")
         if not pd.api.types.is_scalar(self.order) or isinstance(self.order, bool):
@@ -71,19 +72,14 @@ class Views:
 
 def view_of_each_field(layout: Layout, views: Views | None) -> dict[str, View]:
     """By name, the number of the view that a field takes, or `ALL_VIEWS`."""
-    chosen: dict[str, View] = {}
-    for name, field in layout.fields.items():
-        if views is None:
-            if field.view is not None:
-                raise ConfigError(f"{field} picks a view, but the sequence has none. Pass views=sl.Views(count).")
-            chosen[name] = 0
-        elif field.view is None:
-            chosen[name] = field.default_view
-        elif field.view == ALL_VIEWS or field.view in range(views.count):
-            chosen[name] = field.view
-        else:
+    for field in layout.fields.values():
+        if views is None and field.view is not None:
+            raise ConfigError(f"{field} picks a view, but the sequence has none. Pass views=sl.Views(count).")
+        if views and field.view not in (None, ALL_VIEWS, *range(views.count)):
             raise ConfigError(f"{field} picks a view that {views} lacks. Views count from 0 to {views.count - 1}.")
-    return chosen
+    if views is None:
+        return dict.fromkeys(layout.fields, 0)
+    return {name: field.default_view if field.view is None else field.view for name, field in layout.fields.items()}
 
 
 class Groups:
@@ -203,7 +199,7 @@ def _are_tied(keys: list[np.ndarray]) -> np.ndarray:
 def _codes(df: pd.DataFrame, views: Views) -> np.ndarray:
     if views.group == ():
         return np.zeros(len(df), int)
-    codes = named_parts(df, ... if views.group is ... else list(views.group))
+    codes = named_parts(df, views.group)
     if codes is None:
         raise ConfigError(
             "Views cannot tell which rows show one part: the manifest has no Name column, and its paths are not in "

@@ -2,8 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -113,6 +112,8 @@ class _Step:
         self._nearest = cv2.INTER_NEAREST
         if _is_a(transform, *_RESIZES, *_RESIZED_CROPS):  # A plain one would shift masks by half a pixel.
             self._nearest = cv2.INTER_NEAREST_EXACT
+        if self._is_geometric:  # A call then only draws the parameters, which are applied field by field.
+            transform.apply_with_params = lambda parameters, **data: parameters
 
     def __call__(self, sample: Sample, rng: np.random.Generator, force_apply: bool = False) -> dict[str, Any]:
         if force_apply or rng.random() < self._transform.p:
@@ -140,7 +141,11 @@ class _Step:
         return from_float(changed * white_level(colors.dtype), colors.dtype)
 
     def _move(self, sample: Sample, arrays: dict[str, np.ndarray], seed: int) -> None:
-        parameters = self._draw(sample, arrays, seed)
+        data = {"image": np.atleast_3d(next(iter(arrays.values())))}
+        if masks := [array for name, array in arrays.items() if sample.fields[name].kind == "mask"]:
+            data["mask"] = masks[0]
+        self._transform.set_random_seed(seed)
+        parameters = self._transform(force_apply=True, **data)
         for name, array in arrays.items():
             field, role = sample.fields[name], sample.roles[name]
             rule = self._rule(field, array, role)
@@ -188,32 +193,20 @@ class _Step:
         settings = self._border(fill)
         if nearest:
             settings.update(interpolation=self._nearest, area_for_downscale=None)
-        with self._set(parameters, **settings) as changed:
-            return self._transform.apply(pixels, **changed)
-
-    def _draw(self, sample: Sample, arrays: dict[str, np.ndarray], seed: int) -> dict[str, Any]:
-        """The transform's parameters for these pictures, which it does not yet apply."""
-        data = {"image": np.atleast_3d(next(iter(arrays.values())))}
-        if masks := [array for name, array in arrays.items() if sample.fields[name].kind == "mask"]:
-            data["mask"] = masks[0]
-        self._transform.set_random_seed(seed)
-        with self._set({}, apply_with_params=lambda parameters, **data: parameters):
-            return self._transform(force_apply=True, **data)
+        return self._apply(self._transform.apply, pixels, parameters, settings)
 
     def _moved_by_nearest(self, values: np.ndarray, parameters: dict[str, Any], fill: list[float] | None) -> np.ndarray:
         """As float32, which OpenCV places as it places images."""
         settings = {"mask_interpolation": self._nearest, "area_for_downscale": None, **self._border(fill)}
-        dtype, corner = values.dtype, 0.0
-        if fill is not None:  # Some transforms can fill only with 0, so the values are shifted for them.
-            corner = fill[0]
+        corner = np.float64(fill[0] if fill else 0)  # Some transforms can fill only with 0, so the values are shifted.
+        dtype = values.dtype
         if dtype.kind == "u":  # The id of the corners may not fit.
             dtype = np.promote_types(dtype, np.int32)
-        shifted = values - np.float64(corner)
+        shifted = values - corner
         if dtype.kind != "f" and np.abs(shifted).max() > _LARGEST_ID:
             raise ConfigError(f"Albumentations cannot move ids above {_LARGEST_ID:,}. Map them with ids=.")
-        with self._set(parameters, **settings) as changed:
-            moved = self._transform.apply_to_mask(shifted.astype(np.float32), **changed)
-        return (moved + np.float64(corner)).astype(dtype)
+        moved = self._apply(self._transform.apply_to_mask, shifted.astype(np.float32), parameters, settings)
+        return (moved + corner).astype(dtype)
 
     def _moved_points(self, points: np.ndarray, parameters: dict[str, Any], size: Size) -> np.ndarray:
         if _is_a(self._transform, *_RESIZES):  # The library's zoom is that before the size is rounded.
@@ -221,24 +214,22 @@ class _Step:
         present = ~np.isnan(points).any(axis=1)
         if not present.any():
             return points
-        origin = 0.0
-        if _is_a(self._transform, *_POINTS_FROM_THE_CORNER):
-            origin = 0.5
+        origin = 0.5 if _is_a(self._transform, *_POINTS_FROM_THE_CORNER) else 0.0
         keypoints = np.zeros((present.sum(), 5), np.float32)  # x, y, z, angle and scale
         keypoints[:, :2] = points[present] + origin
-        with self._set(parameters, border_mode=cv2.BORDER_CONSTANT) as changed:  # A mirror would add points.
-            keypoints = self._transform.apply_to_keypoints(keypoints, **changed)
+        settings = {"border_mode": cv2.BORDER_CONSTANT}  # A mirror would add points.
+        keypoints = self._apply(self._transform.apply_to_keypoints, keypoints, parameters, settings)
         moved = np.full(points.shape, np.nan)
         moved[present] = keypoints[:, :2] - origin
         return moved_points(moved, np.eye(2, 3), size)
 
-    @contextmanager
-    def _set(self, parameters: dict[str, Any], **settings: Any) -> Iterator[dict[str, Any]]:
+    def _apply(self, method: Callable, data: np.ndarray, parameters: dict[str, Any], settings: dict[str, Any]) -> Any:
         """Some transforms read a setting from their parameters, and others from themselves."""
         before = {name: getattr(self._transform, name) for name in settings if hasattr(self._transform, name)}
         vars(self._transform).update({name: settings[name] for name in before})
-        yield {name: settings.get(name, value) for name, value in parameters.items()}
+        result = method(data, **{name: settings.get(name, value) for name, value in parameters.items()})
         vars(self._transform).update(before)
+        return result
 
 
 def _is_a(transform: Any, *class_names: str) -> bool:

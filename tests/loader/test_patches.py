@@ -151,8 +151,8 @@ def test_a_bad_row_is_replaced_for_all_its_patches(tmp_path):
     ("keywords", "message"),
     [
         ({"views": sl.Views(2)}, "cannot be combined"),
-        ({"sampler": sl.ClassRuns("Class", 2)}, "order of ClassRuns"),
-        ({"sampler": sl.Episodes("Class", 2, 1)}, "order of Episodes"),
+        ({"sampler": sl.ClassRuns("Class", 2)}, "combined with ClassRuns"),
+        ({"sampler": sl.Episodes("Class", 2, 1)}, "combined with Episodes"),
         ({"patches": 256}, r"sl.Patches\(size"),
         ({"size": 8, "targets": sl.Image("Wireframe", size=12)}, "whole factors"),
         ({"inputs": sl.Values("Id"), "targets": None}, "need pictures"),
