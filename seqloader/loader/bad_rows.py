@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -30,6 +31,13 @@ class Replacement(NamedTuple):
     @classmethod
     def of(cls, error: SampleError, epoch: int, replacement: int) -> Replacement:
         return cls(error.row or 0, error.column, error.path, str(error), epoch, replacement)
+
+    @property
+    def key(self) -> str:
+        """A file or record is known without its row, which `update` renumbers. A picture in a cell has only its row."""
+        if os.path.dirname(self.path or ""):
+            return self.message.partition(": ")[2]
+        return self.message
 
     def of_partner(self, row: int) -> Replacement:
         """That of a good row, whose sample had this bad one among its views."""
@@ -87,8 +95,7 @@ class BadRows:
         if limit is None:
             limit = min(max(10, row_count // 20), max(1, row_count // 3))
         for replacement in replacements:
-            # By file or record, because `update` renumbers the rows.
-            self._latest[replacement.message.partition(": ")[2]] = replacement
+            self._latest[replacement.key] = replacement
             if len(self._latest) > limit:
                 raise SampleError(
                     f"{len(self._latest)} of {row_count} rows are bad, more than max_bad_rows={limit}",

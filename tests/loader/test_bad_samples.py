@@ -3,6 +3,8 @@ import os
 import pickle
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from painted import epoch_numbers, numbers, painted_manifest
 
@@ -99,6 +101,17 @@ def test_replacing_stops_when_too_many_rows_are_bad(df):
     with pytest.raises(sl.SampleError, match="9 of 24 rows are bad, more than max_bad_rows=8"):
         list(sl.DataSequence(df, 4, on_error="replace"))
     assert len(epoch_numbers(sl.DataSequence(df, 4, on_error="replace", max_bad_rows=10))) == 24
+
+
+@pytest.mark.filterwarnings("ignore:.*takes its place")
+@pytest.mark.parametrize("bad", [b"", b"no picture", np.zeros(3)])
+def test_bad_pictures_in_cells_are_counted_and_listed_row_by_row(bad):
+    df = pd.DataFrame({"Model": pd.Series([np.zeros((4, 4, 3), np.uint8), bad] * 12, dtype=object)})
+    with pytest.raises(sl.SampleError, match="9 of 24 rows are bad"):
+        list(sl.DataSequence(df, 4, targets=None, on_error="replace"))
+    sequence = sl.DataSequence(df, 4, targets=None, on_error="replace", max_bad_rows=12)
+    list(sequence)
+    assert sequence.replaced["row"].tolist() == list(range(1, 24, 2))
 
 
 @pytest.mark.parametrize("mode", ["val", "test", "predict"])
