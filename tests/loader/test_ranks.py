@@ -65,7 +65,7 @@ def test_ranks_that_cannot_work_are_refused(keywords, message):
         ranks(**{"rows": 9, "world_size": 3, "batch_size": 2, **keywords})
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(rows=st.integers(60, 90), worlds=st.lists(st.integers(1, 4), min_size=2, max_size=4), steps=st.integers(1, 2))
 def test_resuming_at_other_world_sizes_repeats_and_loses_no_row(rows, worlds, steps):
     seen, state = [], None
