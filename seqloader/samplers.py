@@ -147,12 +147,12 @@ class ClassRuns:
 
     def __call__(self, df: pd.DataFrame, epoch: int, rng: np.random.Generator) -> np.ndarray:
         classes = _shuffled_classes(df, self.column, rng)
-        if self.remainder == "repeat":
-            rounded, effect = math.ceil, "repeated"
-        else:
-            rounded, effect = math.floor, "left out"
         length = self.length
-        runs = np.concatenate([np.resize(rows, (rounded(len(rows) / length), length)) for rows in classes.values()])
+        if self.remainder == "repeat":
+            rounding, effect = length - 1, "repeated"
+        else:
+            rounding, effect = 0, "left out"
+        runs = np.vstack([np.resize(rows, ((len(rows) + rounding) // length, length)) for rows in classes.values()])
         if uneven := [name for name, rows in classes.items() if len(rows) % length]:
             self._warn_once(
                 tuple(uneven),
