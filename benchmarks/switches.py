@@ -72,8 +72,8 @@ _CROPS = Row(LARGE_PHOTOS, "fast-files", "recipe")
 SWITCHES = {
     "compiled PNG filters": Switch(_FILES, "images.png._stored_values", _decode_with_libpng),
     "compiled halving": Switch(_FILES, "images.resizing.halve", {}),
-    "hole in the heap": Switch(_FIT, "loader.loader.reserve_working_memory", lambda: None),
-    "buffer pool": Switch(_FLOATS, "loader.loader._MAX_SPARE", 0),
+    "hole in the heap": Switch(_FIT, "loader.prefetch.reserve_working_memory", lambda: None),
+    "buffer pool": Switch(_FLOATS, "loader.prefetch._MAX_SPARE", 0),
     "streamed floats": Switch(_FLOATS, "images.preparing.scale", _scale_with_numpy),
     "compiled warp": Switch(_WARPS, "transforms.pixels.MAX_PIXELS", 0),
     "runs": Switch(_WARPS, "loader.rows._LONGEST_RUN", 1),

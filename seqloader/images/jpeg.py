@@ -4,12 +4,15 @@ A reduced pixel stands for `scale` × `scale` pixels of the file, and those of t
 its edge. So the part to be read is worked out in the file's own pixels, and may start and end inside a reduced one.
 """
 
+from __future__ import annotations
+
 import io
 import math
 import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -38,9 +41,72 @@ _MARKER = re.compile(rb"\xff[^\0\xff]")
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _HUFFMAN_FRAMES, _LOSSLESS_FRAME = (0xC0, 0xC1, 0xC2, 0xC3), 0xC3
 _MOST_PIXELS_IN_A_BYTE = 8 * 64  # Even a blank block of 8×8 pixels takes one bit.
-SCALES = (8, 4, 2)
+_SCALES = (8, 4, 2)
 _MIN_OVERSAMPLING = 2
 _ROWS_OF_CONTEXT = 16  # Subsampled colour is interpolated from the rows below too.
+
+
+class Cut(NamedTuple):
+    """The part of a file that is wanted, and the size that it is brought to. Both are those of the upright picture."""
+
+    stored_size: Size
+    orientation: int  # 1 if the settings ignore the file's
+    seam: int  # where the halves of a side-by-side pair meet, or 0
+    window: Window
+    size: Size
+
+    @classmethod
+    def of(cls, stored_size: Size, orientation: int, settings: PixelSettings) -> Cut | None:
+        """None for a picture that cannot be read with these settings. The full decode then says what is wrong."""
+        if not settings.exif:
+            orientation = 1
+        height, width = upright_size(stored_size, orientation)
+        if not (height and width) or (settings.part and width % 2):
+            return None
+        seam = 0
+        if settings.part:
+            width = seam = width // 2
+        window, target = fit_windows((height, width), settings.size or (height, width), settings.fit)
+        if settings.part == "right":
+            window = window._replace(left=seam + window.left)
+        return cls(stored_size, orientation, seam, window, target[2:])
+
+    def scale(self, oversampling: int) -> int:
+        """The largest reduction that leaves so many times the size."""
+        most = min(self.window.height / self.size[0], self.window.width / self.size[1]) / oversampling
+        return next((scale for scale in _SCALES if scale <= most), 1)
+
+    def stored_window(self) -> Window:
+        top, left, height, width = self.window
+        full_height, full_width = upright_size(self.stored_size, self.orientation)
+        if self.orientation in REVERSED_DOWN:
+            top = full_height - top - height
+        if self.orientation in REVERSED_ACROSS:
+            left = full_width - left - width
+        return Window(*upright_size((top, left), self.orientation), *upright_size((height, width), self.orientation))
+
+    def taken_from(self, pixels: np.ndarray, scale: int) -> np.ndarray:
+        """The window of pixels that were decoded at `scale`, resized but not yet turned upright."""
+        top, left, height, width = self.stored_window()
+        size = upright_size(self.size, self.orientation)
+        seam_row, seam_column = upright_size((0, self.seam), self.orientation)
+        rows, down = _reduced_side(top, height, seam_row, scale)
+        columns, across = _reduced_side(left, width, seam_column, scale)
+        pixels = pixels[rows, columns]
+        if (down, across) == (Span(0, pixels.shape[0]), Span(0, pixels.shape[1])):
+            return resize(pixels, size, "auto")
+        return resize_bilinear(pixels, size, down, across)
+
+
+def _reduced_side(start: int, length: int, seam: int, scale: int) -> tuple[slice, Span]:
+    """The reduced pixels under one side of a window, and where that side lies on them."""
+    first, last = start // scale, math.ceil((start + length) / scale)
+    if last - first > 1:  # A pixel on the seam shows some of both halves.
+        if first * scale < seam <= start:
+            first += 1
+        elif start < seam < last * scale:
+            last -= 1
+    return slice(first, last), Span(start / scale - first, length / scale)
 
 
 def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
@@ -51,7 +117,8 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     if size is None:
         return decode_with_pillow(data)
     may_reduce = settings is not None and settings.resize == "fast" and settings.size is not None
-    if settings and may_reduce and (scale := _decoding_scale(size, orientation, settings)) > 1:
+    cut = Cut.of(size, orientation, settings) if settings and may_reduce else None
+    if cut and (scale := cut.scale(_MIN_OVERSAMPLING)) > 1:
         with suppress(OSError, SyntaxError, ValueError):  # The full decoder then judges the damage, as it always does.
             pixels = np.atleast_3d(_decode_reduced(data, scale))
             return Decoded(pixels, orientation=orientation, lossy=True, scale=scale, full_size=size)
@@ -120,15 +187,6 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield found[0][1], start, end
 
 
-def _decoding_scale(stored_size: Size, orientation: int, settings: PixelSettings) -> int:
-    height, width = upright_size(stored_size, orientation if settings.exif else 1)
-    if not (height and width) or (settings.part and width % 2):  # The full path says what is wrong.
-        return 1
-    window, size = _window_and_size(height, width, settings)
-    most = min(window.height / size[0], window.width / size[1]) / _MIN_OVERSAMPLING
-    return next((scale for scale in SCALES if scale <= most), 1)
-
-
 class _JpegWithoutExif(JpegImagePlugin.JpegImageFile):
     """Pillow would search the EXIF block for a resolution, and warn if the block is damaged."""
 
@@ -142,51 +200,3 @@ def _decode_reduced(data: bytes, scale: int) -> np.ndarray:
         image.draft(None, (image.width // scale, image.height // scale))
         # Not `load`, which hides damage if any code has set `LOAD_TRUNCATED_IMAGES`. One call also frees the GIL once.
         return np.asarray(Image.frombytes(image.mode, image.size, data, "jpeg", image.mode, "", scale, 0))
-
-
-def resize_reduced(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -> np.ndarray:
-    """The part of `decoded` that `settings` ask for, at its size before padding. `pixels` are upright and whole."""
-    orientation = decoded.orientation if settings.exif else 1
-    height, width = upright_size(decoded.stored_size, orientation)
-    window, size = _window_and_size(height, width, settings)
-    rows, down = _locate(window.top, window.height, height, decoded.scale, orientation in REVERSED_DOWN)
-    columns, across = _locate(window.left, window.width, width, decoded.scale, orientation in REVERSED_ACROSS)
-    if settings.part:  # A reduced pixel on the seam shows some of both halves.
-        columns, across = _without_seam(columns, across, settings.part)
-    pixels = pixels[rows, columns]
-    if (down, across) == (Span(0, pixels.shape[0]), Span(0, pixels.shape[1])):
-        return resize(pixels, size, "auto", bands=True)
-    return resize_bilinear(pixels, size, down, across)
-
-
-def _window_and_size(height: int, width: int, settings: PixelSettings) -> tuple[Window, Size]:
-    """What is read of an upright picture, and the size that it is brought to."""
-    assert settings.size
-    if settings.part:
-        width //= 2
-    source, target = fit_windows((height, width), settings.size, settings.fit)
-    if settings.part == "right":
-        source = source._replace(left=width + source.left)
-    return source, target[2:]
-
-
-def _locate(start: int, length: int, side: int, scale: int, is_reversed: bool) -> tuple[slice, Span]:
-    """The reduced pixels whose centres lie in a span of one side, and where the span lies on them."""
-    overhang = 0
-    if is_reversed:
-        overhang = -side % scale
-    begin, end = (start + overhang) / scale, (start + length + overhang) / scale
-    first, last = round(begin), round(end)
-    if start == 0:
-        first = 0
-    if start + length == side:
-        last = math.ceil(end)
-    return slice(first, last), Span(begin - first, length / scale)
-
-
-def _without_seam(columns: slice, across: Span, part: str) -> tuple[slice, Span]:
-    if part == "right" and across.start > 0:
-        return slice(columns.start + 1, columns.stop), Span(across.start - 1, across.length)
-    if part == "left" and across.start + across.length < columns.stop - columns.start:
-        return slice(columns.start, columns.stop - 1), across
-    return columns, across

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import jpeg
-from .decoded import MAX_FILE_BYTES, REVERSED_ACROSS, REVERSED_DOWN, Decoded, upright_size
+from .decoded import MAX_FILE_BYTES, Decoded
 from .preparing import prepare
-from .resizing import Span, Window, resize, resize_bilinear
+from .resizing import Window
 from .settings import PixelSettings, Size
 
 
@@ -18,10 +18,7 @@ class Photo(NamedTuple):
 
     data: bytes
     settings: PixelSettings
-    stored_size: Size
-    orientation: int  # 1 if the settings ignore the file's
-    window: Window  # in the upright picture
-    shape: Size  # that the window is brought to
+    cut: jpeg.Cut
 
     @classmethod
     def of(cls, cell: Any, settings: PixelSettings) -> Photo | None:
@@ -30,52 +27,27 @@ class Photo(NamedTuple):
             return None
         data = bytes(cell)
         size, depth, orientation = jpeg.read_header(data)
-        if size is None or 0 in size or depth != 8:
-            return None
-        if not settings.exif:
-            orientation = 1
-        height, width = upright_size(size, orientation)
-        if settings.part:
-            width, odd = divmod(width, 2)
-            if odd:  # The full path says what is wrong.
-                return None
-        left = width if settings.part == "right" else 0
-        return cls(data, settings, size, orientation, Window(0, left, height, width), (height, width))
+        if size and depth == 8 and (cut := jpeg.Cut.of(size, orientation, settings)):
+            return cls(data, settings, cut)
+        return None
+
+    @property
+    def shape(self) -> Size:
+        return self.cut.size
 
     @property
     def nbytes(self) -> int:
         return len(self.data)
 
-    def cut(self, window: Window, size: Size) -> Photo:
+    def cropped(self, window: Window, size: Size) -> Photo:
         """A window of this photo, which must not have been resized yet, at `size`."""
-        top, left = self.window.top + window.top, self.window.left + window.left
-        return self._replace(window=Window(top, left, window.height, window.width), shape=size)
+        top, left = self.cut.window.top + window.top, self.cut.window.left + window.left
+        return self._replace(cut=self.cut._replace(window=Window(top, left, window.height, window.width), size=size))
 
     def decode(self) -> np.ndarray:
         """The prepared pixels of the window."""
-        top, left, height, width = self._stored_window()
-        size = upright_size(self.shape, self.orientation)
-        pixels, scale = jpeg.decode_top(self.data, top + height, self._scale())
-        pixels = pixels[top // scale : -(-(top + height) // scale), left // scale : -(-(left + width) // scale)]
-        if scale == 1:
-            pixels = resize(pixels, size, "auto")
-        else:  # The window may start and end inside a reduced pixel.
-            down, across = Span(top % scale / scale, height / scale), Span(left % scale / scale, width / scale)
-            pixels = resize_bilinear(pixels, size, down, across)
-        settings = PixelSettings(self.settings.color_mode, background=self.settings.background)
-        return prepare(Decoded(pixels, orientation=self.orientation), settings)
-
-    def _stored_window(self) -> Window:
-        top, left, height, width = self.window
-        full_height, full_width = upright_size(self.stored_size, self.orientation)
-        if self.orientation in REVERSED_DOWN:
-            top = full_height - top - height
-        if self.orientation in REVERSED_ACROSS:
-            left = full_width - left - width
-        return Window(*upright_size((top, left), self.orientation), *upright_size((height, width), self.orientation))
-
-    def _scale(self) -> int:
-        """The largest reduction that still covers the result, and in which no pixel shows both halves of a pair."""
-        most = min(self.window.height / self.shape[0], self.window.width / self.shape[1])
-        seam = upright_size(self.stored_size, self.orientation)[1] // 2 if self.settings.part else 0
-        return next((scale for scale in jpeg.SCALES if scale <= most and seam % scale == 0), 1)
+        top, _, height, _ = self.cut.stored_window()
+        oversampling = 2 if self.cut.seam else 1  # The reduced pixels on a seam are left out, which must not show.
+        pixels, scale = jpeg.decode_top(self.data, top + height, self.cut.scale(oversampling))
+        decoded = Decoded(self.cut.taken_from(pixels, scale), orientation=self.cut.orientation)
+        return prepare(decoded, PixelSettings(self.settings.color_mode, background=self.settings.background))

@@ -10,7 +10,7 @@ from ..errors import ConfigError, SampleError, require_choice
 from . import color, masks
 from .color import white_level
 from .decoded import Decoded, oriented, to_full_range, upright_size
-from .jpeg import resize_reduced
+from .jpeg import Cut
 from .kernels.scale import LINE_FLOATS, scale
 from .resizing import filter_for, fit_windows, pad, resize
 from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, OnlyGray, PixelSettings, Size
@@ -79,6 +79,8 @@ def are_levels(pixels: np.ndarray) -> bool:
 
 def _upright_part(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     pixels = _values_to_read(decoded, settings)
+    if decoded.scale > 1 and (cut := Cut.of(decoded.stored_size, decoded.orientation, settings)):
+        pixels = cut.taken_from(pixels, decoded.scale)
     if settings.exif and decoded.orientation != 1:
         pixels = oriented(pixels, decoded.orientation)
     if settings.part and decoded.scale == 1:
@@ -174,10 +176,8 @@ def _resized(
 ) -> np.ndarray:
     """`pixels` at their size before padding."""
     size = settings.size
-    if size is None:
+    if size is None or decoded.scale > 1:  # A reduced JPEG was resized as it was cut.
         return pixels
-    if decoded.scale > 1:
-        return resize_reduced(pixels, decoded, settings)
     if settings.fit != "stretch":
         (top, left, height, width), target = fit_windows((pixels.shape[0], pixels.shape[1]), size, settings.fit)
         pixels, size = pixels[top : top + height, left : left + width], target[2:]

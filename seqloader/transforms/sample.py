@@ -182,7 +182,7 @@ def cut_remainders(sample: Sample) -> None:
         kept = factors * (sizes // factors).min(axis=0)
         for (name, array), (height, width) in zip(arrays.items(), kept.tolist(), strict=True):
             if isinstance(array, Photo):
-                sample.update({name: array.cut(Window(0, 0, height, width), (height, width))})
+                sample.update({name: array.cropped(Window(0, 0, height, width), (height, width))})
             else:
                 sample.update({name: array[:height, :width]})
 
@@ -202,7 +202,7 @@ def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> Non
         cut, new_size = cuts[name] = window.scaled(down, across), (size[0] * down, size[1] * across)
         if isinstance(array, Photo):
             try:
-                sample[name] = array.cut(cut, new_size).decode()
+                sample[name] = array.cropped(cut, new_size).decode()
             except SampleError as error:
                 raise BadPhoto(name, error) from None
             continue

@@ -81,24 +81,33 @@ def test_bad_files_get_the_same_errors():
             sl.load_image(bad, size=32, resize="fast", part=part)
 
 
-def is_refused(data, resize):
+def resized(data, resize):
+    return sl.load_image(data, size=16, resize=resize)
+
+
+def cropped(data, resize):
+    fields = {"inputs": sl.Image("Photo", resize=resize), "targets": None}
+    return sl.DataSequence(pd.DataFrame({"Photo": [data]}), transform=sl.RandomResizedCrop(16), seed=0, **fields)[0]
+
+
+def is_refused(load, data, resize):
     try:
-        sl.load_image(data, size=16, resize=resize)
+        load(data, resize)
     except sl.SampleError:
         return True
     return False
 
 
 @pytest.mark.parametrize("kind", [{}, {"mode": "L"}, {"progressive": True}])
-@pytest.mark.parametrize("pillow_is_lenient", [False, True])
-def test_it_refuses_the_damaged_files_that_the_default_refuses(monkeypatch, kind, pillow_is_lenient):
+@pytest.mark.parametrize(("load", "pillow_is_lenient"), [(resized, False), (resized, True), (cropped, False)])
+def test_it_refuses_the_damaged_files_that_the_default_refuses(monkeypatch, kind, load, pillow_is_lenient):
     monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", pillow_is_lenient)
     rng = np.random.default_rng(0)
     data = jpeg(rng.integers(0, 256, (128, 128, 3), np.uint8), **kind)
     verdicts = set()
     for place in rng.integers(1000, len(data) - 4, 40):
         damaged = data[:place] + bytes([rng.choice([3, 255]), rng.integers(256)]) + data[place + 2 :]
-        verdicts.add((is_refused(damaged, "auto"), is_refused(damaged, "fast")))
+        verdicts.add((is_refused(load, damaged, "auto"), is_refused(load, damaged, "fast")))
     assert verdicts == {(True, True), (False, False)}
 
 

@@ -136,21 +136,3 @@ def test_a_bad_file_is_a_bad_row(tmp_path, damage):
         batch(df, "fast")
     assert (caught.value.row, caught.value.column) == (39, "Photo")
     assert batch(df, "fast", on_error="replace")[0].shape == (40, 24, 32, 3)
-
-
-@pytest.mark.parametrize("kind", [{}, {"progressive": True}])
-def test_it_refuses_the_damaged_files_that_the_default_refuses(kind):
-    def is_refused(data, resize):
-        try:
-            batch(pd.DataFrame({"Photo": [data]}), resize)
-        except sl.SampleError:
-            return True
-        return False
-
-    rng = np.random.default_rng(0)
-    data = encoded(rng.integers(0, 256, (128, 128, 3), np.uint8), **kind)
-    verdicts = set()
-    for place in rng.integers(1000, len(data) - 4, 20):
-        damaged = data[:place] + bytes([rng.choice([3, 255]), rng.integers(256)]) + data[place + 2 :]
-        verdicts.add((is_refused(damaged, "auto"), is_refused(damaged, "fast")))
-    assert verdicts == {(True, True), (False, False)}

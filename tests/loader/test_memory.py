@@ -96,7 +96,7 @@ def test_replacing_a_row_makes_no_array_as_long_as_the_manifest(tmp_path, traced
 def test_loader_threads_keep_their_working_memory_under_fit(tmp_path):
     script = """
         import json, resource, sys, keras, pandas as pd, seqloader as sl
-        from seqloader.loader import loader
+        from seqloader.loader import prefetch
         model = keras.Sequential([keras.Input((256, 256, 3)), keras.layers.GlobalAveragePooling2D()])
         model.compile("sgd", "mse")
 
@@ -113,7 +113,7 @@ def test_loader_threads_keep_their_working_memory_under_fit(tmp_path):
             return (faults[-1] - faults[-201]) / 200
 
         reserved = page_faults_a_sample()
-        loader.reserve_working_memory = lambda: None
+        prefetch.reserve_working_memory = lambda: None
         print(json.dumps([reserved, page_faults_a_sample()]))
     """
     reserved, unreserved = json.loads(output_of(script, repeated(tmp_path, 1, 512).Model[0]))
