@@ -236,7 +236,6 @@ def _column_weights(df: pd.DataFrame, column: str) -> np.ndarray:
     return weights
 
 
-@hide_at_default("uniform", "group")
 @dataclass(frozen=True)
 class Episodes:
     """A sampler of N-way K-shot episodes, for few-shot learning.
@@ -252,7 +251,8 @@ class Episodes:
         episodes: An epoch has this many episodes, and reuses rows as needed. By default it has as many as the rows fill
             once.
         uniform: If true, every class has the same chance in each episode, as in few-shot papers, so small classes reuse
-            rows. If false, a class comes in proportion to its rows.
+            rows. If false, a class comes in proportion to its rows. By default it is true, unless there are no parts
+            and all classes fill equally many episodes: they then have the same chance without reusing rows.
         group: Rows that agree in these columns are one part, and no part is in both the support and the queries of an
             episode. By default they are `Class` and `Name`, if the manifest has or implies a `Name`. With None, each
             row is its own part.
@@ -264,14 +264,14 @@ class Episodes:
     queries: int = 0
     _: KW_ONLY
     episodes: int | None = None
-    uniform: bool = True
+    uniform: bool | None = None
     group: Any = ...
 
     def __post_init__(self) -> None:
         set_count(self, "ways")
         set_count(self, "shots")
         set_count(self, "queries", 0)
-        require_choice("uniform", self.uniform, (False, True))
+        require_choice("uniform", self.uniform, (None, False, True))
         if self.episodes is not None:
             set_count(self, "episodes")
         if self.group is not ...:
@@ -282,12 +282,23 @@ class Episodes:
         parts = self._parts(df)
         self._refuse_small(classes, parts)
         class_rows = list(classes.values())
-        draw = self._uniform_episodes if self.uniform else self._proportional_episodes
+        uniform = self.uniform
+        if uniform is None:
+            uniform = bool(parts) or len({len(rows) // (self.shots + self.queries) for rows in class_rows}) > 1
+        draw = self._uniform_episodes if uniform else self._proportional_episodes
         episodes = draw(class_rows, rng)
         if parts:
             parts.separate(episodes, class_rows, rng)
         support, queries = np.split(episodes, [self.shots], axis=2)
         return np.hstack([support.reshape(len(episodes), -1), queries.reshape(len(episodes), -1)]).ravel()
+
+    def __repr__(self) -> str:
+        names = ["column", "ways", "shots", "queries", "episodes"]
+        if self.uniform is False:
+            names.append("uniform")
+        if self.group is not ...:
+            names.append("group")
+        return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     def _parts(self, df: pd.DataFrame) -> _Parts | None:
         tells_parts_apart = self.group is ... and str(self.column).lower() == "name"

@@ -161,3 +161,19 @@ def test_a_bad_weight_among_views_is_refused_at_once_with_its_row(seed):
     df = table(Name=list("aaabbbccc"), Weight=[1] * 7 + [-1, 1])
     with pytest.raises(sl.ManifestError, match="Row 7"):
         plain(df, sl.Weighted("Weight"), views=sl.Views(2, once=True), seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("options", "order", "rest"),
+    [
+        ({}, "df581b12d2ddba54", [[11, 2, 15, 10], [0, 5, 12, 9], [6, 1, 14, 13]]),
+        ({"uniform": True}, "6e0fe33b90298efa", [[6, 5, 14, 9], [1, 8, 9, 4], [2, 13, 10, 5]]),
+    ],
+)
+def test_a_format_1_state_of_equal_classes_goes_on_with_the_same_episodes(options, order, rest):
+    df, sampler = table(Id=range(16), Class=list("abcd") * 4), sl.Episodes("Class", 2, 1, 1, **options)
+    sequence = plain(df, sampler, inputs=sl.Values("Id"), seed=7)
+    state = sequence.state_dict()
+    assert state["order"] == order
+    sequence.load_state_dict({**state, "version": 1, "step": 1})
+    assert [ids.tolist() for (ids,) in sequence] == rest
