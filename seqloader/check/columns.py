@@ -1,191 +1,73 @@
 """Which columns hold pictures, how each is read, and one of their pictures as the checks see it."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..errors import ConfigError, ManifestError, SampleError, listed
-from ..fields import Field, Mask, Picture
+from ..errors import SampleError, ShardError
+from ..fields import Mask, Picture
 from ..images import BANDS, Decoded, PixelSettings, decode, image_format, prepare
+from ..images.codecs import JPEG, Encoded
 from ..images.settings import AS_STORED, WHITE
-from ..manifest import (
-    as_picture,
-    column_list,
-    embedded_columns,
-    is_description,
-    mostly,
-    path_columns,
-    require_columns,
-    sampled_cells,
-)
-from ..sources import call_read, default_field, learned
-from .packed import PackedColumn, PackedSet
-
-PictureColumns: TypeAlias = str | Picture | Sequence[str | Picture] | None
+from ..manifest import as_picture, embedded_columns, is_description, mostly, path_columns, sampled_cells
+from ..sources import call_read, stored_encoding
+from ..tfrecord.example import parse_message
+from ..tfrecord.metadata import StoredPicture
+from ..tfrecord.records import RecordAddress
 
 MASK_WORD = re.compile(r"mask|label|seg|annot", re.IGNORECASE)
+_PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
 _SAMPLED_ROWS = 4
 _SMALLEST_SIDE = 8  # Poses, covariances, boxes and lists of points are narrower.
-_PICTURE_WORD = re.compile(r"model|wireframe|image|img|picture|photo|render|mask|depth", re.IGNORECASE)
 _LONGEST_SIDE = 1024
 _ON_WHITE = PixelSettings("rgb", background=WHITE)
+_DAMAGE_BY_KIND = {"missing": "a shard that is not there", "truncated": "which is cut off"}
 
 
-class ColumnReader(NamedTuple):
-    """A column to read, with the user's field for it if there is one."""
-
-    name: str
-    field: Picture | None = None
-    mask: Mask | None = None  # `field`, or another field of the same picture, if that is a mask
-    # These differ from split to split:
-    packed: PackedColumn | None = None  # in shards, whose cells are the addresses of records
-    settings: PixelSettings | None = None  # how a sequence reads the files with an `Image`, once that is learned
-    mask_settings: PixelSettings | None = None  # and with a `Mask`
-
-    @property
-    def calls_read(self) -> bool:
-        return self.field is not None and self.field.read is not None
-
-    @property
-    def bands(self) -> bool:
-        return getattr(self.field, "color_mode", None) == BANDS
-
-
-class Cell(NamedTuple):
-    """One picture of a manifest, which any worker can read."""
-
-    reader: ColumnReader
-    value: Any  # an absolute path, a picture, a record's address or None; for a field with `read=`, what that takes
-    row: int = 0
-
-    def decode(self) -> Decoded:
-        field, value = self.reader.field, self.value
-        if self.reader.packed:
-            return self.reader.packed.read(value)[0]
-        if field is not None and field.read is not None:
-            value = call_read(field, value)
-        if value is None:
-            raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
-        if field is not None and not field.exif:
-            return replace(decode(value), orientation=1)
-        return decode(value)
-
-    def read(self) -> tuple[Decoded, np.ndarray | None, SampleError | None]:
-        """The picture, the ids that the column's `Mask` gives, and why a sequence would refuse it."""
-        reader, mask = self.reader, self.reader.mask
-        decoded, refusal = reader.packed.read(self.value) if reader.packed else (self.decode(), None)
-        ids = decoded.pixels if reader.packed and mask and not refusal else None
-        try:
-            if reader.settings:
-                prepare(decoded, reader.settings)
-            if mask and reader.mask_settings:
-                ids = prepare(decoded, reader.mask_settings)
-            if mask and mask.one_hot and ids is not None:
-                distinct = np.unique(ids).reshape(1, -1, 1)
-                mask.write(np.empty((1, distinct.size, mask.one_hot), np.float32), distinct)
-        except SampleError as error:
-            refusal = error
-        return decoded, ids, refusal
-
-    def open(self) -> OpenedPicture:
-        return opened(self.decode(), self.reader.bands)
-
-
-def learned_settings(field: Picture, pictures: Iterator[Decoded], role: str) -> PixelSettings:
-    """How a sequence would read the column with that field, at each picture's own size."""
-    return replace(learned(field, pictures, role).pixel_settings(None, "stretch"), size=None)
-
-
-def chosen_columns(df: pd.DataFrame, columns: PictureColumns) -> list[ColumnReader]:
-    """The `columns=` of a check, or else the picture columns of `df`."""
-    chosen: dict[tuple[str, int], ColumnReader] = {}
-    if columns is None:  # A sequence reads these two in a way of their own.
-        columns = [default_field(df, name) if name in ("Mask", "Depth") else name for name in picture_columns(df)]
-    for item in _names_and_fields(columns):
-        if isinstance(item, Picture):
-            # Two fields for the halves of one file are one picture.
-            key = item.column, id(item.read)
-            reader = chosen.setdefault(key, ColumnReader(item.column, item))
-            if isinstance(item, Mask) and reader.mask is None:
-                chosen[key] = reader._replace(mask=item)
-        else:
-            chosen.setdefault((item, id(None)), ColumnReader(item))
-    if not chosen:
-        raise ManifestError(
-            f"Found no column of image paths or pictures among {listed(df.columns, 40)}. Name them with columns=."
-        )
-    require_columns(df, [column.name for column in chosen.values()])
-    return list(chosen.values())
-
-
-def packed_columns(shards: PackedSet, columns: PictureColumns) -> list[ColumnReader]:
-    """The `columns=` of a check, or else every picture that the shards hold."""
-    fields = []
-    for item in _names_and_fields(shards.fields if columns is None else columns):
-        fields += [item] if isinstance(item, Picture) else shards.fields_named(item)
-    if not fields:
-        raise ManifestError("The shards hold no pictures, or columns= names none.")
-    return [ColumnReader(each.column, each, each if isinstance(each, Mask) else None) for each in dict.fromkeys(fields)]
-
-
-def packed_column(shards: PackedSet, reader: ColumnReader, columns: PictureColumns) -> PackedColumn:
-    """A field that the user gave must fit the shards. Otherwise each split is read as it was packed."""
-    if reader.field is not None and any(item is reader.field for item in _names_and_fields(columns)):
-        return shards.column(reader.field)
-    fields = shards.fields_named(reader.name)
-    namesakes = [field for field in fields if reader.field is not None and field.name == reader.field.name]
-    return shards.column((namesakes or fields)[0])
-
-
-def _names_and_fields(columns: PictureColumns) -> list[Any]:
-    if isinstance(columns, Field):
-        columns = [columns]
-    items = column_list(columns)  # type: ignore[arg-type]
-    for item in items:
-        if isinstance(item, Field) and not isinstance(item, Picture):
-            raise ConfigError(f"columns takes names, and Image or Mask fields, but got {item}. Leave it out.")
-    return items
+def picture_columns(df: pd.DataFrame) -> list[str]:
+    """The columns of image paths, of pictures, and of arrays that look like pictures."""
+    paths, embedded = path_columns(df), embedded_columns(df)
+    images = [name for name in paths if not is_description(df[name], embedded)]
+    for name in df.columns:
+        if mostly([_is_image(cell, name in embedded) for cell in _sampled_pictures(df[name])]):
+            images.append(name)
+    # Beside images, a matrix of other numbers under another name is more often a table of features.
+    arrays = [
+        name
+        for name, pixels in _large_arrays(df, images).items()
+        if not images or pixels.dtype.kind == "u" or _PICTURE_WORD.search(str(name))
+    ]
+    return [name for name in df.columns if name in images or name in arrays]
 
 
 def passed_over(df: pd.DataFrame, pictures: Sequence[str]) -> list[str]:
     """A sentence for each column of arrays that could be pictures, but is not among `pictures`."""
-    sentences = []
-    for name in df.columns:
-        if name not in pictures and (pixels := _first_large_array(_sampled_pictures(df[name]))) is not None:
-            shape = "×".join(map(str, pixels.shape))
-            remedy = f"columns={[*pictures, name]!r}"
-            sentences.append(
-                f"Column {name!r} holds {pixels.dtype} arrays such as {shape}, which were not taken for pictures. "
-                f"If they are, name every picture column: {remedy}."
-            )
-    return sentences
+    return [
+        f"Column {name!r} holds {pixels.dtype} arrays such as {'×'.join(map(str, pixels.shape))}, which were not taken "
+        f"for pictures. If they are, name every picture column: columns={[*pictures, name]!r}."
+        for name, pixels in _large_arrays(df, pictures).items()
+    ]
 
 
-def picture_columns(df: pd.DataFrame) -> list[str]:
-    """The columns of image paths, of pictures, and of paths to arrays that look like pictures."""
-    embedded = embedded_columns(df)
-    certain = [name for name in path_columns(df) if not is_description(df[name], embedded)]
-    arrays = {}
-    for name in df.columns:
-        cells = _sampled_pictures(df[name])
-        if name in certain or mostly([_is_image(cell, name in embedded) for cell in cells]):
-            certain.append(name)
-        elif (pixels := _first_large_array(cells)) is not None:
-            arrays[name] = pixels.dtype
-    if certain:  # Beside images, a matrix of other numbers under another name is more often a table of features.
-        arrays = {name: dtype for name, dtype in arrays.items() if dtype.kind == "u" or _PICTURE_WORD.search(str(name))}
-    return [name for name in df.columns if name in certain or name in arrays]
+def holds_bands(cells: pd.Series) -> bool:
+    """Whether the first picture of a column can only be read as bands."""
+    decoded = None
+    try:
+        for cell in _sampled_pictures(cells)[:1]:
+            decoded = Reader("").decode(cell)
+            prepare(decoded, _ON_WHITE)
+    except SampleError:
+        return decoded is not None
+    return False
 
 
 def _sampled_pictures(cells: pd.Series) -> list[Any]:
@@ -202,15 +84,108 @@ def _is_image(cell: Any, among_pictures: bool) -> bool:
     return isinstance(cell, Image.Image)
 
 
-def _first_large_array(cells: list[Any]) -> np.ndarray | None:
-    for cell in cells:
-        if cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
-            continue
-        with suppress(SampleError):
-            pixels = decode(cell).pixels
-            if sorted(pixels.shape)[1] >= _SMALLEST_SIDE:
-                return pixels
-    return None
+def _large_arrays(df: pd.DataFrame, skipped: Sequence[str]) -> dict[str, np.ndarray]:
+    """For each other column, the first sampled array that is large enough for a picture."""
+    arrays = {}
+    for name in df.columns:
+        for cell in [] if name in skipped else _sampled_pictures(df[name]):
+            if name in arrays or cell is None or (isinstance(cell, str) and not cell.lower().endswith(".npy")):
+                continue
+            with suppress(SampleError):
+                pixels = decode(cell).pixels
+                if sorted(pixels.shape)[1] >= _SMALLEST_SIDE:
+                    arrays[name] = pixels
+    return arrays
+
+
+class Reader(NamedTuple):
+    """Reads the cells of one column in one split, on any worker, with the user's field if there is one.
+
+    A cell is an absolute path, a picture or None; for a field with `read=`, what that takes; in shards, an address.
+    """
+
+    name: str
+    field: Picture | None = None
+    mask: Mask | None = None  # `field`, or another field of the same picture, if that is a mask
+    settings: PixelSettings | None = None  # how a sequence reads the files with an `Image`, once that is learned
+    mask_settings: PixelSettings | None = None  # and with a `Mask`
+    stored: StoredPicture | None = None  # in shards
+    remaining: PixelSettings | None = None  # what is still to be done to the stored picture
+
+    @property
+    def calls_read(self) -> bool:
+        return self.field is not None and self.field.read is not None
+
+    @property
+    def bands(self) -> bool:
+        return getattr(self.field, "color_mode", None) == BANDS
+
+    def decode(self, cell: Any) -> Decoded:
+        if self.stored:
+            return self._unpack(cell)[0]
+        if self.field and self.calls_read:
+            cell = call_read(self.field, cell)
+        if cell is None:
+            raise SampleError("holds no path or picture", "Fill it in, or drop the row.", kind="missing")
+        if self.field and not self.field.exif:
+            return replace(decode(cell), orientation=1)
+        return decode(cell)
+
+    def read(self, cell: Any) -> tuple[Decoded, np.ndarray | None, SampleError | None]:
+        """The picture, the ids that the column's `Mask` gives, and why a sequence would refuse it."""
+        decoded, refusal = self._unpack(cell) if self.stored else (self.decode(cell), None)
+        if refusal:
+            return decoded, None, refusal
+        try:
+            if self.settings:
+                prepare(decoded, self.settings)
+            if not self.mask:
+                return decoded, None, None
+            ids = prepare(decoded, self.mask_settings) if self.mask_settings else decoded.pixels
+            if self.mask.one_hot:
+                distinct = np.unique(ids).reshape(1, -1, 1)
+                self.mask.write(np.empty((1, distinct.size, self.mask.one_hot), np.float32), distinct)
+            return decoded, ids, None
+        except SampleError as error:
+            return decoded, None, error
+
+    def fetch(self, record: RecordAddress) -> Encoded:
+        assert self.stored
+        try:
+            features = parse_message(record.read()).features.feature
+        except ShardError as error:
+            damage = _DAMAGE_BY_KIND.get(error.kind, "which is damaged (wrong CRC)")
+            cause = f"is in record {record.number} of {record.path}, {damage}"
+            raise SampleError(cause, "Copy or write the shard again.", kind=error.kind) from None
+        data = features[self.stored.key].bytes_list.value[0]
+        original_size: Any = tuple(features[self.stored.original_size_key].int64_list.value)
+        return Encoded(stored_encoding(features, self.stored, data, self.remaining), data, original_size or None)
+
+    def _unpack(self, record: RecordAddress) -> tuple[Decoded, SampleError | None]:
+        """The pixels that a `TFRecordSequence` starts from, or else the stored ones and why it refuses them."""
+        value, refusal = self.fetch(record), None
+        decoded = value.as_stored() if self.remaining else Decoded(value.decode())
+        pixels = decoded.pixels
+        if self.remaining:
+            try:
+                pixels = prepare(decoded, self.remaining)
+            except SampleError as error:
+                pixels, refusal = prepare(decoded, replace(self.remaining, color_mode=BANDS, background=None)), error
+        return Decoded(pixels, lossy=decoded.lossy or value.encoding.codec == JPEG, only_bands=self.bands), refusal
+
+
+class Cell(NamedTuple):
+    """One picture of a table, as a worker gets it."""
+
+    reader: Reader
+    value: Any
+    row: int
+
+    def decode(self) -> Decoded:
+        return self.reader.decode(self.value)
+
+    def open(self) -> "OpenedPicture":
+        return opened(self.decode(), self.reader.bands)
 
 
 class OpenedPicture(NamedTuple):
@@ -234,18 +209,6 @@ def colors_or_bands(decoded: Decoded, bands: bool = False, coding: str | None = 
             with suppress(SampleError):
                 return prepare(decoded, replace(_ON_WHITE, coding=attempt)), False
     return prepare(decoded, PixelSettings(BANDS)), True
-
-
-def holds_bands(cells: pd.Series) -> bool:
-    """Whether the first picture of a column can only be read as bands."""
-    decoded = None
-    try:
-        for cell in sampled_cells(cells, 1):
-            decoded = Cell(ColumnReader(""), as_picture(cell, os.getcwd())).decode()
-            prepare(decoded, _ON_WHITE)
-    except SampleError:
-        return decoded is not None
-    return False
 
 
 def opened(decoded: Decoded, bands: bool) -> OpenedPicture:

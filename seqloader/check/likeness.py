@@ -1,9 +1,12 @@
-"""How much two pictures differ once the crop and the tones of one are matched to the other."""
+"""How much two pictures differ once their crops and tones are matched, and an index of those that may differ little."""
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import product
 
 import cv2
 import numpy as np
+import scipy.linalg
 
 MAX_CROP = 0.05  # of each side
 WHOLE = np.zeros(4)
@@ -21,6 +24,23 @@ _WHITE = 250
 _CLIPPED_SHARE = 0.005
 _JPEG_CHROMA_ERROR = 1.5  # in levels
 _COLOR_TOLERANCE = 0.3
+
+Nearest = tuple[np.ndarray, np.ndarray]  # by query and rank: points, and their squared distances, infinite if unused
+
+_GRID = 18
+_LENGTH = 48
+_SAMPLED_PICTURES = 1000
+_TRIALS = 3000
+_MAX_TRIALS_A_PICTURE = 20
+_PICTURES_A_BLOCK = 1024
+_MARGIN = 0.055  # left out on each side, since a copy may lack it
+
+# How much of the top, bottom, left and right is cut off. No crop is far from one of these.
+_CROPS = np.array(list(product((MAX_CROP / 4, 3 * MAX_CROP / 4), repeat=4)))
+_CROPS_EITHER_WAY = np.vstack([WHOLE, _CROPS, -_CROPS])
+_LEAF_SIZE = 384
+_TREES = 4
+_QUERIES_A_BLOCK = 2048  # that are compared with a leaf at once
 
 
 def resampled(pictures: np.ndarray, crop: np.ndarray, size: tuple[int, int], blur: float = 0.9) -> np.ndarray:
@@ -219,3 +239,113 @@ def _misfit(source: np.ndarray, wanted: np.ndarray) -> float:
 def _strongest_detail(picture: np.ndarray) -> float:
     detail = picture - cv2.GaussianBlur(picture, (0, 0), 3, borderType=cv2.BORDER_REPLICATE)
     return float(np.sqrt(cv2.blur(detail * detail, (5, 5)).max()))
+
+
+class Index:
+    """Finds like pictures by short vectors that tell those of one set apart, and change little when one is altered.
+
+    They come from a linear discriminant, whose classes are the pictures, each with altered versions of it.
+    Among parts that all look nearly alike, it thus ignores what they share and magnifies the rest.
+    """
+
+    def __init__(self, signatures: np.ndarray, rows: np.ndarray) -> None:
+        self._signatures, random = signatures, np.random.default_rng(0)
+        sample = signatures[random.permutation(rows)[:_SAMPLED_PICTURES]]
+        plain = _patterns(sample, WHOLE)
+        rounds = range(min(_TRIALS // len(sample), _MAX_TRIALS_A_PICTURE))
+        changes = np.vstack([_altered_patterns(sample, random) - plain for _ in rounds])
+        self._mean = plain.mean(axis=0)
+        between, within = _covariance(plain - self._mean, 1e-3), _covariance(changes, 0.05)
+        directions = scipy.linalg.eigh(between, within)[1][:, -_LENGTH:]
+        self._projection = directions.astype(np.float32)
+        altered = np.quantile(np.square(changes @ self._projection).sum(axis=1), 0.99)
+        unrelated = 2 * (plain @ self._projection).var(axis=0).sum()
+        # The squared distance past which a picture is hardly a copy. Real changes can exceed the trial ones.
+        self.reach = float(max(4 * altered, unrelated / 10))
+
+    def _describe(self, signatures: np.ndarray, crop: np.ndarray) -> np.ndarray:
+        """The descriptors of the pictures with `crop` cut off, or added where it is negative."""
+        blocks = np.split(signatures, range(_PICTURES_A_BLOCK, len(signatures), _PICTURES_A_BLOCK))
+        return np.vstack([(_patterns(block, crop) - self._mean) @ self._projection for block in blocks])
+
+    def nearest(self, rows: np.ndarray, signatures: np.ndarray, count: int, parts: np.ndarray | None = None) -> Nearest:
+        """For each signature, the nearest of `rows` under any crop. With `parts`, each row skips its own part."""
+        points = self._describe(self._signatures[rows], WHOLE)
+        queries = (self._describe(signatures, crop) for crop in _CROPS_EITHER_WAY)
+        found, distances = reduce(_merged, (_nearest(points, cropped, count, parts) for cropped in queries))
+        return rows[found], distances
+
+    def turned_towards(self, rows: np.ndarray, signatures: np.ndarray) -> np.ndarray:
+        """Each signature under the turn that brings it nearest to one of `rows`. Only that is worth every crop."""
+        points = self._describe(self._signatures[rows], WHOLE)
+        distances = [_nearest(points, self._describe(turned(signatures, turn), WHOLE), 1)[1] for turn in TURNS]
+        turns = np.take(TURNS, np.hstack(distances).argmin(axis=1))
+        return np.array(list(map(turned, signatures, turns)))
+
+
+def _patterns(levels: np.ndarray, crop: np.ndarray) -> np.ndarray:
+    """A smooth grid over the middle of each picture, with brightness and contrast taken out."""
+    spans = np.repeat(1 - crop[..., 0::2] - crop[..., 1::2], 2, axis=-1)
+    grids = resampled(levels.astype(np.float32), crop + _MARGIN * spans, (_GRID, _GRID), 0.6).reshape(len(levels), -1)
+    grids -= grids.mean(axis=1, keepdims=True)
+    return grids / (np.sqrt(np.einsum("ij,ij->i", grids, grids))[:, None] + 1)
+
+
+def _altered_patterns(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    gain = np.exp(random.normal(0.05, 0.2, (len(levels), 1, 1)))
+    gamma = np.exp(random.normal(0, 0.1, (len(levels), 1, 1)))
+    altered = np.clip(255 * gain * (levels / 255) ** gamma + random.normal(0, 1, levels.shape), 0, 255)
+    # The crop is what is left after the nearest of `_CROPS_EITHER_WAY` is undone.
+    return _patterns(altered, random.uniform(-MAX_CROP / 4, MAX_CROP / 4, (len(levels), 4)))
+
+
+def _covariance(deviations: np.ndarray, shrinkage: float) -> np.ndarray:
+    covariance = (deviations.T @ deviations).astype(np.float64) / len(deviations)
+    return covariance + (shrinkage * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance))
+
+
+def _nearest(points: np.ndarray, queries: np.ndarray, count: int, parts: np.ndarray | None = None) -> Nearest:
+    """Approximate nearest neighbours, in n log n time. With `parts`, query i belongs to point i, and skips its part."""
+    trees, leaf_size = _TREES, _LEAF_SIZE
+    if len(points) <= trees * leaf_size:  # An exact search costs no more.
+        trees, leaf_size = 1, len(points)
+    random = np.random.default_rng(0)
+
+    def leaves(members: np.ndarray, asking: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A random projection tree. It halves the points by rank, so it stays balanced even if all are equal."""
+        if len(members) <= leaf_size:
+            for start in range(0, len(asking), _QUERIES_A_BLOCK):
+                yield members, asking[start : start + _QUERIES_A_BLOCK]
+            return
+        # The line through two of the points tends to run where they spread most.
+        direction = np.subtract(*points[random.choice(members, 2, replace=False)])
+        positions = points[members] @ direction
+        lower, upper = np.split(np.argsort(positions, kind="stable"), [len(members) // 2])
+        below = queries[asking] @ direction < positions[upper[0]]
+        yield from leaves(members[lower], asking[below])
+        yield from leaves(members[upper], asking[~below])
+
+    squares = np.einsum("ij,ij->i", points, points)
+    indices = np.zeros((trees, len(queries), count), np.int32)
+    distances = np.zeros(indices.shape, np.float32)
+    for tree in range(trees):
+        for members, asking in leaves(np.arange(len(points)), np.arange(len(queries))):
+            to_members = queries[asking] @ (-2 * points[members].T) + squares[members]
+            if parts is not None:
+                to_members[parts[asking, None] == parts[members]] = np.inf
+            for rank in range(count):
+                closest = np.arange(len(asking)), to_members.argmin(axis=1)
+                indices[tree, asking, rank], distances[tree, asking, rank] = members[closest[1]], to_members[closest]
+                to_members[closest] = np.inf
+    best, least = reduce(_merged, zip(indices, distances, strict=True))
+    return best, least + np.einsum("ij,ij->i", queries, queries)[:, None]
+
+
+def _merged(first: Nearest, second: Nearest) -> Nearest:
+    indices, distances = map(np.hstack, zip(first, second, strict=True))
+    best, least = map(np.empty_like, first)
+    for rank in range(best.shape[1]):
+        closest = np.arange(len(indices)), distances.argmin(axis=1)
+        best[:, rank], least[:, rank] = indices[closest], distances[closest]
+        distances[indices == best[:, rank, None]] = np.inf
+    return best, least

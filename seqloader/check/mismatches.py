@@ -3,20 +3,35 @@
 Every limit is a multiple of something measured on the set, which itself shows what a right pair is.
 """
 
-from enum import IntEnum
+import math
+from enum import StrEnum
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from .network import SIDE
-from .scores import MIN_PAIRS, TURNS, find_rivals, median_and_deviation
-from .strokes import StrokeTest, judge_strokes, shift_distance, shift_text
+from .scores import MIN_PAIRS, SIDE, SKETCH_LEVEL, TURNS
+from .strokes import StrokeTest, median_and_deviation, shift_distance, shift_text, stroke_tests
 from .survey import Measurements
-from .table import Findings, Problem, SplitTable, counted
+from .table import Findings, Problem, counted, first_with_key
 
+RIVAL_DTYPE = np.dtype(
+    [
+        ("own", np.float32),  # the fit again, as the sketches give it
+        ("chance", np.float32),  # the target's median fit on other inputs
+        ("spread", np.float32),  # of those fits
+        ("row", np.int64),  # the other input that has the best claim on the target
+        ("claim", np.float32),  # its fit, less by as much as its own target fits it better
+        ("other_target", np.float32),  # the best fit of another target on this input
+        ("previous", np.float32),  # the target's fit on the input one row up
+        ("next", np.float32),
+        ("between_twins", bool),  # whether the rows above and below have the very same target
+    ]
+)
+_WINDOW = 1024
+_MOST_SUSPECTS = 16 * _WINDOW
 _MOST_EXAMPLES = 5
 _LOOSEST_DRAWINGS = 0.2  # pixels of the miniature; a renderer's lie within a third of that
-_TOO_FEW_AND_LOOSE = "targets lie loosely on their inputs, and so few pairs cannot show whether they are registered"
 
 # In deviations of a fit that is due to luck.
 _NO_FIT = 1.0
@@ -44,14 +59,18 @@ _SHORTEST_RUN = 3
 _FEWEST_RIGHT_PAIRS = 5
 
 
-class Fault(IntEnum):
-    NONE = 0
-    WEAK = 1
-    OTHER_ROW = 2
-    OFF_BY_ONE = 3
-    TURNED = 4
-    SHIFTED = 5
-    INVERTED = 6
+class Fault(StrEnum):
+    """Each is the template of its message."""
+
+    NONE = ""
+    WEAK = (
+        "It fits its input no better than by luck: {fit:.2f}, where {usual:.2f} is usual. It may be another picture's."
+    )
+    OTHER_ROW = "It fits the input of {partner} better than its own. It may be swapped, or copied from there."
+    OFF_BY_ONE = "It fits the input of {partner}, in a run of rows that are off by one. Look for a missing file."
+    TURNED = "It fits when {turn}. Export both pictures the same way round."
+    SHIFTED = "It is shifted: it lies about {shift} from its input. Export both with the same crop."
+    INVERTED = "It is inverted: light where the rest of its column would be dark. Export it as the others were."
 
 
 class Verdicts(NamedTuple):
@@ -60,110 +79,90 @@ class Verdicts(NamedTuple):
     doubtful: np.ndarray  # the rows that fit badly, in a set where right pairs may do that too
     usual: float
     chance: float
-    looseness: float  # how far right targets scatter around their usual place, in the miniature's pixels
 
 
 class NoSignalError(Exception):
     """The set does not show what a right pair is. The text says why."""
 
 
-def find_mismatches(table: SplitTable, measured: Measurements, findings: Findings) -> None:
+def find_mismatches(findings: Findings, measured: Measurements) -> None:
     """It also notes which columns prove to be line drawings."""
-    if len(table.columns) == 1:
+    columns = findings.table.columns
+    if len(columns) == 1:
         findings.notes.append("Pairs were not tested for mismatches: that needs two columns of pictures.")
         return
-    # A drawing of another size has its problem already, and its own line width.
-    valid = measured.files["usable"].copy()
-    for problem in findings.problems:
-        valid[problem.row, problem.column] = False
-    stroke_tests = judge_strokes(table, measured.files, measured.strokes, valid)
-    findings.drawings = list(stroke_tests)
-    for column in range(len(table.columns)):
+    tests = stroke_tests(findings, measured.strokes)
+    findings.drawings = [test.drawing for test in tests]
+    exact = {test.drawing: test for test in tests if test.exact}
+    for column in range(len(columns)):
         if column != measured.pairing.input_column:
-            _test_columns(table, measured, column, stroke_tests.get(column), findings)
+            _test_column(findings, measured, column, exact.get(column))
 
 
-def _test_columns(
-    table: SplitTable, measured: Measurements, target: int, strokes: StrokeTest | None, findings: Findings
-) -> None:
-    files, source = measured.files, measured.pairing.input_column
+def _test_column(findings: Findings, measured: Measurements, target: int, strokes: StrokeTest | None) -> None:
+    table, files, source = findings.table, findings.files, measured.pairing.input_column
     rows = np.flatnonzero(files["usable"][:, source] & files["usable"][:, target])
     names = f"{table.columns[target]!r} against {table.columns[source]!r}"
-    note, problems = "", {}
     try:
         if target not in measured.pairing.networks:
             raise NoSignalError(f"too few rows have two pictures that are not blank. It takes {MIN_PAIRS} to learn")
         scored = measured.pairs[:, list(measured.pairing.networks).index(target)]
-        rivals = find_rivals(scored["sketches"], rows, files["digest"][:, target])
-        verdicts = _judge(scored["scores"][rows], rivals, rows)
+        scores = scored["scores"][rows]
+        verdicts = _judge(scores, _find_rivals(scored["sketches"], rows, files["digest"][:, target]), rows)
+        looseness = _looseness(scores[verdicts.faults == Fault.NONE])
+        # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
+        if looseness > _LOOSEST_DRAWINGS:
+            strokes = None
+        # In a small set whose targets scatter, those that lie farthest off would pass for faults.
+        if len(rows) < _SMALL_SET and looseness > _LOOSEST_SMALL_SET:
+            raise NoSignalError(
+                "targets lie loosely on their inputs, and so few pairs cannot show whether they are registered"
+            )
     except NoSignalError as reason:
-        if strokes is None or not strokes.exact:
+        if not strokes:
             findings.notes.append(f"Pairs were not tested for mismatches, {names}: {reason}.")
             return
+        problems = {}
     else:
-        # In a small set whose targets scatter, those that lie farthest off would pass for faults.
-        if len(rows) < _SMALL_SET and verdicts.looseness > _LOOSEST_SMALL_SET:
-            findings.notes.append(f"Pairs were not tested for mismatches, {names}: {_TOO_FEW_AND_LOOSE}.")
-            return
-        note = _summary(table, verdicts)
-        explained_sizes = set()
-        for position in np.flatnonzero(verdicts.faults):
-            row, fault = int(rows[position]), Fault(verdicts.faults[position])
-            partner = int(verdicts.partners[position]) if verdicts.partners[position] >= 0 else None
-            partner_name = "" if partner is None else table.name_row(partner)
-            message = _describe(fault, scored["scores"][row], files[row, target], partner_name, verdicts.usual)
-            problems[row] = Problem(row, target, "mismatch", message, partner, source)
-            if _explains_size(files, problems[row], fault):
-                explained_sizes |= {(row, source, "size"), (row, target, "size")}
-        findings.problems = [found for found in findings.problems if found[:3] not in explained_sizes]
-        if verdicts.looseness > _LOOSEST_DRAWINGS:
-            strokes = None
-    # Strokes see finer detail, but blame right pairs that are drawn by hand. The other test names more faults.
-    if strokes is not None and strokes.exact:
-        note, problems = strokes.note, strokes.misfits | problems | strokes.misplaced
+        note = _summary(findings, verdicts)
+        problems = _problems(findings, source, target, rows, scores, verdicts)
+    if strokes:
+        note, problems = strokes.note, strokes.misfits(table) | problems | strokes.misplaced(findings)
     findings.notes.append(f"Tested {counted(len(rows), 'pair')} for mismatches, {names}: {note}.")
-    findings.problems.extend(problems.values())
+    findings.problems += problems.values()
 
 
-def _explains_size(files: np.ndarray, mismatch: Problem, fault: Fault) -> bool:
-    """Whether the target has the right size once it is turned back, or given to its likely partner."""
-    sizes = files[["height", "width"]]
-    target, inputs = sizes[mismatch.row, mismatch.column].tolist(), sizes[:, mismatch.partner_column]
-    if fault == Fault.TURNED:
-        return bool(target[::-1] == inputs[mismatch.row].tolist())
-    return mismatch.other_row is not None and target == inputs[mismatch.other_row].tolist()
-
-
-def _summary(table: SplitTable, verdicts: Verdicts) -> str:
-    summary = (
-        f"on a scale up to 1, a target usually fits its input by {verdicts.usual:.2f}, "
-        f"and another by {max(verdicts.chance, 0):.2f}"
-    )
-    if len(verdicts.doubtful):
-        examples = ", ".join(map(table.name_row, verdicts.doubtful[:_MOST_EXAMPLES].tolist()))
-        summary += f". Too little shows in {counted(len(verdicts.doubtful), 'pair')} to judge by, such as {examples}"
+def _summary(findings: Findings, verdicts: Verdicts) -> str:
+    *_, doubtful, usual, chance = verdicts
+    summary = f"on a scale up to 1, a target usually fits its input by {usual:.2f}, and another by {max(chance, 0):.2f}"
+    if len(doubtful):
+        examples = ", ".join(map(findings.table.name_row, doubtful[:_MOST_EXAMPLES].tolist()))
+        summary += f". Too little shows in {counted(len(doubtful), 'pair')} to judge by, such as {examples}"
     return summary
 
 
-def _describe(fault: Fault, scores: np.void, file: np.void, partner: str, usual: float) -> str:
-    """`file` is the target's `FILE_DTYPE`, and `partner` names the row whose input it fits, if there is one."""
-    if fault == Fault.OTHER_ROW:
-        return f"It fits the input of {partner} better than its own. It may be swapped, or copied from there."
-    if fault == Fault.OFF_BY_ONE:
-        return f"It fits the input of {partner}, in a run of rows that are off by one. Look for a missing file."
-    if fault == Fault.TURNED:
-        return f"It fits when {list(TURNS)[scores['turn']]}. Export both pictures the same way round."
-    if fault == Fault.SHIFTED:
-        right = round(float(scores["right"]) * int(file["width"]) / SIDE)
-        down = round(float(scores["down"]) * int(file["height"]) / SIDE)
-        shift = shift_text(right, down) or "under a pixel"
-        return f"It is shifted: it lies about {shift} from its input. Export both with the same crop."
-    if fault == Fault.INVERTED:
-        return "It is inverted: light where the rest of its column would be dark. Export it as the others were."
-    return (
-        f"It fits its input no better than by luck: {scores['fit']:.2f}, where {usual:.2f} is usual. "
-        "It may belong to another picture."
-    )
+def _problems(
+    findings: Findings, source: int, target: int, rows: np.ndarray, scores: np.ndarray, verdicts: Verdicts
+) -> dict[int, Problem]:
+    """By row. A size that is right once the target is turned back, or given to its partner, ceases to be a problem."""
+    sizes, problems, explained = findings.files[["height", "width"]], {}, set()
+    for position in np.flatnonzero(verdicts.faults != Fault.NONE):
+        row, fault, score = int(rows[position]), verdicts.faults[position], scores[position]
+        partner = int(verdicts.partners[position]) if verdicts.partners[position] >= 0 else None
+        height, width = sizes[row, target].tolist()
+        message = fault.format(
+            fit=score["fit"],
+            usual=verdicts.usual,
+            partner=None if partner is None else findings.table.name_row(partner),
+            turn=list(TURNS)[score["turn"]],
+            shift=shift_text(float(score["right"]) * width / SIDE, float(score["down"]) * height / SIDE),
+        )
+        problems[row] = Problem(row, target, "mismatch", message, partner, source)
+        fits_turned = fault == Fault.TURNED and sizes[row, source].tolist() == (width, height)
+        if fits_turned or (partner is not None and sizes[partner, source].tolist() == (height, width)):
+            explained |= {(row, source, "size"), (row, target, "size")}
+    findings.problems = [found for found in findings.problems if found[:3] not in explained]
+    return problems
 
 
 def _judge(scores: np.ndarray, rivals: np.ndarray, rows: np.ndarray) -> Verdicts:
@@ -189,7 +188,7 @@ def _judge(scores: np.ndarray, rivals: np.ndarray, rows: np.ndarray) -> Verdicts
     shifted &= likely_shift | (scores["moved_fit"] > convincing + noise)
     claimed = _claimed(rivals, own, noise, margin) & (rivals["claim"] > convincing)
     # The explanation that fits best names the fault.
-    faults, best_fit = np.full(len(rows), Fault.NONE), np.full(len(rows), -np.inf)
+    faults, best_fit = np.full(len(rows), Fault.NONE, object), np.full(len(rows), -np.inf)
     for fault, applies, its_fit in (
         (Fault.TURNED, turned, scores["turned_fit"]),
         (Fault.SHIFTED, shifted, scores["moved_fit"]),
@@ -212,7 +211,7 @@ def _judge(scores: np.ndarray, rivals: np.ndarray, rows: np.ndarray) -> Verdicts
     lucky = (faults == Fault.NONE) & (deviations < _LUCKY_FIT) & (fit < poor)
     weak = _weak(lucky, deviations, faults, has_better_target=rivals["other_target"] > usual)
     faults[weak] = Fault.WEAK
-    return Verdicts(faults, partners, rows[lucky & ~weak], usual, chance, _looseness(scores[faults == Fault.NONE]))
+    return Verdicts(faults, partners, rows[lucky & ~weak], usual, chance)
 
 
 def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> float:
@@ -236,6 +235,7 @@ def _usual_fit(scores: np.ndarray, rivals: np.ndarray, noise: np.ndarray) -> flo
 
 
 def _looseness(scores: np.ndarray) -> float:
+    """How far right targets scatter around their usual place, in the miniature's pixels."""
     if len(scores) < _FEWEST_RIGHT_PAIRS:
         return 0
     down, right = (scores[axis] - np.median(scores[axis]) for axis in ("down", "right"))
@@ -279,7 +279,9 @@ def _weak(lucky: np.ndarray, deviations: np.ndarray, faults: np.ndarray, has_bet
         return suspect if len(lucky) < _SMALL_SET else lucky  # So few pairs may lack a borderline one by chance.
     suspects = np.flatnonzero(suspect)
     worst_first = suspects[np.argsort(deviations[suspects], kind="stable")]
-    return np.isin(np.arange(len(lucky)), worst_first[: np.count_nonzero(faults) // _PROVEN_FOR_EACH_WEAK])
+    return np.isin(
+        np.arange(len(lucky)), worst_first[: np.count_nonzero(faults != Fault.NONE) // _PROVEN_FOR_EACH_WEAK]
+    )
 
 
 def _inverted(scores: np.ndarray, faults: np.ndarray) -> np.ndarray:
@@ -305,3 +307,66 @@ def _runs(neighbour_wins: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     for run in np.split(members, np.flatnonzero(np.diff(members) > 1) + 1):
         in_run[run] = len(run) >= _SHORTEST_RUN or (len(run) > 1 and wrong[run].all())
     return in_run
+
+
+def _find_rivals(sketches: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """`RIVAL_DTYPE` for each of `rows`, from sketches by row and side and the targets' digests, in linear time."""
+    rivals = np.zeros(len(sketches), RIVAL_DTYPE)
+    rivals["claim"] = rivals["other_target"] = -1
+    rivals["own"] = _paired_cosines(sketches[:, 0], sketches[:, 1])
+    rivals["previous"][1:] = _paired_cosines(sketches[:-1, 0], sketches[1:, 1])
+    rivals["next"][:-1] = _paired_cosines(sketches[1:, 0], sketches[:-1, 1])
+    same_as_next = digests[:-1] == digests[1:]
+    rivals["between_twins"][1:-1] = same_as_next[:-1] & same_as_next[1:]
+    for window in _pieces(rows, _WINDOW):
+        fits = _compare(rivals, sketches, window, window)
+        rivals["chance"][window], rivals["spread"][window] = median_and_deviation(fits)
+    if len(rows) > _WINDOW:
+        _compare_suspects(rivals, sketches, rows)
+        _compare_twins(rivals, rows, digests)
+    return rivals[rows]
+
+
+def _paired_cosines(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Between sketches at the same positions."""
+    products = np.einsum("ij,ij->i", expected, observed, dtype=np.int32).astype(np.float32)
+    return products / (SKETCH_LEVEL**2 * expected.shape[1])
+
+
+def _pieces(rows: np.ndarray, longest: int) -> list[np.ndarray]:
+    """Of nearly equal lengths, so that the last is not tiny."""
+    return np.array_split(rows, math.ceil(len(rows) / longest)) if len(rows) else []
+
+
+def _compare(rivals: np.ndarray, sketches: np.ndarray, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    # The sums are whole numbers under 2**24, so exact in any order.
+    fits = sketches[inputs, 0].astype(np.float32) @ sketches[targets, 1].astype(np.float32).T
+    fits /= SKETCH_LEVEL**2 * sketches.shape[2]
+    others = np.where(inputs[:, None] == targets, np.float32(-1), fits)
+    rivals["other_target"][inputs] = np.maximum(rivals["other_target"][inputs], others.max(axis=1))
+    claims = others - np.maximum(rivals["own"][inputs, None] - others, 0)
+    _offer(rivals, targets, inputs[claims.argmax(axis=0)], claims.max(axis=0))
+    return fits
+
+
+def _offer(rivals: np.ndarray, targets: np.ndarray, inputs: np.ndarray, claims: np.ndarray) -> None:
+    better = claims > rivals["claim"][targets]
+    rivals["row"][targets[better]] = inputs[better]
+    rivals["claim"][targets[better]] = claims[better]
+
+
+def _compare_suspects(rivals: np.ndarray, sketches: np.ndarray, rows: np.ndarray) -> None:
+    """Both rows of a swap fit badly, however far apart they are, so such rows are compared across windows."""
+    above_chance = rivals["own"][rows] - rivals["chance"][rows]
+    suspects = rows[above_chance < 0.5 * np.quantile(above_chance, 0.75)]
+    for group in _pieces(suspects, _MOST_SUSPECTS):
+        for inputs, targets in product(_pieces(group, _WINDOW), repeat=2):
+            _compare(rivals, sketches, inputs, targets)
+
+
+def _compare_twins(rivals: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> None:
+    """Of the rows that have one and the same target, the one that it fits best has a claim on it."""
+    best_first = rows[np.argsort(-rivals["own"][rows], kind="stable")]
+    owners = first_with_key(best_first, digests)
+    twins = owners != best_first
+    _offer(rivals, best_first[twins], owners[twins], rivals["own"][owners[twins]])

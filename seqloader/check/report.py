@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from concurrent.futures import Executor
+from dataclasses import replace
 from types import EllipsisType
 from typing import Any
 
@@ -15,13 +16,12 @@ from .. import storage
 from ..errors import without_credentials
 from ..manifest import Columns, named_parts, part_codes
 from ..text import escaped, html_notes, html_table, json_records, printable
-from .columns import PictureColumns
 from .faults import find_blanks, find_not_finite, find_odd_sizes, report_failures
 from .mismatches import find_mismatches
-from .page import render_page
+from .page import KINDS, render_page
 from .repeats import find_repeats
 from .survey import survey
-from .table import KINDS, Findings, Manifests, SplitTable, counted
+from .table import Findings, Manifests, PictureColumns, SplitTable, counted
 
 _JSON_VERSION = 1
 _EXAMPLES_OF_A_KIND = 3
@@ -52,7 +52,7 @@ def check_manifest(
     """
     table = SplitTable(df, columns, executor, progress)
     # Parts in doubt matter only for leaks. Within a split, only those that are named make rows views of each other.
-    together = part_codes(list(table.splits.values()), group) if len(table.splits) > 1 else None
+    together = part_codes(table.splits, group) if len(table.splits) > 1 else None
     parts = _named_parts(table, group)
     guess_parts = group is ... and len(np.unique(parts)) == len(parts)
     ambiguous = table.learn_columns(has_targets=True)
@@ -60,20 +60,20 @@ def check_manifest(
     # Each core has a picture to work on already, and BLAS's own threads would only spin.
     with threadpool_limits(1, "blas"):
         measured = survey(table, parts)
-        files, findings = measured.files, Findings()
-        report_failures(table, ambiguous, measured.failures, findings)
-        find_blanks(table, files, findings)
-        find_not_finite(table, files, findings)
-        find_odd_sizes(table, files, findings)
-        find_mismatches(table, measured, findings)
-        find_repeats(table, measured, parts, together, guess_parts, findings)
-    return Report(table, findings)
+        findings = Findings(table, measured.files)
+        report_failures(findings, ambiguous, measured.failures)
+        find_blanks(findings)
+        find_not_finite(findings)
+        find_odd_sizes(findings)
+        find_mismatches(findings, measured)
+        find_repeats(findings, measured.pairing.input_column, parts, together, guess_parts)
+    return Report(findings)
 
 
 def _named_parts(table: SplitTable, group: Columns | EllipsisType) -> np.ndarray:
     """A number for each row, in the manifest's order, which the views of one part in one split share."""
     parts = np.arange(len(table))
-    for df, start in zip(table.splits.values(), table.starts, strict=False):
+    for df, start in zip(table.splits, table.starts, strict=False):
         if (codes := named_parts(df, group)) is not None:
             parts[start : start + len(df)] = start + pd.factorize(codes)[0]
     return parts
@@ -88,13 +88,14 @@ class Report:
         notes: what is worth knowing but is no problem.
     """
 
-    def __init__(self, table: SplitTable, findings: Findings) -> None:
-        findings.problems.sort(key=lambda problem: (problem.row, problem.column))
-        findings.copies.sort(key=lambda copy: copy.row)
-        self._table, self._findings, self._found = table, findings, findings.problems
+    def __init__(self, findings: Findings) -> None:
+        found = sorted(findings.problems, key=lambda problem: problem[:2])
+        self._found = [problem._replace(message=without_credentials(problem.message)) for problem in found]
+        # The facts about each picture take a kilobyte, and are no longer needed.
+        self._findings, self._table = replace(findings, problems=self._found, files=np.empty(0)), findings.table
         self._bad = findings.bad_rows()
         self._conflict_rows = len({each.row for each in self._found if each.kind == "conflict"} - self._bad)
-        self.notes: list[str] = [*table.notes, *findings.notes]
+        self.notes: list[str] = [*self._table.notes, *findings.notes]
         self.problems: pd.DataFrame = self._as_frame()
 
     @property
@@ -115,7 +116,7 @@ class Report:
         Args:
             path: The file or URL to write.
         """
-        page = render_page(self._table, self._findings, self._headline(), self.notes, self._as_frame())
+        page = render_page(self._findings, self._headline(), self.notes, self._as_frame())
         storage.write_bytes(storage.absolute(path), page.encode())
 
     def to_dict(self) -> dict[str, Any]:
@@ -168,10 +169,11 @@ class Report:
         return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
     def _as_frame(self) -> pd.DataFrame:
-        table, rows = self._table, []
-        for row, column, kind, message, *_ in self._found:
-            path = without_credentials(table.path(row, column) or "")
-            rows.append((*table.locate(row), table.columns[column], path, kind, without_credentials(message)))
+        table = self._table
+        rows = [
+            (*table.locate(row), table.columns[column], table.path(row, column), kind, message)
+            for row, column, kind, message, *_ in self._found
+        ]
         # As objects, since Arrow cannot hold a file name that is not valid UTF-8.
         frame = pd.DataFrame(rows, columns=["split", "row", "column", "path", "kind", "message"], dtype=object)
         frame["row"] = frame["row"].astype(np.int64)

@@ -1,29 +1,37 @@
-"""How well a target fits its input as it is, turned, moved and inverted, and how well it fits other rows' inputs."""
+"""How well a target fits its input as it is, turned, moved and inverted, and how well it fits other rows' inputs.
 
-import math
-import re
+A small network, trained on the set itself, says from an input's pixel what the target has there. It sees each picture
+as a small square, the miniature, through maps of its edges and colours.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from .network import SIDE, PixelNetwork, dot, fine_detail, input_features, target_maps, train, unit
-from .table import first_with_key
+from .columns import OpenedPicture
 
 MIN_PAIRS = 8
+SIDE = 128
+_MOST_IDS = 32
+_DETAIL_SIGMA = 3.5
+_PLACE = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
+_HIDDEN_UNITS = 64
+_BATCH = 64  # BLAS multiplies this few rows on one thread, and so gives the same result everywhere
+_MOST_PIXELS = 160_000
+_MOST_PIXELS_A_PAIR = 1500
+_MOST_STEPS = 8000
+_STEPS_A_PAIR = 35
+_LEARNING_RATE = 7e-3
+_RIDGE = 1e-3
+_PAIRS_FOR_PLACES = 48
+_SHARE_OF_USUAL_AGREEMENT = 0.4
 _LONGEST_SKETCH = 12_288
 _SHORTEST_SKETCH = 384
 _BYTES_FOR_SKETCHES = 200e6
-_CLEARLY_RICHER = 1.5
-_ALIKE = 0.9
-_ROWS_COMPARED = 48
-_TARGET_NAME = re.compile(
-    r"mask|label|seg|annot|target|truth|(?<![a-z])gt(?![a-z])|depth|normals?$|clean|sketch|wireframe", re.IGNORECASE
-)
-
 _MAP_LENGTH = 6 * SIDE * SIDE
 # What mends a target, as: whether its axes are exchanged, and then the steps down and across.
 TURNS = {
@@ -51,23 +59,194 @@ SCORE_DTYPE = np.dtype(
     ]
 )
 _REACH = 10
-_SKETCH_LEVEL = 24  # the root mean square of a sketch's bytes
+SKETCH_LEVEL = 24  # the root mean square of a sketch's bytes
 
-RIVAL_DTYPE = np.dtype(
-    [
-        ("own", np.float32),  # the fit again, as the sketches give it
-        ("chance", np.float32),  # the target's median fit on other inputs
-        ("spread", np.float32),  # of those fits
-        ("row", np.int64),  # the other input that has the best claim on the target
-        ("claim", np.float32),  # its fit, less by as much as its own target fits it better
-        ("other_target", np.float32),  # the best fit of another target on this input
-        ("previous", np.float32),  # the target's fit on the input one row up
-        ("next", np.float32),
-        ("between_twins", bool),  # whether the rows above and below have the very same target
-    ]
-)
-_WINDOW = 1024
-_MOST_SUSPECTS = 16 * _WINDOW
+
+def miniature(picture: OpenedPicture) -> np.ndarray:
+    """uint8 of shape (3, SIDE, SIDE) that uses its whole range, so that ids of 0 and 1 count as black and white do."""
+    planes = list(cv2.split(picture.pixels))
+    if np.array_equal(planes[0], planes[1]) and np.array_equal(planes[0], planes[2]):
+        return np.stack([_square(_spread_levels(planes[0]))] * 3)
+    square = _square(picture.pixels)
+    return np.ascontiguousarray(cv2.normalize(square, None, 0, 255, cv2.NORM_MINMAX).transpose(2, 0, 1))
+
+
+def _square(pixels: np.ndarray) -> np.ndarray:
+    method = cv2.INTER_LINEAR if max(pixels.shape[:2]) <= SIDE else cv2.INTER_AREA
+    return cv2.resize(pixels, (SIDE, SIDE), interpolation=method)
+
+
+def _spread_levels(gray: np.ndarray) -> np.ndarray:
+    present = cv2.calcHist([gray], [0], None, [256], [0, 256]).ravel() > 0
+    if present.sum() <= _MOST_IDS:  # Ids are names and not amounts, so an id of 255 must not dwarf those of 1 and 2.
+        gray = cv2.LUT(gray, (np.cumsum(present) - 1).clip(0).astype(np.uint8))
+    elif present[0] and not present[1:4].any():  # A depth map, with 0 or NaN where the sensor saw nothing.
+        for width in (3, max(gray.shape) // 32 * 2 + 1):
+            gray = np.where(gray == 0, cv2.morphologyEx(gray, cv2.MORPH_CLOSE, np.ones((width, width))), gray)
+    return cv2.normalize(gray, None, 0, 255, cv2.NORM_MINMAX)
+
+
+def _blur(plane: np.ndarray, sigma: float) -> np.ndarray:
+    width = 2 * round(2.5 * sigma) + 1
+    return cv2.GaussianBlur(plane, (width, width), sigma)
+
+
+def _slopes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return cv2.Scharr(plane, cv2.CV_32F, 1, 0), cv2.Scharr(plane, cv2.CV_32F, 0, 1)
+
+
+def _planes(small: np.ndarray) -> list[np.ndarray]:
+    """Floats from 0 to 1: one plane if the picture is gray, else three."""
+    if np.array_equal(small[0], small[1]) and np.array_equal(small[0], small[2]):
+        small = small[:1]
+    return list(small * np.float32(1 / 255))
+
+
+def _edges(planes: list[np.ndarray]) -> list[np.ndarray]:
+    """The structure tensor over the contrast nearby, which is alike for a line and for a step of either sign.
+
+    Its planes are: upright less level edges, one diagonal less the other, and edges of any direction.
+    """
+    xx, yy, xy = np.zeros((3, SIDE, SIDE), np.float32)
+    for x, y in map(_slopes, planes):
+        xx += x * x
+        yy += y * y
+        xy += x * y
+    upright, diagonal, strength = (_blur(plane, 0.7) for plane in (xx - yy, 2 * xy, xx + yy))
+    contrast = strength + _blur(strength, 4) + (0.2 * strength.mean() + np.float32(1e-6))
+    return [upright / contrast, diagonal / contrast, strength / contrast]
+
+
+def _input_features(small: np.ndarray) -> np.ndarray:
+    """What surrounds each pixel, of shape (features, SIDE, SIDE). The first three are edges, the last two its place."""
+    planes = _planes(small)
+    edges = _edges(planes)
+    features = edges + [_blur(plane, 2) for plane in edges]
+    red, green, blue = (planes * 3)[:3]
+    gray = (red + green + blue) / 3
+    gray = (gray - gray.mean()) / (gray.std() + np.float32(0.02))
+    features += [red, green, blue]
+    for tint in (red - green, green - blue):
+        near = _blur(tint, 1.5)
+        features += [near - near.mean(), near - _blur(tint, 5)]
+    features += [gray, np.sqrt(_blur((gray - _blur(gray, 1)) ** 2, 2))]
+    smooth = gray
+    for sigma in (1, 2, 4, 8):
+        smooth = _blur(smooth, sigma)
+        x, y = _slopes(smooth)
+        (xx, xy), yy = _slopes(x), _slopes(y)[1]
+        features += [smooth, x, y, xx, yy, xy]
+    return np.stack([*features, *_PLACE])
+
+
+def _target_maps(small: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fine detail of its edges and of its colours, as six planes; its lightness; and where it has edges."""
+    planes = _planes(small)
+    edges = _edges(planes)
+    colours = unit(np.stack((_fine_detail(planes) * 3)[:3]))
+    lightness = np.mean(planes, axis=0)
+    lightness /= lightness.max() + np.float32(1e-6)
+    return np.concatenate([unit(np.stack(_fine_detail(edges))), colours]), lightness, edges[2]
+
+
+def _fine_detail(planes: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Broad shapes are alike in many rows by luck, and fine ones are not."""
+    return [plane - _blur(plane, _DETAIL_SIGMA) for plane in planes]
+
+
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    # Not BLAS, whose sums depend on its number of threads.
+    return float(np.einsum("i,i->", first.ravel(), second.ravel()))
+
+
+def unit(maps: np.ndarray) -> np.ndarray:
+    return maps * np.float32(1 / (dot(maps, maps) ** 0.5 + 1e-6))
+
+
+class Network(NamedTuple):
+    hidden_weights: np.ndarray
+    hidden_bias: np.ndarray
+    output_weights: np.ndarray
+    output_bias: np.ndarray
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """From an input's features to seven planes: the six of `_target_maps`, and the lightness."""
+        hidden = features.reshape(len(features), -1, _BATCH).transpose(1, 2, 0) @ self.hidden_weights
+        hidden += self.hidden_bias
+        output = (np.maximum(hidden, 0, out=hidden) @ self.output_weights).reshape(SIDE, SIDE, -1)
+        return np.ascontiguousarray(output.transpose(2, 0, 1)) + self.output_bias[:, None, None]
+
+
+def _train(inputs: np.ndarray, targets: np.ndarray) -> Network:
+    """Learn from miniatures, of which some may be wrongly paired."""
+    rng = np.random.default_rng(0)
+    count = min(_MOST_PIXELS_A_PAIR, _MOST_PIXELS // len(inputs)) // (2 * _BATCH) * _BATCH
+    samples = [_sample(*pair, count, rng) for pair in zip(inputs, targets, strict=True)]
+    features, wanted = (np.stack(part) for part in zip(*samples, strict=True))  # by pair, pixel and plane
+    if len(inputs) < _PAIRS_FOR_PLACES:
+        features[..., -2:] = 0  # Knowing where a pixel is, it would learn a few targets by heart, wrong ones too.
+    mean, deviation = features.mean(axis=(0, 1)), features.std(axis=(0, 1)) + np.float32(1e-3)
+    features = np.dstack([(features - mean) / deviation, np.ones(features.shape[:2], np.float32)])
+    detail, lightness = wanted[..., :-1], wanted[..., -1:]
+
+    first = rng.standard_normal((features.shape[2], _HIDDEN_UNITS), np.float32) / features.shape[2] ** 0.5
+    first[~features.any(axis=(0, 1))] = 0  # What never varied here must not count where it does.
+    second = np.zeros((_HIDDEN_UNITS, detail.shape[2]), np.float32)
+    steps = min(_MOST_STEPS, _STEPS_A_PAIR * len(inputs))
+    _descend([first, second], features, detail, steps // 2, rng)
+    # The second round leaves out the pairs that contradict the rest, which are mostly the wrong ones.
+    agreement = (np.maximum(features @ first, 0) @ second * detail).mean(axis=(1, 2))
+    usual = np.median(agreement)
+    kept = agreement >= min(usual, _SHARE_OF_USUAL_AGREEMENT * usual)
+    features, detail, lightness = features[kept], detail[kept], lightness[kept]
+    _descend([first, second], features, detail, steps, rng)
+
+    hidden = np.maximum(features @ first, 0)
+    outputs = _ridge(hidden, detail), _ridge(hidden[:, :count], lightness[:, :count])
+    weights = first[:-1] / deviation[:, None]
+    bias = first[-1] - mean @ weights
+    return Network(weights, bias, *(np.hstack(part) for part in zip(*outputs, strict=True)))
+
+
+def _sample(
+    input_small: np.ndarray, target_small: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` pixels from anywhere, then as many from near the target's edges, where a fault shows."""
+    detail, lightness, edges = _target_maps(target_small)
+    nearness = np.cumsum(_blur(edges, 4), dtype=np.float64)
+    near_edges = np.searchsorted(nearness, rng.random(count) * nearness[-1])
+    down, across = np.divmod(np.concatenate([rng.integers(SIDE * SIDE, size=count), near_edges]), SIDE)
+    wanted = np.vstack([SIDE * detail[:, down, across], lightness[down, across]])
+    return _input_features(input_small)[:, down, across].T, wanted.T
+
+
+def _descend(
+    layers: list[np.ndarray], features: np.ndarray, wanted: np.ndarray, steps: int, rng: np.random.Generator
+) -> None:
+    """Adam on the squared error. It changes both layers in place."""
+    features, wanted = features.reshape(-1, features.shape[2]), wanted.reshape(-1, wanted.shape[2])
+    first, second = layers
+    moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+    for step, batch in enumerate(rng.integers(len(features), size=(steps, _BATCH))):
+        pixels = features[batch]
+        hidden = np.maximum(pixels @ first, 0)
+        error = hidden @ second - wanted[batch]
+        gradients = pixels.T @ ((error @ second.T) * (hidden > 0)), hidden.T @ error
+        rate = _LEARNING_RATE * (1 - step / steps) * (1 - 0.99 ** (step + 1)) ** 0.5
+        for layer, gradient, (mean, square) in zip(layers, gradients, moments, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient * gradient - square)
+            layer -= rate * mean / (np.sqrt(square) + 1e-6)
+
+
+def _ridge(hidden: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the bias of the best output layer."""
+    hidden, wanted = np.vstack(hidden), np.vstack(wanted)
+    mean = hidden.mean(axis=0)
+    centred = hidden - mean
+    covariance = centred.T @ centred / len(hidden) + _RIDGE * np.eye(_HIDDEN_UNITS)
+    weights = np.linalg.solve(covariance, centred.T @ wanted / len(hidden)).astype(np.float32)
+    return weights, wanted.mean(axis=0) - mean @ weights
 
 
 @dataclass(frozen=True)
@@ -75,7 +254,7 @@ class Pairing:
     """Which column holds the inputs, and what the set shows that the targets of each other column look like."""
 
     input_column: int = 0
-    networks: dict[int, PixelNetwork] = field(default_factory=dict)  # by target column
+    networks: dict[int, Network] = field(default_factory=dict)  # by target column
     sketch_length: int = _SHORTEST_SKETCH
 
     def score(self, miniatures: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -83,68 +262,35 @@ class Pairing:
         dtype = np.dtype([("scores", SCORE_DTYPE), ("sketches", np.int8, (2, self.sketch_length))])
         scored = np.zeros((len(usable), len(self.networks)), dtype)
         for row in np.flatnonzero(usable[:, self.input_column] & usable[:, list(self.networks)].any(axis=1)):
-            features = input_features(miniatures[row, self.input_column])
+            features = _input_features(miniatures[row, self.input_column])
             for index, (column, network) in enumerate(self.networks.items()):
                 if usable[row, column]:
                     scored[row, index] = _score(network, features, miniatures[row, column], self.sketch_length)
         return scored
 
 
-def learn_pairing(
-    names: list[str], drawings: list[int], miniatures: np.ndarray, usable: np.ndarray, total_rows: int
-) -> Pairing:
-    """From a sample of the set, by row and column."""
-    source = _input_column(names, drawings, miniatures, usable)
+def learn_pairing(source: int, miniatures: np.ndarray, usable: np.ndarray, total_rows: int) -> Pairing:
+    """From a sample of the set, by row and column. `source` is the column of inputs."""
     networks = {}
-    for column in range(len(names)):
-        rows = np.flatnonzero(usable[:, source] & usable[:, column])
-        if column != source and len(rows) >= MIN_PAIRS:
-            networks[column] = train(*([miniatures[row, side] for row in rows] for side in (source, column)))
+    for column in range(usable.shape[1]):
+        rows = usable[:, source] & usable[:, column]
+        if column != source and rows.sum() >= MIN_PAIRS:
+            networks[column] = _train(miniatures[rows, source], miniatures[rows, column])
     length = _LONGEST_SKETCH
     while length > _SHORTEST_SKETCH and 2 * length * total_rows * len(networks) > _BYTES_FOR_SKETCHES:
         length //= 2
     return Pairing(source, networks, length)
 
 
-def _input_column(names: list[str], drawings: list[int], miniatures: np.ndarray, usable: np.ndarray) -> int:
-    """The first column that is no drawing and not named as a target, unless another has clearly richer pictures."""
-    candidates = list(range(len(names)))
-    unreadable = [column for column in candidates if 2 * usable[:, column].sum() < usable.sum(axis=0).max()]
-    named_as_targets = [column for column in candidates if _TARGET_NAME.search(str(names[column]))]
-    for unsuitable in (drawings, unreadable, named_as_targets):
-        candidates = [column for column in candidates if column not in unsuitable] or candidates
-    chosen = candidates[0]
-    for column in candidates[1:]:
-        both = miniatures[usable[:, chosen] & usable[:, column]][:_ROWS_COMPARED]
-        if len(both) == 0 or _alike(both[:, chosen], both[:, column]):
-            continue
-        if _richness(both[:, column]) > _CLEARLY_RICHER * _richness(both[:, chosen]):
-            chosen = column
-    return chosen
-
-
-def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether they are the same pictures but for blur or noise, of which the poorer may well be the input."""
-    grays = [column.mean(axis=1, dtype=np.float32) for column in (first, second)]
-    correlations = [dot(unit(a - a.mean()), unit(b - b.mean())) for a, b in zip(*grays, strict=True)]
-    return bool(np.median(correlations) > _ALIKE)
-
-
-def _richness(miniatures: np.ndarray) -> float:
-    """The share of pixels with some texture: high for photos, and low for masks, drawings and smooth depth."""
-    shares = [np.mean(np.abs(cv2.Laplacian(small[1], cv2.CV_16S)) > 3) for small in miniatures]
-    return float(np.median(shares))
-
-
 def _score(
-    network: PixelNetwork, features: np.ndarray, target: np.ndarray, sketch_length: int
+    network: Network, features: np.ndarray, target: np.ndarray, sketch_length: int
 ) -> tuple[tuple[float, ...], np.ndarray]:
     """One value of `SCORE_DTYPE`, and sketches of the expected and the observed maps, to compare with other rows."""
-    predicted = network(features)
+    predicted = network.predict(features)
     # The input's own edges need no training, so they hold up when most pairs are wrong.
-    parts = [unit(np.stack(fine_detail(planes))) for planes in (features[:3], predicted[:3], predicted[3:6])]
+    parts = [unit(np.stack(_fine_detail(planes))) for planes in (features[:3], predicted[:3], predicted[3:6])]
     expected = unit(np.concatenate([0.7 * parts[0] + parts[1], 1.3 * parts[2]]))
-    observed, lightness, _ = target_maps(target)
+    observed, lightness, _ = _target_maps(target)
     observed = unit(observed)
 
     turned = [_turned(observed, *turn) for turn in TURNS.values()]
@@ -196,73 +342,4 @@ def _sketch(maps: np.ndarray, length: int) -> np.ndarray:
     """A count sketch: `length` bytes that keep cosines, but for an error of one over the root of `length`."""
     order, signs = _scrambling()
     folded = (maps.ravel()[order] * signs).reshape(-1, length).sum(axis=0)
-    return np.rint(unit(folded) * (_SKETCH_LEVEL * length**0.5)).clip(-127, 127).astype(np.int8)
-
-
-def _paired_cosines(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Between sketches at the same positions."""
-    products = np.einsum("ij,ij->i", expected, observed, dtype=np.int32).astype(np.float32)
-    return products / (_SKETCH_LEVEL**2 * expected.shape[1])
-
-
-def find_rivals(sketches: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> np.ndarray:
-    """`RIVAL_DTYPE` for each of `rows`, from sketches by row and side and the targets' digests, in linear time."""
-    rivals = np.zeros(len(sketches), RIVAL_DTYPE)
-    rivals["claim"] = rivals["other_target"] = -1
-    rivals["own"] = _paired_cosines(sketches[:, 0], sketches[:, 1])
-    rivals["previous"][1:] = _paired_cosines(sketches[:-1, 0], sketches[1:, 1])
-    rivals["next"][:-1] = _paired_cosines(sketches[1:, 0], sketches[:-1, 1])
-    same_as_next = digests[:-1] == digests[1:]
-    rivals["between_twins"][1:-1] = same_as_next[:-1] & same_as_next[1:]
-    for window in _pieces(rows, _WINDOW):
-        fits = _compare(rivals, sketches, window, window)
-        rivals["chance"][window], rivals["spread"][window] = median_and_deviation(fits)
-    if len(rows) > _WINDOW:
-        _compare_suspects(rivals, sketches, rows)
-        _compare_twins(rivals, rows, digests)
-    return rivals[rows]
-
-
-def median_and_deviation(values: np.ndarray) -> tuple[Any, Any]:
-    """Along the first axis. The deviation is scaled from the median absolute one, so outliers do not move it."""
-    median = np.median(values, axis=0)
-    return median, 1.4826 * np.median(np.abs(values - median), axis=0)
-
-
-def _pieces(rows: np.ndarray, longest: int) -> list[np.ndarray]:
-    """Of nearly equal lengths, so that the last is not tiny."""
-    return np.array_split(rows, math.ceil(len(rows) / longest)) if len(rows) else []
-
-
-def _compare(rivals: np.ndarray, sketches: np.ndarray, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    # The sums are whole numbers under 2**24, so exact in any order.
-    fits = sketches[inputs, 0].astype(np.float32) @ sketches[targets, 1].astype(np.float32).T
-    fits /= _SKETCH_LEVEL**2 * sketches.shape[2]
-    others = np.where(inputs[:, None] == targets, np.float32(-1), fits)
-    rivals["other_target"][inputs] = np.maximum(rivals["other_target"][inputs], others.max(axis=1))
-    claims = others - np.maximum(rivals["own"][inputs, None] - others, 0)
-    _offer(rivals, targets, inputs[claims.argmax(axis=0)], claims.max(axis=0))
-    return fits
-
-
-def _offer(rivals: np.ndarray, targets: np.ndarray, inputs: np.ndarray, claims: np.ndarray) -> None:
-    better = claims > rivals["claim"][targets]
-    rivals["row"][targets[better]] = inputs[better]
-    rivals["claim"][targets[better]] = claims[better]
-
-
-def _compare_suspects(rivals: np.ndarray, sketches: np.ndarray, rows: np.ndarray) -> None:
-    """Both rows of a swap fit badly, however far apart they are, so such rows are compared across windows."""
-    above_chance = rivals["own"][rows] - rivals["chance"][rows]
-    suspects = rows[above_chance < 0.5 * np.quantile(above_chance, 0.75)]
-    for group in _pieces(suspects, _MOST_SUSPECTS):
-        for inputs, targets in product(_pieces(group, _WINDOW), repeat=2):
-            _compare(rivals, sketches, inputs, targets)
-
-
-def _compare_twins(rivals: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> None:
-    """Of the rows that have one and the same target, the one that it fits best has a claim on it."""
-    best_first = rows[np.argsort(-rivals["own"][rows], kind="stable")]
-    owners = first_with_key(best_first, digests)
-    twins = owners != best_first
-    _offer(rivals, best_first[twins], owners[twins], rivals["own"][owners[twins]])
+    return np.rint(unit(folded) * (SKETCH_LEVEL * length**0.5)).clip(-127, 127).astype(np.int8)

@@ -1,13 +1,11 @@
 """Counts, sizes, channel statistics and mask ids of a manifest."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import takewhile
 from types import EllipsisType
 from typing import Any
@@ -31,19 +29,16 @@ from ..manifest import (
     with_index_columns,
 )
 from ..text import escaped, html_notes, html_table, json_records, printable
-from .columns import MASK_WORD, Cell, ColumnReader, PictureColumns, colors_or_bands, learned_settings
-from .table import Chunk, Manifest, SplitTable, counted, rows_by_chunk
+from .columns import MASK_WORD, Cell, colors_or_bands
+from .table import Chunk, Manifest, PictureColumns, SplitTable, counted, learned_settings, rows_by_chunk
 
 _JSON_VERSION = 1
 _MAX_LINES = 40
-_ID_COLUMNS = ["column", "id", "pixels", "share", "files"]
 _COLORS = ("red", "green", "blue")
 _FEW_IDS = 32
-_MOST_IDS = 256  # in one picture of a column that was not given as a Mask
 _FLAT_SHARE = 0.8  # of pixels that equal their neighbour: more in a mask, and less in a photo with a palette
 _BORDER_SHARE_OF_LINES = 0.4  # of their pixels; a region has far fewer
 _DRAWING_WORD = re.compile(r"wireframe|sketch|drawing", re.IGNORECASE)
-_STORED_IDS = PixelSettings(MASK, coding=IDS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,7 +59,7 @@ class Stats:
     sizes: pd.DataFrame
     channels: pd.DataFrame
     notes: list[str]
-    ids: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_ID_COLUMNS))
+    ids: pd.DataFrame
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, in values that `json.dumps` takes."""
@@ -117,147 +112,133 @@ def manifest_stats(
         progress: Whether to show a progress bar.
     """
     table = SplitTable({0: df}, columns, executor, progress)
-    described = with_index_columns(table.splits[0])
     if by is ...:
-        by = [found for name in ("Class", "Angle") if (found := column_like(described, name))]
-    by = column_list(by)
-    require_columns(table.first, by)
-    counts = _summed(table.first[by], np.ones(len(table))) if by else pd.DataFrame({"rows": [len(table)]})
+        by = [found for name in ("Class", "Angle") if (found := column_like(with_index_columns(table.splits[0]), name))]
+    by, described = column_list(by), table.described[0]
+    require_columns(described, by)
+    counts = _summed(described[by], np.ones(len(table))) if by else pd.DataFrame({"rows": [len(table)]})
 
     ambiguous = {problem.column: problem.message for problem in table.learn_columns(has_targets=False)}
-    no_ids = {column: _try_as_masks(table, column) for column in range(len(table.columns))}
+    notes = [*table.notes, *ambiguous.values()]
+    for column in range(len(table.columns)):
+        if column not in ambiguous:
+            notes += _detect_masks(table, column)
     totals = [_Totals() for _ in table.columns]
-    for _, of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
+    for of_chunk in table.map_chunks(_total, rows_by_chunk(np.arange(len(table))), "Measuring"):
         for total, part in zip(totals, of_chunk, strict=True):
             total.add(part)
 
-    sizes, channels, ids, notes = [], [], [], list(table.notes)
+    sizes, channels, ids = [], [], []
     for column, (name, total) in enumerate(zip(table.columns, totals, strict=True)):
         sizes += [(name, *size, count) for size, count in total.sizes.most_common()]
         channels += [(name, *channel) for channel in total.channels()]
-        if unread := total.tally["unread"]:
+        if unread := total.traits["unread"]:
             files = counted(unread, "file")
             notes.append(f"Left out {files} of column {name!r} that could not be read. check_manifest lists them.")
             warn(notes[-1])
-        if not_finite := total.tally["not finite"]:
+        if not_finite := total.traits["not finite"]:
             notes.append(f"Left out NaN and infinity in {counted(not_finite, 'picture')} of column {name!r}.")
         if column in ambiguous:
-            notes.append(ambiguous[column])
             continue
-        if total.refused:
-            notes.append(f"A sequence refuses {_with_first_reason(total.refused, name)}.")
-        are_masks = total.are_masks(table.readers_by_split[0][column])
-        if no_ids[column] and (are_masks or MASK_WORD.search(str(name))):
-            notes.append(no_ids[column])
-        if are_masks:
-            all_pixels = total.pixels.total()
-            ids += [(name, id_, n, n / all_pixels, total.files[id_]) for id_, n in sorted(total.pixels.items())]
-            if total.without_ids:
-                notes.append(f"Left out the ids of {_with_first_reason(total.without_ids, name)}.")
+        all_pixels = total.pixels.total()
+        ids += [(name, id_, n, n / all_pixels, total.files[id_]) for id_, n in sorted(total.pixels.items())]
+        if refused := total.refused:
+            pictures = f"{counted(refused.total(), 'picture')} of column {name!r}. The first {next(iter(refused))}."
+            if table.readers_by_split[0][column].mask:
+                notes.append(f"Left out the ids of {pictures}")
                 warn(notes[-1])
+            else:
+                notes.append(f"A sequence refuses {pictures}")
     return Stats(
         len(table),
         counts,
         pd.DataFrame(sizes, columns=["column", "height", "width", "files"]),
         pd.DataFrame(channels, columns=["column", "channel", "mean", "std"]),
         notes,
-        pd.DataFrame(ids, columns=_ID_COLUMNS),
+        pd.DataFrame(ids, columns=["column", "id", "pixels", "share", "files"]),
     )
 
 
-def _try_as_masks(table: SplitTable, column: int) -> str:
-    """Let a column that has no `Mask` be read with a plain one too. Returns why that refuses it, if it does."""
-    reader, refusal = table.readers_by_split[0][column], ""
-    if reader.mask is not None or reader.bands:
-        return refusal
+def _detect_masks(table: SplitTable, column: int) -> list[str]:
+    """Give a plain `Mask` to a column that evidently holds masks, and return a note if a sequence would refuse that."""
+    reader, notes = table.readers_by_split[0][column], []
+    mask, named = Mask(str(reader.name)), bool(MASK_WORD.search(str(reader.name)))
+    if reader.mask or reader.bands or (_DRAWING_WORD.search(mask.name) and not named):
+        return []
     try:
-        settings = learned_settings(Mask(str(reader.name)), takewhile(_is_gray, table.sample(0, column)), "target")
+        settings = learned_settings(mask, takewhile(_is_gray, table.sample(0, column)), "target")
     except ConfigError as error:
-        settings, refusal = _STORED_IDS, str(error)
-    table.readers_by_split[0][column] = reader._replace(mask_settings=settings)
-    return refusal
+        settings, notes = PixelSettings(MASK, coding=IDS), [str(error)]
+    if _are_masks(table.sample(0, column), settings, named):
+        table.readers_by_split[0][column] = reader._replace(mask=mask, mask_settings=settings)
+        return notes
+    return notes if named else []
 
 
-def _with_first_reason(reasons: Counter[str], name: str) -> str:
-    return f"{counted(reasons.total(), 'picture')} of column {name!r}. The first {next(iter(reasons))}"
+def _are_masks(sample: Iterator[Decoded], settings: PixelSettings, named: bool) -> bool:
+    """Whether they have few ids or flat regions, and are no drawings. `named` says that their column's name fits."""
+    white = 1 if settings.coding == BINARY else 255
+    present, shares = set(), []
+    for decoded in takewhile(_is_gray, sample):
+        if decoded.lossy and settings.coding != BINARY:
+            return False
+        try:
+            ids = prepare(decoded, settings)
+        except SampleError:
+            return False
+        present.update(pd.unique(ids.ravel()).tolist())
+        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size
+        may_have_many = (named or decoded.palette is not None) and 1 - borders > _FLAT_SHARE
+        if len(present) > _FEW_IDS and not may_have_many:
+            return False
+        shares.append((np.mean(ids != white), borders))
+    if not shares or named:
+        return bool(shares)
+    ink, borders = np.mean(shares, axis=0)
+    lines_on_white = ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
+    # Where defects are rare, a sample may have only empty masks.
+    return not lines_on_white and bool(borders > 0 or present == {0})
 
 
 class _Totals:
     """Sums over the pictures of a column."""
 
     def __init__(self) -> None:
-        self.tally: Any = Counter()  # the pictures with each trait, and the sum of their shares of "borders"
+        self.traits: Counter[str] = Counter()  # the pictures with each
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.moments: Any = Counter()  # by channel: the count, sum and sum of squares
         self.pixels: Counter[int] = Counter()  # by id
         self.files: Counter[int] = Counter()  # by id
-        self.refused: Counter[str] = Counter()  # by an `Image`, for each reason
-        self.without_ids: Counter[str] = Counter()  # for each reason
+        self.refused: Counter[str] = Counter()  # for each reason
 
-    def add(self, other: _Totals) -> None:
+    def add(self, other: "_Totals") -> None:
         for name, counter in vars(self).items():
             counter.update(getattr(other, name))
 
     def measure(self, cell: Cell) -> None:
-        column = cell.reader
+        reader = cell.reader
         try:
-            decoded, ids, refusal = cell.read()
-            pixels, bands = colors_or_bands(decoded, column.bands, column.settings.coding if column.settings else None)
+            decoded, ids, refusal = reader.read(cell.value)
+            pixels, bands = colors_or_bands(decoded, reader.bands, reader.settings.coding if reader.settings else None)
         except SampleError:
-            self.tally["unread"] += 1
+            self.traits["unread"] += 1
             return
         moments = _moments(pixels)
         names = [f"band {band}" for band in range(len(moments))] if bands else _COLORS
         self.moments.update(dict(zip(names, moments, strict=True)))
         self.sizes[pixels.shape[:2]] += 1
-        self.tally["not finite"] += int(moments[:, 0].sum() < pixels.size)
-        self.tally["colored"] += not bands and (decoded.palette is not None or decoded.pixels.shape[2] >= 3)
+        self.traits["not finite"] += int(moments[:, 0].sum() < pixels.size)
+        self.traits["colored"] += not bands and (decoded.palette is not None or decoded.pixels.shape[2] >= 3)
         if refusal:
-            (self.without_ids if column.mask else self.refused)[_reason(refusal)] += 1
-        if column.mask is None:
-            self._guess_ids(decoded, column.mask_settings)
-        elif ids is not None and not refusal:
-            self._count_ids(ids, decoded, math.inf)
-
-    def _guess_ids(self, decoded: Decoded, settings: PixelSettings | None) -> None:
-        """Of a picture that has no `Mask`. A quick look spares photos the count."""
-        if not settings or not _is_gray(decoded) or (decoded.lossy and settings.coding != BINARY):
-            self.without_ids["is no mask"] += 1
-            return
-        try:
-            self._count_ids(prepare(decoded, settings), decoded, _MOST_IDS)
-        except SampleError as error:
-            self.without_ids[_reason(error)] += 1
-
-    def _count_ids(self, ids: np.ndarray, decoded: Decoded, most: float) -> None:
-        counts = pd.Series(ids.ravel()).value_counts(sort=False).to_dict()
-        if len(counts) > most:
-            self.without_ids["is no mask"] += 1
-            return
-        self.pixels.update(counts)
-        self.files.update(counts.keys())
-        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size
-        self.tally.update(counted=1, varied=len(counts) > 1, palette=decoded.palette is not None, borders=borders)
-
-    def are_masks(self, column: ColumnReader) -> bool:
-        if column.mask is not None:
-            return True
-        pictures = self.tally["counted"]
-        if not pictures or self.without_ids.total() > pictures / 10:
-            return False
-        white = 1 if column.mask_settings and column.mask_settings.coding == BINARY else 255
-        ink, borders = 1 - self.pixels[white] / self.pixels.total(), self.tally["borders"] / pictures
-        lines_on_white = ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
-        named = bool(MASK_WORD.search(str(column.name)))
-        if not named and (lines_on_white or _DRAWING_WORD.search(str(column.name))):
-            return False
-        if len(self.pixels) <= _FEW_IDS:
-            return named or self.tally["varied"] > 0
-        return (named or self.tally["palette"] == pictures) and 1 - borders > _FLAT_SHARE
+            self.refused[f"{refusal.cause}. {refusal.remedy}".strip(" .")] += 1
+        if ids is not None:
+            counts = pd.Series(ids.ravel()).value_counts(sort=False).to_dict()
+            self.pixels.update(counts)
+            self.files.update(counts.keys())
 
     def channels(self) -> Iterator[tuple[str, float, float]]:
         for name, (count, total, squares) in self.moments.items():
-            if name in _COLORS and not self.tally["colored"]:
+            if name in _COLORS and not self.traits["colored"]:
                 if name != "red":
                     continue
                 name = "gray"
@@ -295,10 +276,6 @@ def _summed(keys: pd.DataFrame, rows: Any) -> pd.DataFrame:
     total_name = "rows_" if "rows" in keys else "rows"
     counts = counts.assign(**{total_name: np.bincount(codes, rows).astype(np.int64)})
     return counts.take(sorted(range(len(ranks)), key=ranks.__getitem__)).reset_index(drop=True)
-
-
-def _reason(error: SampleError) -> str:
-    return f"{error.cause}. {error.remedy}".strip(" .")
 
 
 def _is_gray(decoded: Decoded) -> bool:

@@ -1,16 +1,13 @@
 """How well a drawing's strokes lie on a render's edges, judged against the pairs of the set that clearly do."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from .columns import OpenedPicture, resized
-from .faults import usual_fact
-from .scores import median_and_deviation
-from .table import Problem, SplitTable, counted
+from .table import Findings, Problem, SplitTable, counted
 
 _REACH = 8  # the farthest shift that is measured, in pixels
 _DIRECTIONS = 8  # one bit for each, so that a byte holds every direction that passes near a pixel
@@ -47,7 +44,6 @@ _EXACT_PROVEN = 0.5
 _FEWEST_POINTS = 50  # a speck fits some edge by luck
 _SMALLEST_RIVAL_LEAD = 0.04
 _NO_DRAWING = "It is not a line drawing, unlike the rest of its column. It may be in the wrong folder."
-_SAME_AS_PARTNER = "It is the same picture as its partner. One of them may have been copied over the other."
 
 
 class Strokes(NamedTuple):
@@ -160,13 +156,6 @@ def _direction_bits(sine: np.ndarray, cosine: np.ndarray) -> np.ndarray:
     return (1 << direction).astype(np.uint8)
 
 
-class StrokeTest(NamedTuple):
-    exact: bool  # whether the drawings follow their renders as closely as a renderer's do
-    note: str
-    misfits: dict[int, Problem]  # by row
-    misplaced: dict[int, Problem]  # pictures that are in the wrong column
-
-
 def compare_strokes(rows: list[int], candidates: dict[int, tuple[Edges, Strokes]]) -> np.ndarray:
     """Lay every drawing on its own render, and on those of the other rows."""
     positions = list(candidates)
@@ -185,38 +174,84 @@ def compare_strokes(rows: list[int], candidates: dict[int, tuple[Edges, Strokes]
     return pairs
 
 
-def judge_strokes(table: SplitTable, files: np.ndarray, pairs: np.ndarray, valid: np.ndarray) -> dict[int, StrokeTest]:
-    """The test of each column that proves to be drawings. Thin marks alone may be a photo's texture or a mask."""
-    tests = {}
-    columns = range(files.shape[1])
-    widths = [usual_fact(files, "thickness", column) for column in columns]
+class StrokeTest(NamedTuple):
+    """What the set shows of a column of drawings and its column of renders."""
+
+    render: int
+    drawing: int
+    pairs: np.ndarray  # `STROKE_DTYPE` by row
+    tested: np.ndarray  # which rows
+    usual: float
+    threshold: float
+    exact: bool  # whether the drawings follow their renders as closely as a renderer's do
+
+    @property
+    def note(self) -> str:
+        threshold = max(self.threshold, 0)
+        return f"usually {self.usual:.0%} of the strokes lie on edges, and under {threshold:.0%} is a mismatch"
+
+    def misfits(self, table: SplitTable) -> dict[int, Problem]:
+        pairs, fit, problems = self.pairs, self.pairs["fit"], {}
+        shifted = (shift_distance(pairs) >= _SMALLEST_SHIFT) & (pairs["gain"] >= _SMALLEST_GAIN)
+        shifted &= pairs["moved_fit"] >= np.maximum(self.threshold, pairs["chance"] + _ABOVE_CHANCE)
+        # Two angles of a nearly symmetric part differ in a detail only. The swap shows in that each half of the
+        # pair has a better partner.
+        to_beat = np.maximum(self.threshold, fit + max(_SMALLEST_RIVAL_LEAD, 2 * (1 - self.usual)))
+        swapped = np.minimum(pairs["rival_fit"], pairs["rival_drawing_fit"]) > to_beat
+        for row in np.flatnonzero(self.tested & (shifted | swapped | (fit < self.threshold))).tolist():
+            pair, rival = pairs[row], None
+            share = f"{pair['fit']:.0%} of its strokes lie on the render's edges"
+            if not pair["measured"]:
+                message = _NO_DRAWING
+            elif shifted[row] and pair["moved_fit"] >= pair["rival_fit"] - _SMALLEST_RIVAL_LEAD:
+                shift = shift_text(int(pair["right"]), int(pair["down"]))
+                message = f"It is shifted: it lies {shift} from its render. Export both with the same camera."
+            elif swapped[row]:
+                rival = int(pair["rival_row"])
+                message = (
+                    f"{share}, but {pair['rival_fit']:.0%} on those of {table.name_row(rival)}. It may be swapped."
+                )
+            else:
+                message = f"Only {share}, where {self.usual:.0%} is usual. It may show another part or angle."
+            problems[row] = Problem(row, self.drawing, "mismatch", message, rival, self.render)
+        return problems
+
+    def misplaced(self, findings: Findings) -> dict[int, Problem]:
+        """The pictures that are in the wrong column."""
+        renders, drawings = findings.files[:, self.render], findings.files[:, self.drawing]
+        solid = drawings["thickness"] > np.maximum(renders["thickness"], 2 * findings.usual("thickness", self.drawing))
+        copied = "It is the same picture as its partner. One of them may have been copied over the other."
+        return {
+            row: Problem(row, self.drawing, "mismatch", message, partner_column=self.render)
+            for applies, message in ((solid, _NO_DRAWING), (renders["digest"] == drawings["digest"], copied))
+            for row in np.flatnonzero(self.tested & applies).tolist()
+        }
+
+
+def stroke_tests(findings: Findings, strokes: np.ndarray) -> list[StrokeTest]:
+    """One for each column that proves to be drawings. Thin marks alone may be a photo's texture or a mask."""
+    valid = findings.files["usable"].copy()
+    for problem in findings.problems:  # A drawing of another size has its problem already, and its own line width.
+        valid[problem.row, problem.column] = False
+    tests, columns = [], range(valid.shape[1])
+    widths = [findings.usual("thickness", column) for column in columns]
     for drawing in columns:
-        measured = pairs["measured"][..., drawing].sum(axis=0)
+        measured = strokes["measured"][..., drawing].any(axis=0)
         renders = [other for other in columns if measured[other] and widths[other] > 1.5 * widths[drawing]]
         if not renders or widths[drawing] > _THICKEST_DRAWING:
             continue
-        render = max(renders, key=lambda column: _proven_fits(pairs[:, column, drawing]).sum())
-        tested = valid[:, render] & valid[:, drawing]
-        fits = pairs[:, render, drawing]
-        proven = _proven_fits(fits[tested])
+        render = max(renders, key=lambda column: _proven_fits(strokes[:, column, drawing]).sum())
+        pairs, tested = strokes[:, render, drawing], valid[:, render] & valid[:, drawing]
+        proven = _proven_fits(pairs[tested])
         if len(proven) < max(1, _MIN_PROVEN * tested.sum()):
             continue
         usual, deviation = map(float, median_and_deviation(proven))
         threshold = min(_SHARE_OF_USUAL_FIT * usual, usual - _DEVIATIONS * deviation)
-        note = f"usually {usual:.0%} of the strokes lie on edges, and under {max(threshold, 0):.0%} is a mismatch"
-        misfits = {
-            row: Problem(row, drawing, "mismatch", message, rival, render)
-            for row, message, rival in _misfits(table, fits, tested, usual, threshold)
-        }
-        misplaced = _misplaced(files, render, drawing, tested)
-        chance = np.median(fits["chance"][tested])
-        exact = usual - chance >= _EXACT_LEAD and len(proven) >= _EXACT_PROVEN * tested.sum()
-        tests[drawing] = StrokeTest(bool(exact), note, misfits, misplaced)
+        exact = (
+            usual - np.median(pairs["chance"][tested]) >= _EXACT_LEAD and len(proven) >= _EXACT_PROVEN * tested.sum()
+        )
+        tests.append(StrokeTest(render, drawing, pairs, tested, usual, threshold, bool(exact)))
     return tests
-
-
-def shift_distance(pairs: np.ndarray) -> np.ndarray:
-    return np.hypot(pairs["right"], pairs["down"])
 
 
 def _proven_fits(pairs: np.ndarray) -> np.ndarray:
@@ -230,43 +265,16 @@ def _proven_fits(pairs: np.ndarray) -> np.ndarray:
     return best[(best - pairs["chance"] >= _ABOVE_CHANCE) & (pairs["points"] >= _FEWEST_POINTS)]
 
 
-def _misfits(
-    table: SplitTable, pairs: np.ndarray, tested: np.ndarray, usual: float, threshold: float
-) -> Iterator[tuple[int, str, int | None]]:
-    fit = pairs["fit"]
-    shifted = (shift_distance(pairs) >= _SMALLEST_SHIFT) & (pairs["gain"] >= _SMALLEST_GAIN)
-    shifted &= pairs["moved_fit"] >= np.maximum(threshold, pairs["chance"] + _ABOVE_CHANCE)
-    # Two angles of a nearly symmetric part differ in a detail only. The swap shows in that each half of the
-    # pair has a better partner.
-    to_beat = np.maximum(threshold, fit + max(_SMALLEST_RIVAL_LEAD, 2 * (1 - usual)))
-    swapped = np.minimum(pairs["rival_fit"], pairs["rival_drawing_fit"]) > to_beat
-    for row in np.flatnonzero(tested & (shifted | swapped | (fit < threshold))).tolist():
-        pair = pairs[row]
-        share = f"{pair['fit']:.0%} of its strokes lie on the render's edges"
-        if not pair["measured"]:
-            yield row, _NO_DRAWING, None
-        elif shifted[row] and pair["moved_fit"] >= pair["rival_fit"] - _SMALLEST_RIVAL_LEAD:
-            shift = shift_text(int(pair["right"]), int(pair["down"]))
-            yield row, f"It is shifted: it lies {shift} from its render. Export both with the same camera.", None
-        elif swapped[row]:
-            rival = table.name_row(pair["rival_row"])
-            message = f"{share}, but {pair['rival_fit']:.0%} on those of {rival}. It may be swapped."
-            yield row, message, int(pair["rival_row"])
-        else:
-            yield row, f"Only {share}, where {usual:.0%} is usual. It may show another part or angle.", None
+def shift_distance(pairs: np.ndarray) -> np.ndarray:
+    return np.hypot(pairs["right"], pairs["down"])
 
 
-def _misplaced(files: np.ndarray, render: int, drawing: int, tested: np.ndarray) -> dict[int, Problem]:
-    widths = files["thickness"]
-    solid = widths[:, drawing] > np.maximum(widths[:, render], 2 * usual_fact(files, "thickness", drawing))
-    same = files["digest"][:, render] == files["digest"][:, drawing]
-    return {
-        row: Problem(row, drawing, "mismatch", message, partner_column=render)
-        for applies, message in ((solid, _NO_DRAWING), (same, _SAME_AS_PARTNER))
-        for row in np.flatnonzero(tested & applies).tolist()
-    }
+def shift_text(right: float, down: float) -> str:
+    shifts = (round(right), "right" if right > 0 else "left"), (round(down), "down" if down > 0 else "up")
+    return " and ".join(f"{counted(abs(step), 'pixel')} {way}" for step, way in shifts if step) or "under a pixel"
 
 
-def shift_text(right: int, down: int) -> str:
-    shifts = (right, "right" if right > 0 else "left"), (down, "down" if down > 0 else "up")
-    return " and ".join(f"{counted(abs(step), 'pixel')} {way}" for step, way in shifts if step)
+def median_and_deviation(values: np.ndarray) -> tuple[Any, Any]:
+    """Along the first axis. The deviation is scaled from the median absolute one, so outliers do not move it."""
+    median = np.median(values, axis=0)
+    return median, 1.4826 * np.median(np.abs(values - median), axis=0)

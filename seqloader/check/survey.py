@@ -1,5 +1,6 @@
 """Measure every row of a table, and learn on the way what its right pairs look like."""
 
+import re
 from functools import partial
 from itertools import permutations
 from typing import NamedTuple
@@ -11,10 +12,9 @@ from ..concurrency import map_in_order
 from ..errors import SampleError
 from .columns import Cell, OpenedPicture, opened
 from .likeness import SIGNATURE_SIDE, signature
-from .network import SIDE, miniature
-from .scores import Pairing, learn_pairing
-from .strokes import STROKE_DTYPE, Edges, Strokes, compare_strokes, find_ink, find_strokes, judge_strokes, thickness
-from .table import Chunk, Problem, SplitTable, rows_by_chunk
+from .scores import SIDE, Pairing, dot, learn_pairing, miniature, unit
+from .strokes import STROKE_DTYPE, Edges, Strokes, compare_strokes, find_ink, find_strokes, stroke_tests, thickness
+from .table import Chunk, Findings, Problem, SplitTable, rows_by_chunk
 
 FILE_DTYPE = np.dtype(
     [
@@ -33,6 +33,12 @@ _MAX_DRAWING_THICKNESS = 3.0  # a thickness past which a picture is no drawing, 
 _MAX_DRAWING_ENTROPY = 6.0  # bits; plain paper keeps a drawing under it, and photos are above
 _SAMPLED_ROWS = 256
 _MOST_ROWS_KEPT = 512
+_CLEARLY_RICHER = 1.5
+_ALIKE = 0.9
+_ROWS_COMPARED = 48
+_TARGET_NAME = re.compile(
+    r"mask|label|seg|annot|target|truth|(?<![a-z])gt(?![a-z])|depth|normals?$|clean|sketch|wireframe", re.IGNORECASE
+)
 
 
 class Measurements(NamedTuple):
@@ -45,15 +51,15 @@ class Measurements(NamedTuple):
 
 def survey(table: SplitTable, parts: np.ndarray) -> Measurements:
     if len(table.columns) == 1:
-        return _measure_rows(table, rows_by_chunk(parts), Pairing(), "Checking")
+        return _measure_rows(table, rows_by_chunk(parts), Pairing())
     sample = np.sort(np.random.default_rng(0).permutation(len(table))[:_SAMPLED_ROWS])
     if len(table) > _MOST_ROWS_KEPT:
         # Only the sample is read twice: the other rows are scored as they are read.
         chunks = [sample[positions] for positions in rows_by_chunk(sample)]
         pairing = _learn(table, _measure_rows(table, chunks, None, "Sampling"), slice(None))
-        return _measure_rows(table, rows_by_chunk(parts), pairing, "Checking")._replace(pairing=pairing)
+        return _measure_rows(table, rows_by_chunk(parts), pairing)._replace(pairing=pairing)
 
-    measured = _measure_rows(table, rows_by_chunk(parts), None, "Checking")
+    measured = _measure_rows(table, rows_by_chunk(parts), None)
     pairing, usable = _learn(table, measured, sample), measured.files["usable"]
     chunks = rows_by_chunk(np.arange(len(table)))
     scored = map_in_order(lambda rows: pairing.score(measured.pairs[rows], usable[rows]), chunks)
@@ -61,18 +67,51 @@ def survey(table: SplitTable, parts: np.ndarray) -> Measurements:
 
 
 def _learn(table: SplitTable, measured: Measurements, rows: np.ndarray | slice) -> Pairing:
-    usable = measured.files["usable"]
-    tests = judge_strokes(table, measured.files, measured.strokes, usable)
-    drawings = [column for column, test in tests.items() if test.exact]
-    return learn_pairing(table.columns, drawings, measured.pairs[rows], usable[rows], len(table))
+    tests = stroke_tests(Findings(table, measured.files), measured.strokes)
+    drawings = [test.drawing for test in tests if test.exact]
+    miniatures, usable = measured.pairs[rows], measured.files["usable"][rows]
+    return learn_pairing(_input_column(table.columns, drawings, miniatures, usable), miniatures, usable, len(table))
 
 
-def _measure_rows(table: SplitTable, chunks: list[np.ndarray], pairing: Pairing | None, title: str) -> Measurements:
+def _input_column(names: list[str], drawings: list[int], miniatures: np.ndarray, usable: np.ndarray) -> int:
+    """The first column that is no drawing and not named as a target, unless another has clearly richer pictures."""
+    candidates = list(range(len(names)))
+    unreadable = [column for column in candidates if 2 * usable[:, column].sum() < usable.sum(axis=0).max()]
+    named_as_targets = [column for column in candidates if _TARGET_NAME.search(str(names[column]))]
+    for unsuitable in (drawings, unreadable, named_as_targets):
+        candidates = [column for column in candidates if column not in unsuitable] or candidates
+    chosen = candidates[0]
+    for column in candidates[1:]:
+        both = miniatures[usable[:, chosen] & usable[:, column]][:_ROWS_COMPARED]
+        if len(both) == 0 or _alike(both[:, chosen], both[:, column]):
+            continue
+        if _richness(both[:, column]) > _CLEARLY_RICHER * _richness(both[:, chosen]):
+            chosen = column
+    return chosen
+
+
+def _alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether they are the same pictures but for blur or noise, of which the poorer may well be the input."""
+    grays = [column.mean(axis=1, dtype=np.float32) for column in (first, second)]
+    correlations = [dot(unit(a - a.mean()), unit(b - b.mean())) for a, b in zip(*grays, strict=True)]
+    return bool(np.median(correlations) > _ALIKE)
+
+
+def _richness(miniatures: np.ndarray) -> float:
+    """The share of pixels with some texture: high for photos, and low for masks, drawings and smooth depth."""
+    shares = [np.mean(np.abs(cv2.Laplacian(small[1], cv2.CV_16S)) > 3) for small in miniatures]
+    return float(np.median(shares))
+
+
+def _measure_rows(
+    table: SplitTable, chunks: list[np.ndarray], pairing: Pairing | None, title: str = "Checking"
+) -> Measurements:
     """The measurements of the rows in `chunks`, in the table's order."""
     rows = np.sort(np.concatenate(chunks))
     arrays: list[np.ndarray] = []
     failures = []
-    for chunk, (pieces, failed) in table.map_chunks(partial(_measure_chunk, pairing=pairing), chunks, title):
+    results = table.map_chunks(partial(_measure_chunk, pairing=pairing), chunks, title)
+    for chunk, (pieces, failed) in zip(chunks, results, strict=True):
         arrays = arrays or [np.zeros((len(rows), *piece.shape[1:]), piece.dtype) for piece in pieces]
         for array, piece in zip(arrays, pieces, strict=True):
             array[np.searchsorted(rows, chunk)] = piece
@@ -91,7 +130,7 @@ def _measure_chunk(chunk: Chunk, pairing: Pairing | None) -> tuple[list[np.ndarr
         pictures, strokes = {}, {}
         for column, cell in enumerate(cells):
             try:
-                decoded, _, refusal = cell.read()
+                decoded, _, refusal = cell.reader.read(cell.value)
                 picture = opened(decoded, cell.reader.bands)
             except SampleError as error:
                 failures.append(_failure(cell, column, error.kind, error))

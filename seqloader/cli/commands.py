@@ -139,7 +139,7 @@ def stats(arguments: Namespace) -> None:
 
 
 def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
-    from ..check.packed import PackedSet
+    from ..check.table import PackedSet
 
     needs_fields = not isinstance(df, PackedSet) and {"Mask", "Depth"} & set(df.columns)  # They hold no colours.
     if not (arguments.field or mask_settings(arguments) or needs_fields):
@@ -215,7 +215,7 @@ def inspect(arguments: Namespace) -> None:
 
 def show(arguments: Namespace) -> None:
     """Save a picture of a batch as a model gets it."""
-    from ..check.packed import PackedSet
+    from ..check.table import PackedSet
     from ..preview import save_batch
 
     df = open_manifest_or_shards(arguments)

@@ -35,7 +35,7 @@ def _say_patterns(arguments: Namespace, folder: str, df: Any) -> None:
 
 
 def open_manifest(arguments: Namespace) -> Any:
-    from ..check.packed import PackedSet
+    from ..check.table import PackedSet
 
     opened = open_manifest_or_shards(arguments)
     if isinstance(opened, PackedSet):
@@ -47,7 +47,7 @@ def open_manifest(arguments: Namespace) -> Any:
 
 def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> Any:
     from .. import storage
-    from ..check.packed import PackedSet, holds_shards
+    from ..check.table import PackedSet, holds_shards
     from ..manifest import path_columns
 
     path = path or arguments.manifest
@@ -113,7 +113,7 @@ def _root_of(texts: list[str]) -> str | dict[str, str] | None:
 def refuse_replacing(arguments: Namespace, outputs: Sequence[str], inputs: Mapping[str, Any]) -> None:
     """Refuse outputs that would destroy something. `inputs` has what was opened, by its path."""
     from .. import storage
-    from ..check.packed import PackedSet
+    from ..check.table import PackedSet
     from ..manifest.files import file_identity, refuse_existing, refuse_files_of
     from ..tfrecord.metadata import INDEX_SUFFIX, METADATA_NAME
 
@@ -153,7 +153,7 @@ def size_of(words: list[list[int]] | None) -> Any:
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
     from ..check.columns import passed_over, picture_columns
-    from ..check.packed import PackedSet
+    from ..check.table import PackedSet
     from ..sources import INPUT_COLUMNS
 
     if isinstance(df, PackedSet):

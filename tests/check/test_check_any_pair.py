@@ -99,7 +99,7 @@ def test_a_set_without_signal_gets_a_note_and_no_mismatch(maker, rows, reason):
 @pytest.mark.slow
 def test_partners_are_named_across_splits_and_across_the_windows_of_a_large_set(monkeypatch):
     # With smaller limits, 134 rows take the path of a large set, in two windows that meet at row 67.
-    for name, limit in (("scores._WINDOW", 128), ("survey._MOST_ROWS_KEPT", 128), ("survey._SAMPLED_ROWS", 64)):
+    for name, limit in (("mismatches._WINDOW", 128), ("survey._MOST_ROWS_KEPT", 128), ("survey._SAMPLED_ROWS", 64)):
         monkeypatch.setattr(f"seqloader.check.{name}", limit)
     rng = np.random.default_rng(0)
     fields = [made_pairs.smooth_noise(rng, 8, 32, 32) for _ in range(134)]
