@@ -26,6 +26,7 @@ from .options import (
 )
 from .remedies import with_flags
 
+_LONGEST_SIDES = {"PNG": 2**31 - 1, "JPEG": 65_500, "WEBP": 16_383}
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
 
@@ -215,15 +216,32 @@ def inspect(arguments: Namespace) -> None:
 
 def show(arguments: Namespace) -> None:
     """Save a picture of a batch as a model gets it."""
+    import PIL.Image
+
+    from .. import storage
     from ..check.table import PackedSet
-    from ..preview import save_batch
+    from ..fields import Layout
+    from ..loader import Loader, parse_settings
+    from ..manifest.files import suffix_of
+    from ..preview import draw_batch
+    from ..sources import ManifestSource, surveyed
 
     df = open_manifest_or_shards(arguments)
     refuse_replacing(arguments, [arguments.output], {arguments.manifest: df})
     fields, size = fields_of(arguments, df), size_of(arguments.size)
     if isinstance(df, PackedSet):
         df, fields = df.df, [df.reading(field) for field in fields]
-    save_batch(df, fields, size, arguments.output, arguments.count, arguments.overlay, arguments.seed)
+    file_format = PIL.Image.registered_extensions().get(suffix_of(arguments.output))
+    if file_format not in _LONGEST_SIDES:
+        raise sl.ConfigError(f"{arguments.output} is not the name of a picture. End it in .png, .jpg or .webp.")
+    source, layout = surveyed(ManifestSource(df, fields, size, "stretch"), Layout.first_as_input(fields))
+    with closing(Loader(source, layout, parse_settings(arguments.count, "train", seed=arguments.seed))) as loader:
+        plan = loader.plan(0)
+        picture = draw_batch(loader, plan, 0, loader.load(plan, 0).result, arguments.overlay, arguments.count)
+    if max(picture.size) > _LONGEST_SIDES[file_format]:
+        raise sl.ConfigError(f"{arguments.count} samples are too wide for {file_format}. Show fewer, or save a .png.")
+    with storage.atomic_write(storage.absolute(arguments.output)) as file:
+        picture.save(file, file_format)
     _say(f"Wrote {arguments.output}.")
 
 

@@ -1,26 +1,29 @@
 """What a model is given when it predicts, and where each row's first picture lies in that."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from ..errors import ConfigError, SampleError
-from ..fields import ALL_VIEWS, Image, pictures_among
+from ..fields import ALL_VIEWS, Picture, pictures_among
 from ..images import Window
 from ..images.resizing import fit_windows
 from ..images.settings import Size
-from ..loader import Batch, Loader, parts_of
-from ..loader.plan import Plan
+from ..loader import Batch, Loader, Plan, parts_of
 from ..samplers import InOrder
-from ..transforms import moves_pixels
+from ..transforms import Sample, is_built_in, moves_pixels, possible
 from .model import as_array, leaves, map_leaves, with_leaves
 
 Override = Callable[[Loader, Plan, int], Any]  # gives a batch as a subclass of the sequence does
 
 _MAX_JOINED_BYTES = 64 << 20
+_LEAST_RESIZING = 8  # A crop of fewer pixels would move the mark too little to be told from resizing.
 _WITHOUT_TARGETS = (
     "There are no targets here, so a sample has only its inputs, and a batch is (inputs,). Write it for both cases, "
     "as in `inputs, *others = batch`."
@@ -33,7 +36,8 @@ class Placement(NamedTuple):
     size_in_batch: Size  # with any padding
     window: Window
     original_size: Size
-    kept: Window | None  # the part of the original that the window shows; None where a transform has moved it
+    kept: Window  # the part of the original that the window shows
+    is_moved: Callable[[], bool]  # by a transform or the like; asking may load the batch again
 
 
 class Inputs(NamedTuple):
@@ -42,14 +46,13 @@ class Inputs(NamedTuple):
     placements: list[list[Placement]]  # of each view of each row; none without a picture among the inputs
 
     @property
-    def size(self) -> Size:
+    def size(self) -> Size | None:
         """That of the first input picture, which a `batch_transform` may have resized."""
         if not self.placements[0]:
-            return 0, 0
+            return None
+        size = self.placements[0][0].size_in_batch
         sizes = [array.shape[-3:-1] for array in leaves(self.arrays) if array.ndim >= 4]
-        if not sizes or self.placements[0][0].size_in_batch in sizes:
-            return self.placements[0][0].size_in_batch
-        return sizes[0]
+        return size if not sizes or size in sizes else sizes[0]
 
 
 class InputReader:
@@ -66,109 +69,174 @@ class InputReader:
         self.has_views = self.picture is not None and loader.view_of[self.picture.name] == ALL_VIEWS
         self._override, self._batch_size = override, settings.batch_size
 
+        transforms = () if settings.training else settings.transforms
         changes: dict[str, Any] = {"sampler": InOrder(), "drop_remainder": False, "patches": None}
         if settings.training:
             changes.update(mode="predict", transforms=())
         # The patches or transforms that are left out may be all that gave the pictures one size.
-        evened_out = settings.patches or (settings.training and settings.transforms and not settings.pad_to_multiple)
+        evened_out = settings.patches or (transforms != settings.transforms and not settings.pad_to_multiple)
         self._joins = bool(self.picture and evened_out and not tiled)
         if tiled:
             changes.update(batch_size=1, pad_to_multiple=1)
         elif self._joins:
             changes.update(batch_size=1, pad_to_multiple=settings.pad_to_multiple or 1)
-        # A function gets the whole sample or batch that it was written for.
-        if not (override or settings.batch_transform or changes.get("transforms", settings.transforms)):
+        self._has_function = override or settings.batch_transform or not all(map(is_built_in, possible(transforms)))
+        if self._has_function or transforms:  # A function gets the whole sample or batch that it was written for.
+            self._loader = loader.with_settings(**changes)
+        else:
             if self.picture is None:
                 changes.update(pad_to_multiple=None)
             self._loader = loader.without_targets(**changes)
-        else:
-            self._loader = loader.with_settings(**changes)
 
         self.plan = self._loader.plan(0)
-        if rows is not None and len(rows):  # A row keeps its position, which decides its noise.
+        if rows is not None:  # A row keeps its position, which decides its noise.
             position_of = {row: position for position, row in enumerate(self.plan.order.tolist())}
             positions = np.array([position_of.get(row, row) for row in rows])
             self.plan = replace(self._loader.reordered(self.plan, rows), positions=positions)
-        elif rows is not None:
-            self.plan = self.plan.without_first(len(self.plan))
 
     def __iter__(self) -> Generator[Inputs, None, None]:
         with closing(self._batches()) as batches:
             yield from _joined(batches, self._batch_size) if self._joins else batches
 
-    def refuse_changed_targets(self) -> None:
-        """Only the scaling of a target's field can be undone, and not that of a function of the user's."""
-        loader, targets = self._loader, leaves(self._loader.layout.part("target"))
-        has_function = self._override or loader.settings.batch_transform
-        if not (has_function and len(self.plan) and any(isinstance(field, Image) for field in targets)):
-            return
-        result = self._override(loader, self.plan, 0) if self._override else loader.load(self.plan, 0).result
-        arrays = loader.with_settings(batch_transform=None).load(self.plan, 0).arrays
-        for field, given in zip(targets, map(as_array, leaves(list(parts_of(result)[1:2]))), strict=False):
-            own = arrays[field.name].ravel()
-            is_comparable, known = isinstance(field, Image) and given.size == own.size, np.isfinite(own)
-            if is_comparable and not np.allclose(given.ravel()[known], own[known], atol=1e-3):  # Holes may be filled.
-                raise ConfigError(
-                    f"Your batch_transform or override changes the values of {field}, so the model's outputs cannot be "
-                    "taken back to its files. Scale the targets with value_range=, mean= or std= instead."
-                )
-
     def _batches(self) -> Generator[Inputs, None, None]:
         loader, plan = self._loader, self.plan
-        reader = object()  # with a look-ahead of its own, so that training notices nothing
         try:
             for index in range(len(plan)):
                 upcoming = ((plan, later) for later in range(index + 1, len(plan)))
-                batch = loader.load(plan, index, upcoming, reader)
+                batch = loader.load(plan, index, upcoming, self)  # A look-ahead of its own leaves training's alone.
                 result = self._override(loader, plan, index) if self._override else batch.result
-                yield Inputs(batch.rows, map_leaves(as_array, parts_of(result)[0]), self._placements(batch))
+                yield Inputs(batch.rows, map_leaves(as_array, parts_of(result)[0]), self._placements(batch, index))
         except SampleError as error:
             if error.kind != "transform" or loader.layout.absent_targets is None:
                 raise
             raise SampleError(error.cause, _WITHOUT_TARGETS, kind=error.kind, row=error.row) from error
         finally:
-            loader.discard(reader)
+            loader.discard(self)
 
-    def _placements(self, batch: Batch) -> list[list[Placement]]:
+    def _placements(self, batch: Batch, index: int) -> list[list[Placement]]:
         if self.picture is None:
             return [[] for _ in batch.rows]
         name = self.picture.name
         settings, size = self._loader.source.settings[name], batch.arrays[name].shape[-3:-1]
-        is_moved = moves_pixels(self._loader.settings.transforms)
+        unpadded = batch.unpadded_sizes.get(name, [size] * len(batch.original_sizes[name]))
+        originals = [
+            known or settings.size or own for known, own in zip(batch.original_sizes[name], unpadded, strict=True)
+        ]
+        views = len(originals) // len(batch.rows)
+
+        @cache
+        def is_moved() -> bool:
+            if moves_pixels(self._loader.settings.transforms) or unpadded != [
+                settings.size or own for own in originals
+            ]:
+                return True
+            return bool(self._has_function) and self._moves_a_mark(name, index, size, unpadded[::views])
+
         placements = []
-        for slot, original_size in enumerate(batch.original_sizes[name]):
-            unpadded = batch.unpadded_sizes[name][slot] if name in batch.unpadded_sizes else size
-            original_size = original_size or settings.size or unpadded
-            resized = settings.size or original_size
-            kept, window = fit_windows(original_size, resized, settings.fit)
-            placements.append(Placement(size, window, original_size, None if is_moved or unpadded != resized else kept))
-        views = len(placements) // len(batch.rows)
+        for original in originals:
+            kept, window = fit_windows(original, settings.size or original, settings.fit)
+            placements.append(Placement(size, window, original, kept, is_moved))
         return [placements[first : first + views] for first in range(0, len(placements), views)]
+
+    def _arrays(self, loader: Loader, index: int, part: int) -> list[np.ndarray]:
+        """The inputs (0) or the targets (1) of a batch, after all of the user's functions."""
+        result = (
+            self._override(loader, self.plan, index)
+            if self._override
+            else loader.load(self.plan, index, (), "probe").result
+        )
+        return list(map(as_array, leaves(list(parts_of(result)[part : part + 1]))))
+
+    def _moves_a_mark(self, name: str, index: int, size: Size, unpadded: list[Size]) -> bool:
+        """Whether the user's functions move the pixels of any sample. They may do so by chance, or for some rows only.
+
+        The batch is loaded twice more, with the left or the right half of a mark lit. Both have the same colours and
+        the same draws, so the results differ only where the mark has gone.
+        """
+        probes = []
+        for half in (0, 1):
+            transforms = partial(_with_mark, name, half), *self._loader.settings.transforms
+            probes.append(self._arrays(self._loader.with_settings(transforms=transforms), index, 0))
+        for left, right in zip(*probes, strict=True):
+            if left.shape[1:] == size:
+                left, right = left[..., None], right[..., None]
+            if left.ndim < 4:
+                continue
+            sides = list(zip(size, left.shape[-3:-1], strict=True))
+            is_trimmed = any(0 < abs(old - new) < min(_LEAST_RESIZING, old / 4) for old, new in sides)
+            if is_trimmed or left.shape != right.shape:
+                return True
+            zoom = [new / old for old, new in sides]
+            marks = [np.reshape(_mark(own_size), (2, 2)) * zoom for own_size in unpadded]
+            if any(map(_differ_elsewhere, left, right, marks)):
+                return True
+        return False
+
+    def refuse_changed_targets(self) -> None:
+        """Only what a target's field does can be undone, and not what a function of the user's does."""
+        targets = leaves(self._loader.layout.part("target"))
+        if not (self._has_function and len(self.plan) and pictures_among(targets)):
+            return
+        arrays: dict[str, np.ndarray] = {}
+        with suppress(SampleError):  # Only a transform gave the pictures one size, which is refused as a movement.
+            arrays = self._loader.with_settings(transforms=(), batch_transform=None).load(self.plan, 0).arrays
+        for field, given in zip(targets, self._arrays(self._loader, 0, 1), strict=False):
+            if isinstance(field, Picture) and field.name in arrays and given.size == arrays[field.name].size:
+                own = field.unscale(arrays[field.name])
+                known = np.isfinite(own) & (own != getattr(field, "ignore_id", None))  # Holes may be filled.
+                if not np.allclose(
+                    field.unscale(given.reshape(arrays[field.name].shape))[known], own[known], atol=1e-3
+                ):
+                    raise ConfigError(
+                        f"A function of yours moves or changes the pixels of {field}, so the model's outputs cannot be "
+                        "taken back to its files. Predict with a sequence without it, and scale or map the targets "
+                        "with value_range=, mean=, std= or ids=."
+                    )
+
+
+def _mark(size: Size) -> Window:
+    """Off every axis of symmetry, so that each flip and turn moves it, yet within a crop of the centre."""
+    height, width = size
+    return Window(5 * height // 16, width // 4, max(height // 8, 1), 2 * max(width // 16, 1))
+
+
+def _with_mark(name: str, half: int, sample: Sample, rng: np.random.Generator) -> Sample:
+    """It is painted in the picture's own extremes, which suit any function, on a margin for filters to spread into."""
+    if name in sample:
+        picture = sample[name] = sample[name].copy()
+        top, left, height, width = _mark(picture.shape[:2])
+        low, high = np.fmin.reduce(picture, axis=None), np.fmax.reduce(picture, axis=None)
+        picture[top - height // 2 : top + 3 * height // 2, left - width // 2 : left + 3 * width // 2] = low
+        picture[top : top + height, left + half * width // 2 : left + (half + 1) * width // 2] = high
+    return sample
+
+
+def _differ_elsewhere(one: np.ndarray, other: np.ndarray, mark: np.ndarray) -> bool:
+    """Whether the difference has left the mark, its corner and size. A filter may widen it, and a hole narrow it."""
+    difference = np.abs(np.subtract(one, other, dtype=np.float32)).reshape(-1, *one.shape[-3:])
+    difference = np.nan_to_num(np.einsum("vhwc->hw", difference))
+    (top, left), (bottom, right) = np.rint(np.cumsum(mark, axis=0)).astype(int).tolist()
+    if top == bottom or left == right or not difference.any():
+        return False
+    if 4 * difference[top:bottom, left:right].mean() < cv2.blur(difference, (right - left, bottom - top)).max():
+        return True
+
+    def is_shifted(share: float) -> bool:
+        x, y, width, height = cv2.boundingRect((difference > share * difference.max()).view(np.uint8))
+        return (y - top) * (y + height - bottom) > 0 or (x - left) * (x + width - right) > 0
+
+    return is_shifted(0.5) and is_shifted(0.02)  # Both its core and its faint rim.
 
 
 def _joined(samples: Iterable[Inputs], batch_size: int) -> Iterator[Inputs]:
     """Neighbours of one shape as one batch."""
-    held: list[Inputs] = []
-    for sample in samples:
-        if held and _shapes(sample) != _shapes(held[0]):
-            yield _concatenated(held)
-            held = []
-        held.append(sample)
-        held_bytes = len(held) * sum(array.nbytes for array in leaves(sample.arrays))
-        if len(held) == batch_size or held_bytes >= _MAX_JOINED_BYTES:
-            yield _concatenated(held)
-            held = []
-    if held:
-        yield _concatenated(held)
-
-
-def _shapes(sample: Inputs) -> list[tuple[int, ...]]:
-    return [array.shape for array in leaves(sample.arrays)]
-
-
-def _concatenated(samples: list[Inputs]) -> Inputs:
-    if len(samples) == 1:
-        return samples[0]
-    columns = zip(*(leaves(sample.arrays) for sample in samples), strict=True)
-    arrays = with_leaves(samples[0].arrays, [np.concatenate(column) for column in columns])
-    return Inputs([sample.rows[0] for sample in samples], arrays, [sample.placements[0] for sample in samples])
+    for _, alike in groupby(samples, lambda sample: [array.shape for array in leaves(sample.arrays)]):
+        for first in alike:
+            room = _MAX_JOINED_BYTES // sum(array.nbytes for array in leaves(first.arrays))
+            batch = [first, *islice(alike, min(batch_size - 1, room))]  # noqa: B031
+            if len(batch) == 1:
+                yield first
+                continue
+            columns = zip(*(leaves(sample.arrays) for sample in batch), strict=True)
+            arrays = with_leaves(first.arrays, list(map(np.concatenate, columns)))
+            yield Inputs([sample.rows[0] for sample in batch], arrays, [sample.placements[0] for sample in batch])

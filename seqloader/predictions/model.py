@@ -1,20 +1,32 @@
 """Calling a model on a batch, or on overlapping windows of a picture, and telling what its outputs are."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..errors import ConfigError, require_count
-from ..fields import Field, Image, Mask, Picture
+from ..fields import Field, Image, Mask, Picture, Values
 from ..images import resize
 from ..images.color import from_float
 from ..images.settings import Size
+from ..loader import Loader
+
+# The numbers of each model's outputs that have shown a stride. A `Predictor` would else ask anew for each picture.
+_STRIDED: WeakKeyDictionary[Any, set[int]] = WeakKeyDictionary()
+
+
+class Output(NamedTuple):
+    """One of a model's outputs, for a batch or for one row."""
+
+    values: np.ndarray
+    is_picture: bool  # whether its last axes are (height, width, channels)
+    target: Field | None  # that it stands for
 
 
 def leaves(structure: Any) -> list[Any]:
@@ -47,52 +59,6 @@ def as_array(tensor: Any) -> np.ndarray:
     return np.asarray(tensor)
 
 
-def call_model(model: Callable[[Any], Any], inputs: Any, count: int) -> Any:
-    """The outputs for a batch of `count` samples, as arrays."""
-    outputs = map_leaves(as_array, model(inputs))
-    shapes = [output.shape for output in leaves(outputs)]
-    if not shapes or any(shape[:1] != (count,) for shape in shapes):
-        raise ConfigError(
-            f"The model gave the shapes {shapes!s:.80} for {count} samples. Return arrays with a row for each."
-        )
-    return outputs
-
-
-def as_pictures(output: np.ndarray, input_size: Size, target: Field | None = None) -> np.ndarray | None:
-    """A batch of outputs as `(batch, height, width, channels)`, or None if they are no pictures."""
-    may_be_scaled = (
-        isinstance(target, Picture)
-        and output.ndim == 3
-        and min(output.shape[1:]) > 4
-        and is_scaled(input_size, output.shape[1:])
-    )
-    if output.shape[1:] == input_size or may_be_scaled:  # As after an argmax.
-        output = output[..., None]
-    if output.ndim != 4 or (output.shape[1:3] == (1, 1) and input_size != (1, 1)):
-        return None
-    if output.dtype.name in ("float16", "bfloat16"):
-        return output.astype(np.float32)
-    return output
-
-
-def is_scaled(size: Size, new_size: tuple[int, ...]) -> bool:
-    """Whether a stride or an enlargement leads from one size to the other, give or take a remainder."""
-    for old, new in zip(size, new_size, strict=True):
-        small, large = sorted((max(old, 1), max(new, 1)))
-        factors = large // small, math.ceil(large / small)
-        is_by_halves = new > old and 2 * large % small == 0
-        if not is_by_halves and all(abs(large - small * factor) >= factor for factor in factors):
-            return False
-    return True
-
-
-def crops_its_border(size: Size, new_size: tuple[int, ...]) -> ConfigError:
-    return ConfigError(
-        f"The model turns pictures of {size} into {new_size}, so it seems to crop their border, which would have no "
-        'prediction. Use layers with padding="same". If it resizes them, give the target that size= and drop tile=.'
-    )
-
-
 def holds_ids(values: np.ndarray, target: Field | None) -> bool:
     """Whether pictures hold class ids, between which there is nothing to interpolate."""
     one_channel = values.shape[-1] == 1
@@ -110,42 +76,154 @@ def resized(picture: np.ndarray, size: Size, target: Field | None) -> np.ndarray
     return resize(np.ascontiguousarray(picture), size, method, bands=True)
 
 
+class Model:
+    """A user's model, whose outputs come as a list, each with its meaning."""
+
+    def __init__(self, model: Any, loader: Loader, tiled: bool) -> None:
+        self._function = getattr(model, "predict_on_batch", model)
+        if not callable(self._function):
+            raise ConfigError(f"model takes a Keras model or a function of a batch, but got {model!r:.80}.")
+        self._output_names = getattr(model, "output_names", None) or ()
+        self._targets = loader.layout.part("target") or loader.layout.absent_targets
+        self._views, self._tiled = loader.settings.views, tiled
+        self.structure: Any = None  # of the latest outputs
+        self._strided: set[int] = set()
+        with suppress(TypeError):  # Not every callable can be a weak key.
+            self._strided = _STRIDED.setdefault(model, set())
+
+    def __call__(self, inputs: Any, count: int, size: Size | None) -> list[Output]:
+        """For a batch of `count` samples, whose first picture has that `size`."""
+        outputs = self._outputs(inputs, count, size)
+        for number, (values, is_picture, target) in enumerate(outputs):
+            new_size = values.shape[-3:-1]
+            is_asked_for = isinstance(target, Picture) and target.size == new_size and not self._tiled
+            if not (size and is_picture) or is_asked_for:
+                continue
+            if not _is_scaled(size, new_size) or self._moves_like_a_crop(inputs, size, number, values):
+                raise ConfigError(
+                    f"The model turns pictures of {size} into {new_size}, so it seems to crop their border, which "
+                    'would have no prediction. Use layers with padding="same". If it resizes them, give the target '
+                    "that size= and drop tile=."
+                )
+        return outputs
+
+    def _outputs(self, inputs: Any, count: int, size: Size | None) -> list[Output]:
+        result = self._function(inputs)
+        self.structure, arrays = map_leaves(lambda _: None, result), list(map(as_array, leaves(result)))
+        shapes = [array.shape for array in arrays]
+        if not shapes or any(shape[:1] != (count,) for shape in shapes):
+            raise ConfigError(f"The model gave the shapes {shapes!s:.80} for {count} samples. Return a row for each.")
+        return [self._output(*pair, size) for pair in zip(arrays, self._targets_of(result), strict=True)]
+
+    def _targets_of(self, result: Any) -> list[Field | None]:
+        """For each output the target of the same key or position, or else the first picture among the targets."""
+        targets = self._targets
+        keys = list(result if isinstance(result, Mapping) else self._output_names)  # Keras goes by those names too.
+        if keys and isinstance(targets, dict) and set(keys) <= targets.keys():
+            targets = [targets[key] for key in keys]
+        fields, count = leaves(targets), len(leaves(result))
+        if len(fields) != count:
+            fields = [next((field for field in fields if isinstance(field, Picture)), None)] * count
+        return fields
+
+    def _output(self, array: np.ndarray, target: Field | None, size: Size | None) -> Output:
+        pictures, shape, wants_pictures = array, array.shape[1:], isinstance(target, Picture)
+        if shape == size or (
+            size and wants_pictures and len(shape) == 2 and min(shape) > 4 and _is_scaled(size, shape)
+        ):
+            pictures = array[..., None]  # It has no channels, as after an argmax.
+        has_views = self._views and len(shape) == 4 and (wants_pictures or shape[0] == self._views.count)
+        new_size = pictures.shape[-3:-1]
+        are_numbers = new_size == (1, 1) or (isinstance(target, Values) and not self._tiled)
+        if not (pictures.ndim == 4 or has_views) or (are_numbers and new_size != size):
+            return Output(array, False, target)
+        if pictures.dtype.name in ("float16", "bfloat16"):
+            pictures = pictures.astype(np.float32)
+        return Output(pictures, True, target)
+
+    def _moves_like_a_crop(self, inputs: Any, size: Size, number: int, values: np.ndarray) -> bool:
+        """Half a picture may come from a stride or from a crop. How far it follows a shift of the input tells which.
+
+        Unlike a second size, a shift suits every model. A flat output decides nothing, and is the same either way.
+        """
+        if number in self._strided:
+            return False
+        shows_stride = False
+        for (axis, input_side), direction in itertools.product(zip((-3, -2), size, strict=True), (1, -1)):
+            side = values.shape[axis]
+            powers = [2**exponent for exponent in range((side // 2).bit_length())] or [1]
+            shift = powers[-1]  # A power of two passes through any pooling unchanged.
+            step = shift / max(round(input_side / side), 1)
+            crop_steps = [power for power in powers if power > math.ceil(step)]  # A stride may follow the crop.
+            if not crop_steps or (values == values.take([0], axis)).all():
+                continue
+            shifted = _rolled(inputs, direction * shift / input_side, axis)
+            moved = self._outputs(shifted, len(values), size)[number].values
+            unmoved, strided, *cropped = _mismatches(values, moved, [0, round(step), *crop_steps], axis, direction)
+            if 2 * min(cropped) < min(unmoved, strided):
+                return True
+            shows_stride |= strided < min(cropped)
+        if shows_stride:
+            self._strided.add(number)
+        return False
+
+
+def _rolled(inputs: Any, share: float, axis: int) -> Any:
+    """The inputs with each picture rolled by this share of its side."""
+    return map_leaves(
+        lambda array: np.roll(array, round(share * array.shape[axis]), axis) if array.ndim >= 4 else array, inputs
+    )
+
+
+def _mismatches(before: np.ndarray, after: np.ndarray, steps: list[int], axis: int, direction: int) -> list[float]:
+    """For each step, how much `after` differs from `before` moved by it. All are 0 if `after` is flat."""
+    before, after = (np.nan_to_num(np.moveaxis(each, axis, 0)[::direction].astype("f4")) for each in (before, after))
+    first = max(steps)
+    if not np.ptp(after[first:], axis=0).any():
+        return [0.0] * len(steps)
+    return [float(np.abs(after[first:] - before[first - step : len(before) - step]).mean()) for step in steps]
+
+
+def _is_scaled(size: Size, new_size: tuple[int, ...]) -> bool:
+    """Whether a stride or an enlargement leads from one size to the other, give or take a remainder."""
+    for old, new in zip(size, new_size, strict=True):
+        small, large = sorted((max(old, 1), max(new, 1)))
+        factors = large // small, math.ceil(large / small)
+        is_by_halves = new > old and 2 * large % small == 0
+        if not is_by_halves and all(abs(large - small * factor) >= factor for factor in factors):
+            return False
+    return True
+
+
 class Tiler:
     """Runs a model on overlapping windows of a picture, and blends what it gives."""
 
-    def __init__(self, tile: Any, overlap: int, batch_size: int) -> None:
-        sides = tile
-        if not isinstance(tile, tuple | list) or len(tile) != 2:
-            sides = tile, tile
-        self.tile = require_count("tile", sides[0]), require_count("tile", sides[1])
-        self._overlap = require_count("overlap", overlap, 0)
-        if self._overlap >= min(self.tile):
+    def __init__(self, model: Model, tile: Any, overlap: int, batch_size: int) -> None:
+        height, width = tile if isinstance(tile, tuple | list) and len(tile) == 2 else (tile, tile)
+        self._tile = require_count("tile", height), require_count("tile", width)
+        self._model, self._overlap, self._batch_size = model, require_count("overlap", overlap, 0), batch_size
+        if overlap >= min(self._tile):
             raise ConfigError(f"overlap={overlap} leaves nothing of tile={tile!r}. Pass an overlap below the tile.")
-        self._batch_size = batch_size
-        self._is_checked = False
         self._grid = 1  # Windows start on multiples of it, so that a shrinking model's pixels line up.
 
-    def predict(self, model: Any, inputs: Any, size: Size, targets_of: Callable[[Any], list[Field | None]]) -> Any:
+    def predict(self, inputs: Any, size: Size) -> list[Output]:
         """The outputs for a batch of one sample, whose first picture has that `size`."""
-        (tops, height), (lefts, width) = map(self._starts, size, self.tile)
+        (tops, height), (lefts, width) = map(self._starts, size, self._tile)
         corners = list(itertools.product(tops, lefts))
         blends: list[_Blend] = []
         for first in range(0, len(corners), self._batch_size):
             batch = corners[first : first + self._batch_size]
             windows = with_leaves(inputs, [self._cut(array[0], size, batch) for array in leaves(inputs)])
-            outputs = call_model(model, windows, len(batch))
-            pictures = [self._as_pictures(output) for output in leaves(outputs)]
-            if not self._is_checked:
-                self._refuse_cropping(model, windows, pictures)
+            outputs = self._model(windows, len(batch), self._tile)
             if not blends:
-                if self._learn_grid(pictures):
-                    return self.predict(model, inputs, size, targets_of)
-                for stack, target in zip(pictures, targets_of(outputs), strict=True):
-                    blends.append(_Blend(stack[0], self.tile, (height, width), holds_ids(stack, target)))
-            for blend, stack in zip(blends, pictures, strict=True):
-                for corner, picture in zip(batch, stack, strict=True):
+                if (grid := self._grid_for(outputs)) != self._grid:
+                    self._grid = grid
+                    return self.predict(inputs, size)
+                blends = [_Blend(output, self._tile, (height, width)) for output in outputs]
+            for blend, output in zip(blends, outputs, strict=True):
+                for corner, picture in zip(batch, output.values, strict=True):
                     blend.add(corner, picture)
-        return with_leaves(outputs, [blend.result(size)[None] for blend in blends])
+        return [blend.result(size) for blend in blends]
 
     def _starts(self, side: int, tile: int) -> tuple[list[int], int]:
         """Where the windows start along one side, and where the last one ends."""
@@ -153,33 +231,17 @@ class Tiler:
         last = math.ceil(max(side - tile, 0) / self._grid) * self._grid
         return [*range(0, last, stride), last], last + tile
 
-    def _refuse_cropping(self, model: Any, windows: Any, pictures: list[np.ndarray]) -> None:
-        """Half a tile may come from a stride or from a crop. How far it follows a shift of the input tells which."""
-        for number, stack in enumerate(pictures):
-            if not is_scaled(self.tile, stack.shape[1:3]):
-                raise crops_its_border(self.tile, stack.shape[1:3])
-            stride = round(self.tile[1] / stack.shape[2])
-            if 1 < stride < stack.shape[2]:
-                shifted = [np.roll(array, stride, 2) if array.ndim == 4 else array for array in leaves(windows)]
-                outputs = call_model(model, with_leaves(windows, shifted), len(stack))
-                moved = self._as_pictures(leaves(outputs)[number]).astype(np.float32)
-                errors = [np.abs(moved - np.roll(stack, step, 2))[:, :, stride:].mean() for step in (0, 1, stride)]
-                if 4 * errors[2] < min(errors[:2]):
-                    raise crops_its_border(self.tile, stack.shape[1:3])
-                if not any(errors):  # Flat windows decide nothing.
-                    return
-        self._is_checked = True
-
-    def _learn_grid(self, pictures: list[np.ndarray]) -> bool:
-        """Returns whether the grid has changed."""
-        zooms = [Fraction(stack.shape[1 + axis], self.tile[axis]) for stack in pictures for axis in (0, 1)]
-        before, self._grid = self._grid, math.lcm(self._grid, *(zoom.denominator for zoom in zooms))
-        if self._grid > 1 and self._grid >= min(self.tile):
+    def _grid_for(self, outputs: list[Output]) -> int:
+        shapes = [output.values.shape[1:] for output in outputs]
+        if not all(output.is_picture and output.values.ndim == 4 for output in outputs):
+            raise ConfigError(f"tile= blends pictures, but the model gives the shapes {shapes}. Drop tile=.")
+        grid = math.lcm(*(Fraction(shape[axis], self._tile[axis]).denominator for shape in shapes for axis in (0, 1)))
+        if grid > 1 and grid >= min(self._tile):
             raise ConfigError(
-                f"The model turns tiles of {self.tile} into {[stack.shape[1:3] for stack in pictures]}, which do not "
-                'line up. Use layers with padding="same", and a tile that the model\'s strides divide.'
+                f"The model turns tiles of {self._tile} into {shapes}, which do not line up. Use layers with "
+                'padding="same", and a tile that the model\'s strides divide.'
             )
-        return self._grid != before
+        return grid
 
     def _cut(self, value: np.ndarray, size: Size, corners: list[tuple[int, int]]) -> np.ndarray:
         """A window at each corner. A value that is no picture goes with every window."""
@@ -191,7 +253,7 @@ class Tiler:
                 "first, and make the others whole multiples of it."
             )
         down, across = value.shape[0] // size[0], value.shape[1] // size[1]
-        height, width = self.tile[0] * down, self.tile[1] * across
+        height, width = self._tile[0] * down, self._tile[1] * across
         windows = []
         for top, left in corners:
             window = value[top * down :, left * across :][:height, :width]
@@ -200,25 +262,19 @@ class Tiler:
             windows.append(window)
         return np.stack(windows)
 
-    def _as_pictures(self, output: np.ndarray) -> np.ndarray:
-        pictures = as_pictures(output, self.tile)
-        if pictures is None:
-            raise ConfigError(f"tile= blends pictures, but the model gives the shape {output.shape[1:]}. Drop tile=.")
-        return pictures
-
 
 class _Blend:
     """One output, put together from windows that count for less towards their edges."""
 
-    def __init__(self, example: np.ndarray, tile: Size, size: Size, ids: bool) -> None:
-        self._zoom = Fraction(example.shape[0], tile[0]), Fraction(example.shape[1], tile[1])
-        self._ids, self._dtype = ids, example.dtype
-        dtype = example.dtype
-        if not ids:
-            dtype = np.result_type(dtype, np.float32)
-        self._canvas = np.zeros((*self._zoomed(size), example.shape[2]), dtype)
+    def __init__(self, example: Output, tile: Size, size: Size) -> None:
+        _, height, width, channels = example.values.shape
+        self._zoom = Fraction(height, tile[0]), Fraction(width, tile[1])
+        self._target, self._dtype = example.target, example.values.dtype
+        self._ids = holds_ids(example.values, example.target)
+        dtype = self._dtype if self._ids else np.result_type(self._dtype, np.float32)
+        self._canvas = np.zeros((*self._zoomed(size), channels), dtype)
         self._weights = np.zeros((*self._zoomed(size), 1), np.float32)
-        ramps = [np.minimum(np.arange(side) + 1, side - np.arange(side)) for side in example.shape[:2]]
+        ramps = [np.minimum(np.arange(side) + 1, side - np.arange(side)) for side in (height, width)]
         self._weight = np.outer(*ramps).astype(np.float32)[..., None]
 
     def _zoomed(self, size: Size) -> Size:
@@ -237,9 +293,9 @@ class _Blend:
         change = np.subtract(picture, canvas, out=np.zeros_like(canvas), where=picture != canvas)
         canvas += change * (self._weight / weights)
 
-    def result(self, size: Size) -> np.ndarray:
+    def result(self, size: Size) -> Output:
         height, width = self._zoomed(size)
         picture = self._canvas[:height, :width]
         if picture.dtype != self._dtype:
-            return from_float(picture, self._dtype)
-        return picture
+            picture = from_float(picture, self._dtype)
+        return Output(picture[None], True, self._target)

@@ -1,27 +1,115 @@
-"""A score for every row: its prediction against its target's file."""
-
-from __future__ import annotations
+"""A score for every row: its prediction against what its target's file holds, at that file's size."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..concurrency import map_in_order
-from ..errors import ConfigError, listed
-from ..fields import ColumnField, Field, Image, Label, LabelTable, Mask
+from ..errors import ConfigError, SampleError, listed
+from ..fields import ALL_VIEWS, ColumnField, Field, Image, Label, LabelTable, Mask, Picture
+from ..images import BANDS
+from ..images.preparing import scale_into
 from ..loader import Loader
-from .metrics import Overlap, line_f1, mae, measured, psnr, rmse, ssim
-from .predict import Output, Prediction, Predictions
-from .truth import Truth, view_finder
+from ..loader.randomness import Picks
+from ..manifest import evenly_spaced_rows
+from ..samplers import InOrder
+from .metrics import Overlap, is_line_drawing, line_f1, mae, measured, psnr, rmse, ssim
+from .model import Output, resized
+from .predict import Prediction, Predictions
 
 _MEASURES = {"mae": mae, "rmse": rmse, "psnr": psnr, "ssim": ssim, "line_f1": line_f1}
+_ROWS_LOOKED_AT = 7
 
 Metrics = dict[str, Callable[[Any, Any], Any] | None]  # None for a built-in one
 Scores = tuple[dict[str, Any], list[Overlap]]  # of one sample and target: by name, and the overlap of each view
+
+
+class Truth:
+    """Reads one field of any row, unresized and unchanged. Threads may share it."""
+
+    def __init__(self, loader: Loader, field: Field) -> None:
+        self.field, self._loader = field, loader
+        self._table = loader.tables.get(field.name)
+        source = loader.source.uncached()  # A cache holds the pictures resized.
+        self._source = source.only([each for each in source.fields if each.name == field.name])
+        self.has_bands = isinstance(field, Image) and field.color_mode == BANDS
+        self.has_views = loader.settings.views is not None and loader.view_of[field.name] == ALL_VIEWS
+
+    def views(self, view_rows: Sequence[int]) -> dict[int, int]:
+        """Those rows of a sample that the field takes, by the view's number."""
+        numbers = range(len(view_rows)) if self.has_views else [int(self._loader.view_of[self.field.name])]
+        return {number: view_rows[number] for number in numbers}
+
+    def read(self, row: int) -> Any:
+        """An `Image` from 0 to 1, a `Mask` or `Label` as ids, and numbers as they are."""
+        if self._table is not None:
+            values = self._table.take([row], ())[0]
+            return values.argmax() if isinstance(self.field, Label) and self.field.one_hot else values
+        (field,) = self._source.fields
+        (value,) = self._source.fetch([row])[field.name]
+        try:
+            if settings := value.encoding.settings:
+                unresized = value.encoding._replace(settings=replace(settings, size=None))
+                values = replace(value, encoding=unresized).decode()
+            else:
+                values = value.as_stored().pixels if isinstance(field, Picture) else value.decode()
+        except SampleError as error:
+            raise error.at(path=self._source.path(field, row), row=row, column=field.column) from None
+        if isinstance(field, Image):
+            levels = np.empty(values.shape, np.float32)
+            scale_into(levels, values)
+            return levels
+        return values.astype(np.int32) if isinstance(field, Mask) else values
+
+    def holds_lines(self) -> bool:
+        """Whether the column holds line drawings, judged by rows that are the same on every rank."""
+        if not isinstance(self.field, Image) or self.has_bands:
+            return False
+        if self.field.resize == "lines":
+            return True
+        votes = [is_line_drawing(self.read(row)) for row in evenly_spaced_rows(len(self._loader.df), _ROWS_LOOKED_AT)]
+        return votes.count(True) > votes.count(False)
+
+    def pairs(self, output: Output, view_rows: Sequence[int]) -> Iterator[tuple[Any, np.ndarray]]:
+        """The target and the prediction of each view. Pictures get the target's size and scale."""
+        field, rows = self.field, self.views(view_rows).values()
+        predicted = np.asarray(output.values if self.has_views else output.values[None])
+        if not isinstance(field, Picture) and predicted.size % len(rows) == 0:
+            predicted = predicted.reshape(len(rows), -1)
+        for number, row in enumerate(rows):
+            target, shape = self.read(row), predicted.shape[1:]
+            if isinstance(field, Picture):
+                fits = len(shape) == 3 and (isinstance(field, Mask) or shape[2] == target.shape[2])
+            else:
+                fits = isinstance(field, Label) or shape == (target.size,)
+            if not fits or len(predicted) != len(rows):
+                raise MisfitError(
+                    f"The model gives the shape {output.values.shape} for {field}, which has {len(rows)} of the shape "
+                    f"{target.shape}, so they cannot be compared. Pass the targets= that the model was trained on."
+                )
+            values = predicted[number]
+            if isinstance(field, Picture):
+                yield target, field.unscale(resized(values, target.shape[:2], field))
+            else:
+                yield target, values if isinstance(field, Label) else values.reshape(target.shape)
+
+
+class MisfitError(ConfigError):
+    """An output cannot be compared with its target."""
+
+
+def view_finder(loader: Loader) -> Callable[[int], list[int]]:
+    """A function from a sample's row to the rows of all its views, as they are outside training."""
+    if loader.settings.views is None:
+        return lambda row: [row]
+    groups = loader.with_settings(mode="predict", sampler=InOrder()).groups
+    assert groups is not None
+    return lambda row: groups.views_of(Picks(0, 0, (row,), (0,)))[0].tolist()
 
 
 def score_rows(predictions: Predictions, metrics: Any = None) -> pd.DataFrame:
@@ -38,7 +126,13 @@ def score_rows(predictions: Predictions, metrics: Any = None) -> pd.DataFrame:
             "Name some of those, or pass {name: function(target, prediction)}."
         )
     scorers = [scorer for scorer in scorers if scorer.metrics]
-    _name_columns(scorers, layout.fields)
+    # Scores get their target's name in front where they would overwrite each other, or what the sequence reads.
+    names = [name for scorer in scorers for name in scorer.metrics]
+    read = {column for field in layout.fields.values() if isinstance(field, ColumnField) for column in field.columns}
+    masks = sum(isinstance(scorer.field, Mask) for scorer in scorers)
+    if len(set(names)) < len(names) or read.intersection(names) or masks > 1:
+        for scorer in scorers:
+            scorer.prefix = f"{scorer.field.name}_"
     views_of = view_finder(loader)
 
     def score(prediction: Prediction) -> tuple[int, dict[_Scorer, Scores]]:
@@ -53,13 +147,15 @@ def score_rows(predictions: Predictions, metrics: Any = None) -> pd.DataFrame:
         return prediction.row, {scorer: scorer.score(outputs[scorer.field.name], views) for scorer in scored}
 
     rows, columns = [], defaultdict(list)
-    predictions.refuse_changed_targets()
+    predictions.inputs.refuse_changed_targets()
     each = predictions.run("Scoring", resize=False)
     with closing(each), closing(map_in_order(score, each, threads=loader.threads)) as results:
         for row, scores in results:
             rows.append(row)
             for scorer, (values, overlaps) in scores.items():
-                scorer.add(overlaps)
+                for overlap in overlaps:
+                    scorer.both.update(overlap.both)
+                    scorer.either.update(overlap.either)
                 for name, value in values.items():
                     columns[scorer.prefix + name].append(value)
     df = loader.df.iloc[rows].copy()
@@ -84,16 +180,6 @@ def _parse_metrics(metrics: Any) -> Metrics | None:
     )
 
 
-def _name_columns(scorers: list[_Scorer], fields: Mapping[str, Field]) -> None:
-    """Scores get their target's name in front where they would overwrite each other, or what the sequence reads."""
-    names = [name for scorer in scorers for name in scorer.metrics]
-    read = {column for field in fields.values() if isinstance(field, ColumnField) for column in field.columns}
-    masks = sum(isinstance(scorer.field, Mask) for scorer in scorers)
-    if len(set(names)) < len(names) or read.intersection(names) or masks > 1:
-        for scorer in scorers:
-            scorer.prefix = f"{scorer.field.name}_"
-
-
 class _Scorer:
     """The scores of one target."""
 
@@ -101,8 +187,8 @@ class _Scorer:
         self.field, self._truth, self.prefix = field, Truth(loader, field), ""
         table = loader.tables.get(field.name)
         self._classes = table.classes if isinstance(table, LabelTable) else None
-        self._both: Counter[int] = Counter()
-        self._either: Counter[int] = Counter()
+        self.both: Counter[int] = Counter()
+        self.either: Counter[int] = Counter()
         if isinstance(field, Mask):
             self.known = default = ["iou", "dice", "accuracy"]
         elif isinstance(field, Label):
@@ -132,7 +218,7 @@ class _Scorer:
 
     def _measure(self, name: str, target: Any, prediction: np.ndarray) -> Any:
         if isinstance(self.field, Label):
-            id_ = predicted_id(prediction)
+            id_ = _predicted_id(prediction)
             if name == "correct":
                 return bool(id_ == target)
             return self._classes[id_] if self._classes and 0 <= id_ < len(self._classes) else id_
@@ -141,16 +227,11 @@ class _Scorer:
             target, prediction = target[known].astype(np.float64), prediction[known]
         return _MEASURES[name](target, prediction)
 
-    def add(self, overlaps: list[Overlap]) -> None:
-        for overlap in overlaps:
-            self._both.update(overlap.both)
-            self._either.update(overlap.either)
-
     def totals(self) -> dict[str, Any]:
         """Each class's IoU over all rows, and the pixels behind it, which can be summed over ranks."""
         if not isinstance(self.field, Mask):
             return {}
-        pixels = {id_: (self._both[id_], either) for id_, either in sorted(self._either.items())}
+        pixels = {id_: (self.both[id_], either) for id_, either in sorted(self.either.items())}
         ious = {id_: both / either for id_, (both, either) in pixels.items()}
         return {f"{self.prefix}class_iou": ious, f"{self.prefix}class_pixels": pixels}
 
@@ -161,7 +242,7 @@ def _over_views(name: str, values: list[Any]) -> Any:
     return values if name == "predicted" else float(np.mean(values))
 
 
-def predicted_id(output: np.ndarray) -> int:
+def _predicted_id(output: np.ndarray) -> int:
     """The likeliest class. One number is an id if it is whole, and otherwise the probability of the id 1."""
     if output.size > 1:
         return int(output.argmax())

@@ -219,9 +219,9 @@ def _number_text(item: Item, values: np.ndarray) -> str:
 def _to_rgb(item: Item, values: np.ndarray) -> np.ndarray:
     if isinstance(item.field, Mask):
         return _id_colors(values[..., 0])
-    if item.has_bands:
-        return _stretched_bands(values)
-    levels = np.nan_to_num(values.astype(np.float32) / white_level(values.dtype))
+    levels = (
+        _stretched_bands(values) if item.has_bands else np.nan_to_num(values / np.float32(white_level(values.dtype)))
+    )
     if item.role != "prediction" and (levels.min() < -0.01 or levels.max() > 1.01):  # Float files have any range.
         levels = (levels - levels.min()) / (np.ptp(levels) or 1)
     if levels.shape[2] == 4:
@@ -233,16 +233,9 @@ def _to_rgb(item: Item, values: np.ndarray) -> np.ndarray:
 
 def _stretched_bands(bands: np.ndarray) -> np.ndarray:
     """One band in gray, or the first three as red, green and blue, each over its own range. NaN is black."""
-    tile = np.zeros((*bands.shape[:2], 3), np.uint8)
-    for number in range(min(3, bands.shape[2])):
-        band = bands[..., number].astype(np.float64)
-        finite = np.isfinite(band)
-        if finite.any():
-            above_lowest = band[finite] - band[finite].min()
-            tile[finite, number] = np.rint(above_lowest * 255 / (above_lowest.max() or 1))
-    if bands.shape[2] == 1:
-        return tile[..., [0, 0, 0]]
-    return tile
+    known = np.ma.masked_invalid(bands[..., :3].astype(np.float64))
+    levels = ((known - known.min(axis=(0, 1))) / np.ma.ptp(known, axis=(0, 1))).filled(0)
+    return np.dstack([levels, np.zeros(levels.shape[:2])]) if levels.shape[2] == 2 else levels
 
 
 def _id_colors(ids: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From a model's output to the frame and the coding of the row's own files."""
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,11 +93,153 @@ def test_a_stride_and_super_resolution_give_the_pictures_own_size():
         assert outputs(small, lambda batch, zoom=zoom: batch.repeat(zoom, 1).repeat(zoom, 2))[0].shape[:2] == size
 
 
-@pytest.mark.parametrize(("tile", "border"), [(None, 2), (16, 2), (16, 4)])
-def test_a_model_that_crops_its_border_is_refused(tile, border):
-    seq = sl.DataSequence(photos())
+@pytest.mark.parametrize("tile", [None, 48])
+@pytest.mark.parametrize(
+    "window",
+    [
+        np.s_[2:-2, 2:-2],
+        np.s_[12:-12, 12:-12],
+        np.s_[16:-16, 16:-16],
+        np.s_[:24, :24],
+        np.s_[:, 12:-12],
+        np.s_[12:-12:2, 12:-12:2],
+    ],
+    ids=["a little", "a half", "a third", "a corner", "one axis", "with a stride"],
+)
+def test_a_model_that_crops_its_border_is_refused(tile, window):
+    seq = sl.DataSequence(photos(size=(48, 48)))
     with pytest.raises(sl.ConfigError, match="crop their border"):
-        outputs(seq, lambda batch: batch[:, border:-border, border:-border], tile=tile, overlap=4)
+        outputs(seq, lambda batch: batch[:, window[0], window[1]], tile=tile, overlap=4)
+
+
+@pytest.mark.parametrize("spot", [(8, 8), (8, 23), (23, 8), (23, 23)])
+def test_one_spot_after_blank_pictures_tells_a_crop_from_a_stride(spot):
+    pictures = np.zeros((3, 32, 32, 3), np.uint8)
+    pictures[2][spot] = 255
+    seq = sl.DataSequence(pd.DataFrame({"Image": list(pictures)}), 1, "val")
+    assert outputs(seq, lambda batch: batch.reshape(1, 16, 2, 16, 2, 3).max((2, 4)))[2][spot].min() > 0.5
+    with pytest.raises(sl.ConfigError, match="crop their border"):
+        outputs(seq, lambda batch: batch[:, 8:-8, 8:-8])
+
+
+def test_a_model_that_has_shown_its_stride_is_not_asked_again():
+    calls = []
+
+    def halved(batch):
+        calls.append(batch)
+        return batch[:, ::2, ::2]
+
+    predictor, picture = sl.Predictor(halved, sl.DataSequence(photos()).get_config()), photos()["Image"][0]
+    predictor(picture)
+    calls.clear()
+    assert predictor(picture).shape == picture.shape and len(calls) == 1
+
+
+@pytest.mark.slow
+def test_keras_models_of_one_size_are_told_apart():
+    from keras import Input, Sequential, layers, utils
+
+    utils.set_random_seed(0)
+    seq = sl.DataSequence(photos(size=(32, 32)), 2, "val")
+    strided = [layers.Conv2D(4, 5, 2, "same", activation="relu"), layers.Conv2D(1, 3, padding="same")]
+    assert outputs(seq, Sequential([Input((32, 32, 3)), *strided]))[0].shape == (32, 32, 1)
+    unpadded = [
+        layers.Conv2D(4, 5, activation="relu"),
+        layers.MaxPooling2D(),
+        layers.Conv2D(1, 7),
+        layers.UpSampling2D(),
+    ]
+    with pytest.raises(sl.ConfigError, match=r"\(32, 32\) into \(16, 16\)"):
+        outputs(seq, Sequential([Input((32, 32, 3)), *unpadded]))
+
+
+def changing(change, way, df, **settings):
+    """A sequence whose input pictures pass through `change`, in one of the three ways that a user has."""
+
+    def each(pictures):
+        return np.stack([change(picture) for picture in pictures])
+
+    class Overriding(sl.DataSequence):
+        def __getitem__(self, index):
+            inputs, *others = super().__getitem__(index)
+            return each(inputs), *others
+
+    if way == "transform":
+        settings["transform"] = lambda sample, rng: {**sample, "Image": change(sample["Image"])}
+    elif way == "batch_transform":
+        settings["batch_transform"] = lambda batch, rng: (each(batch[0]), *batch[1:])
+    return (Overriding if way == "override" else sl.DataSequence)(df, 2, "val", **settings)
+
+
+WAYS = ["transform", "batch_transform", "override"]
+MOVES = {
+    "mirror": np.fliplr,
+    "flip": np.flipud,
+    "turn": np.rot90,
+    "transpose": lambda picture: picture.swapaxes(0, 1),
+    "roll by one": lambda picture: np.roll(picture, 1, 0),
+    "invert and roll": lambda picture: np.roll(picture.max() - picture, -2, 1),
+    "tilt": lambda picture: cv2.warpAffine(picture, cv2.getRotationMatrix2D((32, 32), 10, 1), (64, 64)),
+    "zoom": lambda picture: cv2.resize(picture[8:-8, 8:-8], (64, 64)),
+    "trim": lambda picture: picture[1:-1, 1:-1],
+    "crop": lambda picture: picture[8:-8, 8:-8],
+}
+FILTERS = {
+    "invert": lambda picture: picture.max() - picture,
+    "swap channels": lambda picture: picture[..., ::-1],
+    "blur": lambda picture: cv2.blur(picture, (7, 7)),
+    "median": lambda picture: cv2.medianBlur(picture, 5),
+    "edges": lambda picture: cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))),
+    "dilate": lambda picture: cv2.dilate(picture, np.ones((5, 5))),
+    "threshold": lambda picture: (picture > picture.mean()).astype(picture.dtype),
+    "cut out": lambda picture: picture * (np.arange(64) > 18)[:, None],
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", MOVES)
+def test_a_function_that_moves_pixels_is_refused_only_for_pictures(name, way):
+    seq = changing(MOVES[name], way, photos(size=(64, 64)))
+    np.testing.assert_array_equal(outputs(seq, lambda batch: batch[:, 0, 0]), seq[0][0][:, 0, 0])
+    with pytest.raises(sl.ConfigError, match="moves the inputs"):
+        outputs(seq)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_function_that_leaves_pixels_in_place_is_applied(name, way):
+    seq = changing(FILTERS[name], way, photos(size=(64, 64)))
+    np.testing.assert_array_equal(outputs(seq), seq[0][0])
+
+
+def test_a_batch_transform_may_resize_padded_pictures():
+    df = pd.concat([photos(1, (40, 64)), photos(1, (64, 24))], ignore_index=True)
+    seq = changing(lambda picture: cv2.resize(picture, (48, 32)), "batch_transform", df, size="native")
+    assert [output.shape for output in outputs(seq)] == [(40, 64, 3), (64, 24, 3)]
+
+
+def test_a_flip_of_one_late_row_is_neither_saved_nor_scored(tmp_path):
+    def mirror_right_sides(sample, rng):
+        return {name: value[:, ::-1] if value.ndim and sample["Right"] else value for name, value in sample.items()}
+
+    df = photos(9, Right=np.arange(9) // 8, P=[[[3, 4]]] * 9)
+    fields = {"inputs": (sl.Image("Image"), sl.Values("Right")), "transform": mirror_right_sides}
+    seq = sl.DataSequence(df, 4, "val", targets=sl.Image("Image", name="target"), **fields)
+    with pytest.raises(sl.ConfigError, match="moves the inputs"):
+        seq.scores(lambda batch: batch[0])
+    with pytest.raises(sl.ConfigError, match="moves the inputs"):
+        seq.save_predictions(lambda batch: batch[0], tmp_path / "{Id}.png")
+    assert not (tmp_path / "8.png").exists()
+    with pytest.raises(sl.ConfigError, match="moves the inputs"):
+        outputs(sl.DataSequence(df, 4, "val", targets=sl.Points("P"), **fields), lambda batch: batch[0][:, 0, 0, :2])
+
+
+@pytest.mark.parametrize("change", [np.fliplr, lambda ids: ids - 1])
+def test_a_transform_that_changes_only_the_targets_is_refused(change):
+    df = photos(1, Mask=[np.uint8([[1, 2, 3]]).repeat(32, 0).repeat(16, 1)])
+    seq = sl.DataSequence(df, 1, "val", transform=lambda sample, rng: {**sample, "Mask": change(sample["Mask"])})
+    with pytest.raises(sl.ConfigError, match="moves or changes the pixels of Mask"):
+        seq.scores(lambda batch: seq[0][1])
 
 
 @pytest.mark.parametrize("name", ["__getitem__", "get_batch_Models"])
