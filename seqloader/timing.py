@@ -18,8 +18,7 @@ from .fields import Layout, Picture, pictures_among
 from .images import MASK
 from .loader import Loader, parse_settings
 from .manifest import evenly_spaced_rows
-from .packing import write_shards
-from .packing.shard import read_pictures
+from .packing import read_pictures, write_shards
 from .sources import MEMORY_LIMIT, ManifestSource, Source, cached, open_source, surveyed
 from .tfrecord.records import RecordSet
 from .transforms import Sample, Transform, apply_transforms, settled

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,6 @@ from ..images.codecs import JPEG, ORIGINAL, Encoded, Encoding
 from ..images.settings import AS_STORED, BINARY, EMPTY, IDS, LEVELS, WHITE, Size
 from ..manifest import as_picture, require_columns, require_rows
 from ..tfrecord.example import parse_message
-from ..tfrecord.framing import HEADER_BYTES
 from ..tfrecord.metadata import BESIDE_JPEG, VALUES, Metadata, StoredPicture
 from ..tfrecord.records import RecordSet
 from .manifest import cell_label
@@ -44,67 +43,112 @@ class RecordSource(Source):
         """The columns that tell which record a row is. A DataFrame's index would not survive much."""
 
     def stamps(self, rows: Sequence[int]) -> list[list[Stamp]]:
-        records = self._record_of.take(rows).tolist()
-        versions = [(self.records.describe(record), self.records.crcs.item(record)) for record in records]
+        addresses = [self.records.addresses[record] for record in self._record_of.take(rows).tolist()]
+        versions = [(str(address), address.crc) for address in addresses]
         prefixes = [self._stamp_prefixes[field.name] for field in self.fields]
         return [[((prefix, location), crc) for location, crc in versions] for prefix in prefixes]
 
     def path(self, field: ColumnField, row: int) -> str:
-        return self.records.describe(self._record_of.item(row))
+        return str(self.records.addresses[self._record_of.item(row)])
 
     def with_rows(self, df: pd.DataFrame) -> Self:
         require_rows(df)
         source = copy.copy(self)
         source.df = df.copy()
-        source._record_of = self._records_for(df)
-        return source
-
-    def _records_for(self, df: pd.DataFrame) -> np.ndarray:
         if not self.fields:
-            return np.zeros(len(df), int)
+            source._record_of = np.zeros(len(df), int)
+            return source
         cells = self._row_keys(df)
         stored_cells = zip(*(self.records.df[column].tolist() for column in cells), strict=True)
         record_of = {key: record for record, key in enumerate(stored_cells)}
-        records = np.array([record_of.get(key, -1) for key in zip(*cells.values(), strict=True)])
-        if (records < 0).any():
-            row, column = int(records.argmin()), next(iter(cells))
+        source._record_of = np.array([record_of.get(key, -1) for key in zip(*cells.values(), strict=True)])
+        if source._record_of.min() < 0:
+            row, column = int(source._record_of.argmin()), next(iter(cells))
             raise ManifestError(
                 f"Row {row}, column {column!r}: {cells[column][row]} is not in the shards, or not with these "
                 "partners. Pass rows of seq.df, or pack the new rows first."
             )
-        return records
+        return source
 
     def close(self) -> None:
         self.records.close()
 
 
 class ShardSource(RecordSource):
-    """The shards that `write_shards` wrote."""
+    """The shards that `write_shards` wrote, read with as little Python as can be.
+
+    Keras's own step needs the GIL too, and parsing a record holds it for longer than reading does. So each record is
+    parsed once; after that, one checksum shows that its pictures still lie where they were found.
+    """
 
     def __init__(
         self, records: RecordSet, metadata: Metadata, fields: Sequence[Field], size: Any, fit: str | None
     ) -> None:
         settings: dict[str, PixelSettings] = {}
         self.stored: dict[str, StoredPicture] = {}
-        for picture in pictures_among(fields):
-            self.stored[picture.name], settings[picture.name] = match_picture(picture, size, fit, metadata)
-        self.stored.update(match_values(fields, metadata))
+        for field in fields:
+            if isinstance(field, Picture):
+                self.stored[field.name], settings[field.name] = match_picture(field, size, fit, metadata)
+            elif isinstance(field, Values) and (stored := _match_values(field, metadata)):
+                self.stored[field.name] = stored
         fetched = [field for field in fields if isinstance(field, ColumnField) and field.name in self.stored]
         super().__init__(records, fetched, settings)
-        self._columns = list(dict.fromkeys(field.column for field in fetched))
-        self._remaining = {name: remaining_settings(self.stored[name], asked) for name, asked in settings.items()}
-        self._select(fetched)
-        self._size, self._fit = size, fit
         for field in pictures_among(fetched):
+            packed = self.stored[field.name].settings
             if _has_other_border(self.stored[field.name], settings[field.name]) and not self.knows_original_size(field):
+                border = "background" if packed.ignore_id is None else "ignore_id"
                 raise ConfigError(
                     f"The shards do not record where the padding of {field.column!r} lies, so it cannot be made anew. "
-                    f"{_keep_border(self.stored[field.name].settings)}, or pack again."
+                    f"Pass {border}={getattr(packed, border)} to keep it, or pack again."
                 )
+        self._metadata, self._size, self._fit = metadata, size, fit
+        self._columns = list(dict.fromkeys(field.column for field in fetched))
+        self.remaining = {name: remaining_settings(self.stored[name], asked) for name, asked in settings.items()}
+        # For each record: its checksum, then where each picture starts and ends.
+        self._spans = np.zeros((len(records), 1 + 2 * len(self.stored)), np.uint32)
+        # None until the record's spans are there. It is written after them and read before, so threads need no lock.
+        self._headers = np.full(len(records), None, object)
+        self._distinct_headers: dict[_Headers, _Headers] = {}
 
     def with_fields(self, fields: Sequence[Field]) -> ShardSource:
-        assert self.records.metadata is not None
-        return ShardSource(self.records, self.records.metadata, fields, self._size, self._fit)
+        return ShardSource(self.records, self._metadata, fields, self._size, self._fit)
+
+    def fetch(self, rows: Sequence[int]) -> Fetched:
+        if not self.fields:
+            return {}
+        records, parsed = self._record_of.take(rows), []
+        known = self._headers[records].tolist(), self._spans[records].tolist()
+        try:
+            for framed, headers, spans in zip(self.records.read_framed(records), *known, strict=True):
+                if headers is None or crc32c(framed) != spans[0]:
+                    headers, spans = self._parse(records.item(len(parsed)), framed)
+                parsed.append((memoryview(framed), headers, spans))
+        except (SampleError, StorageError) as error:
+            field, row = self.fields[0], rows[len(parsed)]
+            raise error.at(path=self.path(field, row), row=row, column=field.column) from None
+        fetched = {}
+        for field in self.fields:
+            n = list(self.stored).index(field.name)
+            start, end = 2 * n + 1, 2 * n + 2
+            fetched[field.name] = [
+                Encoded(headers[n][0], view[spans[start] : spans[end]], headers[n][1])
+                for view, headers, spans in parsed
+            ]
+        return fetched
+
+    def _parse(self, record: int, framed: bytes) -> tuple[_Headers, list[int]]:
+        features = parse_message(self.records.addresses[record].unframe(framed)).features.feature
+        spans, found = [crc32c(framed)], []
+        for name, picture in self.stored.items():
+            data = features[picture.key].bytes_list.value[0]
+            start = framed.index(data)
+            spans += start, start + len(data)
+            size_key = picture.original_size_key if picture.settings.size else picture.shape_key
+            original_size = tuple(features[size_key].int64_list.value[:2]) or None
+            found.append((stored_encoding(features, picture, data, self.remaining.get(name)), original_size))
+        self._spans[record] = spans
+        self._headers[record] = headers = self._distinct_headers.setdefault(tuple(found), tuple(found))
+        return headers, spans
 
     def look_at(self, field: ColumnField, value: Encoded) -> Decoded | None:
         stored = self.stored[field.name]
@@ -115,29 +159,11 @@ class ShardSource(RecordSource):
         is_array = stored.from_read or str(self.records.df[field.column].iloc[0]).startswith("sha256:")
         return replace(value.as_stored(), is_array=is_array)
 
-    def _select(self, fields: Sequence[ColumnField]) -> None:
-        self.fields = list(fields)
-        pictures = [(self.stored[field.name], self._remaining.get(field.name)) for field in fields]
-        self._spans = _SpanReader(self.records, pictures)
-
-    def fetch(self, rows: Sequence[int]) -> Fetched:
-        if not self.fields:
-            return {}
-        try:
-            values = self._spans.read(self._record_of.take(rows))
-        except (SampleError, StorageError) as error:
-            field = self.fields[0]
-            if len(rows) > 1:  # One at a time, the error comes again with its row.
-                for row in rows:
-                    self.fetch([row])
-            raise error.at(path=self.path(field, rows[0]), row=rows[0], column=field.column) from None
-        return {field.name: pictures for field, pictures in zip(self.fields, values, strict=True)}
-
     def knows_original_size(self, field: ColumnField) -> bool:
         stored = self.stored[field.name]
         if stored.codec == ORIGINAL or stored.settings.size is None:
             return True
-        return all(stored.original_size_key in keys for keys in self.records.keys_by_shard)
+        return all(stored.original_size_key in index.keys for index in self.records.indexes)
 
     def _row_keys(self, df: pd.DataFrame) -> Mapping[str, Sequence[Any]]:
         require_columns(df, self._columns)
@@ -159,55 +185,6 @@ def _as_stored(cells: list[Any], stored: set[Any]) -> list[Any]:
     return labels
 
 
-class _SpanReader:
-    """The pictures of many records at once, with as little Python as can be.
-
-    Keras's own step needs the GIL too, and parsing a record holds it for longer than reading does. So each record is
-    parsed once; after that, one checksum shows that its pictures still lie where they were found.
-    """
-
-    def __init__(self, records: RecordSet, pictures: Sequence[tuple[StoredPicture, PixelSettings | None]]) -> None:
-        """`pictures` pairs each stored picture with the settings that are still to be applied to it."""
-        self._records, self._pictures = records, pictures
-        # For each record: its checksum, then where each picture starts and ends.
-        self._spans = np.zeros((len(records), 1 + 2 * len(pictures)), np.uint32)
-        # None until the record's spans are there. It is written after them and read before, so threads need no lock.
-        self._headers = np.full(len(records), None, object)
-        self._distinct_headers: dict[_Headers, _Headers] = {}
-
-    def read(self, records: np.ndarray) -> list[list[Encoded]]:
-        framed = self._records.read_framed(records)
-        headers = self._headers[records].tolist()
-        spans = self._spans[records].tolist()
-        for n, data in enumerate(framed):
-            if headers[n] is None or crc32c(data) != spans[n][0]:
-                headers[n], spans[n] = self._parse(records.item(n), data)
-        parsed = list(zip([memoryview(data) for data in framed], headers, spans, strict=True))
-        return [
-            [
-                Encoded(header[n][0], view[span[2 * n + 1] : span[2 * n + 2]], header[n][1])
-                for view, header, span in parsed
-            ]
-            for n in range(len(self._pictures))
-        ]
-
-    def _parse(self, record: int, framed: bytes) -> tuple[_Headers, list[int]]:
-        features = parse_message(self._records.unframe(record, framed)).features.feature
-        spans, found = [crc32c(framed)], []
-        for picture, remaining in self._pictures:
-            data = features[picture.key].bytes_list.value[0]
-            start = framed.index(data, HEADER_BYTES)
-            spans += start, start + len(data)
-            found.append((stored_encoding(features, picture, data, remaining), _original_size(features, picture)))
-        headers = self._distinct_headers.setdefault(tuple(found), tuple(found))
-        self._spans[record] = spans
-        self._headers[record] = headers
-        return headers, spans
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._records, self._pictures)
-
-
 def stored_encoding(features: Any, picture: StoredPicture, data: bytes, remaining: PixelSettings | None) -> Encoding:
     if picture.codec == ORIGINAL:
         return Encoding(ORIGINAL, remaining)
@@ -215,26 +192,14 @@ def stored_encoding(features: Any, picture: StoredPicture, data: bytes, remainin
     if len(shape) > 1:
         check_dimensions(*shape[:2])
     dtype = np.dtype(features[picture.dtype_key].bytes_list.value[0].decode())
-    if picture.codec == JPEG and not data.startswith(jpeg.SIGNATURE):
-        return Encoding(BESIDE_JPEG, remaining, shape, dtype, _is_padded(picture))
-    return Encoding(picture.codec, remaining, shape, dtype, _is_padded(picture))
-
-
-def _original_size(features: Any, picture: StoredPicture) -> Size | None:
-    if picture.original_size_key in features:
-        return tuple(features[picture.original_size_key].int64_list.value)
-    if picture.settings.size is None:
-        return tuple(features[picture.shape_key].int64_list.value[:2])
-    return None
+    codec = BESIDE_JPEG if picture.codec == JPEG and not data.startswith(jpeg.SIGNATURE) else picture.codec
+    return Encoding(codec, remaining, shape, dtype, _is_padded(picture))
 
 
 def match_picture(
     field: Picture, size: Any, fit: str | None, metadata: Metadata
 ) -> tuple[StoredPicture, PixelSettings]:
-    """The stored picture that gives exactly the field's pixels, and the field's settings.
-
-    A size or fit that the user leaves open is the stored one.
-    """
+    """The stored picture that gives exactly the field's pixels, and the field's settings, by default as stored."""
     candidates = [picture for picture in metadata.pictures if picture.column == field.column]
     if not candidates:
         raise ConfigError(
@@ -242,61 +207,49 @@ def match_picture(
             f"{listed(picture.column for picture in metadata.pictures)}. Name one of those in inputs= and targets=, "
             "or pack again with fields=."
         )
-    if field.read is not None:
-        candidates = [picture for picture in candidates if picture.from_read]
-        if not candidates:
-            raise _not_packed_with_read(field)
     conflicts = []
-    for picture in sorted(candidates, key=lambda picture: picture.key != field.name):
+    for picture in sorted(_packed_with_read(field, candidates), key=lambda picture: picture.key != field.name):
         stored = picture.settings
-        if size is None:
-            asked = field.pixel_settings(stored.size, fit or stored.fit)
-        else:
-            asked = field.pixel_settings(size, fit or stored.fit)
-        if picture.codec != ORIGINAL and stored.coding:
+        asked = field.pixel_settings(stored.size if size is None else size, fit or stored.fit)
+        if picture.codec == ORIGINAL:
+            return picture, asked
+        if stored.coding:
             asked = replace(asked, coding=stored.coding, palette=stored.palette)
-        differences = _differences(picture, asked)
-        if picture.codec == ORIGINAL or not differences:
+        if not (differences := _differences(picture, asked)):
             return picture, asked
         conflicts.append(differences)
-    closest = min(conflicts, key=len)
-    was = ", ".join(f"{name}={value!r}" for name, (value, _) in closest.items())
-    wanted = ", ".join(f"{name}={value!r}" for name, (_, value) in closest.items())
-    raise ConfigError(
+    was, wanted = map(", ".join, zip(*min(conflicts, key=len), strict=True))
+    raise _conflict(field, was, wanted)
+
+
+def _match_values(field: Values, metadata: Metadata) -> StoredPicture | None:
+    """What the field's `read=` returned, if that was packed."""
+    wanted = field.name, field.columns[0], VALUES
+    candidates = [stored for stored in metadata.pictures if (stored.key, stored.column, stored.settings) == wanted]
+    stored = next(iter(_packed_with_read(field, candidates)), None)
+    if stored and (field.shape not in (None, stored.shape) or field.dtype not in (None, stored.dtype)):
+        raise _conflict(field, f"shape={stored.shape}, dtype={stored.dtype!r}", str(field))
+    return stored
+
+
+def _packed_with_read(field: ColumnField, candidates: list[StoredPicture]) -> list[StoredPicture]:
+    """The candidates that can stand for the field, which are all unless it has `read=`."""
+    if field.read is not None and not (candidates := [stored for stored in candidates if stored.from_read]):
+        raise ConfigError(
+            f"read= is not called on shards, and these were not packed with {field}. "
+            "Pass that field in fields= to write_shards, or drop read=."
+        )
+    return candidates
+
+
+def _conflict(field: ColumnField, was: str, wanted: str) -> ConfigError:
+    return ConfigError(
         f"Column {field.column!r} was stored with {was}, but the field asks for {wanted}. "
         "Ask for what was stored, or pack again."
     )
 
 
-def match_values(fields: Iterable[Field], metadata: Metadata) -> dict[str, StoredPicture]:
-    """By field name, what the shards hold of each `Values` whose `read=` was packed."""
-    packed = {(stored.key, stored.column): stored for stored in metadata.pictures if stored.settings == VALUES}
-    matches = {}
-    for field in fields:
-        if not isinstance(field, Values):
-            continue
-        stored = packed.get((field.name, field.columns[0]))
-        if stored is None:
-            if field.read is not None:
-                raise _not_packed_with_read(field)
-            continue
-        if field.shape not in (None, stored.shape) or field.dtype not in (None, stored.dtype):
-            raise ConfigError(
-                f"{field.name!r} was stored with shape={stored.shape}, dtype={stored.dtype!r}, but the field is "
-                f"{field}. Ask for what was stored, or pack again."
-            )
-        matches[field.name] = stored
-    return matches
-
-
-def _not_packed_with_read(field: ColumnField) -> ConfigError:
-    return ConfigError(
-        f"read= is not called on shards, and these were not packed with {field}. "
-        "Pass that field in fields= to write_shards, or drop read=."
-    )
-
-
-def _differences(picture: StoredPicture, asked: PixelSettings) -> dict[str, tuple[Any, Any]]:
+def _differences(picture: StoredPicture, asked: PixelSettings) -> list[tuple[str, str]]:
     """The stored and the wanted value of each setting that cannot be made up for when the picture is read."""
     stored = replace(picture.settings, ignore_id=asked.ignore_id, coding=asked.coding, palette=asked.palette)
     if stored.size is None:  # Resizing is the last step, so pixels of the full size can still take any.
@@ -307,8 +260,8 @@ def _differences(picture: StoredPicture, asked: PixelSettings) -> dict[str, tupl
         stored = replace(stored, ids=asked.ids)
     if asked.color_mode == BANDS and picture.dtype == "float32" and not stored.coding:
         stored = replace(stored, color_mode=BANDS)
-    wanted = asdict(asked)
-    return {name: (value, wanted[name]) for name, value in asdict(stored).items() if value != wanted[name]}
+    had, wanted = vars(stored), vars(asked)
+    return [(f"{name}={had[name]!r}", f"{name}={wanted[name]!r}") for name in had if had[name] != wanted[name]]
 
 
 def _is_decided(stored: PixelSettings) -> bool:
@@ -327,20 +280,13 @@ def _has_other_border(picture: StoredPicture, asked: PixelSettings) -> bool:
     return _is_padded(picture) and (stored.background, None) != (asked.background, asked.ignore_id)
 
 
-def _keep_border(stored: PixelSettings) -> str:
-    if stored.ignore_id is not None:
-        return f"Pass ignore_id={stored.ignore_id} to keep it"
-    return f"Pass background={stored.background} to keep it"
-
-
 def remaining_settings(picture: StoredPicture, asked: PixelSettings) -> PixelSettings | None:
     """What is still to be done to the stored picture, if anything."""
     if picture.codec == ORIGINAL:
         return asked
     remaining = replace(asked, part=None, palette=None)
     if _is_decided(picture.settings):
-        coding = IDS if asked.color_mode == MASK else AS_STORED
-        remaining = replace(remaining, ids=None, threshold=None, coding=coding)
+        remaining = replace(remaining, ids=None, threshold=None, coding=IDS if asked.color_mode == MASK else AS_STORED)
     changes_values = remaining.ids or remaining.coding in (BINARY, EMPTY, LEVELS)
     if picture.settings.size == asked.size and not changes_values and not _has_other_border(picture, asked):
         return None

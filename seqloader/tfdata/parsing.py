@@ -1,251 +1,177 @@
 """A record's fields in TensorFlow's own operations. The first record shows how each key is laid out."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ..errors import ConfigError
-from ..fields import Image, Mask, Picture, Spec, Values, pictures_among
+from ..fields import ColumnField, Image, Mask, Picture, Spec, Values
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, decode, image_format
 from ..images.codecs import JPEG, ORIGINAL
 from ..images.resizing import filter_for
 from ..images.settings import UNIT
 from ..manifest import evenly_spaced_rows
-from ..sources import ForeignSource, RecordSource, ShardSource, remaining_settings
-from ..sources.bare_pixels import only_value
-from ..tfrecord.example import BYTES, FLOAT, INT64, Feature, parse_example, parse_tensor
+from ..sources import ForeignSource, ShardSource
+from ..tfrecord.example import BYTES, FLOAT, INT64, parse_tensor
 from ..tfrecord.metadata import StoredPicture
-from . import masks
 from . import pixels as ops
+from .pixels import checked, refuse
 
-FeatureReader = Callable[[Mapping[str, tf.Tensor]], tf.Tensor]
+Tensors = Mapping[str, tf.Tensor]
 
-_LIST_TYPES = {FLOAT: tf.float32, INT64: tf.int64}
+_FEATURE_SPECS = {
+    BYTES: tf.io.FixedLenFeature([], tf.string),
+    FLOAT: tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+    INT64: tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+}
 _SAMPLED_RECORDS = 16
 _FIRST_WITH_ZSTD = (2, 20)
 
 
 class RecordParser:
-    def __init__(self, source: RecordSource, specs: Mapping[str, Spec]) -> None:
+    """Its methods build the graph, and so refuse while the dataset is made what they can tell by then."""
+
+    def __init__(self, source: ShardSource | ForeignSource, specs: Mapping[str, Spec]) -> None:
         self._source, self._specs = source, specs
-        self._first = parse_example(source.records.read(0))
-        self._shapes = {name: spec.shape for name, spec in specs.items()}  # before scaling
-        for field in source.fields:
-            if isinstance(field, Mask) and field.one_hot:
-                self._shapes[field.name] = (*specs[field.name].shape[:2], 1)
-        self._features: dict[str, Any] = {}
-        self._readers: dict[str, FeatureReader] = {}
-        self._remaining: dict[str, PixelSettings] = {}  # what is to be done to a picture once it is read
-        self._original_sizes: dict[str, FeatureReader | None] = {}  # of those that were resized when packed
-        for field in source.fields:
-            if isinstance(field, Picture):
-                self._readers[field.name] = self._picture(field)
-            else:
-                assert isinstance(field, Values)
-                self._readers[field.name] = self._values(field)
+        (self._first,) = source.records.examples(np.array([0]))
 
     def parse(self, data: tf.Tensor) -> dict[str, tf.Tensor]:
         """One sample, with pixels in their stored dtype."""
-        parsed = {}
-        if self._features:
-            parsed = tf.io.parse_single_example(data, self._features)
-        sample = {name: read(parsed) for name, read in self._readers.items()}
-        for name, settings in self._remaining.items():
-            if settings.part:
-                sample[name] = tf.split(sample[name], 2, axis=1)[settings.part == "right"]
-        self._require_same_proportions(sample, parsed)
-        for name, settings in self._remaining.items():
-            prepare = masks.prepare if settings.color_mode == MASK else ops.prepare
-            sample[name] = prepare(sample[name], settings)
-        return {name: tf.ensure_shape(value, self._shapes[name]) for name, value in sample.items()}
-
-    def _require_same_proportions(self, sample: dict[str, tf.Tensor], parsed: Mapping[str, tf.Tensor]) -> None:
-        """Add the rule of `sources.refuse_other_proportions` to the pictures in `sample`."""
-        first = None
-        for field in pictures_among(self._source.fields):
-            name = field.name
-            read_size = self._original_sizes.get(name, lambda _, name=name: tf.shape(sample[name])[:2])
-            if read_size is None or field.size or not self._source.settings[name].size:
-                continue
-            size = tf.cast(read_size(parsed), tf.int64)
-            if first is None:
-                first = size
-                continue
-            fits = abs(size[0] * first[1] - size[1] * first[0]) <= tf.reduce_max([size, first])
-            sample[name] = ops.checked(
-                sample[name], fits, f"A picture in {name} has other proportions than its partner."
-            )
-
-    def scale(self, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        scaled = {}
+        keys = [key for field in self._source.fields for key in self._keys_of(field) if key in self._first]
+        features = {key: _FEATURE_SPECS[self._first[key].kind] for key in keys}
+        parsed = tf.io.parse_single_example(data, features) if features else {}
+        sample, partner = {}, None
         for field in self._source.fields:
-            if isinstance(field, Image):
-                scaled[field.name] = ops.scale(batch[field.name], field)
-            elif isinstance(field, Mask) and field.one_hot:
-                scaled[field.name] = masks.one_hot(batch[field.name], field.one_hot, field.ignore_id)
-            elif isinstance(field, Picture):
-                scaled[field.name] = masks.cast_ids(batch[field.name], field.dtype)
-            else:
-                scaled[field.name] = tf.cast(batch[field.name], self._specs[field.name].dtype)
-        return scaled
+            shape = self._specs[field.name].shape
+            if not isinstance(field, Picture):
+                assert isinstance(field, Values)
+                sample[field.name] = tf.reshape([self._values(field, parsed, key) for key in field.columns], shape)
+                continue
+            pixels, size = self._picture(field, parsed)
+            if size is not None and self._source.settings[field.name].size and not field.size:
+                partner = size if partner is None else partner
+                if size is not partner:  # This is the rule of `sources.refuse_other_proportions`.
+                    fits = abs(size[0] * partner[1] - size[1] * partner[0]) <= tf.reduce_max([size, partner])
+                    pixels = checked(pixels, fits, f"A picture in {field.name} has other proportions than its partner.")
+            sample[field.name] = tf.ensure_shape(pixels, (*shape[:2], 1) if isinstance(field, Mask) else shape)
+        return sample
 
-    def _key(self, key: str) -> FeatureReader:
-        kind = self._first[key].kind
-        if kind == BYTES:
-            self._features[key] = tf.io.FixedLenFeature([], tf.string)
-        else:
-            self._features[key] = tf.io.FixedLenSequenceFeature([], _LIST_TYPES[kind], allow_missing=True)
-        return lambda parsed: parsed[key]
-
-    def _numbers(self, key: str, raw_dtype: str | None) -> FeatureReader:
-        read, tensor = self._key(key), _tensor_in(self._first[key])
-        if tensor is not None:
-            return lambda parsed: tf.ensure_shape(tf.io.parse_tensor(read(parsed), tensor.dtype), [None] * tensor.ndim)
-        if self._first[key].kind == BYTES:
-            return lambda parsed: tf.io.decode_raw(read(parsed), raw_dtype)
-        return read
-
-    def _values(self, field: Values) -> FeatureReader:
-        reads, spec = [self._numbers(key, field.raw_dtype) for key in field.columns], self._specs[field.name]
-
-        def cast(numbers: tf.Tensor) -> tf.Tensor:
-            if numbers.dtype.is_floating and not field.allow_nan:
-                numbers = ops.checked(numbers, ~tf.math.is_nan(numbers), f"A record holds NaN in {field.name}.")
-            return tf.cast(numbers, spec.dtype)
-
-        return lambda parsed: tf.reshape([cast(read(parsed)) for read in reads], spec.shape)
-
-    def _picture(self, field: Picture) -> FeatureReader:
-        settings: PixelSettings | None = self._source.settings[field.name]
-        assert settings
-        stored, key = None, field.column  # as for another writer's records
+    def _keys_of(self, field: ColumnField) -> list[str]:
         if isinstance(self._source, ShardSource):
             stored = self._source.stored[field.name]
-            key = stored.key
-        if stored and stored.codec != ORIGINAL:
-            read, settings = self._packed(field, stored), remaining_settings(stored, settings)
-            if stored.settings.size:
-                size_key = stored.original_size_key
-                self._original_sizes[field.name] = self._key(size_key) if size_key in self._first else None
-                if settings and settings.fit != "pad":
-                    settings = replace(settings, size=None, fit="stretch", resize="auto")
-        elif stored or (self._first[key].kind == BYTES and image_format(self._first[key].values[0])):
-            if settings.color_mode == BANDS:
-                raise _needs_python(field, '"bands" in image files')
-            read = self._image_file(field, key, settings, stored)
-        else:
-            read = self._bare(field, settings)
+            return [stored.key, stored.shape_key, stored.original_size_key]
+        if (reader := self._source.readers.get(field.name)) and reader.stated_sides(self._first):
+            return [field.column, *reader.side_keys]
+        return list(field.columns)
+
+    def _numbers(self, parsed: Tensors, key: str, raw_dtype: str | None) -> tf.Tensor:
+        if self._first[key].kind != BYTES:
+            return parsed[key]
+        if (tensor := parse_tensor(self._first[key].values[0])) is None:
+            return tf.io.decode_raw(parsed[key], raw_dtype)
+        return tf.ensure_shape(tf.io.parse_tensor(parsed[key], tensor.dtype), [None] * tensor.ndim)
+
+    def _values(self, field: Values, parsed: Tensors, key: str) -> tf.Tensor:
+        numbers = self._numbers(parsed, key, field.raw_dtype)
+        if numbers.dtype.is_floating and not field.allow_nan:
+            numbers = checked(numbers, ~tf.math.is_nan(numbers), f"A record holds NaN in {field.name}.")
+        return tf.cast(numbers, self._specs[field.name].dtype)
+
+    def _picture(self, field: Picture, parsed: Tensors) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """The prepared pixels, and the size that they had before, if that is known."""
+        source, first = self._source, self._first.get(field.column)
+        settings = source.settings[field.name]
+        if isinstance(source, ForeignSource):
+            if first and first.kind == BYTES and image_format(first.values[0]):
+                return self._prepared(field, self._image_file(field, parsed, None), settings)
             if isinstance(field, Image) and settings.coding is None:
                 settings = replace(settings, coding=UNIT)
-        if settings is None:
-            return read
+            return self._prepared(field, self._bare_pixels(source, field, parsed), settings)
+        stored, remaining = source.stored[field.name], source.remaining[field.name]
+        if stored.codec == ORIGINAL:
+            return self._prepared(field, self._image_file(field, parsed, stored), settings)
+        pixels, size = _unpacked(stored, parsed), parsed.get(stored.original_size_key)
+        if remaining is None:
+            return pixels, size
+        if not stored.settings.size:
+            return self._prepared(field, pixels, remaining)
+        if remaining.fit != "pad":
+            remaining = replace(remaining, size=None, fit="stretch", resize="auto")
+        return self._prepared(field, pixels, remaining)[0], size
+
+    def _prepared(self, field: Picture, pixels: tf.Tensor, settings: PixelSettings) -> tuple[tf.Tensor, tf.Tensor]:
         if settings.fit != "stretch" or settings.resize == "lines" or (settings.ids and len(settings.ids[0][0]) > 1):
-            raise _needs_python(field, 'a new border or crop, resize="lines" or colours in ids=')
+            refuse(f'read {field} with a new border or crop, resize="lines" or colours in ids=')
         if settings.size and settings.resize == "bicubic":  # TensorFlow's does not clip between its passes.
-            raise _needs_python(field, 'resize="bicubic"')
-        blends = settings.size and filter_for(settings, self._shapes[field.name][2]) != "nearest"
+            refuse(f'read {field} with resize="bicubic"')
+        blends = settings.size and filter_for(settings, self._specs[field.name].shape[2]) != "nearest"
         if settings.color_mode == BANDS and (blends or settings.background):
-            raise _needs_python(field, '"bands" that are blended or have a background')
-        self._remaining[field.name] = settings
-        return read
+            refuse(f"blend the bands of {field}, or give them a background")
+        if settings.part:
+            pixels = tf.split(pixels, 2, axis=1)[settings.part == "right"]
+        prepare = ops.prepare_mask if settings.color_mode == MASK else ops.prepare
+        return prepare(pixels, settings), tf.shape(pixels, tf.int64)[:2]
 
-    def _packed(self, field: Picture, stored: StoredPicture) -> FeatureReader:
-        if stored.dtype is None:
-            raise _needs_python(field, "mixed bit depths")
-        if stored.codec not in ("zstd", "raw", JPEG):
-            raise _needs_python(field, stored.codec.upper())
-        if stored.codec != "raw" and tuple(map(int, tf.__version__.split(".")[:2])) < _FIRST_WITH_ZSTD:
-            raise ConfigError(
-                f"{field.name!r} needs zstd, which TensorFlow has from 2.20 on, and this is {tf.__version__}. "
-                'Use TFRecordSequence(...).to_tf_dataset(), or pack with codec="raw" or "original".'
-            )
-        read_data, read_shape = self._key(stored.key), self._key(stored.shape_key)
-
-        def read_lossless(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
-            data = read_data(parsed)
-            if stored.codec != "raw":
-                data = tf.io.decode_compressed(data, "ZSTD")
-            shape = stored.shape or tf.ensure_shape(read_shape(parsed), [3])
-            return tf.reshape(tf.io.decode_raw(data, stored.dtype), shape)
-
-        def read_photo_or_lossless(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
-            data = read_data(parsed)
-            return tf.cond(
-                tf.io.is_jpeg(data),
-                lambda: tf.io.decode_jpeg(data, CHANNELS[stored.settings.color_mode], dct_method="INTEGER_ACCURATE"),
-                lambda: read_lossless(parsed),
-            )
-
-        if stored.codec == JPEG:
-            return read_photo_or_lossless
-        return read_lossless
-
-    def _image_file(
-        self, field: Picture, key: str, settings: PixelSettings, stored: StoredPicture | None
-    ) -> FeatureReader:
-        records, read = self._source.records, self._key(key)
-        if stored and stored.exif_turns and settings.exif:
-            raise _needs_python(field, "an EXIF orientation")
-        if stored:  # Packing has looked at every file's EXIF.
+    def _image_file(self, field: Picture, parsed: Tensors, stored: StoredPicture | None) -> tf.Tensor:
+        records, settings = self._source.records, self._source.settings[field.name]
+        if settings.color_mode == BANDS:
+            refuse(f"read the bands of {field} from image files")
+        if stored and not stored.exif_turns:  # Packing has looked at every file's EXIF.
             settings = replace(settings, exif=False)
+        elif stored and settings.exif:
+            refuse(f"read {field} with an EXIF orientation")
+        key = stored.key if stored else field.column
         dtype = tf.uint16 if stored and stored.dtype != "uint8" else tf.uint8
-        for record in evenly_spaced_rows(len(records), _SAMPLED_RECORDS):
-            data = only_value(parse_example(records.read(record)), key).values[0]
-            decoded = decode(data)
-            if image_format(data) not in ("PNG", "JPEG", "BMP", "WebP"):
-                raise _needs_python(field, f"{image_format(data) or 'that kind of'} files")
-            if decoded.pixels.dtype == np.uint16:
-                dtype = tf.uint16
-            if ops.is_misread(tf.constant(data), dtype, settings):
-                raise _needs_python(field, ops.MISREAD)
-        return lambda parsed: ops.decode(read(parsed), dtype, settings)
+        for features in records.examples(np.array(evenly_spaced_rows(len(records), _SAMPLED_RECORDS))):
+            for data in features[key].values if key in features else ():
+                if decode(data).pixels.dtype == np.uint16:
+                    dtype = tf.uint16
+                with tf.init_scope():
+                    if ops.is_misread(tf.constant(data), dtype, settings):
+                        refuse(f"read {field} with {ops.MISREAD}")
+        return ops.decode(parsed[key], dtype, settings)
 
-    def _bare(self, field: Picture, settings: PixelSettings) -> FeatureReader:
-        assert isinstance(self._source, ForeignSource)
-        reader = self._source.readers[field.name]
-        first, shape = reader.bare_pixels(self._first)
-        dtype, tensor = reader.as_stored(first).dtype, _tensor_in(self._first[field.column])
-        read_numbers = self._numbers(field.column, reader.raw_dtype)
-        is_shaped = tensor is not None and tensor.ndim > 1
-        stated = reader.shape_keys.stated_sides(self._first)
-        side_readers = []
-        if stated and not is_shaped:
-            side_readers = [self._key(key) for key in reader.shape_keys.sides]
-        complaint = f"{field.column} differs from the first record's in layout or range."
-
-        def read(parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
-            numbers, sides = read_numbers(parsed), None
-            if is_shaped:
-                sides = tf.shape(numbers)
-            elif side_readers:
-                sides = tf.concat([tf.cast(side(parsed), tf.int32) for side in side_readers], 0)[-3:]
-            height, width, fits = shape.height, shape.width, tf.constant(True)
-            if sides is not None and (is_shaped or not field.raw_shape):
-                height, width = sides[int(shape.channels_first)], sides[int(shape.channels_first) + 1]
+    def _bare_pixels(self, source: ForeignSource, field: Picture, parsed: Tensors) -> tf.Tensor:
+        reader = source.readers[field.name]
+        (first, shape), stated = reader.bare_pixels(self._first), reader.stated_sides(self._first)
+        numbers = self._numbers(parsed, field.column, reader.raw_dtype)
+        height, width, fits = shape.height, shape.width, tf.constant(True)
+        start = int(shape.channels_first)
+        if len(numbers.shape) > 1:
+            height, width = tf.unstack(tf.shape(numbers)[start : start + 2], 2)
+        elif stated:
+            sides = tf.concat([tf.cast(parsed[key], tf.int32) for key in reader.side_keys], 0)[-3:]
+            if not field.raw_shape:
+                height, width = sides[start], sides[start + 1]
             elif len(stated) == 3 and shape.channels > 1:  # Beside raw_shape, they tell only where the channels are.
                 fits = tf.reduce_all(sides == stated)
-            fits &= tf.size(numbers) == height * width * shape.channels
-            pixels = tf.cast(numbers, dtype)
-            if dtype.kind != "f" and first.dtype != dtype:
-                fits &= tf.reduce_all(tf.cast(pixels, tf.int64) == tf.cast(numbers, tf.int64))
-            pixels = ops.checked(pixels, fits, complaint)
-            if shape.channels_first:
-                return tf.transpose(tf.reshape(pixels, [shape.channels, height, width]), [1, 2, 0])
-            return tf.reshape(pixels, [height, width, shape.channels])
-
-        return read
+        fits &= tf.size(numbers) == height * width * shape.channels
+        pixels = tf.cast(numbers, first.dtype)
+        if pixels.dtype.is_integer and pixels.dtype != numbers.dtype:
+            fits &= tf.reduce_all(tf.cast(pixels, tf.int64) == tf.cast(numbers, tf.int64))
+        pixels = checked(pixels, fits, f"{field.column} differs from the first record's in layout or range.")
+        if shape.channels_first:
+            return tf.transpose(tf.reshape(pixels, [shape.channels, height, width]), [1, 2, 0])
+        return tf.reshape(pixels, [height, width, shape.channels])
 
 
-def _tensor_in(feature: Feature) -> np.ndarray | None:
-    if feature.kind != BYTES:
-        return None
-    return parse_tensor(feature.values[0])
+def _unpacked(stored: StoredPicture, parsed: Tensors) -> tf.Tensor:
+    if stored.dtype is None or stored.codec == "lz4":
+        refuse(f"read {stored.key!r}, which is stored as LZ4 or in mixed bit depths")
+    if stored.codec != "raw" and tuple(map(int, tf.__version__.split(".")[:2])) < _FIRST_WITH_ZSTD:
+        raise ConfigError(
+            f"{stored.key!r} needs zstd, which TensorFlow has from 2.20 on, and this is {tf.__version__}. "
+            f'{ops.USE_A_SEQUENCE}, or pack with codec="raw" or "original".'
+        )
+    data = parsed[stored.key]
 
+    def lossless() -> tf.Tensor:
+        pixels = data if stored.codec == "raw" else tf.io.decode_compressed(data, "ZSTD")
+        shape = stored.shape or tf.ensure_shape(parsed[stored.shape_key], [3])
+        return tf.reshape(tf.io.decode_raw(pixels, stored.dtype), shape)
 
-def _needs_python(field: Picture, what: str) -> ConfigError:
-    return ConfigError(f"TensorFlow's own operations cannot read {field} with {what}. {ops.USE_A_SEQUENCE}.")
+    if stored.codec != JPEG:
+        return lossless()
+    return tf.cond(tf.io.is_jpeg(data), lambda: ops.decode_jpeg(data, CHANNELS[stored.settings.color_mode]), lossless)

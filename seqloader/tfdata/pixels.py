@@ -1,21 +1,21 @@
 """The pixel path in TensorFlow's own operations: decode, prepare, scale. Its filters may round a level differently."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from ..fields import Image
+from ..errors import ConfigError
+from ..fields import Image, Mask, Picture
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, png, reads_stored_ids
 from ..images.color import LUMA, white_level
 from ..images.preparing import divisor_and_offset
 from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE
 
 USE_A_SEQUENCE = "Use TFRecordSequence(...).to_tf_dataset()"
-LEVEL_STEP = 32  # The noise of JPEG is less, and so are the usual class ids.
+_LEVEL_STEP = 32  # The noise of JPEG is less, and so are the usual class ids.
+_SMALLEST_REGION = 8
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
 _GRAY_LEVELS = [[level] * 3 for level in range(256)]
 _BGRA_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000 000000ff")
@@ -25,6 +25,17 @@ _EXIF_TURN = (
     r"\C*(MM\0\*\C*\x01\x12\0(\x03\0{3}\x01\0|\x04\0{3}\x01\0{3})|II\*\0\C*\x12\x01[\x03\x04]\0\x01\0{3})[\x02-\x08]\C*"
 )
 MISREAD = "an EXIF orientation, or a transparent colour, palette, bit depth or format that TensorFlow would misread"
+
+
+def refuse(what: str) -> NoReturn:
+    raise ConfigError(f"TensorFlow's own operations cannot {what}. {USE_A_SEQUENCE}.")
+
+
+def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """`value`, after a check in the graph that all of `condition` holds."""
+    message += f" {USE_A_SEQUENCE}, which reads it or names the record and the remedy."
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(condition), [message])]):
+        return tf.identity(value)
 
 
 def decode(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
@@ -37,39 +48,34 @@ def decode(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tens
     return _decode_colors(data, dtype)
 
 
-def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
-    """`value`, after a check in the graph that all of `condition` holds."""
-    message += f" {USE_A_SEQUENCE}, which reads it or names the record and the remedy."
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(condition), [message])]):
-        return tf.identity(value)
+def decode_jpeg(data: tf.Tensor, channels: int = 0) -> tf.Tensor:
+    return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
 
 
 def _decode_colors(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.cond(
         tf.io.is_jpeg(data),
-        lambda: tf.image.convert_image_dtype(tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"), dtype),
+        lambda: tf.image.convert_image_dtype(decode_jpeg(data), dtype),
         lambda: tf.io.decode_image(data, dtype=dtype, expand_animations=False),
     )
 
 
 def _decode_jpeg_mask(data: tf.Tensor) -> tf.Tensor:
     """A mask of black and white, without the noise around those two."""
-    levels = tf.cast(tf.io.decode_jpeg(data, 1, dct_method="INTEGER_ACCURATE"), tf.int32)
+    levels = tf.cast(decode_jpeg(data, 1), tf.int32)
     top = tf.reduce_max(levels)
     levels = checked(levels, (top == 0) | (top > 127), "A mask is a JPEG of dark gray levels.")
-    return tf.where(levels < LEVEL_STEP, 0, tf.where(levels > 255 - LEVEL_STEP, 255, levels))
+    return tf.where(levels < _LEVEL_STEP, 0, tf.where(levels > 255 - _LEVEL_STEP, 255, levels))
 
 
 def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    header = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 24, 2), tf.uint8), tf.int32)
-    is_png = _starts_with(data, png.SIGNATURE)
-    has_palette = is_png & (header[1] == 3)
+    is_png, bits, color = _starts_with(data, png.SIGNATURE), _number(data, 24, tf.uint8), _number(data, 25, tf.uint8)
+    has_palette = is_png & (color == 3)
     data = tf.cond(has_palette, lambda: _with_gray_palette(data), lambda: data)
     values = tf.cast(_decode_colors(data, dtype), tf.int32)
-    values = values[..., : tf.where(is_png & (header[1] < 4), header[1] // 2 * 2 + 1, 4)]  # tRNS hides no id.
+    values = values[..., : tf.where(is_png & (color < 4), color // 2 * 2 + 1, 4)]  # tRNS hides no id.
     # Decoders stretch few bits over the whole range, which would change the ids.
-    depth = tf.where(is_png & ~has_palette, header[0], 8)
-    return values // (dtype.max // (2**depth - 1))
+    return values // (dtype.max // (2 ** tf.where(is_png & ~has_palette, bits, 8) - 1))
 
 
 def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
@@ -80,14 +86,14 @@ def _with_gray_palette(data: tf.Tensor) -> tf.Tensor:
 
 
 def is_misread(data: tf.Tensor, dtype: tf.DType, settings: PixelSettings) -> tf.Tensor:
-    """Whether TensorFlow would give other pixels for an image file than a sequence does, and raise no error."""
+    """Whether TensorFlow would give other pixels for an image file than a sequence does, or none."""
     misread = tf.case(
         [
             (_starts_with(data, png.SIGNATURE), lambda: _is_misread_png(data, dtype, settings)),
             (_starts_with(data, b"BM"), lambda: _is_misread_bmp(data, settings)),
             (tf.io.is_jpeg(data), lambda: tf.constant(settings.coding in (IDS, ZERO_AND_ONE))),
         ],
-        default=lambda: tf.constant(False),
+        default=lambda: ~_starts_with(data, b"RIFF"),  # as WebP does
     )
     if settings.exif:
         misread |= tf.strings.regex_full_match(data, _EXIF_TURN)
@@ -141,16 +147,14 @@ def _first_chunk(data: tf.Tensor, kinds: list[bytes]) -> tf.Tensor:
     return start
 
 
-def gray(levels: tf.Tensor) -> tf.Tensor:
-    return _static_cond(
-        _channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True)
-    )
+def _gray(levels: tf.Tensor) -> tf.Tensor:
+    return _cond(_channels(levels) == 1, lambda: levels, lambda: tf.reduce_sum(levels * LUMA, axis=2, keepdims=True))
 
 
 def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     """Decoded `pixels` in the colour mode and size that `settings` ask for, as `images.prepare` gives them."""
     if settings.color_mode == BANDS:
-        return resized_nearest(pixels, settings)
+        return _resized_nearest(pixels, settings)
     if pixels.dtype.is_floating and settings.coding in (LEVELS, UNIT):
         pixels = _as_coded(pixels, settings.coding)
     white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
@@ -159,10 +163,10 @@ def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
     def composite_on(background: list[float]) -> tf.Tensor:
         alpha = levels[..., -1:] / white
-        return _static_cond(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
+        return _cond(has_alpha, lambda: levels[..., :-1] * alpha + (1 - alpha) * background, lambda: levels)
 
     if settings.color_mode == "rgba":
-        alpha = _static_cond(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
+        alpha = _cond(has_alpha, lambda: levels[..., -1:], lambda: tf.ones_like(levels[..., :1]) * white)
         alpha = _resized(alpha, settings)
         colors = _resized(composite_on([0.0] * 3), settings) * tf.math.divide_no_nan(white, alpha)
         result = tf.concat([colors + tf.zeros(3), alpha], axis=2)
@@ -174,7 +178,7 @@ def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
             alpha = levels[..., -1]
             colors = checked(colors, ~vanishes | (alpha == alpha[0, 0]), "A picture is white on transparency.")
         if settings.color_mode == "grayscale":
-            colors = gray(colors)
+            colors = _gray(colors)
         result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])
     if pixels.dtype.is_floating:
         return result
@@ -190,10 +194,65 @@ def _as_coded(numbers: tf.Tensor, coding: str) -> tf.Tensor:
     return checked(numbers, ~tf.reduce_any(numbers > tf.where(are_levels, 1.0, 4.0)), message)
 
 
-def resized_nearest(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
-    if settings.size is None:
+def prepare_mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    """The ids in decoded `pixels`, as `images.prepare` gives them."""
+    channels = tf.shape(pixels)[2]
+    alpha, values = pixels[..., -1], pixels[..., : tf.where(channels < 3, 1, 3)]
+    values = checked(values, (channels % 2 == 1) | (alpha == alpha[0, 0]), "A mask has transparent pixels.")
+    if settings.threshold is not None:
+        values = _resized_nearest(values, settings)
+        return tf.cast(_gray(tf.cast(values, tf.float32)) > settings.threshold, tf.uint8)
+    values = checked(values[..., :1], values == values[..., :1], "A mask is painted in colours, not in ids.")
+    if settings.ids is None:
+        return _resized_nearest(_as_coded_ids(_cast_ids(values, "int32"), settings), settings)
+    matches = _cast_ids(_resized_nearest(values, settings), "int32") == [value for (value,), _ in settings.ids]
+    matches = checked(matches, tf.reduce_any(matches, 2), "A mask holds a value that ids= does not list.")
+    return tf.gather([id_ for _, id_ in settings.ids], tf.argmax(matches, 2))[..., None]
+
+
+def _as_coded_ids(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    """The ids that `values` stand for in their column."""
+    if settings.coding not in (BINARY, EMPTY, ZERO_AND_ONE):
         return values
-    return tf.image.resize(values, settings.size, "nearest")
+    message = "A mask holds other values than the masks of its column that were looked at."
+    top = tf.reduce_max(values)
+    white = tf.where(top == 65535, top, 255)
+    is_gray = (values != 0) & (values != white)
+    is_binary = tf.cond(tf.reduce_any(is_gray), lambda: _is_blur(values, is_gray, white), lambda: tf.constant(True))
+    whites = tf.where(white == (settings.ignore_id or 0), 0, top)
+    if settings.coding == ZERO_AND_ONE:
+        return checked(values, ~is_binary | (whites == 0), message)
+    is_ids = (top < _LEVEL_STEP) & (settings.coding == EMPTY)
+    ids = tf.where(is_ids, values, tf.cast(values > white // 2, tf.int32))
+    return checked(ids, is_ids | (is_binary & (whites == top)), message)
+
+
+def _is_blur(values: tf.Tensor, is_gray: tf.Tensor, white: tf.Tensor) -> tf.Tensor:
+    """Whether the gray values lie on edges between black and white, and fill no regions."""
+    levels, count = tf.cast(values * 255 // white, tf.float32)[None], tf.math.count_nonzero
+    slopes = tf.nn.max_pool2d(levels, 3, 1, "SAME") + tf.nn.max_pool2d(-levels, 3, 1, "SAME")
+    is_middle = (levels >= _LEVEL_STEP) & (levels <= 255 - _LEVEL_STEP)
+    conditions = [
+        tf.reduce_all((values >= 0) & (values <= white)),
+        tf.reduce_any(levels > 127) & tf.reduce_any(is_middle),
+        count(is_gray & (slopes == 0)) < count(is_gray) // 4 + 1,  # A wide blur levels off at both ends.
+        count(is_middle & (slopes == 0)) < _SMALLEST_REGION,
+        count(is_middle & (slopes < _LEVEL_STEP // 2)) <= tf.maximum(count(is_middle) // 4, _SMALLEST_REGION),
+    ]
+    return tf.reduce_all(conditions)
+
+
+def _cast_ids(ids: tf.Tensor, dtype: str) -> tf.Tensor:
+    """A mask's `ids` in `dtype`, after a check in the graph that none of them changes."""
+    if ids.dtype in (tf.uint8, dtype):
+        return tf.cast(ids, dtype)
+    cast = tf.cast(tf.cast(ids, tf.int32), dtype)
+    message = f'A mask holds values that are no {dtype} ids. Pass dtype="int32", or threshold= for fractions.'
+    return checked(cast, tf.cast(cast, ids.dtype) == ids, message)
+
+
+def _resized_nearest(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
+    return tf.image.resize(values, settings.size, "nearest") if settings.size else values
 
 
 def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -210,27 +269,35 @@ def _resized(levels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
 
 
 def _channels(pixels: tf.Tensor) -> Any:
-    if pixels.shape[-1]:
-        return pixels.shape[-1]
-    return tf.shape(pixels)[-1]
+    return pixels.shape[-1] or tf.shape(pixels)[-1]
 
 
-def _static_cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
+def _cond(condition: Any, if_so: Callable[[], tf.Tensor], if_not: Callable[[], tf.Tensor]) -> tf.Tensor:
     """Like `tf.cond`, but a branch that static shapes rule out is never built."""
-    if condition is True:
-        return if_so()
-    if condition is False:
-        return if_not()
+    if isinstance(condition, bool):
+        return if_so() if condition else if_not()
     return tf.cond(condition, if_so, if_not)
 
 
-def scale(pixels: tf.Tensor, field: Image) -> tf.Tensor:
-    """`pixels` in the field's dtype and range, scaled by bit depth."""
+def scale(pixels: tf.Tensor, field: Picture) -> tf.Tensor:
+    """A batch of prepared `pixels` in the field's dtype and range."""
+    if isinstance(field, Mask):
+        return _one_hot(pixels, field.one_hot, field.ignore_id) if field.one_hot else _cast_ids(pixels, field.dtype)
+    assert isinstance(field, Image)
     if field.dtype != "float32":
         return tf.image.convert_image_dtype(pixels, field.dtype)
     white = white_level(np.dtype(pixels.dtype.as_numpy_dtype))
     divisor, offset = divisor_and_offset(white, field.value_range, field.mean, field.std)
     scaled = tf.cast(pixels, tf.float32) / divisor
-    if offset.any():
-        scaled += offset
-    return scaled
+    return scaled + offset if offset.any() else scaled
+
+
+def _one_hot(ids: tf.Tensor, classes: int, ignore_id: int | None) -> tf.Tensor:
+    """(..., 1) `ids` as float32 (..., classes), with all zeros for `ignore_id`."""
+    ids = _cast_ids(ids, "int32")[..., 0]
+    fits = (ids >= 0) & (ids < classes)
+    if ignore_id is not None:
+        fits |= ids == ignore_id
+        ids = tf.where(ids == ignore_id, -1, ids)
+    message = f"A mask holds an id outside 0 to {classes - 1}. Raise one_hot, or pass that id as ignore_id."
+    return tf.one_hot(checked(ids, fits, message), classes)

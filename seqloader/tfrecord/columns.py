@@ -1,7 +1,5 @@
 """Manifest columns as features, and back without loss."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -41,18 +39,11 @@ class StoredColumn:
 
     @property
     def keys(self) -> list[str]:
-        """The keys of the features that hold this column."""
-        if self.kind == "float":
-            return [self.key, self.key + _EXACT]
-        return [self.key]
+        return [self.key, self.key + _EXACT] if self.kind == "float" else [self.key]
 
     def encode(self, cells: pd.Series) -> list[dict[str, Feature]]:
-        if self.kind == "time":
-            values = cells.array.asi8.tolist()
-        else:
-            values = cells.tolist()
-        present = cells.notna().tolist()
-        return [self._features([value] if there else []) for value, there in zip(values, present, strict=True)]
+        values = cells.array.asi8.tolist() if self.kind == "time" else cells.tolist()
+        return [self._features([value] if there else []) for value, there in zip(values, cells.notna(), strict=True)]
 
     def _features(self, values: list[Any]) -> dict[str, Feature]:
         if self.kind == "float":
@@ -66,18 +57,18 @@ class StoredColumn:
             values = [os.fspath(value).encode("utf-8", "surrogateescape") for value in values]
         return {self.key: Feature(BYTES, values)}
 
-    def decode(self, table: pa.Table) -> pd.Series:
-        """The column, from a table with a list column for each of its keys."""
-        values = _single_values(table[self.keys[-1]])
+    def decode(self, lists: dict[str, pa.ChunkedArray]) -> pd.Series:
+        """The column, from each record's list of values under each key."""
+        values = _single_values(lists[self.keys[-1]])
         if self.kind == "array":
-            return object_series([data and parse_tensor(data) for data in values.to_pylist()])
+            return object_series([parse_tensor(data) for data in values.to_pylist()])
         if self.kind == "time":
             return _times(values, pd.api.types.pandas_dtype(self.dtype))
         if self.kind == "float":
             exact = b"".join(pc.fill_null(values, np.array(np.nan, "<f8").tobytes()).to_pylist())
             cells = pd.Series(np.frombuffer(exact, "<f8"), copy=True)
         elif self.kind == "text":
-            cells = _text_series(values, "surrogateescape")
+            cells = _text(values)
         else:
             cells = values.to_pandas(integer_object_nulls=True)
         if self.categories is not None:
@@ -85,9 +76,7 @@ class StoredColumn:
             if categories.dtype == bool and not cells.hasnans:
                 cells = cells.astype(bool)
             return cells.astype(pd.CategoricalDtype(categories, self.ordered))
-        if self.dtype == "str":  # This version of pandas' own choice for text, which `_text_series` has made already.
-            return cells
-        return cells.astype(self.dtype)
+        return cells if self.dtype == "str" else cells.astype(self.dtype)  # Text has this pandas' own type already.
 
 
 def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
@@ -95,23 +84,18 @@ def describe_column(name: Any, key: str, cells: pd.Series) -> StoredColumn:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         categories = cells.cat.categories
         kind = _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(categories))
-        if kind and kind != "bytes":
-            return StoredColumn(name, key, kind, "category", categories.tolist(), bool(cells.cat.ordered))
-        raise _unstorable(name, categories[0])
-    if cells.dtype.kind in "mM":
-        return StoredColumn(name, key, "time", str(cells.dtype))
-    kind = _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(cells, skipna=True))
+        if kind is None or kind == "bytes":
+            raise _unstorable(name, categories[0])
+        return StoredColumn(name, key, kind, "category", categories.tolist(), bool(cells.cat.ordered))
     present = cells.dropna()
+    kind = "time" if cells.dtype.kind in "mM" else _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(cells))
     if kind == "integer" and len(present) and not -(2**63) <= int(present.min()) <= int(present.max()) < 2**63:
         raise _unstorable(name, max(present, key=abs))
     if kind is None and all(isinstance(cell, str | os.PathLike) for cell in present):
         kind = "text"
-    if kind is None:
-        kind = "array"
-        for cell in present:
-            if not _is_number_array(cell):
-                raise _unstorable(name, cell)
-    return StoredColumn(name, key, kind, str(cells.dtype))
+    if kind is None and (others := [cell for cell in present if not _is_number_array(cell)]):
+        raise _unstorable(name, others[0])
+    return StoredColumn(name, key, kind or "array", str(cells.dtype))
 
 
 def _as_array(cell: Any) -> np.ndarray:
@@ -151,12 +135,12 @@ def _single_values(lists: pa.ChunkedArray) -> pa.Array:
     return values.take(pa.array(present.cumsum() - 1, mask=~present))
 
 
-def _text_series(values: pa.Array, errors: str) -> pd.Series:
-    """Binary `values` as UTF-8 text, with `errors` as in `bytes.decode`."""
+def _text(values: pa.Array) -> pd.Series:
     try:
         return values.cast(pa.large_string()).to_pandas()
-    except pa.ArrowInvalid:
-        return object_series([None if data is None else data.decode("utf-8", errors) for data in values.to_pylist()])
+    except pa.ArrowInvalid:  # A file's name need not be UTF-8.
+        texts = [None if data is None else data.decode("utf-8", "surrogateescape") for data in values.to_pylist()]
+        return object_series(texts)
 
 
 def object_series(cells: list[Any]) -> pd.Series:
@@ -172,13 +156,11 @@ def foreign_column(lists: pa.ChunkedArray) -> pd.Series:
     values = _single_values(lists)
     if not pa.types.is_large_binary(values.type):
         return values.to_pandas(integer_object_nulls=True)
-    if parse_tensor(values[0].as_py() or b"") is not None:
-        tensors: list[Any] = [parse_tensor(data or b"") for data in values.to_pylist()]
+    if parse_tensor(values[0].as_py()) is not None:
+        tensors: list[Any] = [parse_tensor(data) for data in values.to_pylist()]
         if all(tensor is not None for tensor in tensors):
-            if np.ndim(tensors[0]) == 0:
-                return pd.Series(np.array(tensors))
-            return object_series(tensors)
+            return object_series(tensors) if tensors[0].ndim else pd.Series(np.array(tensors))
     try:
-        return _text_series(values, "strict")
-    except UnicodeDecodeError:
+        return values.cast(pa.large_string()).to_pandas()
+    except pa.ArrowInvalid:
         return object_series(values.to_pylist())

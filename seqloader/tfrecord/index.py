@@ -3,16 +3,14 @@
 An index holds nothing that its shard does not, so one that is missing, stale or damaged is simply built again.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
 import os
-import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +19,8 @@ import pyarrow.parquet as pq
 from .. import storage
 from ..errors import ShardError, StorageError
 from ..images import image_format
-from . import framing
 from .example import BYTES, FLOAT, INT64, Feature, parse_example
-from .framing import FRAME_BYTES, checksum
+from .framing import FRAME_BYTES, checksum, damage, read_blocks, scan, shard_info
 from .metadata import INDEX_SUFFIX, StoredShard
 
 _FORMAT_VERSION = 1
@@ -39,8 +36,7 @@ _MAX_RARE_KEYS = 128
 _RARE_SHARE = 1 / 16
 
 
-@dataclass(frozen=True)
-class ShardIndex:
+class ShardIndex(NamedTuple):
     lengths: np.ndarray
     crcs: np.ndarray
     features: dict[str, pa.ChunkedArray]  # a list of values for each record
@@ -53,152 +49,83 @@ class ShardIndex:
 
     @property
     def digest(self) -> str:
-        """A short hash of the records' CRCs, which identifies the shard's content."""
         return hashlib.sha256(self.crcs.astype("<u4").tobytes()).hexdigest()[:16]
 
 
-class IndexBuilder:
-    """Builds an index record by record, with the features in `kept_keys` or, for None, all that are always small."""
-
-    def __init__(self, kept_keys: Collection[str] | None) -> None:
-        self._kept_keys = kept_keys
-        self._lengths: list[int] = []
-        self._crcs: list[int] = []
-        self._kinds: dict[str, str] = {}
-        self._values: dict[str, dict[int, list[object]]] = {}
-
-    def add(self, data: bytes, features: Mapping[str, Feature]) -> None:
-        """Add the next record: its `data`, and the `features` in it."""
+def build_index(records: Iterable[bytes], path: str, kept_keys: Collection[str] | None = None) -> ShardIndex:
+    """It has the features in `kept_keys`, or else those that are small and of one kind in all `records`."""
+    lengths, crcs, left_out = [], bytearray(), set()
+    kinds: dict[str, str] = {}
+    cells: dict[str, dict[int, list[object]]] = defaultdict(dict)
+    for number, data in enumerate(records):
+        try:
+            features = parse_example(data)
+        except ShardError as error:
+            raise error.at(path=f"{path}, record {number},") from None
         for key, feature in features.items():
-            if key not in self._kinds:
-                self._values[key] = {}
-            if not self._kinds.get(key):  # The first feature that has a list decides.
-                self._kinds[key] = feature.kind
-            same_kind = feature.kind in ("", self._kinds[key])
-            if same_kind and key in self._values and self._keeps(key, feature):
-                self._values[key][len(self._lengths)] = list(feature.values)
+            kinds[key] = kinds.get(key) or feature.kind
+            is_kept = key not in left_out and (_is_small(feature) if kept_keys is None else key in kept_keys)
+            if is_kept and feature.kind in ("", kinds[key]):
+                cells[key][number] = list(feature.values)
             else:
-                self._values.pop(key, None)
-        self._lengths.append(len(data))
-        self._crcs.append(checksum(data))
+                left_out.add(key)
+        lengths.append(len(data))
+        crcs += checksum(data)
 
-    def _keeps(self, key: str, feature: Feature) -> bool:
-        if self._kept_keys is not None:
-            return key in self._kept_keys
-        if len(feature.values) > _MAX_NUMBERS:
-            return False
-        if feature.kind != BYTES:
-            return True
-        texts = list(feature.values)
-        return sum(map(len, texts)) <= _MAX_BYTES and not any(map(image_format, texts))
+    counts = {key: len(values) for key, values in cells.items() if key not in left_out}
+    rare = sorted((count for count in counts.values() if count < _RARE_SHARE * len(lengths)), reverse=True)
+    too_few = rare[_MAX_RARE_KEYS] if len(rare) > _MAX_RARE_KEYS else 0
+    columns = {}
+    for key in sorted(key for key, count in counts.items() if count > too_few):
+        lists = [cells[key].get(number, []) for number in range(len(lengths))]
+        columns[key] = pa.chunked_array([lists], pa.large_list(_ARROW_TYPES[kinds[key] or BYTES]))
+    return ShardIndex(np.array(lengths, np.int64), np.frombuffer(crcs, "<u4"), columns, sorted(kinds))
 
-    def _fewest_records(self) -> int:
-        """How many records must have a feature for it to be kept."""
-        counts = sorted(map(len, self._values.values()), reverse=True)
-        rare = [count for count in counts if count < _RARE_SHARE * len(self._lengths)]
-        if self._kept_keys is not None or len(rare) <= _MAX_RARE_KEYS:
-            return 0
-        return rare[_MAX_RARE_KEYS] + 1
 
-    def finish(self) -> ShardIndex:
-        records = range(len(self._lengths))
-        fewest = self._fewest_records()
-        features = {
-            key: pa.chunked_array(
-                [[values.get(record, []) for record in records]],
-                pa.large_list(_ARROW_TYPES[self._kinds[key] or BYTES]),
-            )
-            for key, values in self._values.items()
-            if len(values) >= fewest
-        }
-        lengths, crcs = np.array(self._lengths, np.int64), np.array(self._crcs, np.uint32)
-        return ShardIndex(lengths, crcs, features, sorted(self._kinds))
+def _is_small(feature: Feature) -> bool:
+    if len(feature.values) > _MAX_NUMBERS:
+        return False
+    texts = list(feature.values) if feature.kind == BYTES else []
+    return sum(map(len, texts)) <= _MAX_BYTES and not any(map(image_format, texts))
 
 
 def write_index(path: str, index: ShardIndex, stamp: str) -> None:
-    """Save an index, with a `stamp` that identifies the state of the shard that it describes."""
-    columns = {_FEATURE + key: values for key, values in sorted(index.features.items())}
+    """`stamp` identifies the state of the shard that the index describes."""
+    columns = {_FEATURE + key: values for key, values in index.features.items()}
     header = json.dumps({"version": _FORMAT_VERSION, "stamp": stamp, "keys": index.keys})
     table = pa.table({"length": index.lengths, "crc": index.crcs, **columns}, metadata={"seqloader": header})
     file = io.BytesIO()
     pq.write_table(table, file, compression="zstd", write_statistics=False)
-    storage.write_bytes(path, file.getvalue() + checksum(file.getvalue()).to_bytes(4, "little"))
+    storage.write_bytes(path, file.getvalue() + checksum(file.getvalue()))
 
 
-def _read_index(path: str, stamp: str) -> ShardIndex | None:
-    """The index at `path`, if it is intact and was written with this stamp."""
-    try:
-        data = storage.read_bytes(path, _MAX_INDEX_BYTES)
-    except (FileNotFoundError, storage.TooLargeError, storage.RefusedError):
-        return None  # A bucket that forbids listing refuses a file that it does not have.
-    except StorageError:
-        if storage.is_url(path):  # Scanning the shard would only wait for the same server again.
-            raise
-        return None
-    content = data[:-4]
-    if checksum(content).to_bytes(4, "little") != data[-4:]:
-        return None
-    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-    header = json.loads(table.schema.metadata[b"seqloader"])
-    if (header["version"], header["stamp"]) != (_FORMAT_VERSION, stamp):
-        return None
-    features = {name.removeprefix(_FEATURE): table[name] for name in table.column_names if name.startswith(_FEATURE)}
-    return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])
-
-
-def shard_info(path: str) -> storage.FileInfo:
-    try:
-        return storage.info(path)
-    except FileNotFoundError:
-        raise missing_shard(path, 0, 0) from None
-
-
-def missing_shard(path: str, record: int, offset: int) -> ShardError:
-    cause = f"is missing, so record {record} at offset {offset} cannot be read"
-    return ShardError(cause, "Restore the shard, or write the set again.", path=path, kind="missing")
-
-
-def own_index(path: str, stored: StoredShard, column_keys: Collection[str]) -> ShardIndex:
-    """The index of a shard that `write_shards` wrote. `column_keys` are the features that hold the manifest."""
-    size = shard_info(path).size
-    index = index_as_written(path, stored)
-    if index and index.digest == stored.digest and index.offsets[-1] == size == stored.size:
+def own_index(path: str, stored: StoredShard, column_keys: Collection[str], allow_damage: bool) -> ShardIndex:
+    """For a shard that `write_shards` wrote. With `allow_damage`, the shard may since have been cut off or removed."""
+    places = [path + INDEX_SUFFIX, _in_user_cache(path)]
+    index = _load(places, stored.digest)
+    if index and allow_damage and (not storage.is_file(path) or shard_info(path).size < stored.size):
         return index
-    index = _build(path, framing.read_blocks(path, size), column_keys)
+    size = shard_info(path).size
+    if index and size == stored.size:
+        return index
+    index = build_index(scan(read_blocks(path), path), path, column_keys)
     if len(index.lengths) < stored.rows:
-        cause = f"should have {stored.rows} records, but is cut off"
-        raise framing.damage(path, len(index.lengths), size, cause, "truncated")
-    if index.digest != stored.digest:
+        raise damage(path, len(index.lengths), size, f"should have {stored.rows} records, but ends", "truncated")
+    if (index.digest, index.offsets[-1]) != (stored.digest, size):
         raise ShardError("is not the shard that its set was written with", "Copy or write it again.", path=path)
-    _save(index, stored.digest, path + INDEX_SUFFIX, path)
-    return index
+    return _saved(places, index, stored.digest)
 
 
-def index_as_written(path: str, stored: StoredShard) -> ShardIndex | None:
-    """The index that was kept for a shard of ours, whatever has since become of the shard."""
-    return _load(stored.digest, path + INDEX_SUFFIX, path)
-
-
-def foreign_index(path: str, inflated: Iterator[bytes] | None = None) -> ShardIndex:
-    """The index of another writer's shard. If that is compressed, its `inflated` content is always read to the end."""
-    info = shard_info(path)
-    if not info.size:
+def foreign_index(path: str, blocks: Iterator[bytes]) -> ShardIndex:
+    """For another writer's shard, whose `blocks` are read only if it has no index yet."""
+    size, version = shard_info(path)
+    if not size:
         remedy = "Copy it again. If it was written with no records, pass a list of the other files."
         raise ShardError("has no bytes", remedy, path=path, kind="truncated")
-    stamp = f"{info.size}-{info.version}"
     # Hidden, so that the owner's patterns such as train-* do not match it.
     beside = storage.join(storage.dirname(path), f".{storage.basename(path)}{INDEX_SUFFIX}")
-    index = _load(stamp, beside, path)
-    if index is None:
-        index = _build(path, inflated or framing.read_blocks(path, info.size), None)
-        _save(index, stamp, beside, path)
-    elif inflated is not None:
-        try:
-            for _ in inflated:
-                pass
-        except zlib.error as error:
-            raise ShardError(f"is damaged ({error})", "Copy it again.", path=path) from None
-    return index
+    places, stamp = [beside, _in_user_cache(path)], f"{size}-{version}"
+    return _load(places, stamp) or _saved(places, build_index(scan(blocks, path), path), stamp)
 
 
 def _in_user_cache(shard: str) -> str:
@@ -206,24 +133,32 @@ def _in_user_cache(shard: str) -> str:
     return os.path.join(storage.user_cache_folder(), "indexes", name + INDEX_SUFFIX)
 
 
-def _load(stamp: str, beside: str, shard: str) -> ShardIndex | None:
-    return _read_index(beside, stamp) or _read_index(_in_user_cache(shard), stamp)
-
-
-def _build(path: str, blocks: Iterator[bytes], kept_keys: Collection[str] | None) -> ShardIndex:
-    builder = IndexBuilder(kept_keys)
-    for number, data in enumerate(framing.scan(blocks, path)):
+def _load(places: list[str], stamp: str) -> ShardIndex | None:
+    """The first index that is intact and was written with this stamp."""
+    for path in places:
         try:
-            builder.add(data, parse_example(data))
-        except ShardError as error:
-            raise error.at(path=f"{path}, record {number},") from None
-    return builder.finish()
+            data = storage.read_bytes(path, _MAX_INDEX_BYTES)
+        except (FileNotFoundError, storage.TooLargeError, storage.RefusedError):
+            continue  # A bucket that forbids listing refuses a file that it does not have.
+        except StorageError:
+            if storage.is_url(path):  # Scanning the shard would only wait for the same server again.
+                raise
+            continue
+        if checksum(data[:-4]) != data[-4:]:
+            continue
+        table = pq.ParquetFile(pa.BufferReader(data[:-4])).read(use_threads=False)
+        header = json.loads(table.schema.metadata[b"seqloader"])
+        if (header["version"], header["stamp"]) == (_FORMAT_VERSION, stamp):
+            features = {name.removeprefix(_FEATURE): table[name] for name in table.column_names[2:]}
+            return ShardIndex(table["length"].to_numpy(), table["crc"].to_numpy(), features, header["keys"])
+    return None
 
 
-def _save(index: ShardIndex, stamp: str, beside: str, shard: str) -> None:
-    """Save the index beside its shard, or else in the user's cache. Reading from a bucket never writes to it."""
-    for index_path in (beside, _in_user_cache(shard)):
+def _saved(places: list[str], index: ShardIndex, stamp: str) -> ShardIndex:
+    """The index, once it is in the first place that can be written. Reading from a bucket never writes to it."""
+    for path in places:
         with suppress(StorageError):
-            if not storage.is_url(index_path):
-                write_index(index_path, index, stamp)
-                return
+            if not storage.is_url(path):
+                write_index(path, index, stamp)
+                break
+    return index

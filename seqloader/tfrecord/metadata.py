@@ -5,13 +5,13 @@ import json
 import re
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from .. import storage
-from ..errors import SeqloaderError, ShardError
+from ..errors import ShardError, require_choice
 from ..images import MASK, PixelSettings
 from ..images.codecs import ORIGINAL, PIXEL_CODECS
 from .columns import KINDS, StoredColumn
@@ -23,7 +23,6 @@ SHARD_NAME = re.compile(r"shard-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.tfrecord")
 INDEX_SUFFIX = ".index"
 BESIDE_JPEG = "zstd"  # The codec of a "jpeg" picture in the records where it is no photo. Its first bytes tell which.
 
-_FORMAT = "seqloader shards"
 _MAX_METADATA_BYTES = 256 << 20
 
 # What a caller may have passed for these types when the file was written.
@@ -57,6 +56,10 @@ class StoredPicture:
         """Of a resized picture's own height and width, which some sets of version 1 lack."""
         return f"{self.key}/original_size"
 
+    @property
+    def keys(self) -> list[str]:
+        return [self.key, self.shape_key, self.dtype_key, self.original_size_key]
+
 
 @dataclass(frozen=True)
 class StoredShard:
@@ -68,30 +71,22 @@ class StoredShard:
 
 @dataclass(frozen=True)
 class Metadata:
-    """What a set's records hold, and its shards in reading order."""
-
     pictures: list[StoredPicture]
     columns: list[StoredColumn]
-    shards: list[StoredShard]
+    shards: list[StoredShard]  # in reading order
 
     @property
     def column_keys(self) -> set[str]:
         return {key for column in self.columns for key in column.keys}
 
 
-def shard_name(number: int, count: int, content_hash: str) -> str:
-    """With the content in the name, a new set never overwrites a different shard of the set that it replaces."""
-    return f"shard-{number:05}-of-{count:05}-{content_hash[:12]}.tfrecord"
-
-
 def write_metadata(folder: str, metadata: Metadata) -> None:
-    document = {"format": _FORMAT, "version": FORMAT_VERSION, **asdict(metadata)}
+    document = {"format": "seqloader shards", "version": FORMAT_VERSION, **asdict(metadata)}
     document["checksum"] = _checksum(document)
     storage.write_bytes(storage.join(folder, METADATA_NAME), json.dumps(document, indent=1).encode())
 
 
 def read_metadata(folder: str) -> Metadata | None:
-    """The metadata of the set in `folder`, or None if it has none."""
     path = storage.join(folder, METADATA_NAME)
     try:
         document = json.loads(storage.read_bytes(path, _MAX_METADATA_BYTES))
@@ -107,14 +102,11 @@ def read_metadata(folder: str) -> Metadata | None:
             [StoredShard(**values) for values in document["shards"]],
         )
         _validate(metadata)
+        return metadata
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, storage.TooLargeError) as error:
-        cause = repr(error)
-        if isinstance(error, SeqloaderError | ValueError):
-            cause = str(error)
-        raise ShardError(f"is damaged ({cause})", "Copy or write the set again.", path=path) from None
-    return metadata
+        raise ShardError(f"is damaged ({error!r:.200})", "Copy or write the set again.", path=path) from None
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -122,48 +114,39 @@ def _checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
+def _picture(values: dict[str, Any]) -> StoredPicture:
+    settings = PixelSettings.from_json(values["settings"])
+    if "coding" not in values["settings"] and settings.color_mode in (MASK, VALUES.color_mode):
+        settings = replace(settings, background=None)  # Before version 3 they named a white that had no effect.
+    return StoredPicture(**{**values, "settings": settings, "shape": values["shape"] and tuple(values["shape"])})
+
+
 def _validate(metadata: Metadata) -> None:
     _require_types(metadata)
     if not metadata.shards or not all(SHARD_NAME.fullmatch(shard.name) for shard in metadata.shards):
         raise ValueError("it does not list shards")
     for picture in metadata.pictures:
-        if picture.codec not in (ORIGINAL, *PIXEL_CODECS):
-            raise ValueError(f"the codec {picture.codec!r:.40} is unknown")
-        if picture.dtype is not None and picture.dtype not in np.sctypeDict:
-            raise ValueError(f"the dtype {picture.dtype!r:.40} is unknown")
+        require_choice("codec", picture.codec, (ORIGINAL, *PIXEL_CODECS))
+        np.dtype(picture.dtype)
     for column in metadata.columns:
-        if column.kind not in KINDS:
-            raise ValueError(f"the kind of column {column.kind!r:.40} is unknown")
-
-
-def _picture(values: dict[str, Any]) -> StoredPicture:
-    shape = values["shape"] and tuple(values["shape"])
-    settings = PixelSettings.from_json(values["settings"])
-    if "coding" not in values["settings"] and settings.color_mode in (MASK, VALUES.color_mode):
-        settings = replace(settings, background=None)  # Before version 3 they named a white that had no effect.
-    return StoredPicture(**{**values, "settings": settings, "shape": shape})
+        require_choice("kind", column.kind, KINDS)
 
 
 def _require_types(instance: Any) -> None:
-    """Raise a `ValueError` that names the first attribute of a dataclass that does not fit its annotation."""
     for name, annotation in _annotations(instance.__class__).items():
-        value = getattr(instance, name)
-        if not _has_type(value, annotation):
+        if not _has_type(value := getattr(instance, name), annotation):
             raise ValueError(f"{name} cannot be {value!r:.40}")
 
 
 def _has_type(value: Any, annotation: Any) -> bool:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if annotation is Any:
-        return True
-    if origin in (Union, UnionType):
-        return any(_has_type(value, option) for option in arguments)
-    if origin in (list, tuple):
-        if not isinstance(value, list | tuple):
-            return False
-        if origin is list or arguments[-1] is ...:
-            return all(_has_type(item, arguments[0]) for item in value)
-        return len(value) == len(arguments) and all(map(_has_type, value, arguments))
     if is_dataclass(value):
         _require_types(value)
-    return isinstance(value, _ALSO_TAKEN.get(annotation, origin or annotation))
+    if options := get_args(annotation):
+        if get_origin(annotation) not in (list, tuple):  # a union
+            return any(_has_type(value, option) for option in options)
+        if not isinstance(value, list | tuple):
+            return False
+        if get_origin(annotation) is list or options[-1] is ...:
+            options = options[:1] * len(value)
+        return len(value) == len(options) and all(map(_has_type, value, options))
+    return annotation is Any or isinstance(value, _ALSO_TAKEN.get(annotation, annotation))

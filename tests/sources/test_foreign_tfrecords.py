@@ -238,7 +238,7 @@ def test_wrong_keys_and_lengths_are_explained(tmp_path):
     path = write(tmp_path / "data", [{"img": bytes(50), "label": 1}])
     with pytest.raises(sl.ConfigError, match=r"records hold 'img', 'label'\. Pass inputs=sl\.Image"):
         sl.TFRecordSequence(path)
-    with pytest.raises(sl.SampleError, match=r"record 0.*holds 50 bytes, but uint8 pixels.*take 48"):
+    with pytest.raises(sl.SampleError, match=r"record 0.*holds 50 uint8 values.*\(4, 4, 3\)"):
         sl.TFRecordSequence(path, inputs=sl.Image("img", size=4), targets=None)[0]
     with pytest.raises(sl.SampleError, match="raw_shape="):
         sl.TFRecordSequence(path, inputs=sl.Image("img"), targets=None)[0]

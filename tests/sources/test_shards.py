@@ -65,6 +65,15 @@ def test_every_column_travels_along(df, tmp_path, keep_indexes):
     assert_same(list(stored.Pose), list(df.Pose))
 
 
+@pytest.mark.parametrize("keep_indexes", [True, False])
+def test_a_column_may_be_missing_throughout_a_shard(df, tmp_path, keep_indexes):
+    df = df[:2].assign(Gaps=pd.array([None, 3], "Int64"), Fraction=[np.nan, 0.5], Text=["a", None])
+    sl.write_shards(df, tmp_path, shard_size=1)
+    for index in () if keep_indexes else tmp_path.glob("*.index"):
+        index.unlink()
+    pd.testing.assert_frame_equal(sl.TFRecordSequence(tmp_path).df, df, check_exact=True)
+
+
 def test_a_column_that_cannot_be_stored_is_named(df, tmp_path):
     with pytest.raises(sl.ManifestError, match="Column 'Notes' holds"):
         sl.write_shards(df.assign(Notes=[{"a": 1}] * len(df)), tmp_path)

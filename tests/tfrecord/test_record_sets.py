@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from seqloader.tfrecord.example import INT64, Feature, parse_example, serialize_example
+from seqloader.tfrecord.example import INT64, Feature, serialize_example
 from seqloader.tfrecord.framing import frame
 from seqloader.tfrecord.records import RecordSet
 
@@ -25,8 +25,7 @@ def test_sixteen_sets_of_many_shards_stay_within_a_low_limit_of_open_files(tmp_p
     try:
         sets = [RecordSet(tmp_path) for _ in range(16)]
         for records in sets * 2:
-            framed = records.read_framed(np.arange(40))
-            examples = [parse_example(records.unframe(number, data)) for number, data in enumerate(framed)]
+            examples = records.examples(np.arange(40))
             assert [example["id"].values[0] for example in examples] == list(range(40))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)

@@ -1,3 +1,0 @@
-"""Writing shards."""
-
-from .write import write_shards
