@@ -13,8 +13,7 @@ _NAMES_IN_MODULE = {
     "check": "Report Stats check_manifest manifest_stats",
     "config": "Predictor",
     "errors": "ConfigError ManifestError SampleError SeqloaderError SeqloaderWarning ShardError StorageError",
-    "fields": "Image Label Mask Noise Points Values",
-    "images": "load_image",
+    "fields": "Image Label Mask Noise Points Values load_image",
     "tfdata.dataset": "tfrecord_dataset",
     "keras.sequence": "DataSequence TFRecordSequence",
     "layouts": "build_manifest",
@@ -41,8 +40,7 @@ if TYPE_CHECKING:
         ShardError,
         StorageError,
     )
-    from .fields import Image, Label, Mask, Noise, Points, Values
-    from .images import load_image
+    from .fields import Image, Label, Mask, Noise, Points, Values, load_image
     from .keras.sequence import DataSequence, TFRecordSequence
     from .layouts import build_manifest
     from .loader import Patches, Views

@@ -1,18 +1,16 @@
-"""The contract of a field: what the loader, the sources and the transforms may ask of one.
+"""What the rest of the package may ask of a field, and how fields are arranged into a batch. None of it is public."""
 
-These methods are for the package itself, and no part of its public API.
-"""
+from __future__ import annotations
 
+import copy
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..errors import ConfigError
+from ..errors import ConfigError, require_count
 from ..images import resize
 from ..text import function_name
 
@@ -36,14 +34,12 @@ class WarpRule(NamedTuple):
     has_alpha: bool = False  # whether the last channel is an opacity, by which the colours are weighted
 
 
-class Table(ABC):
+class Table(Protocol):
     """A field's values for all rows of a manifest."""
 
-    @abstractmethod
     def take(self, rows: Sequence[int], generators: Iterable[np.random.Generator]) -> np.ndarray:
         """A new array with the values of these rows. `generators` lazily gives one for each."""
 
-    @abstractmethod
     def identity(self) -> bytes:
         """Bytes that differ for other values. Saved states hold a digest of them."""
 
@@ -58,6 +54,7 @@ class Field:
     holds_points: ClassVar[bool] = False  # whether its values are x and y on the sample's first picture
     learned: Collection[str] = ()  # the arguments that were taken from the column, and not from the user
     stored_dtype: str | None = None  # of a target's pictures, as a config remembers it
+    _default_name: str | None = None
 
     def read_table(self, df: pd.DataFrame, earlier: Any) -> Table:
         """The values of a field that the source does not fetch. `earlier` is its table from before an `update`."""
@@ -103,75 +100,153 @@ class Field:
         """Raise a `SampleError` if `write` would misread a value whose dtype a transform has changed."""
 
     def __repr__(self) -> str:
-        """The call that makes this field, without the arguments that are at their defaults."""
+        """The call that makes this field, without the arguments that are at their defaults. Saved states hold it."""
         first, *options = inspect.signature(type(self)).parameters.values()
-        hidden = set(self.learned) - {"color_mode"}  # A saved state must know gray from RGB, whoever chose it.
-        defaults = {option.name: option.default for option in options if option.name not in hidden}
+        hidden = set(self.learned) - {"color_mode"}  # A state must know gray from RGB, whoever chose it.
         arguments = [repr(getattr(self, first.name, None))]
-        for name, default in defaults.items():
-            value = getattr(self, name, default)
-            if name == "name":
-                default = self._default_name()
+        for option in options:
+            name, value = option.name, getattr(self, option.name, option.default)
             if callable(value):
                 arguments.append(f"{name}={function_name(value)}")
-            elif value != default:
+            elif name not in hidden and value != option.default and (name, value) != ("name", self._default_name):
                 arguments.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
-    def _default_name(self) -> str:
-        return self.kind
-
 
 class ColumnField(Field):
-    """A field that reads one manifest column or TFRecord key."""
+    """A field that reads one manifest column or TFRecord key. Only `Values` may read a list of them."""
 
-    def __init__(
-        self, column: Any, name: str | None, read: ReadFunction | None = None, view: View | None = None
-    ) -> None:
+    def __init__(self, column: Any, name: str | None, read: ReadFunction | None, view: View | None) -> None:
         if read is not None and not callable(read):
             raise ConfigError(f"read takes a function from a cell to an array, but got {read!r}.")
         if not isinstance(column, str | int) and not (self.kind == "values" and isinstance(column, list)):
             raise ConfigError(f"{type(self).__name__} takes the name of a column, but got {column!r}.")
         self.column: Any = column
+        self.columns: list[Any] = column if isinstance(column, list) else [column]
+        self._default_name = ",".join(map(str, self.columns))
+        self.name = self._default_name if name is None else name
         self.read, self.view = read, parse_view(view)
-        if name is None:
-            name = self._default_name()
-        self.name = name
-
-    @property
-    def columns(self) -> list[Any]:
-        """The names of the columns that this field reads, as a list."""
-        if isinstance(self.column, list):
-            return self.column
-        return [self.column]
 
     def accept_read(self, result: Any) -> Any:
         """What `read` returned, as a source hands it on. Raises a `SampleError` if it cannot be the field's value."""
         raise NotImplementedError
 
-    def _default_name(self) -> str:
-        return ",".join(str(column) for column in self.columns)
-
 
 def parse_view(view: Any) -> View | None:
     if view is None or (isinstance(view, str) and view == ALL_VIEWS):
         return view
-    if isinstance(view, bool) or not isinstance(view, int | np.integer) or view < 0:
-        raise ConfigError(f'view must be the number of a view, from 0, or "all", but is {view!r}.')
-    return int(view)
+    return require_count('view, unless it is "all",', view, 0)
 
 
 def parse_shape(argument: str, shape: Any) -> tuple[int, ...]:
-    sides = shape
-    if not isinstance(shape, tuple | list):
-        sides = [shape]
-    if not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
-        raise ConfigError(f"{argument} must be a positive whole number or a tuple of them, but is {shape!r}.")
-    return tuple(int(side) for side in sides)
+    sides = shape if isinstance(shape, tuple | list) else [shape]
+    return tuple(require_count(f"Each side in {argument}", side) for side in sides)
 
 
-def refuse_big_endian(raw_dtype: Any) -> None:
-    """Only the name of a `raw_dtype` is kept, so its byte order would be lost in silence."""
-    with suppress(TypeError):  # Parsing it names the types that there are.
-        if np.dtype(raw_dtype).byteorder == ">":
-            raise ConfigError(f"raw_dtype={raw_dtype!r} is big-endian. Write the records again in little-endian order.")
+def parse_number_type(argument: str, dtype: Any) -> str | None:
+    """Only the name is kept, so the byte order of a `raw_dtype` would be lost in silence."""
+    if dtype is None:
+        return None
+    try:
+        parsed = np.dtype(dtype)
+    except TypeError:
+        parsed = np.dtype(object)
+    if parsed.kind not in "biuf":
+        raise ConfigError(f'{argument} must be a number type such as "float32", but is {dtype!r}.')
+    if argument == "raw_dtype" and parsed.byteorder == ">":
+        raise ConfigError(f"raw_dtype={dtype!r} is big-endian. Write the records again in little-endian order.")
+    return str(parsed.name)
+
+
+Structure = Field | tuple[Any, ...] | list[Any] | Mapping[str, Any]
+
+
+def flatten(structure: Any, argument: str) -> Iterator[Field]:
+    """The fields in the order in which they were written, a dict's included. `argument` is for the error."""
+    if isinstance(structure, Field):
+        yield structure
+    elif isinstance(structure, tuple | list | Mapping) and structure:
+        for item in structure.values() if isinstance(structure, Mapping) else structure:
+            yield from flatten(item, argument)
+    else:
+        raise ConfigError(
+            f'{argument} takes a field such as Image("Model"), or a tuple or dict of fields, but got {structure!r}.'
+        )
+
+
+class Layout:
+    """The fields of a sequence by name, the role of each, and the structure of its batches."""
+
+    absent_targets: Any = None  # in predict mode, the target fields whose columns the data lacks
+
+    def __init__(self, inputs: Structure, targets: Structure | None, weights: Structure | None) -> None:
+        if weights is not None and targets is None:
+            raise ConfigError("weights= needs targets=, because Keras takes weights as the third part of a batch.")
+        parts = {"input": inputs, "target": targets, "weight": weights}
+        self._parts = {role: part for role, part in parts.items() if part is not None or role == "input"}
+        self.fields: dict[str, Field] = {}
+        self.roles: dict[str, str] = {}
+        for role, part in self._parts.items():
+            for field in flatten(part, f"{role}s"):
+                if other := self.fields.get(field.name):
+                    raise ConfigError(f"{other} and {field} are both named {field.name!r}. Give one a name=.")
+                self.fields[field.name], self.roles[field.name] = field, role
+            self._parts[role] = _filled(part, self.fields)  # a copy, which the user cannot change
+
+    @classmethod
+    def first_as_input(cls, fields: Sequence[Field]) -> Layout:
+        """The layout in which any other fields are the targets."""
+        return cls(fields[0], tuple(fields[1:]) or None, None)
+
+    def with_fields(self, fields: Mapping[str, Field]) -> Layout:
+        """This layout with other fields under the same names."""
+        layout = copy.copy(self)
+        layout.fields = {**self.fields, **fields}
+        layout._parts = {role: _filled(part, layout.fields) for role, part in self._parts.items()}
+        return layout
+
+    def only(self, names: list[str]) -> Layout:
+        """Some of the fields with their roles, for transforms. It cannot assemble a batch."""
+        layout = copy.copy(self)
+        layout.fields = {name: self.fields[name] for name in names}
+        layout.roles = {name: self.roles[name] for name in names}
+        return layout
+
+    def part(self, role: str) -> Any:
+        """The fields of one role in their structure, or None."""
+        return self._parts.get(role)
+
+    def without_targets(self) -> Layout:
+        return Layout(self.part("input"), None, None)
+
+    def with_absent_targets(self) -> Layout:
+        """This layout for data that has only the inputs. Its targets still say what a model's outputs mean."""
+        layout = self.without_targets()
+        layout.absent_targets = self.part("target")
+        return layout
+
+    def assemble(self, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
+        """A batch from the array of each field."""
+        return tuple(_filled(part, arrays) for part in self._parts.values())
+
+    def pair_up(self, batch: tuple[Any, ...]) -> list[tuple[Field, Any]]:
+        """Each field with its array in a batch."""
+        return _paired(tuple(self._parts.values()), batch)
+
+    def describe(self) -> dict[str, str]:
+        return {f"{role}s": repr(part) for role, part in self._parts.items()}
+
+
+def _filled(structure: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(structure, Field):
+        return arrays[structure.name]
+    if isinstance(structure, Mapping):
+        return {key: _filled(item, arrays) for key, item in structure.items()}
+    return tuple(_filled(item, arrays) for item in structure)  # Keras cannot take a list.
+
+
+def _paired(structure: Any, arrays: Any) -> list[tuple[Field, Any]]:
+    if isinstance(structure, Field):
+        return [(structure, arrays)]
+    keys = structure if isinstance(structure, dict) else range(len(structure))
+    return [pair for key in keys for pair in _paired(structure[key], arrays[key])]

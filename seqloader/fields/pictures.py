@@ -10,27 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import storage
 from ..errors import ConfigError, SampleError, require_choice, require_count
-from ..images import resize as resize_pixels
+from ..images import codecs, preparing, resizing
 from ..images.color import white_level
-from ..images.preparing import (
-    UNIT_RANGE,
-    border_pixel,
-    divisor_and_offset,
-    parse_dtype,
-    parse_per_channel,
-    parse_value_range,
-    scale_into,
-)
-from ..images.resizing import filter_for
 from ..images.settings import (
     BANDS,
-    BINARY,
     CHANNELS,
-    COLOR_MODES,
-    EMPTY,
     MASK,
-    ZERO_AND_ONE,
+    TWO_CLASSES,
     OnlyGray,
     PixelSettings,
     is_native,
@@ -38,10 +26,10 @@ from ..images.settings import (
     parse_size,
 )
 from ..manifest import as_picture
-from .field import ALL_VIEWS, ColumnField, Field, ReadFunction, Spec, View, WarpRule, parse_shape, refuse_big_endian
+from .field import ALL_VIEWS, ColumnField, Field, ReadFunction, Spec, View, WarpRule, parse_number_type, parse_shape
 
 OVERSHOOT = 0.1  # A good model misses 0 and 1 by a little, and clipping that loses nothing.
-_RAW_DTYPES = ("uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_RAW_DTYPES = (None, "uint8", "uint16", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 class Picture(ColumnField):
@@ -50,25 +38,12 @@ class Picture(ColumnField):
     dtype: str
     default_view = ALL_VIEWS
 
-    def __init__(
-        self,
-        column: str,
-        name: str | None,
-        settings: PixelSettings,
-        raw_shape: Any,
-        raw_dtype: Any,
-        read: ReadFunction | None,
-        view: View | None,
-    ) -> None:
-        super().__init__(column, name, read, view)
+    def _set_storage(self, settings: PixelSettings, raw_shape: Any, raw_dtype: Any) -> None:
         self._settings = settings
         self.size, self.part, self.exif = settings.size, settings.part, settings.exif
-        self.raw_shape = self.raw_dtype = None
-        if raw_shape is not None:
-            self.raw_shape = parse_shape("raw_shape", raw_shape)
-        if raw_dtype is not None:
-            refuse_big_endian(raw_dtype)
-            self.raw_dtype = parse_dtype(raw_dtype, _RAW_DTYPES)
+        self.raw_shape = None if raw_shape is None else parse_shape("raw_shape", raw_shape)
+        self.raw_dtype = parse_number_type("raw_dtype", raw_dtype)
+        require_choice("raw_dtype", self.raw_dtype, _RAW_DTYPES)
 
     def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
         """This field's settings in a sequence with that `size` and `fit`. Its own size wins."""
@@ -85,15 +60,17 @@ class Picture(ColumnField):
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         settings, channels = self._settings, value.shape[2]
-        fill = border_pixel(settings, channels, value.dtype)
+        fill = preparing.border_pixel(settings, channels, value.dtype)
         if role == "weight":
             fill = np.zeros(1)
         levels = None if fill is None else fill.tolist()
-        return WarpRule(filter_for(settings, channels) == "nearest", levels, settings.color_mode == "rgba")
+        return WarpRule(resizing.filter_for(settings, channels) == "nearest", levels, settings.color_mode == "rgba")
 
     def with_fast_resize(self) -> Picture:
-        """This field with `resize="fast"`, where that can take the place of its filter."""
-        return self
+        """This field with `resize="fast"` in place of "auto". Any other filter was chosen for its pixels."""
+        if getattr(self, "resize", None) != "auto":
+            return self
+        return self.with_settings(resize="fast")
 
     def accept_read(self, result: Any) -> Any:
         picture = as_picture(result, os.getcwd())
@@ -134,7 +111,6 @@ def is_in_unit_range(values: np.ndarray, overshoot: float = OVERSHOOT) -> bool:
 
 
 def _retyped_error(before: np.dtype, after: np.dtype, advice: str = "") -> SampleError:
-    """The error for a transform that has changed the dtype of a picture."""
     remedy = f"Return {before} values in the range that it was given. {advice}".strip()
     return SampleError(f"a transform turned its {before} pixels into {after}", remedy, kind="transform")
 
@@ -182,7 +158,7 @@ class Image(Picture):
         *,
         size: tuple[int, int] | int | None = None,
         dtype: Any = "float32",
-        value_range: tuple[float, float] = UNIT_RANGE,
+        value_range: tuple[float, float] = (0.0, 1.0),
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         resize: str = "auto",
@@ -195,20 +171,22 @@ class Image(Picture):
         read: ReadFunction | None = None,
         view: View | None = None,
     ) -> None:
-        require_choice("color_mode", color_mode, COLOR_MODES)
-        self.color_mode, self.resize = color_mode, resize
-        self.dtype = parse_dtype(dtype)
-        self.value_range = parse_value_range(value_range, self.dtype)
-        self.mean, self.std = parse_per_channel("mean", mean, self.dtype), parse_per_channel("std", std, self.dtype)
+        super().__init__(column, name, read, view)
+        require_choice("color_mode", color_mode, (*CHANNELS, BANDS))
+        self.color_mode = color_mode
+        self.dtype = preparing.parse_dtype(dtype)
+        self.value_range = preparing.parse_value_range(value_range, self.dtype)
+        self.mean = preparing.parse_per_channel("mean", mean, self.dtype)
+        self.std = preparing.parse_per_channel("std", std, self.dtype)
         self._channels = self._normalized_channels()
         background = parse_background(background, color_mode)
-        self.background = background
-        if isinstance(background, str):
-            self.background = float(background)
-        settings = PixelSettings(
-            color_mode, parse_size(size), part=part, exif=exif, resize=resize, background=background
-        )
-        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
+        self.background = float(background) if isinstance(background, str) else background
+        settings = PixelSettings(color_mode, parse_size(size), "stretch", part, exif, resize, background)
+        self._set_storage(settings, raw_shape, raw_dtype)
+
+    @property
+    def resize(self) -> str:
+        return self._settings.resize
 
     def _normalized_channels(self) -> int | None:
         """How many channels `mean` and `std` are for, or None if they suit any number."""
@@ -217,28 +195,19 @@ class Image(Picture):
         counts = {len(numbers) for numbers in (self.mean, self.std) if isinstance(numbers, tuple)}
         if len(counts) > 1:
             raise ConfigError(f"mean={self.mean} and std={self.std} differ in length. Give one for each channel.")
-        if self.color_mode in CHANNELS and counts - {CHANNELS[self.color_mode]}:
-            raise ConfigError(
-                f"mean= or std= has {counts.pop()} numbers, but {self.color_mode!r} has {CHANNELS[self.color_mode]} "
-                "channels. Give one number, or one for each channel."
-            )
-        return max(counts, default=None)
+        count = max(counts, default=None)
+        if count and count != CHANNELS.get(self.color_mode, count):
+            raise ConfigError(f"mean= or std= has {count} numbers. Give one for each channel of {self.color_mode!r}.")
+        return count
 
     def _require_channels(self, channels: int) -> None:
         if self._channels not in (None, channels):
             cause = f"has {channels} channels, but mean= or std= of {self.name!r} has {self._channels} numbers"
             raise SampleError(cause, "Give one number, or one for each channel.")
 
-    def with_fast_resize(self) -> Image:
-        if self.resize != "auto":  # Any other filter was chosen for its pixels.
-            return self
-        field = self.with_settings(resize="fast")
-        field.resize = "fast"
-        return field
-
     def write(self, out: np.ndarray, values: np.ndarray) -> None:
         self._require_channels(values.shape[-1])
-        scale_into(out, values, self.value_range, self.mean, self.std)
+        preparing.scale_into(out, values, self.value_range, self.mean, self.std)
 
     def unscale(self, values: np.ndarray) -> np.ndarray:
         """As float32 in which 0 is black and 1 is white, and not clipped."""
@@ -246,13 +215,14 @@ class Image(Picture):
         if self.dtype != "float32":
             return values / np.float32(white_level(np.dtype(self.dtype)))
         self._require_channels(values.shape[-1])
-        divisor, offset = divisor_and_offset(1, self.value_range, self.mean, self.std)
+        divisor, offset = preparing.divisor_and_offset(1, self.value_range, self.mean, self.std)
         return (values - offset) * divisor
 
     def resize_into(self, out: np.ndarray, value: np.ndarray) -> None:
         are_bands = self.color_mode == BANDS or value.shape[2] > 4
         value = np.asarray(value, value.dtype.newbyteorder("="))
-        resized = resize_pixels(value, out.shape[:2], filter_for(self._settings, value.shape[2]), are_bands, out)
+        method = resizing.filter_for(self._settings, value.shape[2])
+        resized = resizing.resize(value, out.shape[:2], method, are_bands, out)
         if resized is not out:
             out[...] = resized
 
@@ -266,6 +236,40 @@ class Image(Picture):
             raise _retyped_error(before, after, advice)
 
 
+def load_image(
+    path: Any,
+    color_mode: str = "rgb",
+    *,
+    size: tuple[int, int] | int | None = None,
+    dtype: Any = "float32",
+    value_range: tuple[float, float] = (0.0, 1.0),
+    resize: str = "auto",
+    fit: str = "stretch",
+    background: Any = None,
+    part: str | None = None,
+    exif: bool = True,
+) -> np.ndarray:
+    """Read one picture as `(height, width, channels)`, exactly as an `Image` field with these arguments does.
+
+    `path` may be anything that a cell of its column may be. `fit` says how a picture of other proportions gets its
+    `size`: "stretch" distorts it, "pad" adds a border around it, and "crop" keeps its middle.
+    """
+    field = Image(
+        "", color_mode, dtype=dtype, value_range=value_range, resize=resize, background=background, part=part, exif=exif
+    )
+    settings = field.pixel_settings(parse_size(size), fit)
+    cell = as_picture(storage.absolute(path) if isinstance(path, str | os.PathLike) else path, os.getcwd())
+    if cell is None:
+        raise ConfigError(f"Expected a path, a URL or a picture, but got {path!r:.60}.")
+    try:
+        pixels = preparing.prepare(codecs.decode(cell, settings), settings)
+        scaled = np.empty(pixels.shape, field.dtype)
+        field.write(scaled, pixels)
+    except SampleError as error:
+        raise error.at(path=codecs.describe_cell(cell)) from None
+    return scaled
+
+
 class Mask(Picture):
     """A field that reads pictures of class ids, and gives them as `(batch, height, width, 1)`.
 
@@ -273,9 +277,8 @@ class Mask(Picture):
     palette gives its indices, unless `ids` names colours or there is a `threshold`.
 
     Args:
-        column: The manifest's column, or the key in TFRecords, that holds the masks. A cell may be a path or URL,
-            encoded bytes, a dict with "bytes" or "path", a Pillow image or an array.
-        size: The masks get this `(height, width)`, or this one number for both, whatever the size of the sequence is.
+        column: As in `Image`.
+        size: As in `Image`.
         dtype: The ids come as "int32", "int64", "uint8" or "float32".
         ids: A dict that maps stored values, or `(red, green, blue)` colours, to ids, as in `{0: 0, 255: 1}`. A value
             that it does not list is an error.
@@ -284,17 +287,13 @@ class Mask(Picture):
         ignore_id: Padding, and the corners that a rotation uncovers, get this id. Without it they repeat the edge.
         one_hot: Given the number of classes, the field gives float32 `(batch, height, width, classes)`. Pixels with the
             `ignore_id` are all zeros.
-        part: "left" or "right" reads only that half of each picture, for pairs that are stored side by side.
-        exif: If true, a picture is turned upright by its EXIF orientation.
-        raw_shape: The `(height, width, channels)` of bare pixels in other people's TFRecords, where the records do not
-            state it.
-        raw_dtype: The number type of those bare pixels, such as "uint16" or "float32".
-        name: The field's key in a transform's sample. It is the column's name by default, and no two fields may share
-            one.
-        read: A function that turns any cell into an array, a Pillow image or encoded bytes. Its result is resized,
-            transformed and packed like a file.
-        view: In a sequence with `views=`, a number picks that one view. By default, as with "all", the array has an
-            axis of all views after the batch axis.
+        part: As in `Image`.
+        exif: As in `Image`.
+        raw_shape: As in `Image`.
+        raw_dtype: As in `Image`.
+        name: As in `Image`.
+        read: As in `Image`.
+        view: As in `Image`.
     """
 
     kind = "mask"
@@ -318,39 +317,28 @@ class Mask(Picture):
         read: ReadFunction | None = None,
         view: View | None = None,
     ) -> None:
-        if not isinstance(ids, Mapping | None):
-            raise ConfigError(f"ids must be a dict from stored values to ids, as in {{0: 0, 255: 1}}, but is {ids!r}.")
+        super().__init__(column, name, read, view)
         if ids is not None and threshold is not None:
             raise ConfigError("Mask got both ids= and threshold=. Pass one of them.")
-        self.dtype = parse_dtype(dtype, ("int32", "int64", "uint8", "float32"))
-        self.ids = self.threshold = self.ignore_id = id_table = None
-        if ids is not None:
-            self.ids, id_table = dict(ids), _id_table(ids)
-        if threshold is not None:
-            self.threshold = float(threshold)
-        if ignore_id is not None:
-            self.ignore_id = int(ignore_id)
+        self.dtype = preparing.parse_dtype(dtype, ("int32", "int64", "uint8", "float32"))
+        table = None if ids is None else _id_table(ids)
+        self.ids = None if ids is None else dict(ids)
+        self.threshold = threshold = None if threshold is None else float(threshold)
+        self.ignore_id = ignore_id = None if ignore_id is None else int(ignore_id)
+        self.one_hot = None if one_hot is None else self._parse_one_hot(one_hot)
         settings = PixelSettings(
-            MASK,
-            parse_size(size),
-            part=part,
-            exif=exif,
-            ids=id_table,
-            threshold=self.threshold,
-            ignore_id=self.ignore_id,
+            MASK, parse_size(size), part=part, exif=exif, ids=table, threshold=threshold, ignore_id=ignore_id
         )
-        super().__init__(column, name, settings, raw_shape, raw_dtype, read, view)
-        self.one_hot = None
-        if one_hot is not None:
-            self.one_hot = require_count("one_hot, the number of classes,", one_hot, 2)
-            self._check_one_hot(self.one_hot)
+        self._set_storage(settings, raw_shape, raw_dtype)
 
-    def _check_one_hot(self, classes: int) -> None:
+    def _parse_one_hot(self, one_hot: int) -> int:
+        classes = require_count("one_hot, the number of classes,", one_hot, 2)
         if self.dtype not in ("int32", "float32"):
             raise ConfigError(f"one_hot= gives float32, but dtype is {self.dtype!r}. Leave dtype out.")
         for id_ in (self.ids or {}).values():
             if id_ != self.ignore_id and not 0 <= id_ < classes:
                 raise ConfigError(f"ids= gives the id {id_}, but one_hot={classes} has the ids 0 to {classes - 1}.")
+        return classes
 
     def batch_spec(self, value: np.ndarray) -> Spec:
         if self.one_hot:
@@ -399,7 +387,7 @@ class Mask(Picture):
         """This mask beside an input whose border is a colour, which must not get the class of the edge."""
         if self.ignore_id is not None:
             return self
-        is_binary = self._settings.coding in (BINARY, ZERO_AND_ONE, EMPTY) or self.threshold is not None
+        is_binary = self._settings.coding in TWO_CLASSES or self.threshold is not None
         if is_binary or (self.ids and set(self.ids.values()) <= {0, 1}):
             return self.with_settings(background=(0, 0, 0))
         field = copy.copy(self)
@@ -431,9 +419,9 @@ class Mask(Picture):
             raise _retyped_error(before, after)
 
 
-def _id_table(ids: Mapping[Any, int]) -> tuple[tuple[tuple[int, ...], int], ...]:
-    keys = [np.atleast_1d(value) for value in ids]
-    whole_numbers = all(np.asarray(item).dtype.kind in "iu" for item in [*keys, *ids.values()])
-    if not whole_numbers or {key.shape for key in keys} not in ({(1,)}, {(3,)}):
-        raise ConfigError(f"ids must map either values or (red, green, blue) colours to ids, but is {ids!r}.")
-    return tuple(sorted((tuple(key.tolist()), int(id_)) for key, id_ in zip(keys, ids.values(), strict=True)))
+def _id_table(ids: Any) -> tuple[tuple[tuple[int, ...], int], ...]:
+    pairs = [(np.atleast_1d(value), id_) for value, id_ in ids.items()] if isinstance(ids, Mapping) else []
+    whole_numbers = all(np.asarray(item).dtype.kind in "iu" for pair in pairs for item in pair)
+    if not whole_numbers or {value.shape for value, _ in pairs} not in ({(1,)}, {(3,)}):
+        raise ConfigError(f"ids must be a dict from either values or (red, green, blue) to ids, but is {ids!r}.")
+    return tuple(sorted((tuple(value.tolist()), int(id_)) for value, id_ in pairs))

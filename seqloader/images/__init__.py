@@ -3,7 +3,6 @@
 from . import jpeg, png
 from .codecs import decode, describe_cell, image_format, missing_file, name_too_long, read_image_file
 from .decoded import Decoded, check_dimensions, damaged
-from .load import load_image
 from .masks import reads_stored_ids
 from .preparing import prepare, visible_size
 from .resizing import Window, fitting_array, placement, resize

@@ -16,9 +16,7 @@ _OPENCV_DTYPES = np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32)
 @cache
 def white_level(dtype: np.dtype) -> float:
     """The value of white in `dtype`: the largest one if it is unsigned, and else 1."""
-    if dtype.kind == "u":
-        return float(np.iinfo(dtype).max)
-    return 1.0
+    return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
 
 
 def from_float(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -26,11 +24,6 @@ def from_float(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "u":
         values = np.rint(values).clip(0, white_level(dtype))
     return values.astype(dtype)
-
-
-def has_alpha(pixels: np.ndarray) -> bool:
-    """Whether the last channel of (H, W, C) `pixels` is an alpha."""
-    return pixels.shape[2] in (2, 4)
 
 
 def planes_of(pixels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What every decoder returns, and the limits and errors that they share."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,8 +60,9 @@ def check_dimensions(height: int, width: int, channels: int = 1) -> None:
         raise too_large(f"has {height:,}×{width:,}×{channels:,} values, past the limit of {MAX_VALUES:,}")
 
 
-def check_claim(height: int, width: int, data: bytes) -> None:
-    """Refuse a tiny file that states a huge size. Some decoders would fill in all that it lacks."""
+def check_claim(data: bytes, height: int, width: int, channels: int = 1) -> None:
+    """Also refuse a tiny file that states a huge size. Some decoders would fill in all that it lacks."""
+    check_dimensions(height, width, channels)
     if height * width > max(_UNQUESTIONED_PIXELS, len(data) * _MOST_PIXELS_IN_A_BYTE):
         raise false_claim(height, width, data)
 
@@ -81,6 +84,18 @@ def damaged(detail: object) -> SampleError:
     return SampleError(f"is damaged ({detail})", EXPORT_AGAIN)
 
 
+@contextmanager
+def errors_as_damage(data: bytes) -> Iterator[None]:
+    """Libraries raise many types on a file's bad `data`."""
+    try:
+        yield
+    except (SampleError, MemoryError):
+        raise
+    except Exception as error:
+        is_short = "truncated" in str(error).lower() or "EOF" in str(error)
+        raise cut_off(data) if is_short else damaged(error) from None
+
+
 def several_pages(count: int, advice: str = "") -> SampleError:
     return SampleError(f"has {count} pages or frames", f"Save each as a file of its own. {advice}".strip())
 
@@ -91,29 +106,21 @@ def exif_orientation(exif: bytes) -> int:
     Pillow's reader would warn of any other damaged tag, and lose the orientation if that tag comes first.
     """
     exif = exif.removeprefix(b"Exif\0\0")
-    order = ">"
-    if exif[:2] == b"II":
-        order = "<"
-    try:
+    order = "<" if exif[:2] == b"II" else ">"
+    with suppress(struct.error):
         (directory,) = struct.unpack_from(order + "I", exif, 4)
         (entries,) = struct.unpack_from(order + "H", exif, directory)
         for position in range(directory + 2, directory + 2 + 12 * entries, 12):
             tag, number_type = struct.unpack_from(order + "HH", exif, position)
             if tag == _ORIENTATION_TAG and number_type in _EXIF_INTEGER_FORMATS:
                 (value,) = struct.unpack_from(order + _EXIF_INTEGER_FORMATS[number_type], exif, position + 8)
-                if 1 <= value <= 8:
-                    return int(value)
-                break
-    except struct.error:
-        pass
+                return int(value) if 1 <= value <= 8 else 1
     return 1
 
 
 def upright_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     """The height and width of a picture once `oriented` has turned it."""
-    if orientation >= 5:
-        return size[1], size[0]
-    return size
+    return size[::-1] if orientation >= 5 else size
 
 
 def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:

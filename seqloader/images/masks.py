@@ -1,22 +1,22 @@
-"""From a decoded picture to class ids."""
+"""From a decoded picture to class ids, and what a column of masks holds, as its survey and each later row see it."""
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..errors import SampleError, listed
-from .color import has_alpha, palette_colors, planes_of, split_alpha, to_gray
+from .color import is_gray, palette_colors, planes_of, split_alpha, to_gray
 from .decoded import Decoded
-from .settings import BINARY, EMPTY, MASK, ZERO_AND_ONE, PixelSettings
+from .settings import BINARY, EMPTY, IDS, MASK, ZERO_AND_ONE, PixelSettings
 
 _ID_RANGE = np.iinfo(np.int32)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _MOST_GRAY_LEVELS = 8
 _LEVEL_STEP = 32  # Gray levels are at least this far apart, and the noise of JPEG is less.
+_UNBLUR = "Pass Mask(threshold=) for two classes, or export it as PNG with one value for each class."
 _BY_COLOR = "Mask(ids={(red, green, blue): id, ...})"
 
 
@@ -26,6 +26,7 @@ class Content(NamedTuple):
     classes: frozenset[int]  # its values, without those that only blur an edge
     white: int | None  # None where the values are a palette's indices, or too large for levels
     is_blurred: bool
+    lossy: bool = False
     thin_grays: frozenset[int] = frozenset()  # classes that fill no region, and so might blur an edge after all
 
     def beside_blurred_masks(self) -> Content:
@@ -51,7 +52,7 @@ def mask_values(pixels: np.ndarray, decoded: Decoded, settings: PixelSettings) -
         if reads_stored_ids(settings):
             return pixels
         pixels = palette_colors(pixels, decoded.palette)
-    if has_alpha(pixels):
+    if pixels.shape[2] in (2, 4):
         pixels = _without_alpha(pixels, settings)
     if _by_color(settings):
         return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
@@ -82,17 +83,11 @@ def _without_alpha(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
 
 
 def _gray_of(colors: np.ndarray, lossy: bool) -> np.ndarray:
-    red, green, blue = planes_of(colors)
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return red[..., None]
-    if (
-        lossy
-        and (np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)).max() < _LEVEL_STEP
-    ):
+    if is_gray(colors):
+        return np.ascontiguousarray(colors[..., :1])
+    if lossy and np.ptp(planes_of(colors), axis=0).max() < _LEVEL_STEP:
         return to_gray(np.ascontiguousarray(colors))
-    remedy = f"Map them to class ids with {_BY_COLOR}."
-    if lossy:
-        remedy = "JPEG has blurred them, so pass Mask(threshold=) for two classes, or export it as PNG."
+    remedy = f"JPEG has blurred them. {_UNBLUR}" if lossy else f"Map them to class ids with {_BY_COLOR}."
     raise SampleError(f"is painted in the colours {_values_in(colors.reshape(-1, 3))}", remedy)
 
 
@@ -115,36 +110,34 @@ def content_of(values: np.ndarray, decoded: Decoded) -> Content:
     low, high = int(values.min()), int(values.max())
     white = 65535 if values.dtype == np.uint16 and high == 65535 else 255
     if low < 0 or high > white:
-        return Content(frozenset((low, high, *np.unique(values[::8, ::8]).tolist())), None, False)
+        return Content(frozenset((low, high, *np.unique(values[::8, ::8]).tolist())), None, False, decoded.lossy)
     plane = np.ascontiguousarray(values[..., 0], np.uint8 if white == 255 else np.uint16)
-    ends = {value for value in (low, high) if value in (0, white)}
-    if cv2.countNonZero(cv2.inRange(plane, 1, white - 1)):
-        present = set(np.flatnonzero(cv2.calcHist([plane], [0], None, [white + 1], [0, white + 1])).tolist())
-    else:
-        present = ends
+    present = frozenset((low, high))
+    if has_grays := cv2.countNonZero(cv2.inRange(plane, 1, white - 1)):
+        present = frozenset(np.flatnonzero(cv2.calcHist([plane], [0], None, [white + 1], [0, white + 1])).tolist())
     if decoded.palette is not None and any((decoded.palette[id_, :3] != id_).any() for id_ in present):
-        return Content(frozenset(present), None, False)
-    if present == ends:
-        return Content(frozenset(present), white, False)
-    return _content_with_grays(plane, present, white, decoded.lossy)
+        return Content(present, None, False)
+    if has_grays:
+        return _content_with_grays(plane, present, white, decoded.lossy)
+    return Content(present, white, False)
 
 
-def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy: bool) -> Content:
+def _content_with_grays(plane: np.ndarray, present: frozenset[int], white: int, lossy: bool) -> Content:
     """Values that fill flat regions are classes. The others blur an edge if they lie on slopes between those."""
     step = _LEVEL_STEP * white // 255
     lowest, highest = cv2.erode(plane, _NEIGHBOURS), cv2.dilate(plane, _NEIGHBOURS)
-    is_gray = (plane >= step) & (plane <= white - step) if lossy else (plane > 0) & (plane < white)
-    places = np.flatnonzero(is_gray)
+    is_between = (plane >= step) & (plane <= white - step) if lossy else (plane > 0) & (plane < white)
+    places = np.flatnonzero(is_between)
     grays, below, above = plane.take(places), lowest.take(places), highest.take(places)
     if lossy:  # Its noise is no edge, so levels count only roughly.
-        is_inside = cv2.erode(is_gray.view(np.uint8), _NEIGHBOURS).take(places) > 0
+        is_inside = cv2.erode(is_between.view(np.uint8), _NEIGHBOURS).take(places) > 0
         regions = grays[is_inside & (above - below < 2 * step)]
         classes = {0 if min(present) < step else white, white if max(present) >= white // 2 else 0}
         if len(regions) > max(len(grays) // 4, _MOST_GRAY_LEVELS):
             classes.add(int(np.median(regions)))
         elif max(present) < step:
             classes.add(max(present))
-        return Content(frozenset(classes), white, True)
+        return Content(frozenset(classes), white, is_blurred=True, lossy=True)
 
     counts, flat = np.bincount(grays, minlength=white), np.bincount(grays[below == above], minlength=white)
     is_region = (flat > 0) & (4 * flat >= counts)
@@ -162,75 +155,75 @@ def _content_with_grays(plane: np.ndarray, present: set[int], white: int, lossy:
     )
     if not is_blurred:
         thin = frozenset(other_values.tolist() if other_values.max(initial=0) >= step else ())
-        return Content(frozenset(present), white, False, thin)
-    classes = (present & {0, white}) | set(np.flatnonzero(is_region).tolist())
+        return Content(present, white, False, thin_grays=thin)
+    classes = {*(present & {0, white}), *np.flatnonzero(is_region).tolist()}
     if max(other_values) >= white // 2 and not is_region.any():
         classes.add(white)  # A thin line may never reach it.
     return Content(frozenset(classes), white, True)
 
 
-def refuse_gray_levels(classes: frozenset[int], is_blurred: bool, ignore_id: int | None) -> None:
-    """Raise if these classes of masks are shades that were chosen to be seen, and so are no ids."""
-    levels = sorted(classes)
-    are_apart = all(higher - lower >= _LEVEL_STEP for lower, higher in pairwise(levels))
-    if not (2 <= len(levels) <= _MOST_GRAY_LEVELS and are_apart and levels[0] >= 0 and levels[-1] <= 255):
+def column_coding(contents: list[Content], ignore_id: int | None) -> str:
+    """What these masks, none of them empty, say of their column. Those of one flat value are no reason to refuse it."""
+    if not contents:
+        return EMPTY
+    if is_blurred := any(content.is_blurred for content in contents):
+        contents = [content.beside_blurred_masks() for content in contents]
+    classes = sorted(frozenset().union(*(content.classes for content in contents)))
+    others = [content for content in contents if not content.is_black_and_white]
+    has_shapes = any(len(content.classes) > 1 for content in contents)
+    if any(content.lossy for content in others):
+        raise SampleError("holds several gray levels as JPEG, whose compression invents ids", _UNBLUR)
+    if not others and not (ignore_id and ignore_id in classes):
+        return BINARY
+    if not others and has_shapes:
+        raise SampleError(
+            f"holds no class but 0 and {ignore_id}, and ignore_id={ignore_id} would leave only the background",
+            f"Pass ids={{0: 0, {ignore_id}: 1}} to Mask if it is the foreground, and else map it to {ignore_id}.",
+        )
+    if has_shapes and all(content.white for content in contents):
+        _refuse_gray_levels(classes, is_blurred, ignore_id)
+        if len(others) < len(contents) and ignore_id != 255 and all(content.classes <= {0, 1} for content in others):
+            raise SampleError(
+                f"holds the values {listed(classes)}, with 1 in some masks and white in others",
+                "If both are the foreground, pass ids={0: 0, 1: 1, 255: 1} to Mask, and else ignore_id=255.",
+            )
+    return ZERO_AND_ONE if set(classes) <= {0, 1} else IDS
+
+
+def _refuse_gray_levels(levels: list[int], is_blurred: bool, ignore_id: int | None) -> None:
+    """Shades that were chosen to be seen are no ids."""
+    if len(levels) > _MOST_GRAY_LEVELS or levels[-1] > 255 or np.diff(levels).min() < _LEVEL_STEP:
         return
-    if is_blurred:
-        remedy = "Pass Mask(threshold=) for two classes, or export it as PNG with one value for each class."
-        raise SampleError(f"holds blurred regions of the gray levels {listed(levels)}, which are no class ids", remedy)
     ids = {level: number for number, level in enumerate(level for level in levels if level != ignore_id)}
     if ignore_id in levels:
         ids[ignore_id] = ignore_id
-    raise SampleError(f"holds the gray levels {listed(levels)}, which are no class ids", f"Pass ids={ids} to Mask.")
-
-
-def blurred_by_jpeg() -> SampleError:
-    remedy = "Pass Mask(threshold=) for two classes, or export it as PNG."
-    return SampleError("holds several gray levels as JPEG, whose compression invents ids", remedy)
-
-
-def white_is_ignored(white: int) -> SampleError:
-    remedy = (
-        f"If {white} is the foreground, pass ids={{0: 0, {white}: 1}} to Mask, and else ids={{0: 0, {white}: {white}}}."
-    )
-    return SampleError(
-        f"holds no class but 0 and {white}, and ignore_id={white} would leave only the background", remedy
-    )
+    remedy = f"They are blurred. {_UNBLUR}" if is_blurred else f"Pass ids={ids} to Mask."
+    raise SampleError(f"holds the gray levels {listed(levels)}, which are no class ids", remedy)
 
 
 def binary_threshold(values: np.ndarray, decoded: Decoded, settings: PixelSettings) -> int | None:
     """The value above which this mask is 1, if it is one of black and white. It must agree with its column."""
+    coding = settings.coding
     if settings.palette and decoded.palette is not None:
         refuse_other_palette(values, decoded.palette, settings.palette)
-    may_be_white = settings.coding == ZERO_AND_ONE and (top := values.max()) >= 255 and top != settings.ignore_id
-    if settings.coding not in (None, EMPTY, BINARY) and not (decoded.lossy or may_be_white):
+    holds_ids = coding not in (None, EMPTY, BINARY)
+    may_be_levels = coding == ZERO_AND_ONE and (top := values.max()) >= _LEVEL_STEP and top != settings.ignore_id
+    if holds_ids and not (decoded.lossy or may_be_levels):
         return None
     content = content_of(values, decoded)
     if content.classes <= {0} and not content.is_blurred:
         return None
-    if settings.coding == BINARY:
-        if not content.beside_blurred_masks().is_black_and_white:
-            cause = (
-                f"holds the values {listed(sorted(content.classes), 8)}, but other masks of its column only 0 and white"
-            )
+    if holds_ids and (decoded.lossy or content.is_black_and_white):
+        cause = "is black and white or a JPEG, but other masks of its column hold class ids"
+        raise SampleError(cause, "If white is the class 1, pass Mask(threshold=0.5), and else ignore_id=255.")
+    if coding == BINARY:
+        content = content.beside_blurred_masks()
+        if not content.is_black_and_white:
+            cause = f"holds the values {listed(sorted(content.classes), 8)}, but other masks only 0 and white"
             raise SampleError(cause, "Say what each value means with Mask(ids={value: id, ...}), or mend it.")
-    elif settings.coding not in (None, EMPTY):
-        if decoded.lossy or content.is_black_and_white:
-            cause = "is black and white or a JPEG, but other masks of its column hold class ids"
-            raise SampleError(cause, "If white is the class 1, pass Mask(threshold=0.5), and else ignore_id=255.")
-        return None
-    elif not content.is_black_and_white:
-        if decoded.lossy:
-            raise blurred_by_jpeg()
-        if content.white is not None:
-            refuse_gray_levels(content.classes, content.is_blurred, settings.ignore_id)
-        return None
-    assert content.white is not None
-    if settings.ignore_id == content.white:
-        if len(content.classes) > 1:
-            raise white_is_ignored(content.white)
-        return None
-    return content.white // 2
+    if column_coding([content], settings.ignore_id) == BINARY and content.white:
+        return content.white // 2
+    return None
 
 
 def refuse_other_palette(indices: np.ndarray, palette: np.ndarray, column_palette: str) -> None:
@@ -273,10 +266,7 @@ def _mapped(pixels: np.ndarray, id_of: dict[tuple[int, ...], int]) -> np.ndarray
     if (unknown := known_codes[found] != codes).any():
         raise SampleError(f"holds {_values_in(values[unknown])}, which Mask(ids=) does not list", "Add them.")
     ids = np.array([id_of[value] for value in known])
-    if ids.min() >= 0 and ids.max() <= 255:
-        ids = ids.astype(np.uint8)
-    else:
-        ids = ids.astype(np.int32)
+    ids = ids.astype(np.uint8 if ids.min() >= 0 and ids.max() <= 255 else np.int32)
     return ids[found].repeat(lengths).reshape(*pixels.shape[:2], 1)
 
 

@@ -12,7 +12,16 @@ from PIL import ImageFile
 
 from ..errors import SampleError
 from ..manifest import natural_key
-from .decoded import Decoded, check_claim, check_dimensions, cut_off, damaged, several_pages, to_full_range
+from .decoded import (
+    Decoded,
+    check_claim,
+    check_dimensions,
+    cut_off,
+    damaged,
+    errors_as_damage,
+    several_pages,
+    to_full_range,
+)
 from .pillow import decode_tiff_with_pillow, decode_with_pillow
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -25,7 +34,6 @@ _ASSOCIATED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _OLD_JPEG, _JPEG = 6, 7
 _LEFT_TO_PILLOW = (2, 3, 4, _OLD_JPEG)  # The first three are the fax codecs, which older imagecodecs lack.
 _PHOTOMETRIC_TAG, _ORIENTATION_TAG = 262, 274
-_EXPORT_RGB = "Export it as an RGB TIFF or PNG."
 
 EXR_SIGNATURE = b"\x76\x2f\x31\x01"
 _EXR_LETTERS = {"RED": "R", "GREEN": "G", "BLUE": "B", "ALPHA": "A"}
@@ -35,7 +43,6 @@ _EXR_COLORS = (["R", "G", "B"], ["R", "G", "B", "A"], ["Y", "A"], ["X", "Y", "Z"
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 JPEG2000_SIGNATURES = (b"\0\0\0\x0cjP  \r\n\x87\n", _CODESTREAM)
-_SIGNED_FLAG = 0x80
 
 NETPBM_SIGNATURE = re.compile(rb"P[2356][\s#]")
 _COMMENT = rb"#[^\r\n]*+"
@@ -51,11 +58,9 @@ def decode_array(array: np.ndarray) -> Decoded:
     if array.ndim not in (2, 3) or array.size == 0:
         raise SampleError(f"is an array of shape {array.shape}, which is no picture", _ARRAY_REMEDY)
     check_dimensions(*array.shape)
-    pixels = np.atleast_3d(array)
-    gray_step = 1
+    pixels, gray_step = np.atleast_3d(array), 1
     if pixels.dtype == bool:
-        gray_step = 255
-        pixels = pixels * np.uint8(gray_step)
+        pixels, gray_step = pixels * np.uint8(255), 255
     pixels = np.require(pixels, pixels.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"]).view()
     pixels.flags.writeable = False
     # Two channels are far more often a pair of measurements, such as optical flow, than gray with an alpha.
@@ -79,26 +84,20 @@ def decode_tiff(data: bytes) -> Decoded:
     """tifffile gives the stored numbers of any layout. What they mean is worked out here."""
     import tifffile
 
-    try:
-        with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = _only_page(file, data)
-            orientation = page.tags.valueof(_ORIENTATION_TAG)
-            if page.is_subifd and orientation is None:
-                orientation = file.pages.first.tags.valueof(_ORIENTATION_TAG)
-            if orientation not in range(1, 9):
-                orientation = 1
-            if page.photometric in _COLOR_CHANNELS and page.compression not in _LEFT_TO_PILLOW:
-                decoded = _interpreted(_tiff_values(page), page)
-            elif page.is_subifd:
-                raise SampleError("is a raw photo or a like TIFF, of which only a thumbnail can be read", _EXPORT_RGB)
-            else:
-                decoded = decode_tiff_with_pillow(data, page.index, orientation)
-                if page.bitspersample == 1 and page.photometric == _WHITE_IS_ZERO:
-                    decoded = _interpreted((decoded.pixels == 0).astype(np.uint8), page)
-    except (SampleError, MemoryError):
-        raise
-    except Exception as error:  # tifffile and its codecs raise many types on bad bytes.
-        raise damaged(error) from None
+    with errors_as_damage(data), tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = _only_page(file, data)
+        inherited = file.pages.first.tags.valueof(_ORIENTATION_TAG) if page.is_subifd else None
+        orientation = page.tags.valueof(_ORIENTATION_TAG, inherited)
+        if orientation not in range(1, 9):
+            orientation = 1
+        if page.photometric in _COLOR_CHANNELS and page.compression not in _LEFT_TO_PILLOW:
+            decoded = _interpreted(_tiff_values(page), page)
+        elif page.is_subifd:
+            raise SampleError("is a raw photo, of which only the thumbnail can be read", "Export it as RGB.")
+        else:
+            decoded = decode_tiff_with_pillow(data, page.index, orientation)
+            if page.bitspersample == 1 and page.photometric == _WHITE_IS_ZERO:
+                decoded = _interpreted((decoded.pixels == 0).astype(np.uint8), page)
     decoded.orientation = int(orientation)
     decoded.lossy = page.compression in (_OLD_JPEG, _JPEG)
     return decoded
@@ -114,8 +113,7 @@ def _only_page(file: Any, data: bytes) -> Any:
     count = max(page.imagedepth + len(others), _stacked_planes(file, page, data))
     if count > 1:
         raise several_pages(count, 'If they are one picture, write it with tifffile\'s planarconfig="contig".')
-    check_dimensions(page.imagelength, page.imagewidth, page.samplesperpixel)
-    check_claim(page.imagelength, page.imagewidth, data)
+    check_claim(data, page.imagelength, page.imagewidth, page.samplesperpixel)
     check_dimensions(page.tilelength, page.tilewidth, page.tiledepth * page.samplesperpixel)
     # tifffile would fill what is missing with zeros.
     if len(page.dataoffsets) < math.prod(page.chunked):
@@ -170,9 +168,7 @@ def _interpreted(stored: np.ndarray, page: Any) -> Decoded:
         return Decoded(stored, only_bands=only_bands or photometric == _CMYK, premultiplied=associated)
 
     white = np.iinfo(stored.dtype).max
-    stored_white = None
-    if isinstance(page.bitspersample, int):
-        stored_white = 2**page.bitspersample - 1
+    stored_white = 2**page.bitspersample - 1 if isinstance(page.bitspersample, int) else None
     pixels = to_full_range(stored, stored_white)
     if only_bands:
         return Decoded(pixels, only_bands=True)
@@ -201,7 +197,7 @@ def _tiff_palette(colormap: np.ndarray) -> np.ndarray:
 def decode_exr(data: bytes) -> Decoded:
     import OpenEXR
 
-    try:
+    with errors_as_damage(data):
         outline = OpenEXR.File(io.BytesIO(data), header_only=True)
         if len(outline.parts) > 1:
             raise several_pages(len(outline.parts))
@@ -210,16 +206,13 @@ def decode_exr(data: bytes) -> Decoded:
         if is_deep or any(channel.xSampling * channel.ySampling != 1 for channel in header["channels"]):
             raise SampleError("is a deep or subsampled OpenEXR file", "Export it as a flat one, in RGB.")
         for window in header["dataWindow"], header["displayWindow"]:
-            check_dimensions(*_window_size(window), len(header["channels"]))
-            check_claim(*_window_size(window), data)
+            check_claim(data, *_window_size(window), len(header["channels"]))
         file = OpenEXR.File(io.BytesIO(data), separate_channels=True)
         if not file.parts:
             raise damaged("its pixels are cut off or do not decompress")
         channels = file.channels()
         names = _in_order(list(channels))
         pixels = np.dstack([channels[name].pixels for name in names])
-    except (RuntimeError, ValueError, KeyError) as error:
-        raise damaged(error) from None
     pixels = _in_display_window(pixels, header["dataWindow"], header["displayWindow"])
     letters = [_layer_and_letter(name)[1] for name in names]
     is_color = letters in _EXR_COLORS or len(letters) == 1
@@ -270,47 +263,33 @@ def decode_jpeg2000(data: bytes) -> Decoded:
         right, bottom, left, top, channels, precision = struct.unpack_from(">8x4I16xHB", data, start)
     except (ValueError, struct.error):
         raise cut_off(data) from None
-    check_dimensions(bottom - top, right - left, channels)
-    check_claim(bottom - top, right - left, data)
-    bits = precision % _SIGNED_FLAG + 1
-    if (precision == 7 and channels <= 4) or b"pclr" in data[:start]:
-        if ImageFile.LOAD_TRUNCATED_IMAGES:  # Pillow would then hide its decoder's failure.
-            _jpeg2000_values(data)
+    check_claim(data, bottom - top, right - left, channels)
+    is_for_pillow = (precision == 7 and channels <= 4) or b"pclr" in data[:start]
+    if not is_for_pillow or ImageFile.LOAD_TRUNCATED_IMAGES:  # Pillow would then hide its decoder's failure.
+        with errors_as_damage(data):
+            stored = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False))
+    if is_for_pillow:
         return decode_with_pillow(data)
-    stored = _jpeg2000_values(data)
     only_bands = stored.shape[2] > 4
     if stored.dtype not in (np.uint8, np.uint16):
         return Decoded(stored, only_bands=only_bands)
-    white = 2**bits - 1
+    white = 2 ** (precision + 1) - 1
     return Decoded(to_full_range(stored, white), only_bands=only_bands, stored=stored, stored_white=white)
-
-
-def _jpeg2000_values(data: bytes) -> np.ndarray:
-    try:
-        return np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False))
-    except (RuntimeError, ValueError) as error:
-        raise damaged(error) from None
 
 
 def decode_netpbm(data: bytes) -> Decoded:
     """A PGM or PPM file's picture. Pillow would rescale its values, and keep only 8 bits of a colour."""
     header = _NETPBM_HEADER.match(data)
-    if header is None:
-        raise damaged("its header is malformed")
-    kind, width, height, white = map(int, header.groups())
-    if not (width and height and 0 < white < 65536):
+    kind, width, height, white = map(int, header.groups() if header else [0] * 4)
+    if not (header and width and height and 0 < white < 65536):
         raise damaged("its header is malformed")
     check_dimensions(height, width)
-    channels = 3
-    if kind in _GRAY_KINDS:
-        channels = 1
+    channels = 1 if kind in _GRAY_KINDS else 3
     dtype = np.min_scalar_type(white)
     count, body = height * width * channels, data[header.end() :]
     if kind in _TEXT_KINDS:
-        try:
+        with errors_as_damage(data):
             values = np.array(re.sub(_COMMENT, b" ", body).split(maxsplit=count)[:count], np.uint32)
-        except (ValueError, OverflowError):
-            raise damaged("it holds text that is no pixel value") from None
     else:
         values = np.frombuffer(body, dtype.newbyteorder(">"), min(count, len(body) // dtype.itemsize))
     if len(values) < count:

@@ -4,7 +4,6 @@ import io
 import os
 import re
 import threading
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,14 @@ from .decoded import (
     Decoded,
     check_claim,
     check_dimensions,
-    cut_off,
-    damaged,
+    errors_as_damage,
     exif_orientation,
     oriented,
     several_pages,
     too_large,
 )
 
+# A fixed list, because some of Pillow's other plug-ins start outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
 _UNDO_ORIENTATION = {6: 8, 8: 6}
 # An image reads its file on first use, which two threads must not do at once. Its id picks its lock.
@@ -78,36 +77,31 @@ class _StrictStream(io.BytesIO):
         return data
 
 
-@cache
-def _available_formats() -> list[str]:
-    # A fixed list, because some of Pillow's other plug-ins start outside programs.
-    Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]
-
-
 def decode_with_pillow(data: bytes) -> Decoded:
     stream = _StrictStream(data)
+    with errors_as_damage(data), _opened(stream, data) as image:
+        check_claim(data, image.height, image.width)
+        if image.format == "BMP" and image.mode in ("1", "L") and (decoded := _misread_gray_bmp(data, image.mode)):
+            return decoded
+        # The further frames of a camera's JPEG are previews and depth maps.
+        if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
+            raise several_pages(pages)
+        stream.expects_more = image.format != "JPEG2000"  # Its decoder always reads to the end.
+        return _with_metadata(image)
+
+
+def _opened(stream: io.BytesIO, data: bytes) -> Image.Image:
+    Image.init()
     try:
-        with Image.open(stream, formats=_available_formats()) as image:
-            check_dimensions(image.height, image.width)
-            check_claim(image.height, image.width, data)
-            if image.format == "BMP" and image.mode in ("1", "L") and (decoded := _misread_gray_bmp(data, image.mode)):
-                return decoded
-            # The further frames of a camera's JPEG are previews and depth maps.
-            if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
-                raise several_pages(pages)
-            stream.expects_more = image.format != "JPEG2000"  # Its decoder always reads to the end.
-            return _with_metadata(image)
-    except (SampleError, MemoryError):
-        raise
+        return Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
     except Image.DecompressionBombError:
         raise too_large(f"has too many pixels, past the limit of {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
-        raise _unsupported(data) from None
-    except Exception as error:  # Pillow's plug-ins raise many types on bad bytes.
-        if "truncated" in str(error).lower():
-            raise cut_off(data) from None
-        raise damaged(error) from None
+        for pattern, kind, remedy in _UNSUPPORTED:
+            if re.match(pattern, data[:1024], re.DOTALL):
+                raise SampleError(f"is {kind}", remedy) from None
+        remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
+        raise SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy) from None
 
 
 def _misread_gray_bmp(data: bytes, mode: str) -> Decoded | None:
@@ -197,12 +191,3 @@ def _pixels(image: Image.Image) -> Decoded:
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return Decoded(pixels.reshape(image.height, image.width, -1))
-
-
-def _unsupported(data: bytes) -> SampleError:
-    """The error names the kind of file, where that is known."""
-    for pattern, kind, remedy in _UNSUPPORTED:
-        if re.match(pattern, data[:1024], re.DOTALL):
-            return SampleError(f"is {kind}", remedy)
-    remedy = "Save it as PNG, JPEG, TIFF, BMP or WebP."
-    return SampleError(f"is not a readable image: it starts with {data[:16]!r}", remedy)

@@ -7,16 +7,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
 from ..errors import ConfigError, require_choice, require_count
 from .decoded import MAX_PIXELS
 
 CHANNELS = {"rgb": 3, "grayscale": 1, "rgba": 4}
 BANDS = "bands"
-COLOR_MODES = (*CHANNELS, BANDS)
 MASK = "mask"
 RESIZE_METHODS = ("auto", "fast", "area", "bilinear", "bicubic", "nearest", "lines")
-FITS = ("stretch", "pad", "crop")
 
 Size = tuple[int, int]
 Color = tuple[int, int, int]
@@ -31,14 +30,14 @@ EMPTY = "empty"  # masks of which all surveyed were empty, so that each later on
 LEVELS = "levels"  # arrays of floats or signed numbers from 0 to 255
 UNIT = "unit"  # such arrays in which 1 is white
 AS_STORED = "as stored"  # such arrays of weights
-_CODINGS = (None, BINARY, ZERO_AND_ONE, IDS, EMPTY, LEVELS, UNIT, AS_STORED)
+TWO_CLASSES = (BINARY, ZERO_AND_ONE, EMPTY)
 
 
 @dataclass(frozen=True)
 class PixelSettings:
     """Equal settings give equal pixels, so caches key on them and shards record them."""
 
-    color_mode: str  # one of COLOR_MODES, or MASK
+    color_mode: str  # a key of CHANNELS, BANDS or MASK
     size: Size | None = None
     fit: str = "stretch"
     part: str | None = None
@@ -52,10 +51,10 @@ class PixelSettings:
     palette: str | None = None  # of a column of masks, as the hexadecimal RGB of its ids
 
     def __post_init__(self) -> None:
-        require_choice("fit", self.fit, FITS)
+        require_choice("fit", self.fit, ("stretch", "pad", "crop"))
         require_choice("part", self.part, (None, "left", "right"))
         require_choice("resize", self.resize, RESIZE_METHODS)
-        require_choice("coding", self.coding, _CODINGS)
+        require_choice("coding", self.coding, (None, *TWO_CLASSES, IDS, LEVELS, UNIT, AS_STORED))
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> PixelSettings:
@@ -85,9 +84,7 @@ def parse_size(size: Any) -> Size | None:
     """A user's `size`, which is one side or two, as `(height, width)`."""
     if size is None:
         return None
-    sides = size
-    if isinstance(size, int | np.integer):
-        sides = (size, size)
+    sides = (size, size) if isinstance(size, int | np.integer) else size
     if not isinstance(sides, tuple | list | np.ndarray) or len(sides) != 2:
         raise ConfigError(f"size must be (height, width), but is {size!r}.")
     height, width = require_count("The height in size", sides[0]), require_count("The width in size", sides[1])
@@ -109,12 +106,8 @@ def parse_background(background: Any, color_mode: str) -> Background | None:
 
 def _parse_color(background: Any) -> Color:
     """A gray level, an RGB triple or a colour's name, as RGB from 0 to 255."""
-    from PIL import ImageColor
-
     try:
-        levels = background
-        if isinstance(background, str):
-            levels = ImageColor.getrgb(background)[:3]
+        levels = ImageColor.getrgb(background)[:3] if isinstance(background, str) else background
         red, green, blue = (require_count("", level, 0) for level in np.broadcast_to(levels, 3).tolist())
         if max(red, green, blue) <= 255:
             return red, green, blue

@@ -43,28 +43,19 @@ def default_layout(
 ) -> Layout:
     """The layout of these fields, with the default ones in place of `...`."""
     if inputs is ...:
-        found = _present(data, INPUT_COLUMNS)
-        if not found:
-            raise _no_inputs(data, targets)
-        inputs = default_field(data, found[0])
+        inputs = _default_input(data, targets)
     if targets is ...:
-        targets = _default_target(data, inputs, weights, mode)
+        targets = _default_target(data, _columns_of(inputs=inputs, weights=weights), mode)
     layout = Layout(inputs, targets, weights)
-    others = [field for field in layout.fields.values() if layout.roles[field.name] != "input"]
-    if mode == "predict" and any(_is_absent(data, field) for field in others):
-        if any(_is_absent(data, field) for field in flatten(targets, "targets")):
+    if mode == "predict":
+        present = set(_columns(data))
+        if isinstance(data, RecordSet):
+            present.update(data.keys, data.df.columns)
+        if not present.issuperset(_columns_of(targets=targets)):
             return layout.with_absent_targets()
-        return Layout(inputs, targets, None)
+        if not present.issuperset(_columns_of(weights=weights)):
+            return Layout(inputs, targets, None)
     return layout
-
-
-def _is_absent(data: Data, field: Field) -> bool:
-    if not isinstance(field, ColumnField):
-        return False
-    columns = _columns(data)
-    if isinstance(data, RecordSet):
-        columns = [*columns, *data.keys, *data.df.columns]
-    return any(column not in columns for column in field.columns)
 
 
 def default_field(data: Data, column: Any) -> Picture:
@@ -88,13 +79,21 @@ def default_field(data: Data, column: Any) -> Picture:
     return field
 
 
-def _default_target(data: Data, inputs: Structure, weights: Structure | None, mode: str) -> Picture | None:
+def _default_input(data: Data, targets: Any) -> Picture:
+    if found := _present(data, INPUT_COLUMNS):
+        return default_field(data, found[0])
+    unused = [name for name in _picture_columns(data) if name not in _columns_of(targets=targets)]
+    fields = [default_field(data, name) for name in unused[:2]] or [Image("NAME")]
+    first, *others = sorted(fields, key=lambda field: isinstance(field, Mask))
+    remedy = f"inputs=sl.{first}"
+    if targets is ...:
+        remedy += f", targets=sl.{others[0]}" if others else ", targets=None"
+    raise _error(data, "The default inputs need a column 'Model' or 'Image'", remedy)
+
+
+def _default_target(data: Data, used: list[Any], mode: str) -> Picture | None:
     if "Wireframe" in _columns(data):
         return default_field(data, "Wireframe")
-    given = list(flatten(inputs, "inputs"))
-    if weights is not None:
-        given += flatten(weights, "weights")
-    used = [field.column for field in given if isinstance(field, ColumnField)]
     found = _present(data, [name for name in _TARGET_COLUMNS if name not in used])
     if len(found) == 1:
         return default_field(data, found[0])
@@ -103,24 +102,14 @@ def _default_target(data: Data, inputs: Structure, weights: Structure | None, mo
     choices = found or [name for name in _picture_columns(data) if name not in used]
     if not choices and "Image" in used:
         return None
-    cause = "The default targets need a column 'Wireframe', 'Mask', 'Depth' or 'Target'"
-    if found:
-        cause = f"Each of {listed(found)} could be the targets"
+    cause = "The default targets need a column 'Wireframe', or just one of 'Mask', 'Depth' and 'Target'"
     remedies = [*(f"targets=sl.{default_field(data, name)}" for name in choices[:3]), "targets=None"]
     raise _error(data, cause, " or ".join(remedies))
 
 
-def _no_inputs(data: Data, targets: Structure | EllipsisType | None) -> SeqloaderError:
-    used = []
-    if targets is not ... and targets is not None:
-        used = [field.column for field in flatten(targets, "targets") if isinstance(field, ColumnField)]
-    unused = [name for name in _picture_columns(data) if name not in used]
-    fields = [default_field(data, name) for name in unused[:2]] or [Image("NAME")]
-    first, *others = sorted(fields, key=lambda field: isinstance(field, Mask))
-    remedy = f"inputs=sl.{first}"
-    if targets is ...:
-        remedy += f", targets=sl.{others[0]}" if others else ", targets=None"
-    return _error(data, "The default inputs need a column 'Model' or 'Image'", remedy)
+def _columns_of(**parts: Any) -> list[Any]:
+    fields = [field for role, part in parts.items() if part not in (None, ...) for field in flatten(part, role)]
+    return [column for field in fields if isinstance(field, ColumnField) for column in field.columns]
 
 
 def _error(data: Data, cause: str, remedy: str) -> SeqloaderError:

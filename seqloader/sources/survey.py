@@ -11,11 +11,12 @@ from typing import TypeVar, cast
 import cv2
 import numpy as np
 
-from ..errors import ConfigError, SampleError, StorageError, listed
+from ..errors import ConfigError, SampleError, StorageError
 from ..fields import Image, Layout, Mask, Picture, pictures_among
-from ..images import BANDS, Decoded, masks
+from ..images import BANDS, Decoded, PixelSettings, masks
+from ..images.color import is_gray, palette_colors
 from ..images.preparing import FAR_ABOVE_WHITE, are_levels, neither_levels_nor_unit, stored_classes
-from ..images.settings import AS_STORED, BINARY, EMPTY, IDS, LEVELS, UNIT, ZERO_AND_ONE
+from ..images.settings import AS_STORED, LEVELS, UNIT
 from .source import Source
 
 AnySource = TypeVar("AnySource", bound=Source)
@@ -32,10 +33,10 @@ _FIRST_VOC_COLORS = 64 * np.array(
 
 def surveyed(source: AnySource, layout: Layout) -> tuple[AnySource, Layout]:
     """The source and the layout with fields that know their columns. A `ConfigError` says where one is ambiguous."""
+    fields = {}
     pictures = pictures_among(layout.fields.values())
     inputs = [field for field in pictures if layout.roles[field.name] == "input"]
     has_background = any(isinstance(field, Image) and field.background is not None for field in inputs)
-    fields = {}
     for field in pictures:
         settings, role = source.settings[field.name], layout.roles[field.name]
         if settings.coding:  # It was packed with the pictures, or saved with a config.
@@ -61,15 +62,15 @@ def surveyed_rows(row_count: int) -> list[int]:
 
 def are_gray(source: Source, field: Picture) -> bool:
     """Whether the column's files are stored without colours."""
-    found = False
-    for decoded in _sample(source, field):
-        if decoded.palette is None:
-            found = decoded.pixels.shape[2] <= 2
-        else:
-            found = not np.ptp(decoded.palette[:, :3], axis=1).any()
-        if not found:
-            break
-    return found
+    return _all_and_any(
+        decoded.pixels.shape[2] <= 2 if decoded.palette is None else is_gray(decoded.palette[None, :, :3])
+        for decoded in _sample(source, field)
+    )
+
+
+def _all_and_any(verdicts: Iterator[bool]) -> bool:
+    """Like `all`, but false if there are none."""
+    return next(verdicts, False) and all(verdicts)
 
 
 def _sample(source: Source, field: Picture) -> Iterator[Decoded]:
@@ -96,27 +97,25 @@ def learned(field: Picture, pictures: Iterable[Decoded], role: str) -> Picture:
     try:
         if isinstance(field, Mask):
             return _learned_mask(field, pictures)
-        assert isinstance(field, Image)
         return _learned_image(field, pictures, role)
     except SampleError as error:
         raise ConfigError(f"The column {field.column!r} {error.cause}. {error.remedy}") from None
 
 
-def _learned_image(field: Image, pictures: Iterable[Decoded], role: str) -> Picture:
-    if field.color_mode == BANDS:
+def _learned_image(field: Picture, pictures: Iterable[Decoded], role: str) -> Picture:
+    if isinstance(field, Image) and field.color_mode == BANDS:
         return field
     if role == "weight":
         return field.with_settings(coding=AS_STORED)
     sample, others = tee(islice(pictures, _ENOUGH_PICTURES))
     coding = _array_coding(sample)
-    if role == "target" and coding != UNIT and _are_masks(others):
+    varied = (decoded for decoded in others if decoded.pixels.min() != decoded.pixels.max())
+    if role == "target" and coding != UNIT and _all_and_any(map(_looks_like_ids, varied)):
         raise SampleError(
             "holds masks of class ids, which an Image would give as dark pictures",
             f'Pass Mask({field.column!r}) in its place, or Image({field.column!r}, "bands") for what is stored.',
         )
-    if coding is None:
-        return field
-    return field.with_settings(coding=coding)
+    return field.with_settings(coding=coding) if coding else field
 
 
 def _array_coding(pictures: Iterable[Decoded]) -> str | None:
@@ -140,17 +139,6 @@ def _array_coding(pictures: Iterable[Decoded]) -> str | None:
     return coding
 
 
-def _are_masks(pictures: Iterable[Decoded]) -> bool:
-    """Flat pictures decide nothing."""
-    found = False
-    for decoded in pictures:
-        if decoded.pixels.min() != decoded.pixels.max():
-            if not _looks_like_ids(decoded):
-                return False
-            found = True
-    return found
-
-
 def _looks_like_ids(decoded: Decoded) -> bool:
     """Whether it has the palette of labelling tools, or flat regions of nearly black values with perhaps a void."""
     if decoded.palette is not None:
@@ -160,12 +148,12 @@ def _looks_like_ids(decoded: Decoded) -> bool:
             return True
     if decoded.pixels.dtype.kind == "f" and not (decoded.is_array and are_levels(decoded.pixels)):
         return False
-    pixels = decoded.pixels if decoded.palette is None else decoded.palette[:, :3].take(decoded.pixels[..., 0], axis=0)
+    pixels = decoded.pixels if decoded.palette is None else palette_colors(decoded.pixels, decoded.palette)
     plane = pixels[..., 0]
     is_void, is_dark = plane == 255, plane < _DARKEST_LEVEL
     if decoded.lossy or not (is_void | is_dark).all() or is_void.mean() > 0.5 or not plane[is_dark].any():
         return False
-    if pixels.shape[2] >= 3 and not (np.array_equal(plane, pixels[..., 1]) and np.array_equal(plane, pixels[..., 2])):
+    if pixels.shape[2] >= 3 and not is_gray(pixels[..., :3]):
         return False
     steps = cv2.morphologyEx(plane.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     return bool(plane[is_dark].max() == 1 or (steps == 0).mean() > 0.5)
@@ -175,26 +163,34 @@ def _learned_mask(field: Mask, pictures: Iterable[Decoded]) -> Picture:
     settings = field.pixel_settings(None, "stretch")
     if settings.ids is not None:
         return field
+    classes = _with_classes(pictures, settings)
     if settings.threshold is not None:
-        _refuse_empty_threshold(_with_classes(field, pictures), settings.threshold)
+        _refuse_empty_threshold(classes, settings.threshold)
         return field
-    contents: list[masks.Content] = []
-    palette = _ColumnPalette()
-    for decoded, values in _with_classes(field, pictures):
-        content = masks.content_of(values, decoded)
-        if decoded.lossy and not content.is_black_and_white:
-            raise masks.blurred_by_jpeg()
-        if decoded.palette is not None:
-            palette.add(values, decoded.palette)
-        if content.classes != {0}:
+    contents, colors, is_used = [], None, np.zeros(256, bool)
+    for decoded, values in classes:
+        if (content := masks.content_of(values, decoded)).classes != {0}:
             contents.append(content)
+        if decoded.palette is not None:  # An id has the colour of the first mask that uses it, or of the first palette.
+            if colors is None:
+                colors = decoded.palette[:256, :3].copy()
+            else:
+                masks.refuse_other_palette(values, decoded.palette, _palette_text(colors, is_used))
+            new = np.flatnonzero((np.bincount(values.ravel(), minlength=256)[:256] > 0) & ~is_used)
+            colors[new], is_used[new] = decoded.palette[new, :3], True
         if len(contents) == _ENOUGH_PICTURES:
             break
-    return field.with_settings(coding=_mask_coding(contents, field.ignore_id), palette=palette.text())
+    palette = None if colors is None else _palette_text(colors, is_used)
+    return field.with_settings(coding=masks.column_coding(contents, field.ignore_id), palette=palette)
 
 
-def _with_classes(field: Mask, pictures: Iterable[Decoded]) -> Iterator[tuple[Decoded, np.ndarray]]:
-    settings = field.pixel_settings(None, "stretch")
+def _palette_text(colors: np.ndarray, is_used: np.ndarray) -> str:
+    """Without the unused black at its end."""
+    count = np.flatnonzero(colors.any(axis=1) | is_used).max(initial=0) + 1
+    return colors[:count].tobytes().hex()
+
+
+def _with_classes(pictures: Iterable[Decoded], settings: PixelSettings) -> Iterator[tuple[Decoded, np.ndarray]]:
     for decoded in pictures:
         with suppress(SampleError):
             yield decoded, stored_classes(decoded, settings)
@@ -212,52 +208,3 @@ def _refuse_empty_threshold(pictures: Iterable[tuple[Decoded, np.ndarray]], thre
             f"has gray values of at most {highest:g}, so threshold={threshold:g} would empty its masks",
             f"Pass Mask with no threshold if they are class ids, or else threshold={highest / 2:g}.",
         )
-
-
-def _mask_coding(contents: list[masks.Content], ignore_id: int | None) -> str:
-    """For the masks that are not empty. Those of one flat value are no reason to refuse a column."""
-    if not contents:
-        return EMPTY
-    if any(content.is_blurred for content in contents):
-        contents = [content.beside_blurred_masks() for content in contents]
-    classes = frozenset().union(*(content.classes for content in contents))
-    has_shapes = any(len(content.classes) > 1 for content in contents)
-    others = [content for content in contents if not content.is_black_and_white]
-    if not others:
-        if ignore_id not in classes - {0}:
-            return BINARY
-        if has_shapes:
-            raise masks.white_is_ignored(max(classes))
-    elif has_shapes and all(content.white for content in contents):
-        masks.refuse_gray_levels(classes, any(content.is_blurred for content in contents), ignore_id)
-        if len(others) < len(contents) and ignore_id != 255 and all(content.classes <= {0, 1} for content in others):
-            raise SampleError(
-                f"holds the values {listed(sorted(classes))}, with 1 in some masks and white in others",
-                "If both are the foreground, pass ids={0: 0, 1: 1, 255: 1} to Mask, and else ignore_id=255.",
-            )
-    if classes <= {0, 1}:
-        return ZERO_AND_ONE
-    return IDS
-
-
-class _ColumnPalette:
-    """The colour of each id: that of the first mask that uses it, or else that in the first palette."""
-
-    def __init__(self) -> None:
-        self._colors: np.ndarray | None = None
-        self._is_used = np.zeros(256, bool)
-
-    def add(self, indices: np.ndarray, palette: np.ndarray) -> None:
-        if self._colors is None:
-            self._colors = palette[:, :3].copy()
-        is_new = (np.bincount(indices.ravel(), minlength=256) > 0) & ~self._is_used
-        if self._is_used.any():
-            masks.refuse_other_palette(indices, palette, self.text() or "")
-        self._colors[is_new] = palette[is_new, :3]
-        self._is_used |= is_new
-
-    def text(self) -> str | None:
-        if self._colors is None:
-            return None
-        count = np.flatnonzero(self._colors.any(axis=1) | self._is_used)[-1] + 1
-        return self._colors[:count].tobytes().hex()

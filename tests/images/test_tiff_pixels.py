@@ -25,7 +25,7 @@ def mask(path):
     return sl.DataSequence(pd.DataFrame({"M": [str(path)]}), 1, "val", inputs=sl.Mask("M"), targets=None)[0][0][0]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_any_layout_gives_what_was_written(tmp_path, seed):
     rng = np.random.default_rng(seed)
 

@@ -125,6 +125,11 @@ def test_empty_masks_decide_nothing(tmp_path, late, expected):
     np.testing.assert_array_equal(targets_of(with_a_late_row(tmp_path, disc(0), late), sl.Mask("M"))[1], expected)
 
 
+@pytest.mark.parametrize("late", [disc(2), np.maximum(disc(1), disc(255, 5))], ids=["class", "void"])
+def test_a_rare_id_contradicts_nothing(tmp_path, late):
+    np.testing.assert_array_equal(targets_of(with_a_late_row(tmp_path, disc(1), late), sl.Mask("M"))[1], late)
+
+
 @pytest.mark.parametrize(
     ("usual", "late"),
     [
@@ -132,6 +137,8 @@ def test_empty_masks_decide_nothing(tmp_path, late, expected):
         (disc(), disc(128)),
         (disc(1), disc()),
         (disc(0), disc(128)),
+        (disc(1), disc(128)),
+        (disc(1), np.maximum(disc(128), disc(255, 5))),
         (indexed(disc(1), [BLACK, RED]), indexed(1 - disc(1), [RED, BLACK])),
     ],
 )
