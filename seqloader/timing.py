@@ -24,7 +24,6 @@ from .tfrecord.records import RecordSet
 from .transforms import Sample, Transform, apply_transforms, settled
 
 _STAGES = ("read", "decode", "resize", "transform", "scale")
-_RAW, _FAST, _JPEG = 'cache_codec="raw"', 'resize="fast"', 'codec="jpeg"'
 _STAGED_ROWS = 64
 _SECONDS_FOR_EACH_SOURCE = 1.0
 _SAMPLED_ROWS = 8
@@ -44,20 +43,15 @@ class Timing:
 
     def __str__(self) -> str:
         total, from_files = sum(self.stage_microseconds.values()), self.rows_per_second["files"]
-        return "\n".join(
-            [
-                "One row on one core:",
-                *(f"  {name:<10}{us:>9,.0f} µs {us / total:>5.0%}" for name, us in self.stage_microseconds.items()),
-                f"Rows a second on {self.cores} cores, from {self.rows:,} rows that were read before:",
-                *(
-                    f"  {name:<16}{rate:>9,.0f} {rate / from_files:>6.1f}×"
-                    for name, rate in self.rows_per_second.items()
-                ),
-                f"A row takes {self.file_bytes_per_row / 1e3:,.1f} KB as files "
-                f"and {self.shard_bytes_per_row / 1e3:,.1f} KB in shards.",
-                *self.recommendations,
-            ]
-        )
+        lines = ["One row on one core:"]
+        lines += [f"  {name:<10}{us:>9,.0f} µs {us / total:>5.0%}" for name, us in self.stage_microseconds.items()]
+        lines.append(f"Rows a second on {self.cores} cores, from {self.rows:,} rows that were read before:")
+        lines += [
+            f"  {name:<16}{rate:>9,.0f} {rate / from_files:>6.1f}×" for name, rate in self.rows_per_second.items()
+        ]
+        files, shards = self.file_bytes_per_row / 1e3, self.shard_bytes_per_row / 1e3
+        lines.append(f"A row takes {files:,.1f} KB as files and {shards:,.1f} KB in shards.")
+        return "\n".join([*lines, *self.recommendations])
 
 
 def time_loading(
@@ -86,13 +80,26 @@ def time_loading(
         }
         rates = {name: rate_of(source) for name, source in sources.items()}
         shard_bytes = sum(map(os.path.getsize, shards)) / len(df)
-        gains = {_RAW: rate_of(cached(files, "memory", None, codec="raw")) / rates['cache="memory"']}
+        gains: dict[str, float] = {}
+        advice = []
+
+        def consider(option: str, gain: float, what: str, cost: str) -> None:
+            gains[option] = gain
+            if gain >= _WORTHWHILE_GAIN:
+                advice.append(f"Try {option}: it reads {what} {gain:.1f}× as fast, and {cost}.")
+
+        room = f"takes {pixel_bytes * all_rows / 1e6:,.0f} MB for all rows"
+        if pixel_bytes * all_rows > MEMORY_LIMIT:
+            room += ", so raise cache_limit if that fits"
+        raw_rate = rate_of(cached(files, "memory", None, codec="raw"))
+        consider('cache_codec="raw"', raw_rate / rates['cache="memory"'], "the cache", room)
         if photos:
             fast = [field.with_fast_resize() if field.name in photos else field for field in fields]
-            gains[_FAST] = rate_of(ManifestSource(df, fast, size, "stretch"), fast) / rates["files"]
+            fast_rate = rate_of(ManifestSource(df, fast, size, "stretch"), fast)
+            consider('resize="fast"', fast_rate / rates["files"], "the files", "moves pixels by a few levels")
             pack(codec="jpeg")
-            gains[_JPEG] = rate_of(open_source(RecordSet(folder), fields, size, None)) / rates["shards"]
-    advice = _recommendations(gains, pixel_bytes * all_rows)
+            jpeg_rate = rate_of(open_source(RecordSet(folder), fields, size, None))
+            consider('codec="jpeg"', jpeg_rate / rates["shards"], "shards", "compresses photos again, at quality 95")
     return Timing(len(df), usable_cores(), stages, rates, file_bytes, shard_bytes, gains, advice)
 
 
@@ -107,23 +114,6 @@ def _photos_and_pixel_bytes(source: ManifestSource) -> tuple[set[str], float]:
                 photos.add(field.name)
             total += picture.pixels.nbytes
     return photos, total / len(rows)
-
-
-def _recommendations(gains: dict[str, float], raw_bytes: float) -> list[str]:
-    """A sentence for each option that paid. `raw_bytes` is the size of the whole manifest's pixels."""
-    room = f"and takes {raw_bytes / 1e6:,.0f} MB for all rows"
-    if raw_bytes > MEMORY_LIMIT:
-        room += ", so raise cache_limit if that fits"
-    effects = {
-        _RAW: ("the cache", room),
-        _FAST: ("the files", "and moves pixels by a few levels"),
-        _JPEG: ("shards", "and compresses photos again, at quality 95"),
-    }
-    return [
-        f"Try {option}: it reads {effects[option][0]} {gain:.1f}× as fast, {effects[option][1]}."
-        for option, gain in gains.items()
-        if gain >= _WORTHWHILE_GAIN
-    ]
 
 
 def _time_stages(source: Source, layout: Layout, transforms: Sequence[Transform]) -> tuple[dict[str, float], float]:

@@ -1,44 +1,65 @@
-"""What each command does. The library is imported only once one runs, so `--help` is instant."""
+"""What each command does."""
 
 import dataclasses
 import json
 import os
+import posixpath
 import re
 import warnings
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
+import pandas as pd
+import PIL.Image
+
 import seqloader as sl
 
+from .. import storage
+from ..check.table import PackedSet
+from ..config import open_loader, predicting_keywords
+from ..demo import run_demo
+from ..demo.model import load_model
 from ..errors import for_terminal, listed, warn
+from ..fields import ColumnField, Layout, flatten
+from ..loader import Loader, parse_settings
+from ..manifest import embedded_columns, group_codes, part_columns, path_columns, with_layout_columns
+from ..manifest.build import list_folder
+from ..manifest.files import suffix_of
+from ..manifest.names import has_image_suffix, is_array_file, layout_cells, natural_key, without_suffix
+from ..predictions import Predictions, save_predictions
+from ..preview import draw_batch
+from ..sources import INPUT_COLUMNS, ManifestSource, surveyed
+from ..tfrecord.metadata import read_metadata
+from ..tfrecord.records import summarize
+from ..timing import time_loading
 from .options import (
     build_from,
     executor_of,
     fields_of,
     group_of,
+    is_picture_folder,
     mask_settings,
     open_manifest,
     open_manifest_or_shards,
     patterns_of,
     refuse_replacing,
     size_of,
+    with_flags,
 )
-from .remedies import with_flags
 
 _LONGEST_SIDES = {"PNG": 2**31 - 1, "JPEG": 65_500, "WEBP": 16_383}
 _SPLIT_NAMES = {2: ("train", "val"), 3: ("train", "val", "test")}
 
 
 def build(arguments: Namespace) -> None:
-    """Pair the images in a folder, and save the manifest."""
     df = build_from(arguments, arguments.folder, shuffle=arguments.shuffle, seed=arguments.seed)
     refuse_replacing(arguments, [arguments.output], {arguments.folder: df})
     _save(df, arguments.output, arguments.relative)
 
 
 def split(arguments: Namespace) -> None:
-    """Split a manifest so that no part is on two sides."""
     count = len(arguments.fractions)
     stem, extension = _stem_and_extension(arguments.manifest)
     names = _SPLIT_NAMES.get(count, range(1, count + 1))
@@ -66,8 +87,6 @@ def _stem_and_extension(path: str) -> tuple[str, str]:
 
 
 def _save(df: Any, path: str, relative: bool) -> None:
-    from ..manifest import group_codes, part_columns, with_layout_columns
-
     sl.save_manifest(df, path, relative=relative)
     df = with_layout_columns(df)
     counts = [f"{len(df):,} rows"]
@@ -79,95 +98,63 @@ def _save(df: Any, path: str, relative: bool) -> None:
 
 
 def check(arguments: Namespace) -> int:
-    """Find bad files and wrong pairs; given several splits, also leaks. Exits with 1 if there are any."""
     splits = {path: open_manifest_or_shards(arguments, path) for path in arguments.manifest}
     if arguments.clean and len(splits) > 1:
         raise sl.ConfigError("--clean writes one file, but several manifests were given. Clean each on its own.")
     refuse_replacing(arguments, [path for path in (arguments.html, arguments.clean) if path], splits)
     first = splits[arguments.manifest[0]]
-    manifests: Any = splits
-    if len(splits) == 1:
-        manifests = first
+    manifests, columns = first if len(splits) == 1 else splits, _asked_fields(arguments, first)
     with executor_of(arguments) as executor:
-        report = sl.check_manifest(
-            manifests, columns=_columns(arguments, first), group=group_of(arguments), executor=executor
-        )
-    _print_report(report, arguments, first)
+        report = sl.check_manifest(manifests, columns=columns, group=group_of(arguments), executor=executor)
+    if columns is None and (report.problems["kind"] == "ambiguous").any():
+        with warnings.catch_warnings(action="ignore"):
+            fields_of(arguments, first)  # A remedy that changes the kind of one column names those of all.
+    _print_result(report, arguments)
     if arguments.html:
         report.save(arguments.html)
     if arguments.clean:
-        _save_clean(report, arguments.clean, quiet=arguments.json)
+        df, summary = report.clean(), report.to_dict()
+        sl.save_manifest(df, arguments.clean)
+        line = f"Wrote {arguments.clean}: {len(df):,} of {summary['rows']:,} rows"
+        if summary["conflict_rows"]:
+            line += f", {summary['conflict_rows']:,} of them with a conflict to settle"
+        if not arguments.json:
+            _say(f"{line}.")
     return int(not report.ok)
 
 
-def _print_report(report: sl.Report, arguments: Namespace, df: Any) -> None:
-    if "kinds" not in arguments and (report.problems["kind"] == "ambiguous").any():
-        with warnings.catch_warnings(action="ignore"):
-            fields_of(arguments, df)  # A remedy that changes the kind of one column names those of all.
+def stats(arguments: Namespace) -> None:
+    df = open_manifest_or_shards(arguments, arguments.manifest)
+    with executor_of(arguments) as executor:
+        _print_result(sl.manifest_stats(df, columns=_asked_fields(arguments, df), executor=executor), arguments)
+
+
+def _asked_fields(arguments: Namespace, df: Any) -> list[Any] | None:
+    return fields_of(arguments, df) if arguments.field or mask_settings(arguments) else None
+
+
+def _print_result(result: sl.Report | sl.Stats, arguments: Namespace) -> None:
     if not arguments.json:
-        print(with_flags(str(report), arguments))
+        print(with_flags(str(result), arguments))
         return
-    summary = report.to_dict()
+    summary = result.to_dict()
     summary["notes"] = [with_flags(note, arguments) for note in summary["notes"]]
-    for problem in summary["problems"]:
+    for problem in summary.get("problems", ()):
         problem["message"] = with_flags(problem["message"], arguments)
     print(json.dumps(summary, indent=1))
 
 
-def _save_clean(report: sl.Report, path: str, quiet: bool) -> None:
-    df = report.clean()
-    sl.save_manifest(df, path)
-    if quiet:
-        return
-    summary = report.to_dict()
-    line = f"Wrote {path}: {len(df):,} of {summary['rows']:,} rows"
-    if summary["conflict_rows"]:
-        line += f", {summary['conflict_rows']:,} of them with a conflict to settle"
-    _say(f"{line}.")
-
-
-def stats(arguments: Namespace) -> None:
-    """Count rows by class and angle, measure image sizes and channels, and count the ids of masks."""
-    df = open_manifest_or_shards(arguments)
-    with executor_of(arguments) as executor:
-        figures = sl.manifest_stats(df, columns=_columns(arguments, df), executor=executor)
-    if not arguments.json:
-        print(with_flags(str(figures), arguments))
-        return
-    summary = figures.to_dict()
-    summary["notes"] = [with_flags(note, arguments) for note in summary["notes"]]
-    print(json.dumps(summary, indent=1))
-
-
-def _columns(arguments: Namespace, df: Any) -> list[Any] | None:
-    from ..check.table import PackedSet
-
-    needs_fields = not isinstance(df, PackedSet) and {"Mask", "Depth"} & set(df.columns)  # They hold no colours.
-    if not (arguments.field or mask_settings(arguments) or needs_fields):
-        return None
-    return fields_of(arguments, df)
-
-
 def pack(arguments: Namespace) -> None:
-    """Pack a manifest into TFRecord shards."""
-    from .. import storage
-    from ..tfrecord.metadata import read_metadata
-
     df = open_manifest(arguments)
     fields = fields_of(arguments, df)
-    df = _without_other_pictures(df, fields)
+    # A shard cannot hold encoded pictures as a plain column, and the command has no other way to drop one.
+    others = [name for name in embedded_columns(df) if name not in [field.column for field in fields]]
+    if left_out := [name for name in others if not hasattr(df[name].dropna().iloc[0], "shape")]:
+        warn(f"Left out {listed(left_out)}: bytes are packed only as pictures. To pack a picture, add its --field.")
+    df, size = df.drop(columns=left_out), size_of(arguments.size)
+    settings = _given(arguments, "codec", "shard_size", "fit", "overwrite")
     with executor_of(arguments) as executor:
-        sl.write_shards(
-            df,
-            arguments.output,
-            size=size_of(arguments.size),
-            fields=fields,
-            codec=arguments.codec,
-            shard_size=arguments.shard_size,
-            fit=arguments.fit,
-            executor=executor,
-            overwrite=arguments.overwrite,
-        )
+        sl.write_shards(df, arguments.output, size=size, fields=fields, executor=executor, **settings)
     metadata = read_metadata(storage.absolute(arguments.output))
     assert metadata
     megabytes = sum(shard.size for shard in metadata.shards) / 1e6
@@ -176,21 +163,7 @@ def pack(arguments: Namespace) -> None:
     _say(f"Wrote {arguments.output}: {counts}; {codecs}.")
 
 
-def _without_other_pictures(df: Any, fields: list[Any]) -> Any:
-    """A shard cannot hold encoded pictures as a plain column, and the command has no other way to drop one."""
-    from ..manifest import embedded_columns
-
-    others = [name for name in embedded_columns(df) if name not in [field.column for field in fields]]
-    left_out = [name for name in others if not hasattr(df[name].dropna().iloc[0], "shape")]
-    if left_out:
-        warn(f"Left out {listed(left_out)}: bytes are packed only as pictures. To pack a picture, add its --field.")
-    return df.drop(columns=left_out)
-
-
 def inspect(arguments: Namespace) -> None:
-    """Show the count, keys, types and sizes of any TFRecord files, and check every record."""
-    from ..tfrecord.records import summarize
-
     summary = summarize(arguments.shards)
     if arguments.json:
         print(json.dumps(summary, indent=1))
@@ -199,12 +172,8 @@ def inspect(arguments: Namespace) -> None:
     table = [("key", "type", "size", "records")]
     for key, facts in summary["keys"].items():
         sizes = " to ".join(f"{size:,}" for size in sorted({facts["smallest"], facts["largest"]}))
-        unit = "bytes"
-        if {"float", "int64"} & set(facts["types"]):
-            unit = "values"
-        name = key
-        if not key.isprintable():
-            name = repr(key)
+        unit = "values" if {"float", "int64"} & set(facts["types"]) else "bytes"
+        name = key if key.isprintable() else repr(key)
         table.append((name, ", ".join(facts["types"]), f"{sizes} {unit}", f"{facts['records']:,}"))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -215,18 +184,7 @@ def inspect(arguments: Namespace) -> None:
 
 
 def show(arguments: Namespace) -> None:
-    """Save a picture of a batch as a model gets it."""
-    import PIL.Image
-
-    from .. import storage
-    from ..check.table import PackedSet
-    from ..fields import Layout
-    from ..loader import Loader, parse_settings
-    from ..manifest.files import suffix_of
-    from ..preview import draw_batch
-    from ..sources import ManifestSource, surveyed
-
-    df = open_manifest_or_shards(arguments)
+    df = open_manifest_or_shards(arguments, arguments.manifest)
     refuse_replacing(arguments, [arguments.output], {arguments.manifest: df})
     fields, size = fields_of(arguments, df), size_of(arguments.size)
     if isinstance(df, PackedSet):
@@ -246,32 +204,73 @@ def show(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    """Run a saved model on new pictures, and save each prediction at its picture's own size."""
-    from ..config import open_loader, predicting_keywords
-    from ..predictions import Predictions, save_predictions
-    from .new_pictures import new_pictures
-
     changes = {"transform": None, "batch_transform": None} if arguments.no_transforms else {}
     keywords = predicting_keywords(arguments.config, **changes)
     if keywords["size"] is None:  # New pictures may differ in size.
         keywords["batch_size"] = 1
-    with closing(open_loader(new_pictures(arguments, keywords), **keywords)) as loader:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        from ..keras.saved_model import load_model
-
+    with closing(open_loader(_new_pictures(arguments, keywords), **keywords)) as loader:
         predictions = Predictions(loader, load_model(arguments.model), size_of(arguments.tile), arguments.overlap)
         paths = save_predictions(predictions, arguments.output, arguments.overwrite)["Prediction"].tolist()
     _say(f"Wrote {paths[0]}." if len(paths) == 1 else f"Wrote {len(paths):,} predictions: {paths[0]} to {paths[-1]}.")
 
 
-def bench(arguments: Namespace) -> None:
-    """Time each step of loading your data, and what a cache or shards would gain."""
-    from ..timing import time_loading
-
+def _new_pictures(arguments: Namespace, keywords: Mapping[str, Any]) -> pd.DataFrame:
+    """The manifest of the pictures to predict for, under the columns that the config reads."""
+    path, columns = storage.absolute(arguments.manifest), _columns(keywords["inputs"])
+    if len(columns) != 1:
+        return open_manifest(arguments)
+    if not (arguments.pattern or arguments.root) and is_picture_folder(path):
+        return _of_folder(path, columns[0])
+    if has_image_suffix(path) or is_array_file(path):
+        return _of_files(storage.dirname(path), [storage.basename(path)], columns[0])
     df = open_manifest(arguments)
-    transforms: list[Any] = []
-    if arguments.augment:
-        transforms = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()]
+    others = [name for name in [*path_columns(df), *embedded_columns(df)] if name not in _columns(keywords["targets"])]
+    others = [name for name in others if name in INPUT_COLUMNS] or others
+    if columns[0] not in df and len(others) == 1:
+        df[columns[0]] = df[others[0]]
+    return df
+
+
+def _columns(structure: Any) -> list[Any]:
+    fields = [] if structure is None else flatten(structure, "inputs")
+    return list(dict.fromkeys(name for field in fields if isinstance(field, ColumnField) for name in field.columns))
+
+
+def _of_files(folder: str, names: list[str], column: Any) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Folder": [posixpath.dirname(name) or "." for name in names],
+            "Name": [without_suffix(posixpath.basename(name)) for name in names],
+            column: [storage.join(folder, name) for name in names],
+        }
+    )
+
+
+def _of_folder(path: str, column: Any) -> pd.DataFrame:
+    """Every picture but those that the folder's layout shows to be targets, with what that layout says of it."""
+    folder, names = list_folder(path)
+    names = list(filter(has_image_suffix, names)) or list(filter(is_array_file, names))
+    if not names:
+        raise sl.ManifestError(f"{folder} holds no pictures. Name a folder that does, a manifest or a picture.")
+    df = _of_files(folder, sorted(names, key=natural_key), column)
+    try:
+        with warnings.catch_warnings(action="ignore", category=sl.SeqloaderWarning):  # New pictures need no partners.
+            paired = sl.build_manifest(folder, strict=False)
+    except sl.ManifestError:
+        if not all(map(layout_cells, df[column])):  # Only in the default layout is it certain that none is a target.
+            raise
+        return with_layout_columns(df.drop(columns="Name")).assign(Name=df["Name"])
+    sides = list(paired.attrs["patterns"])
+    read = column if column in sides else sides[0]
+    sides.remove(read)
+    df = df[~df[column].isin(paired[sides].to_numpy().ravel())]
+    paired = paired.rename(columns={read: column}).drop(columns=["Folder", "Name"], errors="ignore")
+    return df.merge(paired.drop_duplicates(column), how="left", on=column)
+
+
+def bench(arguments: Namespace) -> None:
+    df = open_manifest(arguments)
+    transforms = [sl.RandomFlip(), sl.RandomAffine(), sl.ColorJitter()] if arguments.augment else []
     timing = time_loading(df, fields_of(arguments, df), size_of(arguments.size), transforms, arguments.rows)
     if arguments.json:
         print(json.dumps(dataclasses.asdict(timing), indent=1))
@@ -280,15 +279,14 @@ def bench(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    """Train a small U-Net on built-in parts, or on your own wireframes, masks, depth or photos."""
-    from ..demo import run_demo
-
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    names = ("data", "output", "epochs", "size", "strict", "overwrite")
-    settings = {name: getattr(arguments, name) for name in names if name in arguments}
+    settings = _given(arguments, "data", "output", "epochs", "size", "strict", "overwrite")
     if mask_settings(arguments):
         settings["targets"] = sl.Mask("Mask", **mask_settings(arguments))
     run_demo(**settings, patterns=patterns_of(arguments), group=group_of(arguments))
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names if name in arguments}
 
 
 def _say(text: object) -> None:

@@ -1,5 +1,8 @@
-"""From the flags that several commands share to the manifest, fields, size and executor that they mean."""
+"""From shared flags to the manifest, fields, size and executor that they mean, and from keywords back to flags."""
 
+import ast
+import re
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,10 +12,27 @@ from typing import Any
 
 import seqloader as sl
 
+from .. import storage
+from ..check.columns import holds_bands, passed_over, picture_columns
+from ..check.table import PackedSet, holds_shards
 from ..errors import for_terminal, warn
-from .remedies import pattern_flags
+from ..manifest import has_image_suffix, path_columns
+from ..manifest.files import file_identity, refuse_existing, refuse_files_of
+from ..sources import INPUT_COLUMNS, default_field
+from ..tfrecord.metadata import INDEX_SUFFIX, METADATA_NAME
 
 _CONNECT_SECONDS = 10
+
+_TEXT = r""""[^"]*"|'[^']*'"""
+_LITERAL = rf"""{_TEXT}|\{{(?:{_TEXT}|[^}}"'])*\}}|\[(?:{_TEXT}|[^]"'])*\]|\([^)]*\)|-?\w+(?:\.\d+)?"""
+_KEYWORD = re.compile(rf"(?<![^\s(])(?P<name>[a-z_]+)=(?P<value>{_LITERAL})?(?![\w/\\])")
+_FIELD = re.compile(
+    rf"(?:[a-z]+=)?(?:sl\.)?\b(?P<type>Image|Mask)\((?P<column>{_TEXT})?(?:, )?(?P<mode>{_TEXT})?(?:, )?"
+    rf"(?P<keywords>(?:[a-z_]+=(?:{_LITERAL})?(?:, )?)*)\)"
+)
+_SETTLE = re.compile(r"Pass \w*transform= with what prepares .*")
+_FLAG_NAMES = {"patterns": "pattern", "columns": "field", "fields": "field"}
+_UNSTATED = object()  # as in "pass group=", or where the value is only a sketch
 
 
 def patterns_of(arguments: Namespace) -> dict[str, str] | None:
@@ -31,13 +51,11 @@ def build_from(arguments: Namespace, folder: str, **settings: Any) -> Any:
 def _say_patterns(arguments: Namespace, folder: str, df: Any) -> None:
     if not arguments.pattern and "Wireframe" not in df:
         stream = sys.stderr if getattr(arguments, "json", False) else sys.stdout
-        print(for_terminal(f"Read {folder} with {pattern_flags(df.attrs['patterns'])}"), file=stream)
+        print(for_terminal(f"Read {folder} with {_named_flags('--pattern', df.attrs['patterns'])}"), file=stream)
 
 
 def open_manifest(arguments: Namespace) -> Any:
-    from ..check.table import PackedSet
-
-    opened = open_manifest_or_shards(arguments)
+    opened = open_manifest_or_shards(arguments, arguments.manifest)
     if isinstance(opened, PackedSet):
         raise sl.ConfigError(
             f"{arguments.manifest} holds shards, which only check, stats, show and inspect take. Name a manifest."
@@ -45,39 +63,28 @@ def open_manifest(arguments: Namespace) -> Any:
     return opened
 
 
-def open_manifest_or_shards(arguments: Namespace, path: str | None = None) -> Any:
-    from .. import storage
-    from ..check.table import PackedSet, holds_shards
-    from ..manifest import path_columns
-
-    path = path or arguments.manifest
-    if holds_shards(path):
-        if arguments.root:
-            raise sl.ConfigError(f"--root is for a manifest file, but {path} holds shards. Leave it out.")
-        if not storage.is_url(path):
-            with suppress(sl.ManifestError):  # Pairs that were packed into their own folder still come first.
-                df = sl.build_manifest(path, patterns_of(arguments), strict=arguments.strict)
-                if arguments.pattern or len(path_columns(df)) > 1:  # Lone pictures may be what `show` saved.
-                    _say_patterns(arguments, path, df)
-                    return df
-        return PackedSet(path)
-    location = storage.absolute(path)
-    if is_picture_folder(location, arguments.pattern):
-        if arguments.root:
-            raise sl.ConfigError(f"--root is for a manifest file, but {path} is a folder. Name only one folder.")
+def open_manifest_or_shards(arguments: Namespace, path: str) -> Any:
+    has_shards = holds_shards(path)
+    if not (has_shards or is_picture_folder(storage.absolute(path), arguments.pattern)):
+        if arguments.pattern:
+            raise sl.ConfigError(f"--pattern is for a folder, but {path} is none. Leave it out.")
+        return sl.load_manifest(path, root=_root_of(arguments.root), encoding=arguments.encoding, trust=arguments.trust)
+    if arguments.root:
+        what = "holds shards" if has_shards else "is a folder"
+        raise sl.ConfigError(f"--root is for a manifest file, but {path} {what}. Leave it out.")
+    if not has_shards:
         return build_from(arguments, path)
-    if arguments.pattern:
-        raise sl.ConfigError(f"--pattern is for a folder, but {path} is none. Leave it out.")
-    return sl.load_manifest(
-        path, root=_root_of(arguments.root or []), encoding=arguments.encoding, trust=arguments.trust
-    )
+    if not storage.is_url(path):
+        with suppress(sl.ManifestError):  # Pairs that were packed into their own folder still come first.
+            df = sl.build_manifest(path, patterns_of(arguments), strict=arguments.strict)
+            if arguments.pattern or len(path_columns(df)) > 1:  # Lone pictures may be what `show` saved.
+                _say_patterns(arguments, path, df)
+                return df
+    return PackedSet(path)
 
 
 def is_picture_folder(location: str, patterns: Any = None) -> bool:
     """A folder of Parquet files is a manifest, even with a picture for its README."""
-    from .. import storage
-    from ..manifest import has_image_suffix
-
     if storage.is_packed_folder(location):
         return True
     if not storage.is_folder(location) or storage.is_archive(location):
@@ -87,36 +94,22 @@ def is_picture_folder(location: str, patterns: Any = None) -> bool:
     return not tables or tables < sum(has_image_suffix(name) or name.endswith(".npy") for name in names)
 
 
-def _root_of(texts: list[str]) -> str | dict[str, str] | None:
-    from .. import storage
-
-    folders = []
+def _root_of(texts: list[str] | None) -> str | dict[str, str] | None:
     by_column: dict[str, str] = {}
-    for text in texts:
+    for text in texts or ():
         column, equals, folder = text.partition("=")
         # A folder may have an equals sign in its name, as in `data/split=train`.
         if not equals or storage.is_url(column) or storage.is_folder(storage.absolute(text)):
-            folders.append(text)
-        elif by_column.setdefault(column, folder) != folder:
-            raise sl.ConfigError(f"--root names two folders for the column {column!r}. Give it one.")
-    if folders and by_column:
-        raise sl.ConfigError(f"--root {folders[0]} names no column, unlike the others. Write --root COLUMN=FOLDER.")
-    if len(set(folders)) > 1:
-        raise sl.ConfigError(
-            f"--root names {folders[0]} and {folders[-1]}. Name one, or write --root COLUMN=FOLDER for each column."
-        )
-    if folders:
-        return folders[0]
-    return by_column or None
+            column, folder = "", text
+        if by_column.setdefault(column, folder) != folder or ("" in by_column and len(by_column) > 1):
+            raise sl.ConfigError(
+                f"--root got {texts}. Name one folder, or write --root COLUMN=FOLDER once for each column."
+            )
+    return by_column.get("", by_column or None)
 
 
 def refuse_replacing(arguments: Namespace, outputs: Sequence[str], inputs: Mapping[str, Any]) -> None:
     """Refuse outputs that would destroy something. `inputs` has what was opened, by its path."""
-    from .. import storage
-    from ..check.table import PackedSet
-    from ..manifest.files import file_identity, refuse_existing, refuse_files_of
-    from ..tfrecord.metadata import INDEX_SUFFIX, METADATA_NAME
-
     if not outputs:
         return
     if len(set(map(file_identity, outputs))) < len(outputs):
@@ -138,9 +131,7 @@ def refuse_replacing(arguments: Namespace, outputs: Sequence[str], inputs: Mappi
 
 
 def group_of(arguments: Namespace) -> Any:
-    if arguments.group in ([], ["none"], ["None"]):
-        return None
-    return arguments.group
+    return None if arguments.group in ([], ["none"], ["None"]) else arguments.group
 
 
 def size_of(words: list[list[int]] | None) -> Any:
@@ -152,10 +143,6 @@ def size_of(words: list[list[int]] | None) -> Any:
 
 
 def fields_of(arguments: Namespace, df: Any) -> list[Any]:
-    from ..check.columns import passed_over, picture_columns
-    from ..check.table import PackedSet
-    from ..sources import INPUT_COLUMNS
-
     if isinstance(df, PackedSet):
         return _packed_fields(arguments, df)
     texts = arguments.field
@@ -168,8 +155,10 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
     arguments.kinds = {}  # For a remedy that changes one of them.
     for text in texts:
         column, kind = _column_and_kind(text, df)
-        arguments.kinds[column] = kind or _default_kind(df, column)
-        fields.append(_field(arguments, column, arguments.kinds[column], getattr(arguments, "resize", "auto")))
+        if not kind and column in df.columns and holds_bands(df[column]):
+            kind = "bands"
+        kind = arguments.kinds[column] = kind or _kind_of(default_field(df, column))
+        fields.append(_field(arguments, column, kind, getattr(arguments, "resize", "auto")))
     if not fields:
         raise sl.ManifestError(
             f"No column holds image paths or pictures among {list(df.columns)}. Name one with --field."
@@ -184,7 +173,7 @@ def _packed_fields(arguments: Namespace, shards: Any) -> list[Any]:
         column, kind = _column_and_kind(text, shards.df)
         stored = shards.fields_named(column)
         if kind:
-            stored = [field for field in stored if getattr(field, "color_mode", "mask") == kind]
+            stored = [field for field in stored if _kind_of(field) == kind]
         fields += stored or [_field(arguments, column, kind, "auto")]
     fields = fields or list(shards.fields)
     for number, field in enumerate(fields):
@@ -205,13 +194,8 @@ def _column_and_kind(text: str, df: Any) -> tuple[str, str]:
     return column, kind
 
 
-def _default_kind(df: Any, column: str) -> str:
-    from ..check.columns import holds_bands
-    from ..sources import default_field
-
-    if column in df.columns and holds_bands(df[column]):
-        return "bands"
-    return getattr(default_field(df, column), "color_mode", "mask")
+def _kind_of(field: Any) -> str:
+    return getattr(field, "color_mode", "mask")
 
 
 def _field(arguments: Namespace, column: str, kind: str, resize: str) -> sl.Image | sl.Mask:
@@ -237,3 +221,59 @@ def executor_of(arguments: Namespace) -> Iterator[Executor | None]:
         raise sl.ConfigError(f"No Dask scheduler answers at {arguments.scheduler}: {error}.") from None
     with client:
         yield client.get_executor()
+
+
+def with_flags(message: str, arguments: Namespace) -> str:
+    """The library's message with the running command's flags in place of Python's keywords, where it has them."""
+    if "no_transforms" in arguments:
+        message = _SETTLE.sub("If it only augments, pass --no-transforms, and else use sl.Predictor.", message)
+    message = _FIELD.sub(lambda call: _field_flags(call, arguments) or call[0], message)
+    return _KEYWORD.sub(lambda keyword: _flags(keyword, arguments) or keyword[0], message)
+
+
+def _named_flags(flag: str, values: Mapping[str, Any]) -> str:
+    return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in values.items())
+
+
+def _field_flags(call: re.Match[str], arguments: Namespace) -> str | None:
+    flags = [_flags(keyword, arguments) for keyword in _KEYWORD.finditer(call["keywords"])]
+    if None in flags:
+        return None
+    kinds = getattr(arguments, "kinds", {})
+    column, kind = _value(call["column"]), "mask"
+    if call["type"] == "Image":
+        kind = _value(call["mode"] or "'rgb'")
+    if kinds.get(column, kind) != kind:  # One --field ends the detection of the others, so all are named.
+        flags[:0] = [f"--field {shlex.quote(f'{name}:{kind}')}" for name, kind in {**kinds, column: kind}.items()]
+    return " ".join(map(str, flags))
+
+
+def _flags(keyword: re.Match[str], arguments: Namespace) -> str | None:
+    name, value = _FLAG_NAMES.get(keyword["name"], keyword["name"]), _value(keyword["value"])
+    if name not in arguments:
+        return None
+    flag = "--" + name.replace("_", "-")
+    if value is _UNSTATED or keyword.string.startswith(" is ", keyword.end()):  # The latter quotes what was passed.
+        return f"{flag} {keyword['value'] or ''}".rstrip()
+    if value is True:
+        return flag
+    if value is False:
+        return "--no-" + flag[2:]
+    if value is None:
+        return f"{flag} none"
+    if name == "ids":
+        return f"{flag} {shlex.quote(str(value))}"
+    if isinstance(value, dict):
+        return _named_flags(flag, value)
+    if not isinstance(value, list | tuple):
+        value = [value]
+    if name == "field":
+        return " ".join(f"{flag} {shlex.quote(str(item))}" for item in value)
+    return shlex.join([flag, *map(str, value)])
+
+
+def _value(literal: str | None) -> Any:
+    try:
+        return ast.literal_eval(literal or "")
+    except (ValueError, SyntaxError, TypeError):
+        return _UNSTATED

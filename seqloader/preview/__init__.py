@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -149,18 +150,15 @@ def _positions(loader: Loader, rows: pd.DataFrame) -> list[int]:
     df = loader.df
     read = [name for field in loader.layout.fields.values() if isinstance(field, ColumnField) for name in field.columns]
     shared = [column for column in dict.fromkeys([*read, *df]) if column in df and column in rows]
-    labels: dict[Any, np.ndarray] = {}
+    labels = cache(lambda column: np.array([str(cell_label(cell)) for cell in df[column]], object))
     positions = []
     for number, index in enumerate(rows.index):
         found = np.arange(len(df))
         for column in shared:
-            if column not in read and len(found) == 1:
-                break
-            if column not in labels:
-                labels[column] = np.array([str(cell_label(cell)) for cell in df[column]], object)
-            same = found[labels[column][found] == str(cell_label(rows[column].iloc[number]))]
-            if len(same) or column in read:
-                found = same
+            if column in read or len(found) > 1:
+                same = found[labels(column)[found] == str(cell_label(rows[column].iloc[number]))]
+                if len(same) or column in read:  # Any other column may have been edited.
+                    found = same
         same = found[df.index[found].isin([index])]
         if len(same) or len(found) == len(df) > 1:
             found = same

@@ -11,7 +11,8 @@ from PIL import Image
 from processes import output_of
 
 import seqloader as sl
-from seqloader.cli import main
+from seqloader.cli import build_parser, main
+from seqloader.cli.options import with_flags
 from seqloader.demo import draw_parts
 
 COMMANDS = ["build", "split", "check", "stats", "pack", "inspect", "show", "predict", "bench", "demo"]
@@ -27,7 +28,7 @@ def run(parts, tmp_path, monkeypatch, capsys):
     """Runs a command beside a copy of the parts in `cad`, and returns what it printed."""
     shutil.copytree(parts, tmp_path / "cad")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("seqloader.timing._SECONDS_FOR_EACH_SOURCE", 0.05)
+    monkeypatch.setattr("seqloader.timing._SECONDS_FOR_EACH_SOURCE", 0.01)
 
     def run(line, status=0):
         assert main(shlex.split(line)) == status
@@ -73,6 +74,8 @@ def test_check_suits_ci_and_scripts(run):
     assert json.loads(run("check cad.pkl --json"))["ok"]
     run("split cad.pkl")
     run("check cad_train.pkl cad_val.pkl")
+    run("split cad.pkl --group none -o a.pkl b.pkl")
+    assert "leak" in run("check a.pkl b.pkl --group Class Name", 1)
     assert "leak" in run("check cad.pkl cad_val.pkl", 1)
     os.truncate(sl.load_manifest("cad.pkl").Wireframe[7], 50)
     (problem,) = json.loads(run("check cad.pkl --json --html report.html --clean clean.pkl", 1))["problems"]
@@ -184,7 +187,6 @@ def test_a_picture_beside_shards_does_not_hide_them(run):
 @pytest.mark.parametrize("group", ["", "none"])
 def test_rows_can_be_split_one_by_one(run, group):
     run(f"split cad --group {group}")
-    assert "leak" in run("check cad_train.pkl cad_val.pkl --group Class Name", 1)
     assert set(sl.load_manifest("cad_train.pkl")["Name"]) & set(sl.load_manifest("cad_val.pkl")["Name"])
 
 
@@ -304,7 +306,7 @@ def test_a_report_names_flags(run):
 @pytest.fixture
 def predict(run, monkeypatch):
     """Predicts from one column, with a model that returns its inputs."""
-    monkeypatch.setattr("seqloader.keras.saved_model.load_model", lambda path: lambda batch: batch)
+    monkeypatch.setattr("seqloader.cli.commands.load_model", lambda path: lambda batch: batch)
     df = sl.build_manifest("cad")
 
     def predict(column, words, status=0):
@@ -337,3 +339,21 @@ def test_predict_asks_where_some_pictures_may_be_targets(predict):
     flag = "--pattern 'Image=images/{Name}.*'"
     assert flag in predict("Model", "new -o out/{Folder}/{Name}.npy", status=2)
     assert "Wrote 6 " in predict("Model", f"new {flag} -o out/{{Name}}.npy")
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            'Pass group="{Part}_*" (3 subjects), or group=None.',
+            "Pass --group '{Part}_*' (3 subjects), or --group none.",
+        ),
+        ('Pass group=["Class", "Part no"].', "Pass --group Class 'Part no'."),
+        ("Pass it as group=. Or trust=True.", "Pass it as --group. Or --trust."),
+        ("Pass root={'a': 'x', 'b': 'y z'}.", "Pass --root a=x --root 'b=y z'."),
+        ("data/seed=3/a.png and seed=3/a.png", "data/seed=3/a.png and seed=3/a.png"),
+        ("Pass size=8, or Mask(ignore_id=255).", "Pass size=8, or Mask(ignore_id=255)."),
+    ],
+)
+def test_keywords_become_the_flags_that_the_command_has(message, expected):
+    assert with_flags(message, build_parser().parse_args(["split", "m.csv"])) == expected

@@ -140,6 +140,7 @@ def test_batch_transform_gets_its_whole_batch(mixed):
     assert_are_the_renders(pictures(seq, tile=8, overlap=2), mixed, np.negative)
 
 
+@pytest.mark.slow
 def test_a_keras_model(mixed):
     import keras
 
