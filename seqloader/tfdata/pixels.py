@@ -11,7 +11,7 @@ from ..fields import Image, Mask, Picture
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, png, reads_stored_ids
 from ..images.color import LUMA, white_level
 from ..images.preparing import divisor_and_offset
-from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE
+from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE, OnlyGray
 
 USE_A_SEQUENCE = "Use TFRecordSequence(...).to_tf_dataset()"
 _LEVEL_STEP = 32  # The noise of JPEG is less, and so are the usual class ids.
@@ -177,6 +177,8 @@ def prepare(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
             vanishes = has_alpha & tf.reduce_all(colors > white - white / 510)
             alpha = levels[..., -1]
             colors = checked(colors, ~vanishes | (alpha == alpha[0, 0]), "A picture is white on transparency.")
+        if isinstance(settings, OnlyGray):
+            colors = checked(colors, colors == colors[..., :1], "A picture is in colour, but its column is gray.")
         if settings.color_mode == "grayscale":
             colors = _gray(colors)
         result = _resized(colors, settings) + tf.zeros(CHANNELS[settings.color_mode])

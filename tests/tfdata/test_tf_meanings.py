@@ -19,7 +19,7 @@ from seqloader.tfrecord.framing import frame
 DISC = np.uint8(np.hypot(*np.mgrid[-16:16, -16:16]) < 10)
 LEVELS = DISC * 128 + np.roll(DISC, 10, 0) * DISC * 127
 STORED = Path(__file__).parents[1] / "fixtures" / "stored_1_1_0"
-UNSURVEYED = 700  # among 999 rows
+ROWS, UNSURVEYED = 99, 60
 
 
 def encoded(image, file_format="PNG"):
@@ -46,11 +46,11 @@ def records(tmp_path, **columns):
 
 
 def one_among(usual, other):
-    return [usual] * UNSURVEYED + [other] + [usual] * (998 - UNSURVEYED)
+    return [usual] * UNSURVEYED + [other] + [usual] * (ROWS - UNSURVEYED - 1)
 
 
 def read(reader, path, inputs, **keywords):
-    return flat(next(iter(reader(path, 999, "val", inputs=inputs, targets=None, **keywords))))
+    return flat(next(iter(reader(path, ROWS, "val", inputs=inputs, targets=None, **keywords))))
 
 
 def agreed(path, inputs, **keywords):
@@ -103,6 +103,13 @@ def test_shards_keep_the_fit_that_they_were_packed_with(tmp_path, fit):
     )
     sl.write_shards(df, tmp_path, fields=fields, size=16, fit=fit, codec="raw")
     assert np.unique(agreed(tmp_path, fields)).tolist() == [0, 1]
+
+
+def test_a_target_in_colour_among_gray_ones_is_an_error(tmp_path):
+    colored = encoded(np.dstack([LEVELS, DISC, DISC]))
+    path = records(tmp_path, Image=encoded(LEVELS), Target=one_among(encoded(LEVELS), colored))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="in colour"):
+        list(sl.tfrecord_dataset(path, ROWS, "val"))
 
 
 def test_float_levels_are_scaled(tmp_path):
