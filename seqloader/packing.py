@@ -185,7 +185,8 @@ def _stored_rows(source: ManifestSource) -> pd.DataFrame:
 def _describe_columns(rows: pd.DataFrame, pictures: list[StoredPicture]) -> list[StoredColumn]:
     packed = [picture.column for picture in pictures]  # Their plain keys are for the pixels.
     columns = [describe_column(name, f"{name}/path" if name in packed else str(name), rows[name]) for name in rows]
-    keys = Counter(key for stored in (*pictures, *columns) for key in stored.keys)
+    stored: list[StoredPicture | StoredColumn] = [*pictures, *columns]
+    keys = Counter(key for item in stored for key in item.keys)
     if clashes := [key for key, count in keys.items() if count > 1]:
         raise ManifestError(f"A column and a field would both be stored as {listed(clashes)}. Rename one.")
     return columns

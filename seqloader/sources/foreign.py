@@ -55,9 +55,11 @@ class ForeignSource(RecordSource):
         return ForeignSource(self.records, fields, self._size, self._fit)
 
     def fetch(self, rows: Sequence[int]) -> Fetched:
+        if not self.fields:
+            return {}
         fetched: Fetched = {field.name: [] for field in self.fields}
         examples = self.records.examples(self._record_of.take(rows))
-        for row in rows if self.fields else ():
+        for row in rows:
             field = self.fields[0]
             try:
                 features = next(examples)

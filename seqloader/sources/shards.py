@@ -116,8 +116,9 @@ class ShardSource(RecordSource):
     def fetch(self, rows: Sequence[int]) -> Fetched:
         if not self.fields:
             return {}
-        records, parsed = self._record_of.take(rows), []
+        records = self._record_of.take(rows)
         known = self._headers[records].tolist(), self._spans[records].tolist()
+        parsed: list[tuple[memoryview, _Headers, list[int]]] = []
         try:
             for framed, headers, spans in zip(self.records.read_framed(records), *known, strict=True):
                 if headers is None or crc32c(framed) != spans[0]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import storage
 from ..errors import ShardError, listed
@@ -33,9 +33,9 @@ class Shard(NamedTuple):
 
 def find_shards(location: Location, *, any_splits: bool = False) -> list[Shard]:
     """The shards in reading order, which all hold the same columns. Only a list, or `any_splits`, joins splits."""
+    places: Any = location if isinstance(location, list | tuple) else [location]
     shards = []
-    for place in location if isinstance(location, list | tuple) else [location]:
-        place = storage.absolute(place)
+    for place in map(storage.absolute, places):
         found = _find(place)
         if not any_splits:
             _require_one_split(place, [shard.path for shard in found])

@@ -57,16 +57,19 @@ class RecordAddress(NamedTuple):
 
 
 class RecordAddresses:
+    """The address of each record in the shards at `paths`, as arrays."""
+
     def __init__(self, paths: list[str], indexes: list[ShardIndex]) -> None:
         counts = [len(index.lengths) for index in indexes]
-        self.paths = np.repeat(np.array(paths, object), counts)
+        self.paths = paths
+        self.path_of = np.repeat(np.array(paths, object), counts)
         self.numbers = np.concatenate([np.arange(count, dtype=np.uint32) for count in counts])
         self.offsets = np.concatenate([index.offsets[:-1] for index in indexes])
         self.lengths = np.concatenate([index.lengths for index in indexes])
         self.crcs = np.concatenate([index.crcs for index in indexes])
 
     def __getitem__(self, record: int) -> RecordAddress:
-        columns = self.paths, self.numbers, self.offsets, self.lengths, self.crcs
+        columns = self.path_of, self.numbers, self.offsets, self.lengths, self.crcs
         return RecordAddress(*[column.item(record) for column in columns])
 
 
@@ -132,7 +135,7 @@ class RecordSet:
     def read_framed(self, records: np.ndarray) -> Iterator[bytes]:
         """The records with these numbers as their files store them. The `unframe` of its address checks each."""
         addresses = self.addresses
-        columns = addresses.paths, addresses.numbers, addresses.offsets, addresses.lengths
+        columns = addresses.path_of, addresses.numbers, addresses.offsets, addresses.lengths
         for path, number, offset, length in zip(*[column[records].tolist() for column in columns], strict=True):
             length += framing.FRAME_BYTES
             try:

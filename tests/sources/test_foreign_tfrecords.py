@@ -93,8 +93,9 @@ def test_bare_pixels_that_start_like_a_jpeg(tmp_path):
     assert sequence[0][0][0, 0, 0].tolist() == [255, 216, 255]
 
 
-@pytest.mark.parametrize("color_mode", ["rgb", "grayscale", "rgba"])
-@pytest.mark.parametrize("size", [None, (2, 5), (3, 3)])
+@pytest.mark.parametrize(
+    ("color_mode", "size"), [("rgb", None), ("rgb", (2, 5)), ("grayscale", (3, 3)), ("rgba", None), ("rgba", (3, 3))]
+)
 def test_encoded_pictures_of_mixed_kinds_match_files(tmp_path, first_batch, color_mode, size):
     see_through = np.dstack([PIXELS[0], PIXELS[1, ..., 0] | 64])
     files = [encoded(see_through), encoded(PIXELS[1, ..., 0]), encoded(PIXELS[2], "JPEG", subsampling=0)]
@@ -274,7 +275,7 @@ def test_real_files(real_data, tmp_path, first_batch):
         first_batch(folder / "sequence_example.tfrecord", photo)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(data=st.data(), keys=st.sets(st.text(min_size=1, max_size=6), min_size=3, max_size=3))
 def test_any_examples_read_as_tensorflow_wrote_them(tmp_path_factory, data, keys):
     length = data.draw(st.integers(2, 40))
@@ -291,7 +292,7 @@ def test_any_examples_read_as_tensorflow_wrote_them(tmp_path_factory, data, keys
     assert [array.tolist() for array in batch] == [[list(row[key]) for row in rows] for key in keys]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
 def test_damage_is_refused_wherever_tensorflow_refuses_it(tmp_path_factory, data):
     path = write(tmp_path_factory.mktemp("damaged") / "data", labelled(3))

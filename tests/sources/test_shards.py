@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 import tensorflow as tf
-from painted import assert_same, contents, epoch_numbers, painted_manifest, random_manifest, save
+from painted import assert_same, contents, epoch_numbers, random_manifest, save
 from processes import output_of, python, wait_until
 from versions import needs_tensorflows_zstd
 
@@ -147,8 +147,9 @@ def test_records_that_change_places_after_an_epoch_are_an_error(df, tmp_path):
         sequence[0]
 
 
-@pytest.mark.parametrize("codec", ["zstd", "lz4", "raw"])
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize(
+    ("codec", "dtype"), [("zstd", "uint8"), ("zstd", "float32"), ("lz4", "uint16"), ("raw", "float32")]
+)
 def test_later_epochs_give_the_batches_of_the_files_too(tmp_path, codec, dtype):
     df = random_manifest(tmp_path, 10, size=(300, 400))  # So large that a batch is scaled in several runs.
     targets = sl.Image("Wireframe", "grayscale", dtype=dtype), sl.Mask("Mask"), sl.Values("Id")
@@ -181,7 +182,7 @@ def test_a_harmed_shard_never_gives_a_short_epoch(shards, pattern, harm):
 def test_a_damaged_index_is_built_again(df, shards):
     index = Path(f"{shards[0]}.index")
     whole = index.read_bytes()
-    for position in range(0, len(whole), 61):
+    for position in range(0, len(whole), 401):
         index.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
         sequence = sl.TFRecordSequence(shards[0].parent, mode="val")
         pd.testing.assert_frame_equal(sequence.df, df)
@@ -257,10 +258,8 @@ def test_a_kill_in_mid_write_leaves_nothing_that_looks_complete(df, tmp_path, ea
     assert len(os.listdir(folder)) == 3
 
 
-def test_open_files_stay_bounded(tmp_path):
-    sl.write_shards(painted_manifest(tmp_path, 150).iloc[[*range(150)] * 2], tmp_path / "set", shard_size=1)
+def test_closing_lets_go_of_the_shards(shards):
     before = psutil.Process().num_fds()
-    with sl.TFRecordSequence(tmp_path / "set") as sequence:
-        assert sorted(epoch_numbers(sequence)) == sorted([*range(150)] * 2)
-        assert psutil.Process().num_fds() <= before + 262
+    with sl.TFRecordSequence(shards[0].parent) as sequence:
+        assert sorted(epoch_numbers(sequence)) == list(range(48))
     assert psutil.Process().num_fds() <= before

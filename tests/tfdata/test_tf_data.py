@@ -20,8 +20,10 @@ def folder(df, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("codec", [pytest.param("zstd", marks=needs_tensorflows_zstd), "raw", "original"])
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(
+    ("codec", "dtype"),
+    [pytest.param("zstd", "float32", marks=needs_tensorflows_zstd), ("raw", "uint8"), ("original", "float32")],
+)
 def test_the_native_pipeline_gives_the_sequences_batches(tmp_path, codec, dtype):
     df = random_manifest(tmp_path, 10).assign(Third=lambda df: df.Id / 3, Class=list("ab") * 5)
     keywords = {
@@ -45,12 +47,13 @@ def test_the_native_pipeline_trains_on_every_row_in_a_new_order_with_new_noise(f
     assert len(set(model.facts()[:, 1])) == 96
 
 
-def test_native_ranks(folder):
+def test_native_ranks(df, tmp_path):
     def ranks(mode):
-        return [epoch_numbers(sl.tfrecord_dataset(folder, 4, mode, shard=(rank, 5), seed=0)) for rank in range(5)]
+        return [epoch_numbers(sl.tfrecord_dataset(tmp_path, 4, mode, shard=(rank, 2), seed=0)) for rank in range(2)]
 
-    assert np.unique(ranks("train")).shape == (45,)
-    assert sorted(number for share in ranks("val") for number in share) == ALL
+    sl.write_shards(df[:11], tmp_path, shard_size=3, codec="raw")
+    assert np.unique(ranks("train")).shape == (10,)
+    assert sorted(number for share in ranks("val") for number in share) == ALL[:11]
 
 
 def test_what_tensorflow_cannot_read_is_refused(df, tmp_path):

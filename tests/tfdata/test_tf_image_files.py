@@ -57,21 +57,27 @@ def test_a_record_that_was_not_looked_at_is_refused_in_the_graph(tmp_path):
         native(records(tmp_path, files), sl.Image("x"))
 
 
+def turned(orientation, file_format="PNG", endian=">"):
+    exif = Image.Exif()
+    exif.endian, exif[274] = endian, orientation
+    return encoded(RGB, file_format, exif=exif.tobytes())
+
+
 @pytest.mark.parametrize(("file_format", "endian"), [("JPEG", ">"), ("JPEG", "<"), ("PNG", ">"), ("WEBP", "<")])
 def test_an_exif_turn_in_any_record_is_refused(tmp_path, file_format, endian):
-    def turned(orientation):
-        exif = Image.Exif()
-        exif.endian, exif[274] = endian, orientation
-        return encoded(RGB, file_format, exif=exif.tobytes())
-
     if file_format == "WEBP" and not hasattr(tf.io, "decode_webp"):
         pytest.skip("This TensorFlow reads no WebP.")
-    files = [turned(1)] * 60
-    upright = native(records(tmp_path, files), sl.Image("x"))
-    files[1] = turned(3)
+    files = [turned(1, file_format, endian)] * 60
+    files[1] = turned(3, file_format, endian)
+    batches = iter(sl.tfrecord_dataset(records(tmp_path, files), 1, "val", inputs=sl.Image("x"), targets=None))
+    assert next(batches)[0].shape == (1, 4, 4, 3)
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"EXIF.*to_tf_dataset"):
-        native(records(tmp_path, files), sl.Image("x"))
-    np.testing.assert_array_equal(native(records(tmp_path, files), sl.Image("x", exif=False)), upright)
+        next(batches)
+
+
+def test_an_exif_turn_may_be_ignored(tmp_path):
+    pixels = native(records(tmp_path, [turned(3)]), sl.Image("x", exif=False, dtype="uint8"))
+    np.testing.assert_array_equal(pixels[0], RGB)
 
 
 def test_bands_and_npy_are_refused(tmp_path):
