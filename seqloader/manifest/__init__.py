@@ -21,8 +21,7 @@ from .columns import (
     with_layout_columns,
 )
 from .files import load_manifest, save_manifest
-from .groups import Columns, column_list, group_codes, part_columns
 from .locate import Lookup
 from .names import SLASH, has_image_suffix, natural_key
-from .parts import named_parts, part_codes
+from .parts import Columns, column_list, group_codes, named_parts, part_codes, part_columns
 from .split import split_manifest

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ from .. import storage
 from ..concurrency import progress_bar
 from ..errors import ConfigError, ManifestError, listed, warn
 from .columns import text_column
-from .leftovers import Files, lost_pairs, lost_targets
 from .names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, natural_key, without_suffix
 
-_EXAMPLES_SHOWN = 4
+Key = tuple[str, ...]  # the values of a pattern's placeholders
+Files = dict[Pattern, dict[Key, str]]
+
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)/)")
+_INPUT_NAMES = ("model", "image", "img", "input", "photo")
 
 
 def list_folder(root: storage.PathLike) -> tuple[str, list[str]]:
@@ -38,48 +41,44 @@ class Paired:
         parsed = parse_patterns(patterns)
         if storage.is_archive(folder):
             folder, paths = _where_patterns_start(folder, paths, parsed)
-        files, unfit = _match(folder, paths, parsed)
-        self._folder, self._patterns, self._cells = folder, dict(patterns), _join(parsed, files)
-        self._remedy = f" The layout was taken to be patterns={self._patterns}." if inferred else ""
+        files = _match(folder, paths, parsed)
+        self._folder, self._patterns, self._cells = folder, dict(patterns), _join(files)
+        self._note = f" The layout was taken to be patterns={self._patterns}." if inferred else ""
         self.row_count = len(self._cells[parsed[0].column])
         if not self.row_count:
-            raise ManifestError(_describe_no_rows(folder, paths, parsed, files))
-        used = {path for column in files for path in self._cells[column]}
+            raise _no_rows(folder, paths, files)
+        used = {path for column in patterns for path in self._cells[column]}
         unused = [path for path in paths if path not in used and has_image_suffix(path)]
-        self.lost = lost_pairs(parsed, unused, used)  # the files without which a pair is lost
-        self._unpaired = {path for column in files for path in files[column].values()} - used
-        self._misplaced = self.lost.union(unused if inferred else unfit) - self._unpaired
-        if self._unpaired:
-            self.lost |= lost_targets(parsed, files) & self._unpaired
+        unpaired = {path for by_key in files.values() for path in by_key.values()} - used
+        self.lost = _lost_pairs(parsed, unused, used) if unused else set()  # the files without which a pair is lost
+        if unpaired:
+            self.lost |= _targets_without_input(files) & unpaired
+        misplaced = [path for path in unused if inferred or _is_in_folders_of(parsed, path)]
+        self._left_out = self.lost.union(unpaired, misplaced)
 
     def manifest(self, strict: bool | None, shuffle: bool, seed: int | None) -> pd.DataFrame:
-        self._report_left_out(strict)
+        refused = self._left_out if strict else self.lost
+        if refused and (strict or strict is None):
+            remedy = "Rename, complete or remove them, or pass strict=False to leave them out."
+            raise ManifestError(self._describe(refused, remedy))
+        if self._left_out:
+            warn(self._describe(self._left_out, "They are left out; strict=True makes this an error."))
         cells = dict(self._cells)
         placeholders = [column for column in cells if column not in self._patterns]
         order = _natural_order([cells[column] for column in placeholders or self._patterns])
-        if shuffle and seed is None:
-            order = np.random.permutation(order)
-        elif shuffle:
-            order = np.random.default_rng(seed).permutation(order)
+        if shuffle:
+            order = (np.random if seed is None else np.random.default_rng(seed)).permutation(order)
         prefix = storage.join(self._folder, "")
         cells.update({column: [prefix + path for path in cells[column]] for column in self._patterns})
         df = pd.DataFrame({column: text_column(np.array(cells[column], object)[order]) for column in cells})
         df.attrs["patterns"] = self._patterns
         return df
 
-    def _report_left_out(self, strict: bool | None) -> None:
-        left_out = self._unpaired | self._misplaced
-        refused = left_out if strict else self.lost
-        if refused and (strict or strict is None):
-            remedy = "Rename, complete or remove them, or pass strict=False to leave them out."
-            raise ManifestError(self._describe(refused) + remedy + self._remedy)
-        if left_out:
-            warn(f"{self._describe(left_out)}They are left out; strict=True makes this an error.{self._remedy}")
-
-    def _describe(self, paths: set[str]) -> str:
-        unpaired = _sentence(self._folder, paths & self._unpaired, "has no partner", "have no partner")
-        misplaced = paths & self._misplaced
-        return unpaired + _sentence(self._folder, misplaced, "does not fit its pattern", "do not fit their pattern")
+    def _describe(self, paths: set[str], remedy: str) -> str:
+        return (
+            f"Found {len(paths):,} file{'s' * (len(paths) > 1)} in {self._folder} with no partner, or that no pattern "
+            f"fits: {listed(sorted(paths, key=natural_key))}. {remedy}{self._note}"
+        )
 
 
 def parse_patterns(patterns: Mapping[str, str]) -> list[Pattern]:
@@ -102,29 +101,24 @@ def parse_patterns(patterns: Mapping[str, str]) -> list[Pattern]:
 
 def _where_patterns_start(archive: str, paths: list[str], patterns: list[Pattern]) -> tuple[str, list[str]]:
     """The archive and its paths, or its one top folder and the paths in that if more of those fit."""
-    tops = {path.partition("/")[0] for path in paths if "/" in path}
-    if len(tops) != 1:
-        return archive, paths
 
     def count_fitting(names: list[str]) -> int:
         return sum(any(pattern.match(name) is not None for pattern in patterns) for name in map(composed, names))
 
+    tops = {path.partition("/")[0] for path in paths if "/" in path}
     below = [path.partition("/")[2] for path in paths if "/" in path]
-    if count_fitting(below) > count_fitting(paths):
+    if len(tops) == 1 and count_fitting(below) > count_fitting(paths):
         return storage.join(archive, tops.pop()), below
     return archive, paths
 
 
-def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict[str, Files], list[str]]:
-    """Each column's files by key, and the images that are in a pattern's folders but do not fit it."""
-    files: dict[str, Files] = {pattern.column: {} for pattern in patterns}
+def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> Files:
+    files: Files = {pattern: {} for pattern in patterns}
     if any(map(is_array_file, paths)):
+        pictures = list(map(composed, filter(has_image_suffix, paths)))
         for pattern in patterns:
-            pattern.takes_arrays = all(
-                pattern.match(composed(path)) is None for path in paths if has_image_suffix(path)
-            )
+            pattern.takes_arrays = all(pattern.match(path) is None for path in pictures)
     ranked = sorted(patterns, key=lambda pattern: pattern.specificity, reverse=True)
-    misplaced = []
     with progress_bar("Pairing", len(paths), "files") as bar:
         for path in paths:
             bar.update()
@@ -142,34 +136,30 @@ def _match(folder: str, paths: list[str], patterns: list[Pattern]) -> tuple[dict
                 owner = pattern
                 if len(patterns) == 1:  # nothing to pair, so files may share their placeholders
                     key = (*key, without_suffix(name))
-                earlier = files[pattern.column].setdefault(key, path)
+                earlier = files[pattern].setdefault(key, path)
                 if earlier is not path:
                     raise ManifestError(
                         f"{storage.join(folder, earlier)} and {storage.join(folder, path)} are both the "
                         f"{pattern.column!r} of one row. Remove one, or tell them apart in {pattern.text!r}."
                     )
-            if owner is None and _is_in_pattern_folders(name, patterns):
-                misplaced.append(path)
-    return files, misplaced
+    return files
 
 
-def _is_in_pattern_folders(path: str, patterns: list[Pattern]) -> bool:
-    folders = set(path.lower().split("/")[:-1])
-    named = [pattern.fixed_folders for pattern in patterns if pattern.fixed_folders]
-    return has_image_suffix(path) and any(fixed <= folders for fixed in named)
+def _values(pattern: Pattern, key: Key, placeholders: list[str]) -> Key:
+    """The part of a `key` of the `pattern` that stands for these placeholders."""
+    if placeholders == pattern.placeholders:
+        return key
+    return tuple(key[pattern.placeholders.index(name)] for name in placeholders)
 
 
-def _join(patterns: list[Pattern], files: dict[str, Files]) -> dict[str, list[str]]:
+def _join(files: Files) -> dict[str, list[str]]:
     """The complete rows, by column. A file whose pattern has fewer placeholders can serve several rows."""
-    widest = max(patterns, key=lambda pattern: len(pattern.placeholders))
-    keys = list(files[widest.column])
-    partners = {}
-    for pattern in patterns:
-        own_keys = keys
-        if pattern.placeholders != widest.placeholders:
-            positions = [widest.placeholders.index(name) for name in pattern.placeholders]
-            own_keys = [tuple(key[position] for position in positions) for key in keys]
-        partners[pattern.column] = [files[pattern.column].get(key, "") for key in own_keys]
+    widest = max(files, key=lambda pattern: len(pattern.placeholders))
+    keys = list(files[widest])
+    partners = {
+        pattern.column: [by_key.get(_values(widest, key, pattern.placeholders), "") for key in keys]
+        for pattern, by_key in files.items()
+    }
     rows = [row for row, paths in enumerate(zip(*partners.values(), strict=True)) if all(paths)]
     cells = {column: [paths[row] for row in rows] for column, paths in partners.items()}
     for position, name in enumerate(widest.placeholders):
@@ -181,27 +171,70 @@ def _natural_order(columns: list[list[str]]) -> np.ndarray:
     ranks = []
     for cells in reversed(columns):
         rank_of = {text: rank for rank, text in enumerate(sorted(dict.fromkeys(cells), key=natural_key))}
-        ranks.append(np.fromiter(map(rank_of.__getitem__, cells), np.int64, len(cells)))
+        ranks.append([rank_of[text] for text in cells])
     return np.lexsort(ranks)
 
 
-def _sentence(folder: str, paths: Collection[str], singular: str, plural: str) -> str:
-    if not paths:
-        return ""
-    names = listed(sorted(paths, key=natural_key))
-    if len(paths) == 1:
-        return f"1 file in {folder} {singular}: {names}. "
-    return f"{len(paths):,} files in {folder} {plural}: {names}. "
-
-
-def _describe_no_rows(folder: str, paths: list[str], patterns: list[Pattern], files: dict[str, Files]) -> str:
-    fits = " and ".join(f"{pattern.text!r} fits {len(files[pattern.column]):,} files" for pattern in patterns)
-    images = [path for path in paths if has_image_suffix(path)]
-    shown = images or paths
-    found = "It holds no files."
-    if shown:
-        step = math.ceil(len(shown) / _EXAMPLES_SHOWN)
-        found = f"It holds {listed(shown[::step])}."
-    return (
-        f"No rows were found in {folder}: {fits}. {found} Mend the patterns, or leave them out to have them worked out."
+def _no_rows(folder: str, paths: list[str], files: Files) -> ManifestError:
+    fits = " and ".join(f"{pattern.text!r} fits {len(by_key):,} files" for pattern, by_key in files.items())
+    shown = list(filter(has_image_suffix, paths)) or paths
+    examples = listed(shown[:: math.ceil(len(shown) / 4)]) if shown else "no files"
+    return ManifestError(
+        f"No rows were found in {folder}: {fits}. It holds {examples}. Mend the patterns, or leave them out to have "
+        "them worked out."
     )
+
+
+def _folders(path: str) -> tuple[str, ...]:
+    return tuple(composed(path).lower().split("/")[:-1])
+
+
+def _is_in_folders_of(patterns: list[Pattern], path: str) -> bool:
+    return any(pattern.fixed_folders and pattern.fixed_folders.issubset(_folders(path)) for pattern in patterns)
+
+
+def _targets_without_input(files: Files) -> set[str]:
+    """The input is the first column, unless a column's name says otherwise."""
+    first, *others = sorted(files, key=lambda pattern: pattern.column.lower() not in _INPUT_NAMES)
+    lost = set()
+    for pattern in others:
+        shared = [name for name in first.placeholders if name in pattern.placeholders]
+        inputs = {_values(first, key, shared) for key in files[first]}
+        lost |= {path for key, path in files[pattern].items() if _values(pattern, key, shared) not in inputs}
+    return lost
+
+
+def _lost_pairs(patterns: list[Pattern], unused: list[str], used: set[str]) -> set[str]:
+    """The unused pictures that would make rows if their folders were named and nested as the patterns say.
+
+    Other splits and other kinds of picture, which the patterns leave out on purpose, are not among them.
+    """
+    used_folders = {_folders(path) for path in {path.rpartition("/")[0] + "/" for path in used}}
+    with_rows = {folders[:depth] for folders in used_folders for depth in range(len(folders) + 1)}
+    common = set.intersection(*(pattern.fixed_folders for pattern in patterns)) if len(patterns) > 1 else set()
+    file_names = [Pattern(pattern.column, pattern.file_name) for pattern in patterns]
+    shared = [name for name in file_names[0].placeholders if all(name in other.placeholders for other in file_names)]
+    rows: dict[object, set[tuple[str, str]]] = defaultdict(set)
+    for pattern, file_name in zip(patterns, file_names, strict=True):
+        steps, own = list(map(str.lower, pattern.folders)), pattern.fixed_folders - common
+        if not own:
+            continue
+        level = min(map(steps.index, own))
+        for path in unused:
+            folders, key = _folders(path), file_name.match(composed(path.rpartition("/")[2]))
+            if key is None or folders in used_folders or not common <= set(folders):
+                continue
+            # A class without a single row, unless it holds the other classes, as a folder of results does.
+            if len(folders) == len(steps) and with_rows.isdisjoint([folders[:level], (folders[level],)]):
+                rest = folders[:level] + folders[level + 1 :]
+            elif len(patterns) > 1 and own <= set(folders) and (level > 0 or folders[0] == steps[0]):
+                rest = tuple(folder for folder in folders if folder not in own)
+            else:
+                continue
+            rows[rest, _values(file_name, key, shared)].add((pattern.column, path))
+    lost = set()
+    for cells in rows.values():
+        columns, paths = map(set, zip(*cells, strict=True))
+        if len(patterns) == 1 or (len(columns) > 1 and len(set(map(_folders, paths))) > 1):
+            lost |= paths
+    return lost

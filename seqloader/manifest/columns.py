@@ -1,10 +1,8 @@
 """What the columns of a manifest hold: classes, paths, or pictures as bytes, dicts, Pillow images or arrays."""
 
-from __future__ import annotations
-
 import os
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -43,10 +41,7 @@ def require_rows(df: pd.DataFrame) -> None:
 
 
 def require_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = "") -> None:
-    if isinstance(names, str):
-        names = [names]
-    missing = [name for name in names if name not in df.columns]
-    if missing:
+    if missing := [name for name in names if name not in df.columns]:
         raise ManifestError(
             f"The manifest has no column {listed(missing)}. Its columns are {listed(df.columns, 40)}. "
             f"Name one of those{where}, or rename the column."
@@ -63,8 +58,7 @@ def column_like(df: pd.DataFrame, name: str) -> str | None:
 def with_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = "") -> pd.DataFrame:
     """`df` with all of these columns. Those that it lacks must come from its index or from the default layout."""
     names = list(names)
-    missing = [name for name in names if name not in df.columns]
-    if missing:
+    if missing := [name for name in names if name not in df.columns]:
         implied = with_index_columns(df)
         if set(missing).difference(implied.columns) & set(LAYOUT_COLUMNS):
             implied = _with_cells_of_paths(implied, outside=None)
@@ -78,9 +72,7 @@ def with_columns(df: pd.DataFrame, names: Iterable[Hashable], where: str = "") -
 def with_index_columns(df: pd.DataFrame) -> pd.DataFrame:
     """A named index counts as columns, or `set_index("Name")` would scatter a part's views."""
     levels = [name for name in df.index.names if name is not None and name not in df.columns]
-    if not levels:
-        return df
-    return df.reset_index(levels)
+    return df.reset_index(levels) if levels else df
 
 
 def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +85,7 @@ def with_layout_columns(df: pd.DataFrame) -> pd.DataFrame:
 
 def _with_cells_of_paths(df: pd.DataFrame, outside: str | None) -> pd.DataFrame:
     """A row that is not in the default layout is named by its path, and has `outside` as its class and angle."""
-    columns = columns_in_layout(df)
+    columns = columns_where(df, layout_cells)
     if not columns:
         return df
     added: dict[str, list[str | None]] = {name: [] for name in LAYOUT_COLUMNS if column_like(df, name) is None}
@@ -102,11 +94,6 @@ def _with_cells_of_paths(df: pd.DataFrame, outside: str | None) -> pd.DataFrame:
         for name, cells in added.items():
             cells.append(row.get(name, outside))
     return df.assign(**{name: text_column(cells).array for name, cells in added.items()})
-
-
-def columns_in_layout(df: pd.DataFrame) -> list[str]:
-    """The columns whose paths are in the default layout, judged by a sample of their cells."""
-    return [name for name in df.columns if mostly([bool(layout_cells(cell)) for cell in sampled_text(df[name])])]
 
 
 def text_column(cells: Sequence[str | None] | np.ndarray) -> pd.Series:
@@ -168,11 +155,15 @@ def mostly(answers: Sequence[bool]) -> bool:
     return any(answers) and 2 * sum(answers) >= len(answers)
 
 
+def columns_where(df: pd.DataFrame, test: Callable[[str], object]) -> list[str]:
+    """The columns in which a sample of the text mostly passes the test."""
+    return [name for name, cells in df.items() if mostly([bool(test(cell)) for cell in sampled_text(cells)])]
+
+
 def path_columns(df: pd.DataFrame) -> list[str]:
     """The columns that hold image paths, judged by a sample of their cells."""
-    samples = {column: sampled_text(df[column]) for column in df.columns}
-    found = [column for column, cells in samples.items() if mostly([_names_image(cell) for cell in cells])]
-    with_folders = any(SLASH.search(cell) for column in found for cell in samples[column])
+    found = columns_where(df, _names_image)
+    with_folders = any(SLASH.search(cell) for column in found for cell in sampled_text(df[column]))
     # Beside whole paths, a column of bare file names that lead nowhere is a description.
     return [column for column in found if not with_folders or _has_files(df[column])]
 
@@ -206,6 +197,26 @@ def is_picture_dict(cell: object) -> bool:
 def is_description(cells: pd.Series, embedded: Sequence[str]) -> bool:
     """Whether a column of file names only says what the pictures in the `embedded` columns were once called."""
     return bool(embedded) and not _has_files(cells)
+
+
+def paths_in(cells: pd.Series) -> list[str]:
+    """The path of each cell that points to a file, and "" for each that is empty or a picture."""
+    return [as_text(cell) or _path_in_dict(cell) for cell in cells.tolist()]
+
+
+def _path_in_dict(cell: Any) -> str:
+    return as_text(cell["path"]) if is_picture_dict(cell) and not cell["bytes"] else ""
+
+
+def with_paths(cells: pd.Series, paths: list[str]) -> pd.Series:
+    """`cells` with new `paths` in place of those that `paths_in` found."""
+    if pd.api.types.infer_dtype(cells) in ("string", "categorical") and paths == paths_in(cells):
+        return cells
+    column = cells.to_numpy(object, na_value=None, copy=True)
+    for row, path in enumerate(paths):
+        if path:
+            column[row] = {**column[row], "path": path} if isinstance(column[row], dict) else path
+    return text_column(column).set_axis(cells.index)
 
 
 def picture_cells(df: pd.DataFrame, column: str) -> Sequence[Any]:
@@ -252,18 +263,13 @@ class _PathView(Sequence[str]):
 
 def refuse_encoded_text(cells: pd.Series, column: str) -> None:
     """Raise if a column's text is the data itself, such as run-length masks, and no path to it."""
-    sample = [text for text in sampled_text(cells) if not has_image_suffix(text) and not storage.is_url(text)]
-    for text in sample:
-        if _RUN_LENGTHS.fullmatch(text.strip()) and not os.path.exists(text):
-            found = "lists of numbers, such as run lengths"
-        elif not SLASH.search(text) and len(text) > _LONGEST_NAME:
-            found = "text that is too long for a file name"
-        else:
-            continue
-        raise ManifestError(
-            f"Column {column!r} holds {found} ({text[:24]!r}), where paths were expected. Give its Image or Mask a "
-            "read= function that turns a cell into an array."
-        )
+    for text in sampled_text(cells):
+        is_data = _RUN_LENGTHS.fullmatch(text.strip()) or (len(text) > _LONGEST_NAME and not SLASH.search(text))
+        if is_data and not has_image_suffix(text) and not os.path.exists(text):
+            raise ManifestError(
+                f"Column {column!r} holds data as text, such as run lengths ({text[:24]!r}), where paths were "
+                "expected. Give its Image or Mask a read= function that turns a cell into an array."
+            )
 
 
 def as_text(cell: object) -> str:

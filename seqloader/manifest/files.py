@@ -1,15 +1,14 @@
-"""Loading and saving a manifest, with its paths made absolute or relative on the way."""
+"""Loading and saving a manifest, and the guards that keep any writer from replacing a file unasked."""
 
 import io
 import json
 import os
 import posixpath
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -23,15 +22,13 @@ from .columns import (
     absolute_cell,
     as_text,
     column_like,
+    columns_where,
     embedded_columns,
     is_description,
-    is_picture_dict,
-    mostly,
     path_columns,
-    require_columns,
+    paths_in,
     require_rows,
-    sampled_text,
-    text_column,
+    with_paths,
 )
 from .csv import read_csv, write_csv
 from .formats import (
@@ -45,10 +42,8 @@ from .formats import (
     read_parquet,
     write_parquet,
 )
-from .locate import ROOT_REMEDY, WEB_SCHEMES, Locator, guess_path_columns, numbers_as_text, refuse_shared_file, split_in
-from .names import SLASH, has_image_suffix, natural_key
-
-Root: TypeAlias = storage.PathLike | Mapping[str, storage.PathLike] | None
+from .locate import ROOT_REMEDY, WEB_SCHEMES, PathFinder, Root, split_in
+from .names import SLASH, composed, has_image_suffix, natural_key
 
 _SUFFIXES = (".pkl", ".csv", ".parquet")
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]|c[a-z_.]+\n\w+\n[(pq]")
@@ -141,12 +136,8 @@ def _joined(files: list[str], load: Callable[[str], pd.DataFrame]) -> pd.DataFra
 
 
 def _load_file(source: str, root: Root, encoding: str | None, trust: bool) -> pd.DataFrame:
-    by_column = {}
-    if isinstance(root, Mapping):
-        by_column = {column: Locator(source, _checked_root(own)) for column, own in root.items()}
-        root = None
-    default = Locator(source, None if root is None else _checked_root(root))
-    recorded, read_as, is_own_csv = None, "", False
+    finder = PathFinder(source, root)
+    recorded, csv_encoding, is_own_csv = None, "", False
     try:
         data = decompressed(storage.read_bytes(source, MAX_BYTES))
         if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
@@ -156,16 +147,13 @@ def _load_file(source: str, root: Root, encoding: str | None, trust: bool) -> pd
 
             df, recorded = read_pickle(data, trust)
         elif is_json(data):
-            df = read_json(data, encoding or json.detect_encoding(data))
+            df = read_json(data.decode(encoding or json.detect_encoding(data)))
         else:
-            locators = list(by_column.values()) or [default]
-            df, read_as, is_own_csv = read_csv(
-                data, encoding, lambda cells: any(locator.count_files(cells) for locator in locators)
-            )
+            df, csv_encoding, is_own_csv = read_csv(data, encoding, finder.finds_files)
         df = _index_as_columns(df)
         require_rows(df)
-        not_found = _make_paths_absolute(df, source, recorded, default, by_column, is_own_csv)
-        if read_as and not is_own_csv:
+        not_found = finder.make_absolute(df, recorded, is_own_csv)
+        if csv_encoding and not is_own_csv:
             _refuse_footer(df)
     except UnicodeError as error:
         tried = encoding or getattr(error, "encoding", "text")
@@ -180,56 +168,8 @@ def _load_file(source: str, root: Root, encoding: str | None, trust: bool) -> pd
         raise ManifestError(f"{source}: {error}") from None
     except MemoryError:
         raise ManifestError(f"{source} needs more memory than there is. It is damaged or too large.") from None
-    _warn_of_missing_files(df, source, not_found, read_as)
+    _warn_of_missing_files(df, source, not_found, csv_encoding)
     return df
-
-
-def _checked_root(root: storage.PathLike) -> str:
-    if not isinstance(root, str | os.PathLike):
-        raise ConfigError(f"root must be a folder, or a dict with a folder for each column, but holds {root!r}.")
-    folder = storage.absolute(root)
-    storage.refuse_credentials(folder)
-    if not folder.startswith(WEB_SCHEMES) and not storage.is_folder(folder):  # A web server need not show folders.
-        raise ManifestError(f"root={folder!r} is not a folder. Pass the folder that holds the images.")
-    return folder
-
-
-def _make_paths_absolute(
-    df: pd.DataFrame,
-    source: str,
-    recorded: list[str] | None,
-    default: Locator,
-    by_column: dict[str, Locator],
-    is_own_csv: bool,
-) -> dict[str, str]:
-    """Change `df` in place, and return an example for each column whose files were not found."""
-    named = {column_like(df, str(name)) or name: locator for name, locator in by_column.items()}
-    require_columns(df, named)
-    embedded = embedded_columns(df)
-    not_found = {}
-    first_users: dict[str, tuple[str, str]] = {}  # the column and cell that first led to a path
-    for column in dict.fromkeys([*embedded, *named, *guess_path_columns(df, recorded, default, list(named))]):
-        stored = numbers_as_text(df[column]).tolist()
-        cells = _paths_in(stored, column, among_pictures=column in embedded)
-        paths, example = named.get(column, default).locate(cells)
-        if example:
-            not_found[column] = example
-        # The manifest's own URL may have brought a login along.
-        storage.refuse_credentials(next((new for new, old in zip(paths, cells, strict=True) if new != old), ""))
-        if column in embedded:
-            df[column] = pd.Series(_with_paths(stored, paths), dtype=object)
-            continue
-        first = next((row for row, cell in enumerate(cells) if cell), 0)
-        cell, path = cells[first], paths[first]
-        other_column, other_cell = first_users.setdefault(path, (column, cell))
-        if other_column != column and column not in named:
-            if other_cell != cell:
-                raise ManifestError(f"The files {other_cell} and {cell} both lead to {path}. {ROOT_REMEDY}")
-            if recorded is None and not example:
-                refuse_shared_file(storage.dirname(source), (other_column, column), cell, path, is_own_csv)
-        if paths != cells or not isinstance(df[column].iloc[first], str):
-            df[column] = text_column([path or None for path in paths])
-    return not_found
 
 
 def _refuse_footer(df: pd.DataFrame) -> None:
@@ -274,7 +214,7 @@ def save_manifest(df: pd.DataFrame, path: storage.PathLike, *, relative: bool = 
     """
     require_rows(df)
     destination = storage.absolute(path)
-    suffix = os.path.splitext(destination)[1].lower()
+    suffix = suffix_of(destination)
     if suffix not in _SUFFIXES:
         raise ConfigError(f"{destination} has no known suffix. End its name with one of {listed(_SUFFIXES)}.")
     start = storage.dirname(destination) if relative else None
@@ -296,17 +236,14 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, l
     """The file's bytes, with paths relative to `start` if there is one, and the columns that will load otherwise."""
     stored = df.copy(deep=False) if suffix == ".pkl" else _index_as_columns(df)
     embedded = embedded_columns(stored)
-    for name in embedded:
-        cells = [storable(cell, name) for cell in stored[name]]
-        paths = _stored_paths(_paths_in(cells, name, among_pictures=True), start)
-        stored[name] = pd.Series(_with_paths(cells, paths), stored.index, dtype=object)
     images = [name for name in path_columns(stored) if not is_description(stored[name], embedded)]
-    others = [name for name in stored.columns if name not in embedded]
-    columns = [name for name in others if name in images or _holds_other_files(stored[name])]
-    for name in columns:
-        cells = stored[name].tolist()
-        if (paths := _stored_paths(_paths_in(cells, name), start)) != cells:
-            stored[name] = text_column(paths).set_axis(stored.index)
+    # Paths of meshes and the like travel with the images.
+    others = columns_where(stored, lambda cell: os.path.isabs(cell) and os.path.isfile(cell))
+    columns = [name for name in stored.columns if name in images + others and name not in embedded]
+    for name in embedded:
+        stored[name] = np.fromiter((storable(cell, name) for cell in stored[name]), object)
+    for name in embedded + columns:
+        stored[name] = with_paths(stored[name], _stored_paths(paths_in(stored[name]), start))
     if suffix == ".pkl":
         from .pickles import write_pickle
 
@@ -344,29 +281,20 @@ def _encoded_without_loss(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def _holds_other_files(cells: pd.Series) -> bool:
-    """Paths of meshes and the like travel with the images."""
-    return mostly([os.path.isabs(cell) and os.path.isfile(cell) for cell in sampled_text(cells)])
-
-
-def _stored_paths(cells: list[str], start: str | None) -> list[str | None]:
-    seen_from_start = cache(lambda folder: _relative_folder(folder, start or ""))
-    here = os.getcwd()
-    stored: list[str | None] = []
+def _stored_paths(cells: list[str], start: str | None) -> list[str]:
+    seen_from_start, here = cache(_relative_folder), os.getcwd()
+    stored = []
     for cell in cells:
         storage.refuse_credentials(cell)
-        if not cell or _is_windows_path(cell):  # kept for load_manifest to report or to resolve
-            stored.append(cell or None)
+        is_from_windows = os.sep == "/" and ("\\" in cell or cell[1:3] == ":/") and not os.path.isfile(cell)
+        if not cell or is_from_windows:  # kept for load_manifest to report or to resolve
+            stored.append(cell)
         elif start is None:
             stored.append(absolute_cell(cell, here))
         else:
             folder, _, file_name = absolute_cell(cell, here).replace(os.sep, "/").rpartition("/")
-            stored.append(seen_from_start(folder or "/") + file_name)
+            stored.append(seen_from_start(folder or "/", start) + file_name)
     return stored
-
-
-def _is_windows_path(cell: str) -> bool:
-    return os.sep == "/" and ("\\" in cell or cell[1:3] == ":/") and not os.path.isfile(cell)
 
 
 def _relative_folder(folder: str, start: str) -> str:
@@ -402,37 +330,12 @@ def _index_as_columns(df: pd.DataFrame) -> pd.DataFrame:
     return df.reset_index(drop=numbers_only or repeats_columns, allow_duplicates=True)
 
 
-def _paths_in(cells: list[Any], column: str, among_pictures: bool = False) -> list[str]:
-    """The path of each cell that points to a file, and "" for each that is empty or a picture."""
-    if among_pictures:
-        return [as_text(cell["path"] if is_picture_dict(cell) and not cell["bytes"] else cell) for cell in cells]
-    paths = list(map(as_text, cells))
-    for row, path in enumerate(paths):
-        if not path and not isinstance(cells[row], str) and pd.isna(cells[row]) is not True:
-            raise ManifestError(
-                f"Row {row}, column {column!r}: the cell holds a {type(cells[row]).__name__}, where a path was "
-                "expected. Correct it, or drop the row."
-            )
-    return paths
-
-
-def _with_paths(cells: list[Any], paths: Sequence[str | None]) -> np.ndarray:
-    """`cells` with new `paths` in place of those that `_paths_in` found."""
-    column = np.fromiter(cells, object, len(cells))
-    for row, path in enumerate(paths):
-        if path and is_picture_dict(cells[row]):
-            column[row] = {**cells[row], "path": path}
-        elif path:
-            column[row] = path
-    return column
-
-
 def file_identity(path: str) -> str:
     """Equal for names that some file system takes for one file."""
     path = storage.absolute(path)
     if not storage.is_url(path):
         path = os.path.realpath(path)
-    return unicodedata.normalize("NFC", path).casefold()
+    return composed(path).casefold()
 
 
 def suffix_of(path: str) -> str:
@@ -444,12 +347,10 @@ def refuse_existing(paths: Sequence[str]) -> None:
     threads = storage.REQUESTS if any(map(storage.is_url, paths)) else 1
     found = map_in_order(storage.is_file, paths, threads=threads)
     existing = [path for path, is_file in zip(paths, found, strict=True) if is_file]
-    if len(existing) == 1:
-        raise ConfigError(f"{existing[0]} already exists. Write elsewhere, or pass overwrite=True to replace it.")
     if existing:
+        count = f", one of {len(existing):,} such files" if len(existing) > 1 else ""
         raise ConfigError(
-            f"{len(existing):,} files already exist, such as {existing[0]}. Write elsewhere, or pass overwrite=True "
-            "to replace them."
+            f"{existing[0]} already exists{count}. Write elsewhere, or pass overwrite=True to replace it."
         )
 
 

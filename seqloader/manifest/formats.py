@@ -1,7 +1,5 @@
 """The limits and compression of a stored manifest, and the formats that libraries parse: Parquet and JSON."""
 
-from __future__ import annotations
-
 import base64
 import bz2
 import gzip
@@ -21,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import listed
-from .columns import text_column
+from .columns import as_text, text_column
 from .names import has_image_suffix
 
 MAX_BYTES = 1 << 30  # also after decompression
@@ -36,7 +34,7 @@ _ROWS_AT_ONCE = 1024  # a repeated value is stored once, so only decoding shows 
 _CONVERSION_ERRORS = (pa.ArrowException, ValueError, TypeError, OverflowError)
 # JSON below a comment is recognised too, so that its error does not speak of CSV.
 _JSON_START = re.compile(r"""\s*(?:(?:#|//|```).*\n\s*)*(\{\s*["'}]|\[\s*[\[{"\]])""")
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff\x1a]*")  # Files that were joined end to end each bring their BOM.
+_JSON_VALUE = re.compile(r"[^\s\ufeff\x1a]")  # Files that were joined end to end each bring their BOM.
 _ANNOTATIONS = {("images", "annotations"): "COCO", ("images", "categories"): "COCO", ("shapes", "imagePath"): "LabelMe"}
 
 
@@ -206,39 +204,29 @@ def is_json(data: bytes) -> bool:
     return _JSON_START.match(data[:4096].decode(json.detect_encoding(data), "ignore")) is not None
 
 
-def read_json(data: bytes, encoding: str) -> pd.DataFrame:
+def read_json(text: str) -> pd.DataFrame:
     """A row for each record, whether they are in a list or each on a line."""
+    decoder, records, position = json.JSONDecoder(), [], 0
     try:
-        records = _json_values(data.decode(encoding))
-        if len(records) == 1 and isinstance(records[0], list):
-            records = records[0]
-        elif len(records) == 1:
-            _refuse_document(records[0])
-    except json.JSONDecodeError as error:
-        raise FormatError(
-            f"is not valid JSON in line {error.lineno}, column {error.colno} ({error.msg}). Correct it there, or "
-            "copy the file again if it was cut off."
-        ) from None
-    except RecursionError:
-        raise FormatError("is JSON that is nested too deeply. Save a flat record for each row.") from None
+        while value_start := _JSON_VALUE.search(text, position):
+            record, position = decoder.raw_decode(text, value_start.start())
+            records.append(record)
+            check_shape(len(records))
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"is not valid JSON ({error}). Correct it, or copy it again if it was cut off.") from None
+    if len(records) == 1 and isinstance(records[0], list):
+        records = records[0]
+    elif len(records) == 1 and isinstance(records[0], dict):
+        _refuse_document(records[0])
     for row, record in enumerate(records):
         if not isinstance(record, dict):
             raise FormatError(
-                f"has {json.dumps(record)[:60]} as row {row}. Write each row with the names of its columns, as in "
+                f"has {record!r:.60} as row {row}. Write each row with the names of its columns, as in "
                 '{"image": "a.jpg", "mask": "a.png"}.'
             )
     names = dict.fromkeys(name for record in records for name in record)
     check_shape(len(records), len(names))
-    return pd.DataFrame({name: _json_column([record.get(name) for record in records], name) for name in names})
-
-
-def _json_values(text: str) -> list[Any]:
-    decoder, values, position = json.JSONDecoder(), [], 0
-    while (position := _BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        value, position = decoder.raw_decode(text, position)
-        values.append(value)
-        check_shape(len(values))
-    return values
+    return pd.DataFrame({name: _json_column([_json_picture(record.get(name)) for record in records]) for name in names})
 
 
 def _refuse_document(only: dict[str, Any]) -> None:
@@ -248,8 +236,8 @@ def _refuse_document(only: dict[str, Any]) -> None:
             raise FormatError(
                 f'holds {name} annotations, not a manifest. Read it with the recipe "{name}" in docs/recipes.md.'
             )
-    cells = [_json_picture(cell, name) for name, cell in only.items()]
-    has_picture = any(isinstance(cell, bytes) or (isinstance(cell, str) and has_image_suffix(cell)) for cell in cells)
+    cells = list(map(_json_picture, only.values()))
+    has_picture = any(isinstance(cell, bytes) or has_image_suffix(as_text(cell)) for cell in cells)
     if not has_picture and any(isinstance(cell, list | dict) for cell in cells):
         raise FormatError(
             f"is one JSON object, with the keys {listed(only)}, where a list of records was expected. Make a "
@@ -257,20 +245,17 @@ def _refuse_document(only: dict[str, Any]) -> None:
         )
 
 
-def _json_column(cells: list[Any], name: str) -> pd.Series:
-    cells = [_json_picture(cell, name) for cell in cells]
+def _json_column(cells: list[Any]) -> pd.Series:
     if set(map(type, cells)) == {int, type(None)}:  # As floats, long ids would lose their last digits.
         return pd.Series(cells, dtype=object)
     return text_column(cells)
 
 
-def _json_picture(cell: Any, column: str) -> Any:
+def _json_picture(cell: Any) -> Any:
     """Hugging Face's `{"bytes": ..., "path": ...}` as its bytes or else its path. Other cells stay as they are."""
     if not isinstance(cell, dict) or not cell or not cell.keys() <= {"bytes", "path"}:
         return cell
-    if not cell.get("bytes"):
-        return cell.get("path")
     try:
-        return base64.b64decode(cell["bytes"], validate=True)
+        return base64.b64decode(cell.get("bytes") or "", validate=True) or cell.get("path")
     except (ValueError, TypeError):
-        raise FormatError(f"has bytes in column {column!r} that are not Base64. Save the set as Parquet.") from None
+        raise FormatError("has a picture whose bytes are not Base64. Save the set as Parquet.") from None

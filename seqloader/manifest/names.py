@@ -16,7 +16,6 @@ DEFAULT_PATTERNS = {
     "Model": "{Class}/model/{Angle}/{Name}.*",
     "Wireframe": "{Class}/wireframe/{Angle}/{Name}.*",
 }
-LAYOUT_DEPTH = 4  # class, side, angle and file name
 SLASH = re.compile(r"[\\/]")
 
 _DIGITS = re.compile(r"0*([0-9]+)")
@@ -66,7 +65,8 @@ class Pattern:
         if not text or text.startswith("/") or "://" in text or ".." in text.split("/"):
             raise ConfigError(f"The pattern {self.text!r} must be a path inside the folder, relative to it.")
         self.placeholders = list(dict.fromkeys(token[1:-1] for token in pieces[1::2] if token[0] == "{"))
-        self.fixed_folders = {name.lower() for name in text.split("/")[:-1] if not _TOKEN.search(name)}
+        *self.folders, self.file_name = text.split("/")
+        self.fixed_folders = {name.lower() for name in self.folders if not _TOKEN.search(name)}
         suffix = "".join(_FIXED_SUFFIX.findall(text))
         self._any_suffix = not suffix
         self.takes_arrays = False  # whether `.*` also fits `.npy`
@@ -75,7 +75,7 @@ class Pattern:
         self._regex = re.compile(self._translate(pieces), re.IGNORECASE)
 
     def _translate(self, pieces: list[str]) -> str:
-        regex, seen = "", set()
+        regex = ""
         for position, piece in enumerate(pieces):
             if position % 2 == 0:
                 regex += re.escape(piece)
@@ -83,14 +83,9 @@ class Pattern:
                 regex += {"**/": "(?:[^/]+/)*", ".*": r"\.[^./]+"}.get(piece, "[^/]*?")
             else:
                 group = f"p{self.placeholders.index(piece[1:-1])}"
-                if group in seen:
-                    regex += f"(?P={group})"
-                elif piece == "{Name}":
-                    # Greedy, because part names are what tends to hold the separator in `{Class}_{Name}_{Angle}`.
-                    regex += f"(?P<{group}>[^/]+)"
-                else:
-                    regex += f"(?P<{group}>[^/]+?)"
-                seen.add(group)
+                # Greedy, because part names are what tends to hold the separator in `{Class}_{Name}_{Angle}`.
+                text = "[^/]+" if piece == "{Name}" else "[^/]+?"
+                regex += f"(?P={group})" if piece in pieces[:position] else f"(?P<{group}>{text})"
         return regex
 
     def match(self, path: str) -> tuple[str, ...] | None:
@@ -103,13 +98,13 @@ class Pattern:
         return found.groups()
 
 
-LAYOUT = [Pattern(column, text) for column, text in DEFAULT_PATTERNS.items()]
+_LAYOUT = [Pattern(column, text) for column, text in DEFAULT_PATTERNS.items()]
 
 
 def layout_cells(path: str) -> dict[str, str]:
     """What a path in the default layout says of its row: its own column, `Class`, `Angle` and `Name`. Else nothing."""
-    tail = composed("/".join(SLASH.split(path)[-LAYOUT_DEPTH:]))
-    for pattern in LAYOUT:
+    tail = composed("/".join(SLASH.split(path)[-4:]))  # class, side, angle and file name
+    for pattern in _LAYOUT:
         if key := pattern.match(tail):
             return {pattern.column: path, **dict(zip(pattern.placeholders, key, strict=True))}
     return {}

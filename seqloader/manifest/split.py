@@ -22,9 +22,19 @@ from .columns import (
     with_layout_columns,
 )
 from .files import storable
-from .groups import Columns, SharedFiles, codes_of, column_list, connected, file_columns, group_codes, part_columns
 from .names import composed
-from .parts import named_parts, part_codes, part_names
+from .parts import (
+    Columns,
+    SharedFiles,
+    SharedKeys,
+    column_list,
+    file_columns,
+    group_codes,
+    named_parts,
+    part_codes,
+    part_columns,
+    part_names,
+)
 
 _SUM_TOLERANCE = 0.011  # lets (0.33, 0.33, 0.33) pass
 _ROW_TOLERANCE = 0.01  # of a split's rows
@@ -65,16 +75,12 @@ def split_manifest(
     shares = _shares(fractions)
     seed = require_count("seed", seed, least=0)
     table = with_layout_columns(df)
-    if stratify is ... and group is ...:
-        stratify = column_like(table, "Class")
-    elif stratify is ...:  # One who chooses the groups gets no classes that the manifest does not show.
-        stratify = column_like(with_index_columns(df), "Class")
+    if stratify is ...:  # One who chooses the groups gets no classes that the manifest does not show.
+        stratify = column_like(table if group is ... else with_index_columns(df), "Class")
     _refuse_published_split(table)
     stratify_by = column_list(stratify)
     labels = with_columns(table, stratify_by)[stratify_by]
-    class_of_row = np.zeros(len(df), np.int64)
-    if stratify_by:
-        class_of_row = group_codes(labels)
+    class_of_row = group_codes(labels)
 
     parts = part_codes([df], group, stratify_by)
     if parts is None:
@@ -176,9 +182,7 @@ def _draw(classes: np.ndarray, count: int, random: np.random.RandomState) -> np.
     if len(names) > 1 and (members[0] < 2 or len(names) > room):
         strata[strata == names[0]] = names[1 + members[1:].argmin()]
         names, members = np.unique(strata, return_counts=True)
-    splitter = ShuffleSplit
-    if 1 < len(names) <= room and members.min() > 1:
-        splitter = StratifiedShuffleSplit
+    splitter = StratifiedShuffleSplit if 1 < len(names) <= room and members.min() > 1 else ShuffleSplit
     _, drawn = next(splitter(1, test_size=count, random_state=random).split(candidates, strata))
     return candidates[drawn]
 
@@ -217,9 +221,7 @@ def _kept_sides(
     if len(tables) == 1:
         return sides
     codes = np.concatenate([parts, parts.max() + 1 + np.arange(len(sides) - len(df))])
-    for keys in _keys(tables, group):
-        rows = np.flatnonzero([key is not None for key in keys])
-        codes = connected(codes, rows, codes_of([key for key in keys if key is not None]))
+    codes = SharedKeys(list(_keys(tables, group)), len(sides)).join(codes)
     side_of_part = np.full(codes.max() + 1, -1)
     side_of_part[codes[len(df) :]] = sides[len(df) :]
 
@@ -244,8 +246,8 @@ def _kept_sides(
     return kept
 
 
-def _keys(tables: list[pd.DataFrame], group: Columns | EllipsisType) -> Iterator[Sequence[Hashable]]:
-    """For each thing that identifies a part, a key for all rows of the new table and then of the old ones."""
+def _keys(tables: list[pd.DataFrame], group: Columns | EllipsisType) -> Iterator[Hashable]:
+    """For each thing that identifies a part, a key for each row of the new table and then of the old ones."""
     new, folder = tables[0], os.getcwd()
     shared = [name for name in new if all(name in table for table in tables)]
     pictures = [name for name in SharedFiles(new).columns if name in shared]
@@ -255,12 +257,12 @@ def _keys(tables: list[pd.DataFrame], group: Columns | EllipsisType) -> Iterator
     # An old table that lacks a column of the group is recognised by its files alone.
     if names and all(name in shared or name not in new for name in names):
         cells = [part_names(table, names).astype(object).to_numpy().tolist() for table in tables]
-        yield [tuple(map(_as_saved, row)) for rows in cells for row in rows]
+        yield from (tuple(map(_as_saved, row)) for rows in cells for row in rows)
     for name in pictures:
         keys = [_picture_key(storable(cell, name), folder) for table in tables for cell in table[name].tolist()]
         now, before = ({key for key in side if isinstance(key, str)} for side in (keys[: len(new)], keys[len(new) :]))
         moves = _moves(before, now)
-        yield [moves.get(key, key) for key in keys]
+        yield from (moves.get(key, key) for key in keys)
 
 
 def _as_saved(cell: Any) -> str:

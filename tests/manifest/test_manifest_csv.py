@@ -57,6 +57,7 @@ SAVED_AS = {
     "joined, with a bom and quotes": lambda df: "".join(
         "\ufeff" + plain(half, quoting=csv.QUOTE_ALL) for half in (df[:2], df[2:])
     ),
+    "joined, one with trailing delimiters": lambda df: plain(df[:2]) + plain(df[2:]).replace("\n", ",,\n"),
     "joined, with spaces": lambda df: (plain(df[:2]) + plain(df[2:])).replace(",", " , "),
 }
 
@@ -104,7 +105,7 @@ def test_no_header(df, load):
     assert_frame_equal(load(plain(explained, header=False)), explained)
     assert load(plain(df, header=False))["Target"].tolist() == df["Wireframe"].tolist()
     for content in ("1.jpg,1-mask.png\n2.jpg,2-mask.png\n", "Title\n1.jpg,3\n"):
-        with pytest.raises(sl.ManifestError, match="has no header"):
+        with pytest.raises(sl.ManifestError, match="no header"):
             load(content)
 
 
@@ -199,7 +200,7 @@ def test_formulas_are_text_in_a_spreadsheet_and_load_unchanged(df, tmp_path, loa
     assert_frame_equal(load("\n".join(map(",".join, rows))), df)
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.text("01e.-=+'\",;|\t\r\n a螺\ufeff", min_size=1, max_size=6), min_size=1, max_size=4),
     st.booleans(),

@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -57,6 +58,12 @@ def test_any_index_and_path_cells(df, tmp_path, suffix):
     loaded = round_trip(mixed.assign(Model=[Path(path) for path in mixed.Model]), tmp_path / f"m.{suffix}")
     assert_frame_equal(loaded, mixed.reset_index(drop=True))
     assert_frame_equal(round_trip(df.set_index("Name"), tmp_path / f"m.{suffix}")[df.columns], df)
+
+
+@pytest.mark.parametrize("dtype", [object, "category", "string"])
+def test_a_pickle_keeps_the_type_of_a_path_column(df, tmp_path, dtype):
+    df = df.astype({"Model": dtype})
+    assert_frame_equal(round_trip(df, tmp_path / "m.pkl"), df)
 
 
 @pytest.mark.parametrize("suffix", ["pkl", "parquet"])
@@ -166,6 +173,61 @@ def test_a_saved_file_that_pandas_edited_still_loads(df, tmp_path):
     edited.to_pickle(tmp_path / "old/m.pkl")
     loaded = sl.load_manifest(tmp_path / "old/m.pkl")
     assert (list(loaded.Render), list(loaded.Lines)) == (list(df.Model), list(df.Wireframe))
+
+
+@formats
+@pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.parametrize("place", ["", "cad/", "lists/"])
+def test_the_folder_can_move(df, tmp_path, suffix, relative, place):
+    (tmp_path / "old/cad/meshes").mkdir()
+    (tmp_path / "old/cad/meshes/a.stl").touch()
+    df["Mesh"] = str(tmp_path / "old/cad/meshes/a.stl")
+    sl.save_manifest(df, tmp_path / f"old/{place}m.{suffix}", relative=relative)
+    (tmp_path / "old").rename(tmp_path / "new")
+    path = tmp_path / f"new/{place}m.{suffix}"
+    read = {"pkl": pd.read_pickle, "csv": pd.read_csv, "parquet": pd.read_parquet}[suffix]
+    assert Path(read(path).Model[0]).is_absolute() != relative
+    assert_frame_equal(sl.load_manifest(path), df.replace("/old/", "/new/", regex=True))
+
+
+@formats
+def test_root_finds_images_that_moved_alone_and_wins_over_the_old_copy(df, tmp_path, suffix):
+    path = tmp_path / f"old/lists/m.{suffix}"
+    expected = df.replace("/old/cad/", "/far/renamed/", regex=True)
+    shutil.copytree(tmp_path / "old/cad", tmp_path / "far/renamed")
+    for relative in (False, True):
+        sl.save_manifest(df, path, relative=relative)
+        assert_frame_equal(sl.load_manifest(path, root=tmp_path / "far/renamed"), expected)
+    shutil.rmtree(tmp_path / "old/cad")
+    with pytest.warns(sl.SeqloaderWarning, match="not found.*root="):
+        assert_frame_equal(sl.load_manifest(path), df)
+
+
+@pytest.mark.parametrize(
+    "start", ["C:\\Users\\me\\cad\\", "d:/cad/", "\\\\nas\\share\\cad\\", "cad\\", ".\\cad\\", "CAD\\"]
+)
+@pytest.mark.parametrize("write", [pd.DataFrame.to_pickle, sl.save_manifest])
+def test_windows_paths(df, tmp_path, start, write):
+    windows = df.copy()
+    for column in ("Model", "Wireframe"):
+        windows[column] = [start + path.split("/cad/")[1].replace("/", "\\") for path in df[column]]
+    write(windows, tmp_path / "old/m.pkl")
+    assert_frame_equal(sl.load_manifest(tmp_path / "old/m.pkl"), df)
+
+
+def test_one_missing_file_does_not_send_the_rest_elsewhere(df, tmp_path):
+    sl.save_manifest(df, tmp_path / "old/m.csv", relative=True)
+    shutil.copytree(tmp_path / "old/cad", tmp_path / "cad")
+    Path(df.Model[0]).unlink()
+    assert_frame_equal(sl.load_manifest(tmp_path / "old/m.csv"), df)
+
+
+@formats
+def test_names_beside_their_files_stay_names(tmp_path, suffix):
+    for name in ("1.jpg", "2.jpg"):
+        (tmp_path / name).touch()
+    df = sl.build_manifest(tmp_path, {"Image": "{Name}.*"}).assign(image_id=[1, 2], Source=["1.jpg", "2.jpg"])
+    assert_frame_equal(round_trip(df, tmp_path / f"m.{suffix}", relative=True), df)
 
 
 @formats

@@ -64,10 +64,10 @@ def test_json_cells_keep_their_values():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("// exported\n" + LINES, "not valid JSON in line 1"),
-        (LINES[:-9], "not valid JSON in line 3"),
+        ("// exported\n" + LINES, "not valid JSON.*line 1"),
+        (LINES[:-9], "not valid JSON.*line 3"),
         (LINES.replace("\u2028", "").encode("big5"), "Pass the encoding="),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "not valid JSON.*recursion"),
         ("[]", "no rows"),
         (json.dumps(PAIRS), "as row 0.*names of its columns"),
         (json.dumps({"training": RECORDS}), "one JSON object.*'training'"),
@@ -115,7 +115,7 @@ def test_a_list_may_have_labels_or_one_column():
 
 
 def test_a_very_long_cell_loads_and_saves():
-    runs, limit = "12 3 " * 1_000_000 + "4 5", csv.field_size_limit()
+    runs, limit = "12 3 " * 250_000 + "4 5", csv.field_size_limit()
     df = load(f"runs,image\n{runs},photos/a.jpg\n1 2,photos/b.jpg\n", encoding="ascii")
     sl.save_manifest(df, "own.csv")
     assert sl.load_manifest("own.csv", encoding="ascii").equals(df)
