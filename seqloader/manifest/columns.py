@@ -208,12 +208,12 @@ def _path_in_dict(cell: Any) -> str:
     return as_text(cell["path"]) if is_picture_dict(cell) and not cell["bytes"] else ""
 
 
-def with_paths(cells: pd.Series, paths: list[str]) -> pd.Series:
-    """`cells` with new `paths` in place of those that `paths_in` found."""
-    if pd.api.types.infer_dtype(cells) in ("string", "categorical") and paths == paths_in(cells):
-        return cells
-    column = cells.to_numpy(object, na_value=None, copy=True)
-    for row, path in enumerate(paths):
+def with_paths(cells: pd.Series, old: list[str], new: list[str]) -> pd.Series:
+    """`cells` with `new` paths in place of the `old` ones that `paths_in` found."""
+    if pd.api.types.infer_dtype(cells) in ("string", "categorical"):
+        return cells if new == old else text_column([path or None for path in new]).set_axis(cells.index)
+    column = cells.to_numpy(object, copy=True)
+    for row, path in enumerate(new):
         if path:
             column[row] = {**column[row], "path": path} if isinstance(column[row], dict) else path
     return text_column(column).set_axis(cells.index)

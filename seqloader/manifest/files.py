@@ -243,7 +243,8 @@ def _encoded(df: pd.DataFrame, suffix: str, start: str | None) -> tuple[bytes, l
     for name in embedded:
         stored[name] = np.fromiter((storable(cell, name) for cell in stored[name]), object)
     for name in embedded + columns:
-        stored[name] = with_paths(stored[name], _stored_paths(paths_in(stored[name]), start))
+        paths = paths_in(stored[name])
+        stored[name] = with_paths(stored[name], paths, _stored_paths(paths, start))
     if suffix == ".pkl":
         from .pickles import write_pickle
 

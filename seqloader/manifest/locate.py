@@ -316,7 +316,7 @@ class PathFinder:
                 not_found[column] = example
             # The manifest's own URL may have brought a login along.
             storage.refuse_credentials(next((new for new, old in zip(paths, cells, strict=True) if new != old), ""))
-            df[column] = with_paths(stored, paths)
+            df[column] = with_paths(stored, cells, paths)
             if column in embedded or not any(cells):
                 continue
             cell, path = next(filter(None, cells)), next(filter(None, paths))

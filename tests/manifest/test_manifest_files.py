@@ -118,6 +118,13 @@ def test_an_empty_path_cell_is_kept(df, tmp_path, suffix):
     assert_frame_equal(round_trip(df, tmp_path / f"m.{suffix}", relative=True), df)
 
 
+def test_a_number_among_paths_is_kept_until_a_sequence_names_it(df, tmp_path):
+    loaded = round_trip(df.assign(Model=[*df.Model[:3], 7]), tmp_path / "m.pkl", relative=True)
+    assert loaded.Model.tolist() == [*df.Model[:3], 7]
+    with pytest.raises(sl.ManifestError, match="Row 3, column 'Model': the cell holds the int 7"):
+        sl.DataSequence(loaded, 4)
+
+
 @formats
 @pytest.mark.parametrize("url", ["memory://me:secret@x/a.png", "memory://x/a.png?token=secret"])
 def test_credentials_are_not_stored(tmp_path, suffix, url):
