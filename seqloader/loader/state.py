@@ -4,8 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..errors import ConfigError, require_count
 from ..samplers import Episodes, row_weights, runs_across_epochs, unit_length
@@ -19,16 +18,6 @@ _OPTIONAL_SETTINGS = ("patches", "views", "pad_to_multiple", "batch_transform") 
 _MAX_RANKS = 1_000_000
 _EPISODE_OPTIONS = re.compile(r"(, uniform=.*|, group=.*|\))$")
 _TYPE_AND_COLUMN = re.compile(r"""\b[A-Z]\w*\((?:'[^']*'|"[^"]*"|\[[^]]*]|\([^)]*\)|\w+)""")
-
-
-class _State(NamedTuple):
-    version: int
-    seed: int
-    epoch: int
-    segments: tuple[Segment, ...]  # what has been trained of the epoch; the last is the run that saved
-    order: str
-    settings: dict[str, Any]
-    first_epoch: int  # of the rows, where the sampler's passes run across epochs
 
 
 def save_state(position: Position) -> dict[str, Any]:
@@ -61,111 +50,85 @@ def save_state(position: Position) -> dict[str, Any]:
 
 def load_state(position: Position, state: Mapping[str, Any]) -> None:
     """Nothing changes unless the whole state fits."""
-    saved, loader = _parse(state), position.loader
-    last = saved.segments[-1]
-    same_world = last.world_size == loader.settings.world_size
-    _require_same_settings(loader, saved, same_world)
+    state, loader = _checked(state), position.loader
+    earlier, step = tuple(Segment(*segment) for segment in state["earlier"]), state["step"]
+    if step and state["world_size"] != loader.settings.world_size:
+        earlier, step = (*earlier, Segment(state["world_size"], state["settings"]["batch_size"], step)), 0
+    _require_same_settings(state, loader)
+    if state["seed"] != loader.settings.seed:
+        loader = loader.with_settings(seed=state["seed"])
 
-    if saved.seed != loader.settings.seed:
-        loader = loader.with_settings(seed=saved.seed)
-    whole = Epoch(loader, saved.epoch, saved.first_epoch)
-    if whole.plan.digest != saved.order and not _has_other_order(saved, loader):
+    epoch = Epoch(loader, state["epoch"], state["first_epoch"])
+    if epoch.plan.digest != state["order"] and not (state["version"] == 1 and _had_other_order(loader)):
         raise ConfigError(
             "The state is from another order of rows: the sampler, the columns that it reads, or NumPy's random "
             "numbers have changed. Call set_epoch() to go on from the start of an epoch instead."
         )
-    if same_world or last.steps == 0:
-        earlier, step = saved.segments[:-1], last.steps
-    else:
-        earlier, step = saved.segments, 0
-    epoch = whole
     if earlier:
-        epoch = replace(whole, earlier=earlier)
-        if not len(epoch.plan):
-            epoch, step = whole, len(whole.plan)
+        rest = Epoch(loader, epoch.number, epoch.first_epoch, earlier)
+        if len(rest.plan):
+            epoch = rest
+        else:
+            step = len(epoch.plan)
     position.loader, position.is_set = loader, True
     position.jump(epoch, min(step, len(epoch.plan)))  # In evaluation, the rank that saved may have had one more batch.
 
 
-def _parse(state: Mapping[str, Any]) -> _State:
+def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
     try:
         version = require_count("version", state["version"])
         if version <= _FORMAT_VERSION:
-            settings = dict(state["settings"])
-            segments = [*state["earlier"], (state["world_size"], settings["batch_size"], state["step"])]
-            return _State(
-                version,
-                require_count("seed", state["seed"], 0),
-                require_count("epoch", state["epoch"], 0),
-                tuple(_parse_segment(*values) for values in segments),
-                str(state["order"]),
-                settings,
-                require_count("first_epoch", state.get("first_epoch", 0), 0),
-            )
+            state = {"first_epoch": 0, **state, "order": str(state["order"])}
+            for name in ("seed", "epoch", "first_epoch"):
+                state[name] = require_count(name, state[name], 0)
+            last = state["world_size"], state["settings"]["batch_size"], state["step"]
+            for world_size, batch_size, step in [*state["earlier"], last]:
+                require_count("step", step, 0)
+                has_too_many_ranks = require_count("world_size", world_size) > _MAX_RANKS
+                if has_too_many_ranks or require_count("batch_size", batch_size) > sys.maxsize:
+                    raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
+            return {**state, "step": int(state["step"])}
     except (LookupError, TypeError, ValueError) as error:
-        cause = str(error).rstrip(".")
-        if isinstance(error, KeyError):
-            cause = f"it lacks {error}"
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ConfigError(f"This is not a state from state_dict(): {cause}. Pass that dict unchanged.") from None
     raise ConfigError(
         f"The state has format version {version}, but this release reads up to {_FORMAT_VERSION}. Upgrade seqloader."
     )
 
 
-def _parse_segment(*values: Any) -> Segment:
-    world_size, batch_size, steps = values
-    segment = Segment(
-        require_count("world_size", world_size),
-        require_count("batch_size", batch_size),
-        require_count("step", steps, 0),
-    )
-    if segment.world_size > _MAX_RANKS or segment.batch_size > sys.maxsize:
-        raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
-    return segment
-
-
-def _require_same_settings(loader: Loader, state: _State, same_world: bool) -> None:
-    saved, own = dict(state.settings), _settings(loader)
-    for name in _OPTIONAL_SETTINGS:
-        saved.setdefault(name, "none")
-        own.setdefault(name, "none")
+def _require_same_settings(state: Mapping[str, Any], loader: Loader) -> None:
+    unset = dict.fromkeys(_OPTIONAL_SETTINGS, "none")
+    saved, own = {**unset, **state["settings"], "seed": state["seed"]}, {**unset, **_settings(loader)}
     if loader.settings.seed_was_given:
-        saved["seed"], own["seed"] = state.seed, loader.settings.seed
-    if not same_world:  # People change the batch size with the world size, to keep their product.
-        del own["batch_size"]
-    if state.version == 1:
-        for name in set(_excused_in_version_1(state, own, loader)):
-            own.pop(name, None)
-    differences = [f"{name} was {saved.get(name)} but is {own[name]}" for name in own if saved.get(name) != own[name]]
-    if differences:
-        raise ConfigError(f"The state is from another sequence: {'; '.join(differences)}. Make them the same.")
+        own["seed"] = loader.settings.seed
+    excused = set(_excused_in_version_1(saved, own, loader)) if state["version"] == 1 else set()
+    if state["world_size"] != loader.settings.world_size:  # People change the batch size too, to keep the product.
+        excused.add("batch_size")
+    names = [name for name in own if saved.get(name) != own[name] and name not in excused]
+    if names:
+        differences = "; ".join(f"{name} was {saved.get(name)} but is {own[name]}" for name in names)
+        raise ConfigError(f"The state is from another sequence: {differences}. Make them the same.")
 
 
-def _has_other_order(state: _State, loader: Loader) -> bool:
-    """Outside training, a version 1 state of `Views(once=True)` planned each group's first row in the manifest."""
-    views = loader.settings.views
-    if state.version == 1 and views and views.once and not loader.settings.training:
-        return True
-    return _has_other_episodes(state, loader)
+def _had_other_order(loader: Loader) -> bool:
+    """In version 1, episodes favoured large classes, and outside training `Views(once=True)` took first rows."""
+    settings = loader.settings
+    return isinstance(settings.sampler, Episodes) or bool(
+        settings.views and settings.views.once and not settings.training
+    )
 
 
-def _has_other_episodes(state: _State, loader: Loader) -> bool:
-    """The episodes of a version 1 state favoured large classes, or were drawn otherwise from groups."""
-    return state.version == 1 and isinstance(loader.settings.sampler, Episodes)
-
-
-def _excused_in_version_1(state: _State, own: dict[str, Any], loader: Loader) -> Iterator[str]:
+def _excused_in_version_1(saved: dict[str, Any], own: dict[str, Any], loader: Loader) -> Iterator[str]:
     """The settings that may differ from the state's, as their defaults differ or an error asks to change them."""
-    saved = state.settings
     for role in ("inputs", "targets", "weights"):
         if _TYPE_AND_COLUMN.findall(str(saved.get(role))) == _TYPE_AND_COLUMN.findall(own[role]):
             yield role
         if "size=" in own[role] and own[role] != saved.get(role):
             yield "size"
-    if _has_other_episodes(state, loader):
+    if isinstance(loader.settings.sampler, Episodes):
         if _EPISODE_OPTIONS.sub("", str(saved.get("sampler"))) == _EPISODE_OPTIONS.sub("", own["sampler"]):
             yield "sampler"
-        if state.segments[-1].batch_size % unit_length(loader.settings.sampler):
+        if saved["batch_size"] % unit_length(loader.settings.sampler):
             yield "batch_size"
         if isinstance(saved.get("rows"), int) and own["rows"] < saved["rows"]:  # Small classes were left out.
             yield from ("rows", "data")
