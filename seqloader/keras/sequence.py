@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -17,16 +17,17 @@ from .. import preview
 from ..config import Config, config_of, keywords_of, open_loader
 from ..errors import ConfigError, require_count
 from ..fields import Structure
-from ..loader import BatchTransform, Patches, Views, checked_index
+from ..loader import BatchTransform, Loader, Patches, Plan, Views, checked_index
+from ..loader.position import Epoch
 from ..loader.state import load_state, save_state
-from ..predictions import save_predictions
+from ..predictions import Predictions, save_predictions
 from ..samplers import Sampler
 from ..storage import PathLike
 from ..tfrecord.discover import Location
 from ..tfrecord.records import RecordSet
-from .caller import find_caller
 from .fit import RowLimit
-from .serving import ServingSequence
+from .hand_written import HandWrittenSequence, Read, batch_key
+from .serving import ServingSequence, find_caller, to_tf_dataset
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -199,14 +200,19 @@ class DataSequence(ServingSequence):
     # Rows
 
     def rows(self, index: int) -> pd.DataFrame:
-        """Return the manifest rows of a batch, one for each sample and in the same order.
+        """Return the manifest rows of that batch of this epoch, one for each sample and in the same order.
 
         A bad row that was replaced shows as its replacement. With `views=`, these are the rows of view 0.
-
-        Args:
-            index: The batch's number in the current epoch, from 0.
         """
         return self._loader.rows(self._epoch.plan, index)
+
+    def update(self, df: pd.DataFrame) -> None:
+        """Use another manifest from the next epoch on, or at once if nothing of the current epoch has been read.
+
+        Classes keep their ids. On TFRecords, the files must hold the rows. If the data grows during a `fit`, also pass
+        `callback(max_rows=)` to it.
+        """
+        self._position.update(df)
 
     @property
     def replaced(self) -> pd.DataFrame:
@@ -226,11 +232,7 @@ class DataSequence(ServingSequence):
         return self._epoch.number
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of any epoch, with the order, noise and transforms that belong to it.
-
-        Args:
-            epoch: The epoch's number, from 0.
-        """
+        """Go to the start of any epoch, from 0, with the order, noise and transforms that belong to it."""
         self._position.set_epoch(require_count("The epoch", epoch, 0))
 
     def callback(self, max_rows: int | None = None) -> keras.callbacks.Callback:
@@ -239,10 +241,10 @@ class DataSequence(ServingSequence):
         Args:
             max_rows: The most rows that any epoch will have.
         """
-        max_batches, settings = 0, self._loader.settings
+        limit, settings = RowLimit(), self._loader.settings
         if max_rows is not None:
-            max_batches = math.ceil(require_count("max_rows", max_rows) / (settings.batch_size * settings.world_size))
-        return RowLimit(self, max_batches)
+            limit.max_batches = math.ceil(require_count("max_rows", max_rows) / (self.bsz * settings.world_size))
+        return limit
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the data, as a small dict that JSON can hold.
@@ -256,13 +258,10 @@ class DataSequence(ServingSequence):
         return save_state(self._position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position, with the very same rows, noise and transforms.
+        """Go on from what `state_dict()` returned, with the very same rows, noise and transforms.
 
-        The saved seed is adopted, unless this sequence was given another.
-
-        Args:
-            state: A dict that `state_dict()` returned. One from other data or settings is refused with a
-                `ConfigError` that names the difference.
+        The saved seed is adopted, unless this sequence was given another. A state of other data or settings is refused
+        with a `ConfigError` that names the difference.
         """
         load_state(self._position, state)
 
@@ -297,7 +296,8 @@ class DataSequence(ServingSequence):
             index = checked_index(index, len(epoch.plan))
             if model is None:
                 plain = epoch.with_settings(batch_transform=None) if epoch.loader.settings.batch_transform else epoch
-                return preview.draw_batch(epoch.loader, epoch.plan, index, self._look(plain, index), overlay, count)
+                batch = self._serve(Read(plain, index))
+                return preview.draw_batch(epoch.loader, epoch.plan, index, batch, overlay, count)
             rows = epoch.loader.rows(epoch.plan, index)
         predictions_of = None if model is None else lambda positions: self._predictions(model, rows=positions)
         return preview.draw_rows(self._predicting_loader(), rows, predictions_of, overlay, count)
@@ -337,9 +337,8 @@ class DataSequence(ServingSequence):
             pattern: A path or URL that names the files, with columns in braces, as in
                 "out/{Class}/{Angle}/{Name}.png". Its suffix chooses the format: .png, .tif, .npy, .webp, .bmp or .jpg.
                 Two rows with one name are refused before anything is written.
-            tile: The `(height, width)`, or one number for both, of overlapping windows that the model runs on. The
-                results are blended. By default it gets whole pictures.
-            overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+            tile: As in `predictions`.
+            overlap: As in `predictions`.
             overwrite: If true, files that exist are replaced, except those that the sequence reads.
         """
         return save_predictions(self._predictions(model, tile, overlap), pattern, overwrite)
@@ -354,17 +353,40 @@ class DataSequence(ServingSequence):
             metrics: A list of names, or a dict of `name: function(target, prediction)`. By default they are "mae",
                 "psnr" and "ssim" for an `Image`, with "line_f1" for line drawings; "iou", "dice" and "accuracy" for a
                 `Mask`; "mae" and "rmse" for bands; and "predicted" and "correct" for a `Label`.
-            tile: The size of overlapping windows that the model runs on, as in `predictions`.
-            overlap: The fewest pixels that neighbouring windows share. It applies only with `tile`.
+            tile: As in `predictions`.
+            overlap: As in `predictions`.
         """
         from ..predictions.scores import score_rows
 
         return score_rows(self._predictions(model, tile, overlap), metrics)
 
+    def _predictions(
+        self, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
+    ) -> Predictions:
+        overridden = self._overridden if self._overrides_inputs() else None
+        return Predictions(self._predicting_loader(), model, tile, overlap, rows, overridden)
+
+    def _predicting_loader(self) -> Loader:
+        """Only in train mode does an update wait for the next epoch."""
+        return self._loader if self._loader.settings.training else self._position.loader
+
+    @classmethod
+    def _overrides_inputs(cls) -> bool:
+        names = ("__getitem__", "get_batch_Models")
+        return any(inspect.unwrap(getattr(cls, name)) is not getattr(HandWrittenSequence, name) for name in names)
+
+    def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
+        epoch = Epoch(loader, 0, 0, given_plan=plan)
+        batch = self._serve(Read(epoch, index))
+        if self._thread.get().loaded != batch_key(epoch, index):
+            raise ConfigError(
+                f"{type(self).__name__} overrides __getitem__ or get_batch_Models without taking that batch from "
+                "super(), so its rows are unknown. Build on super(), or use model.predict(sequence)."
+            )
+        return batch
+
     def to_tf_dataset(self) -> tf.data.Dataset:
         """Return this sequence as a `tf.data.Dataset`. Each pass over it is a loop over the sequence."""
-        from .tf_dataset import to_tf_dataset
-
         return to_tf_dataset(self)
 
     def __repr__(self) -> str:
@@ -399,28 +421,9 @@ class TFRecordSequence(DataSequence):
     Args:
         path_or_glob: The folder that `write_shards` wrote, a file, a pattern such as "train-*", or a list of
             those. Each may be a URL.
-        batch_size: The samples in a batch. The last one of an epoch may have fewer.
-        mode: "train" gives a new order, new noise and new transforms in each epoch. "val", "validation", "test" and
-            "predict" give the same batches in every epoch, by default in manifest order.
-        **keywords: The keywords of `DataSequence`, which follow.
-        size: Every picture whose field has no size of its own is resized to this `(height, width)`, or to this one
-            number for both. It is the stored size by default, and shards of resized pictures allow no other. "native"
-            resizes nothing, but pads each batch at the bottom and right to its largest picture.
-        fit: How a picture of other proportions gets that size: "stretch", "pad" or "crop". By default it is
-            as in the shards, or else "stretch".
+        **keywords: These, `batch_size` and `mode` are those of `DataSequence`. `size` and `fit` are by default as in
+            the shards, and shards of resized pictures allow no other size.
     """
 
-    @_name_replacements
     def __init__(self, path_or_glob: Location, batch_size: int = 32, mode: str = "train", **keywords: Any) -> None:
         super().__init__(RecordSet(path_or_glob), batch_size, mode, **keywords)
-
-
-def _explain_shared_keywords() -> None:
-    """Add the entries from `inputs` on to the docstring of `TFRecordSequence`, so that `help()` shows them."""
-    own, shared = inspect.getdoc(TFRecordSequence), DataSequence.__doc__
-    if own and shared:  # `python -OO` drops docstrings.
-        shared = inspect.cleandoc(shared)
-        TFRecordSequence.__doc__ = own + shared[shared.index("\n    inputs: ") :]
-
-
-_explain_shared_keywords()

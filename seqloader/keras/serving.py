@@ -1,100 +1,133 @@
-"""The part of a sequence that Keras, loops and subclasses call: the protocol and members of a hand-written Sequence.
+"""Finding out who calls a sequence, and sending the call to that reader before a subclass's override sees it.
 
-A subclass may override `__getitem__`, `__len__`, `on_epoch_end` and the rest. Each is wrapped, so that we see a call
-before the override does, and the override sees the epoch and the batch of whoever is reading.
+`fit(shuffle=False)` and `evaluate` make the very same calls, with no arguments to tell them apart, so the call stack
+has to. `find_caller` is the one function that looks at it.
 """
 
 from __future__ import annotations
 
 import inspect
 import operator
-import threading
+import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from functools import wraps
+from types import FrameType
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from keras import tree
 
 from ..concurrency import PerProcess
-from ..errors import ConfigError, SampleError
-from ..loader import ONLY_IN_TRAINING, Loader, checked_index, parts_of
-from ..loader.plan import Plan
-from ..loader.position import Epoch, Mover, Place, Position
-from ..manifest import picture_cells, require_columns
-from ..predictions import Predictions
-from .caller import SEQUENCE_BASES, Caller, find_caller
-from .fit import new_reader
-from .own_step import Padding
-from .readers import Read, Reader, begin_pass_by_index, follow_initial_epoch, refuse_predict
-
-_CALL_SUPER = "Delete your __init__, or start it with super().__init__(df, batch_size, mode)."
+from ..errors import ConfigError
+from ..loader import Loader
+from ..loader.position import Mover, Place
+from . import ADAPTER_MODULES, SEQUENCE_BASES
+from .fit import Fit, WrappedFit
+from .hand_written import HandWrittenSequence, Read
+from .readers import Reader, begin_pass_by_index, has_workers, padded_further, refuse_for_stream, skip_trained_rounds
 
 
-class _Thread(threading.local):
-    """What one thread is in the middle of."""
+@dataclass
+class Caller:
+    adapter: Any = None  # Keras makes one for each reader of a Sequence: a `fit`, its validation, an `evaluate`
+    adapter_method: str = ""
+    in_pass: bool = False  # from the adapter's generator, whose batches go to the model
+    method: str = ""  # the innermost of the model's `fit`, `evaluate` and `predict`
+    frame: FrameType | None = None  # of that method
+    callback: str = ""  # the hook of Keras's callbacks from which it comes, such as "on_epoch_end"
+    by_tf_data: bool = False
+    wrapper_step: int | None = None  # of a `for` loop over the user's own Sequence
+    torch_iterator: Any = None  # of PyTorch's DataLoader
+    torch_loader: Any = None  # seen only while it starts a pass
 
-    def __init__(self) -> None:
-        self.read: Read | None = None
-        self.trial: Position | None = None  # what a subclass's `on_epoch_end` moves
-        self.paths_taken: list[int] = []  # from `Model_list` and `Wireframe_list`, during the read
-        self.paddings: dict[str, Padding] = {}  # of the batch that was loaded last
-        self.spare_key: object = None
-        self.spare_parts: dict[int, Any] = {}
+    @property
+    def variables(self) -> Any:
+        """The arguments and locals of `method`, by name."""
+        return self.frame.f_locals if self.frame else {}
+
+    @property
+    def dataset(self) -> Any:
+        """The Sequence that the adapter reads: one of ours, or the user's wrapper around it."""
+        return next((value for value in vars(self.adapter).values() if isinstance(value, SEQUENCE_BASES)), None)
+
+    @property
+    def is_legacy(self) -> bool:
+        return type(self.adapter).__module__.startswith("tf_keras.")
+
+    def callbacks_named(self, name: str) -> list[Any]:
+        callbacks = self.variables.get("callbacks")  # one callback, nested lists or a CallbackList
+        return [one for one in tree.flatten(getattr(callbacks, "callbacks", callbacks)) if type(one).__name__ == name]
+
+    def calls(self) -> list[Caller]:
+        """The `fit`, `evaluate` or `predict` behind this. In a thread of tf.data, it may be that of any thread."""
+        if self.method:
+            return [self]
+        return [call for call in map(find_caller, sys._current_frames().values()) if call.method]
+
+    def fit(self) -> Caller | None:
+        """The call whose training data the adapter may be reading."""
+        fits = (call for call in self.calls() if call.method == "fit")
+        return next((call for call in fits if call.variables.get("x") is self.dataset), None)
 
 
-class _Readers:
-    """Those that one process has met."""
-
-    def __init__(self) -> None:
-        self.by_adapter: weakref.WeakKeyDictionary[Any, Reader] = weakref.WeakKeyDictionary()
-        self.torch_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.last_index = -1
-        self.backed_up: tuple[int | None, int, Place] | None = None  # the round, the jumps and the place at its start
-
-
-class _Paths(list[str]):
-    """Paths in manifest order, which note the rows that are taken from them while a batch is read."""
-
-    def __init__(self, paths: Iterable[str], thread: PerProcess[_Thread]) -> None:
-        super().__init__(paths)
-        self._thread = thread
-
-    def __getitem__(self, index: Any) -> Any:
-        paths, thread = super().__getitem__(index), self._thread.get()
-        if thread.read is not None:
-            rows = range(len(self))[index]
-            thread.paths_taken += rows if isinstance(rows, range) else [rows]
-        return paths
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-
-def _provided(getter: Callable[[Any], Any]) -> Any:
-    """A property that a hand-written `__init__` would set."""
-
-    def refuse(sequence: Any, value: Any) -> None:
-        name = type(sequence).__name__
-        raise AttributeError(f"{name} sets self.{getter.__name__}, which its base class provides. {_CALL_SUPER}")
-
-    return property(getter, refuse)
+def find_caller(frame: FrameType | None = None) -> Caller:
+    """Who is behind that frame, by default the current one."""
+    caller, in_keras = Caller(), False
+    frame = frame or sys._getframe(1)
+    while frame and caller.method != "fit":
+        module, function = frame.f_globals.get("__name__") or "", frame.f_code.co_name
+        if module in ADAPTER_MODULES and not (caller.adapter or caller.method):
+            owner = frame.f_locals.get("self")
+            if type(owner).__name__.endswith(("DatasetAdapter", "SequenceAdapter")):
+                caller.adapter, caller.adapter_method = owner, function
+                caller.in_pass = bool(frame.f_code.co_flags & inspect.CO_GENERATOR)
+            elif function == "__iter__":
+                caller.wrapper_step = frame.f_locals.get("index")
+        elif module.startswith(("keras.", "tf_keras.")):
+            in_keras = True  # On PyTorch, Keras has a DataLoader of its own.
+            if ".callbacks" in module:
+                caller.callback = function
+            elif function in ("fit", "evaluate", "predict"):
+                if not caller.method:
+                    caller.method, caller.frame = function, frame
+                elif function == "fit":
+                    break
+        elif module.startswith("tensorflow.python.data."):
+            caller.by_tf_data = True
+        elif module == "torch.utils.data._utils.worker":
+            break  # The frames beyond are those of the process that it was forked from.
+        elif module == "torch.utils.data.dataloader" and not (in_keras or caller.adapter):
+            owner = frame.f_locals.get("self")
+            if hasattr(owner, "__next__"):
+                caller.torch_iterator = owner
+            elif hasattr(owner, "num_workers"):
+                caller.torch_loader = owner
+        frame = frame.f_back
+    return caller
 
 
 def _route_read(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def routed(self: ServingSequence, index: int, *arguments: Any, **keywords: Any) -> Any:
-        if self._thread.get().read is not None:
+        def get(index: int) -> Any:
             return method(self, index, *arguments, **keywords)
-        caller = find_caller()
-        read = self._read_for(caller, operator.index(index))
-        result = self._serve(read, lambda index: method(self, index, *arguments, **keywords))
-        if caller.adapter is None or self._thread.get().trial is not None:
-            return result
-        return self._reader(caller).for_step(result, self._thread.get().paddings)
+
+        thread = self._thread.get()
+        if thread.read is not None:
+            return get(index)
+        caller, index = find_caller(), operator.index(index)
+        if index < 0 and -index <= (length := self._measure(self._epoch)):
+            index += length
+        if caller.adapter is None or thread.trial is not None:
+            if not caller.callback:
+                self._follow_read_by_index(caller)
+            return self._serve(self._read_by_index(index), get)
+        reader = self._reader(caller)
+        batch = self._serve(reader.read(caller, index), get)
+        return batch if reader.is_wrapped else reader.for_step(batch)
 
     return routed
 
@@ -119,299 +152,48 @@ def _route_epoch_end(method: Callable[..., None]) -> Callable[..., None]:
     def routed(self: ServingSequence, *arguments: Any, **keywords: Any) -> None:
         if self._thread.get().trial is not None:
             return method(self, *arguments, **keywords)
-        caller, position = find_caller(), self._position
-        place = position.place
+        caller, place = find_caller(), self._position.place
+        is_read = place.is_read or place.step > 0  # A hand-written `__init__` often calls its hook for the first order.
         if caller.adapter is not None and not caller.in_pass:
             self._reader(caller).end(caller)
-        elif not (caller.callback and place.mover is Mover.TRAINER and not (place.step or place.is_read)):
-            # A hand-written `__init__` often calls its hook for the first order, which ends nothing.
-            is_read = place.is_read or place.step > 0
-            position.jump(self._follow(place.epoch, lambda: method(self, *arguments, **keywords), is_read=is_read))
+        elif is_read or not (caller.callback and place.mover is Mover.TRAINER):
+            following = self._follow(place.epoch, lambda: method(self, *arguments, **keywords), is_read=is_read)
+            self._position.jump(following)
 
     return routed
 
 
-def _doubt_if_read_ahead() -> str | None:
-    caller = find_caller()
-    if not (caller.by_tf_data or (caller.method and not caller.callback)):
-        return None
-    return (
-        "Keras and tf.data read a generator or to_tf_dataset() ahead of training, so a state cannot tell which batches "
-        "were trained. Pass the sequence itself to fit or to your loop, or take the state after seq.on_epoch_end()."
-    )
-
-
-class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
-    """Answers each call for the reader that makes it, from the epoch that this reader is in."""
-
+class ServingSequence(HandWrittenSequence):
     def __init__(self, loader: Loader) -> None:
-        super().__init__()
-        self._own_position = Position(loader, Place(Epoch(loader, 0, 0, given_plan=loader.plan(0))))
-        self._thread, self._readers = PerProcess(_Thread), PerProcess(_Readers)
-        self._path_lists: dict[str, tuple[pd.DataFrame, list[str]]] = {}
+        super().__init__(loader)
+        self._readers: PerProcess[Any] = PerProcess(weakref.WeakKeyDictionary)  # by adapter
+        self._started: PerProcess[Any] = PerProcess(weakref.WeakSet)  # the generators and iterators that were followed
+        self._last_index = -1
+        self._backed_up: tuple[int | None, int, Place] | None = None  # a round, and the jumps and place at its start
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls: Any, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("__getitem__", "get_batch_Models", "get_batch_Wireframes"):
             setattr(cls, name, _route_read(getattr(cls, name)))
-        cls.__len__ = _route_length(cls.__len__, is_len=True)  # type: ignore[method-assign]
-        cls.on_epoch_end = _route_epoch_end(cls.on_epoch_end)  # type: ignore[method-assign]
-        length: Any = cls.num_batches
-        if isinstance(length, property) and length.fget:
-            cls.num_batches = length.getter(_route_length(length.fget, is_len=False))  # type: ignore[method-assign, assignment]
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "_thread":
-            raise ConfigError(f"{type(self).__name__} has not called the __init__ of its base class. {_CALL_SUPER}")
-        return self.__getattribute__(name)
-
-    # What the calling thread sees
-
-    @property
-    def _position(self) -> Position:
-        return self._thread.get().trial or self._own_position
-
-    @property
-    def _epoch(self) -> Epoch:
-        """While a batch is read, the epoch of its reader, which may be ahead of the position."""
-        read = self._thread.get().read
-        if read is None:
-            return self._position.epoch
-        return read.epoch
-
-    @property
-    def _loader(self) -> Loader:
-        return self._epoch.loader
-
-    @contextmanager
-    def _seeing(self, read: Read | None, trial: Position | None = None) -> Iterator[_Thread]:
-        thread = self._thread.get()
-        outer = thread.read, thread.trial, thread.paths_taken
-        thread.read, thread.trial, thread.paths_taken = read, trial or thread.trial, []
-        try:
-            yield thread
-        finally:
-            thread.read, thread.trial, thread.paths_taken = outer
-
-    def _measure(self, epoch: Epoch) -> int:
-        """The length of that epoch, which a subclass may define."""
-        with self._seeing(Read(epoch, 0)):
-            return self.num_batches or len(self)
-
-    def _follow(self, epoch: Epoch, hook: Callable[[], None] | None = None, *, is_read: bool = True) -> Epoch:
-        """The epoch after that one, as `on_epoch_end` makes it. The position stays where it is.
-
-        A hook that only reshuffles `indexes` keeps its order, and still gets new noise and transforms.
-        """
-        position, epoch = self._position, epoch.uncut()
-        own = replace(epoch, given_plan=replace(epoch.plan, rows=epoch.plan.rows.copy()))
-        loader = position.loader
-        trial = Position(loader, Place(own, is_read=is_read))
-        with self._seeing(None, trial):
-            if hook:
-                hook()
-            else:
-                type(self).on_epoch_end(self)
-        if trial.loader is not loader:  # The hook has called `update`.
-            position.loader = trial.loader
-        if not is_read or trial.epoch.number != epoch.number:
-            return trial.epoch
-        following = trial.planned(epoch.number + 1)
-        if trial.epoch.is_reordered and not trial.update_waits:
-            return following.with_order(trial.epoch.plan.rows)
-        return following
-
-    def _epoch_after(self, passes: int) -> Epoch:
-        epoch = self._position.epoch
-        for _ in range(passes):
-            epoch = self._follow(epoch)
-        return epoch
-
-    # Readers
-
-    def _reader(self, caller: Caller) -> Reader:
-        readers = self._readers.get().by_adapter
-        reader = readers.get(caller.adapter)
-        if reader is None:
-            reader = readers[caller.adapter] = new_reader(self, caller)
-            reader.open()
-        return reader
-
-    def _follow_dataloader(self, caller: Caller) -> None:
-        started = self._readers.get().torch_iterators
-        if caller.torch_iterator is not None and caller.torch_iterator not in started and not caller.callback:
-            started.add(caller.torch_iterator)
-            begin_pass_by_index(self, "A DataLoader", caller)
-
-    def _read_for(self, caller: Caller, index: int) -> Read:
-        position = self._position
-        if index < 0 and -index <= (length := self._measure(position.epoch)):
-            index += length
-        if caller.adapter is not None and self._thread.get().trial is None:
-            return self._reader(caller).read(caller, index)
-        if not caller.callback:
-            self._follow_dataloader(caller)
-            is_spent = position.place.mover is Mover.LOOP
-            if caller.wrapper_step == 0 and is_spent and position.loader.settings.training:
-                position.start(Mover.LOOP, self._measure, self._follow)
-            elif caller.wrapper_step == 1 and not is_spent:  # Its first batch may have been a look.
-                begin_pass_by_index(self, "A loop over a wrapper", caller)
-            position.note_read()
-        return self._read_by_index(index)
-
-    def _read_by_index(self, index: int) -> Read:
-        """It loads ahead only while the reads come in order."""
-        readers, epoch = self._readers.get(), self._position.epoch
-        upcoming: range = range(0)
-        if index in (0, readers.last_index, readers.last_index + 1):
-            upcoming = range(index + 1, len(epoch.plan))
-        readers.last_index = index
-        return Read(epoch, index, upcoming, "index")
-
-    def _serve(self, read: Read, get: Callable[[int], Any] | None = None) -> Any:
-        with self._seeing(read) as thread:
-            result = (get or self.__getitem__)(read.index)
-            if thread.paths_taken:
-                self._refuse_other_rows(read, thread.paths_taken)
-            return result
-
-    def _look(self, epoch: Epoch, index: int) -> Any:
-        """A batch, as a subclass gives it, that counts for nothing."""
-        return self._serve(Read(epoch, index))
-
-    def _refuse_other_rows(self, read: Read, taken: list[int]) -> None:
-        plan, start = read.epoch.plan, read.index * self.bsz
-        sliced = list(range(start, min(start + self.bsz, len(read.epoch.loader.df))))
-        if read.index >= len(plan) or len(sliced) < min(2, self.bsz) or taken[: len(sliced)] != sliced:
-            return
-        if list(plan.batch(read.index).rows) != sliced:
-            raise ConfigError(
-                "Model_list and Wireframe_list are in the manifest's order, so a slice of them holds other rows than "
-                "the rest of this batch. Take the paths of a batch from self.rows(index)."
-            )
-
-    # Batches
-
-    def __len__(self) -> int:
-        """Return the number of batches in this epoch."""
-        return len(self._epoch.plan)
-
-    def __getitem__(self, index: int) -> Any:
-        """Return one batch of this epoch: `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`.
-
-        With a `batch_transform`, the batch is what that function returns. Reading by index never moves the position.
-
-        Args:
-            index: The batch's number, from 0. A negative one counts from the end.
-        """
-        index, loader = checked_index(index, len(self._epoch.plan)), self._loader
-        count = len(set(loader.layout.roles.values()))
-        try:
-            if loader.settings.batch_transform:
-                result = self._load(index)
-                if not isinstance(result, tuple | list):
-                    return self.get_batch_Models(index)
-                count = len(result)
-            getters = [self.get_batch_Models, self.get_batch_Wireframes][:count]
-            return (*(get(index) for get in getters), *(self._part(index, part) for part in range(2, count)))
-        finally:
-            self._thread.get().spare_parts = {}
+        cls.__len__ = _route_length(cls.__len__, is_len=True)
+        cls.on_epoch_end = _route_epoch_end(cls.on_epoch_end)
+        if isinstance(length := cls.num_batches, property) and length.fget:
+            cls.num_batches = length.getter(_route_length(length.fget, is_len=False))
 
     def __iter__(self) -> Iterator[Any]:
         """Yield the batches of an epoch. In train mode each new loop is the next one, or the rest of a loaded state's.
 
         A loop moves nothing if it is dropped after one batch, or runs inside another loop or a callback.
         """
-        caller = find_caller()
-        is_look = bool(caller.callback)
-        if not is_look:
-            refuse_predict(self._loader.settings, caller)
-            if inspect.isgenerator(caller.variables.get("x")) and "epoch" not in caller.variables:  # Keras's first peek
-                follow_initial_epoch(self, caller, caller.variables.get("steps_per_epoch"))
-        del caller  # It holds the frame of `fit`.
-        if is_look or self._thread.get().read is not None:
+        if self._thread.get().read is not None or self._begins_a_look(find_caller()):
             epoch = self._epoch
             for index in range(length := self._measure(epoch)):
                 yield self._serve(Read(epoch, index, range(index + 1, length), "inner loop"))
             return
-
         reader = "inner loop" if self._position.in_loop else "loop"
-        with closing(self._position.loop(self._measure, self._follow, _doubt_if_read_ahead)) as places:
+        with closing(self._position.loop(self._measure, self._follow, self._doubt_if_read_ahead)) as places:
             for epoch, step, *_ in places:
                 yield self._serve(Read(epoch, step - 1, range(step, len(epoch.plan)), reader))
-
-    def get_batch_Models(self, index: int) -> Any:
-        """Return the inputs of a batch. Override it to change what `fit` sees.
-
-        Args:
-            index: The batch's number in the current epoch, from 0.
-        """
-        return self._part(index, 0)
-
-    def get_batch_Wireframes(self, index: int) -> Any:
-        """Return the targets of a batch, or None if there are none. Override it to change what `fit` sees.
-
-        Args:
-            index: The batch's number in the current epoch, from 0.
-        """
-        if "target" not in self._loader.layout.roles.values() and not self._loader.settings.batch_transform:
-            return None
-        return self._part(index, 1)
-
-    def _part(self, index: int, part: int) -> Any:
-        """Loading one part loads all. The others wait here, and are handed out once, so no two callers share one."""
-        thread = self._thread.get()
-        if part not in thread.spare_parts or self._batch_key(index) != thread.spare_key:
-            self._load(index)
-        return thread.spare_parts.pop(part, None)
-
-    def _batch_key(self, index: int) -> tuple[Epoch, int, tuple[int, ...]]:
-        epoch = self._epoch
-        index = checked_index(index, len(epoch.plan))
-        return epoch, index, epoch.plan.batch(index).rows
-
-    def _load(self, index: int) -> Any:
-        thread = self._thread.get()
-        key = epoch, index, _ = self._batch_key(index)
-        read, plan = thread.read or Read(epoch, index), epoch.plan
-        upcoming = ((plan, int(later)) for later in read.upcoming if later < len(plan))
-        batch = epoch.loader.load(plan, index, upcoming, read.reader)
-        if read.reader == "score" and batch.replacements:
-            raise SampleError(batch.replacements[0].message.rstrip("."), ONLY_IN_TRAINING)
-        thread.spare_key, thread.spare_parts = key, dict(enumerate(parts_of(batch.result)))
-        thread.paddings = {
-            name: Padding(batch.arrays[name].shape, sizes) for name, sizes in batch.unpadded_sizes.items()
-        }
-        return batch.result
-
-    def _predictions(
-        self, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
-    ) -> Predictions:
-        overridden = self._overridden if self._overrides_inputs() else None
-        return Predictions(self._predicting_loader(), model, tile, overlap, rows, overridden)
-
-    def _predicting_loader(self) -> Loader:
-        """Only in train mode does an update wait for the next epoch."""
-        if self._loader.settings.training:
-            return self._loader
-        return self._position.loader
-
-    @classmethod
-    def _overrides_inputs(cls) -> bool:
-        names = ("__getitem__", "get_batch_Models")
-        return any(inspect.unwrap(getattr(cls, name)) is not getattr(ServingSequence, name) for name in names)
-
-    def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
-        epoch = Epoch(loader, 0, 0, given_plan=plan)
-        batch = self._look(epoch, index)
-        if self._thread.get().spare_key != (epoch, index, plan.batch(index).rows):
-            raise ConfigError(
-                f"{type(self).__name__} overrides __getitem__ or get_batch_Models without taking that batch from "
-                "super(), so its rows are unknown. Build on super(), or use model.predict(sequence)."
-            )
-        return batch
-
-    # Epochs
 
     def on_epoch_begin(self) -> None:
         """Keras calls this before each of its epochs. Your own loop need not."""
@@ -422,106 +204,138 @@ class ServingSequence(*SEQUENCE_BASES):  # type: ignore[misc]
             self._position.apply_update()
             self._position.note_read()
 
-    def on_epoch_end(self) -> None:
-        """Go on to the next epoch: in train mode, a new order, new noise and new transforms.
+    def _reader(self, caller: Caller) -> Reader:
+        readers = self._readers.get()
+        if caller.adapter not in readers:
+            call = caller.fit()
+            kind: type[Reader] = WrappedFit
+            # `fit` also makes the adapter for validation, but only after its first round.
+            if call is None or ("epoch" in call.variables and not caller.in_pass):
+                call, kind = caller, Reader
+            elif caller.dataset is self and not (caller.is_legacy and has_workers(caller, call)):
+                kind = Fit
+            readers[caller.adapter] = kind(self, caller, call)
+            readers[caller.adapter].open(call)
+        return readers[caller.adapter]
 
-        `fit` and a new loop do so by themselves. They call an override once for each pass over the data.
-        """
-        self._position.jump(self._position.planned(self._position.epoch.number + 1))
+    def _read_by_index(self, index: int) -> Read:
+        """It loads ahead only while the reads come in order."""
+        epoch, is_in_order = self._position.epoch, index in (0, self._last_index, self._last_index + 1)
+        self._last_index = index
+        return Read(epoch, index, range(index + 1, len(epoch.plan)) if is_in_order else (), "index")
 
-    # The attributes that Keras reads
+    # Readers without an adapter of Keras
 
-    @property
-    def num_batches(self) -> int:
-        """The number of batches in an epoch, as Keras asks for it."""
-        return len(self)
-
-    @property
-    def workers(self) -> int:
-        """Always 1, because Keras's own queue carries stale batches into the next epoch. Setting it sets threads."""
-        return 1
-
-    @workers.setter
-    def workers(self, count: int) -> None:
-        if count > 1:
-            self._position.use_threads(count)
-
-    @property
-    def use_multiprocessing(self) -> bool:
-        """Always False: decoding frees the GIL, and forked workers would repeat noise."""
+    def _begins_a_look(self, caller: Caller) -> bool:
+        """Follow whoever begins a loop, and tell whether it only looks."""
+        if caller.callback:
+            return True
+        self._follow_generator(caller)
+        for call in caller.calls() if caller.by_tf_data else ():
+            variables = call.variables
+            if _fits_dataset(call) and not call.callback:
+                if "epoch_iterator" in variables and "epoch" not in variables:  # Keras is building the model.
+                    return True
+                if self._is_new(variables.get("epoch_iterator") or variables.get("data_handler")):
+                    steps = variables.get("steps_per_epoch") or int(variables["x"].cardinality())
+                    skip_trained_rounds(self, call, steps == self._measure(self._epoch))
         return False
 
-    @use_multiprocessing.setter
-    def use_multiprocessing(self, wanted: bool) -> None:
-        pass
+    def _follow_generator(self, caller: Caller) -> None:
+        """Keras peeks at a generator in its own thread, before any callback runs."""
+        variables = caller.variables
+        if inspect.isgenerator(variables.get("x")) and not caller.callback and self._is_new(variables["x"]):
+            refuse_for_stream(self, caller)
+            if caller.method == "fit" and "epoch" not in variables:
+                skip_trained_rounds(self, caller, variables.get("steps_per_epoch") == self._measure(self._epoch))
 
-    # The attributes of a hand-written Sequence
+    def _doubt_if_read_ahead(self) -> str | None:
+        caller = find_caller()
+        if not (caller.by_tf_data or (caller.method and not caller.callback)):
+            return None
+        self._follow_generator(caller)  # It may have begun its loop before it was passed to Keras.
+        return (
+            "Keras and tf.data read a generator or to_tf_dataset() ahead of training, so a state cannot tell which "
+            "batches were trained. Pass the sequence itself, or take the state after seq.on_epoch_end()."
+        )
 
-    @property
-    def df(self) -> pd.DataFrame:
-        """A copy of the manifest, made when it was passed. Assigning to it calls `update`."""
-        return self._loader.df
+    def _follow_dataloader(self, caller: Caller) -> None:
+        if not caller.callback and self._is_new(caller.torch_iterator):
+            begin_pass_by_index(self, "A DataLoader", caller)
 
-    @df.setter
-    def df(self, df: pd.DataFrame) -> None:
-        self.update(df)
-
-    def update(self, df: pd.DataFrame) -> None:
-        """Use other rows from the next epoch on, or at once if nothing of the current epoch has been read.
-
-        Classes keep their ids. If the data grows during a `fit`, also pass `callback(max_rows=)` to it.
-
-        Args:
-            df: The new manifest. On TFRecords, it must consist of rows that the files hold.
-        """
-        self._position.update(df)
-
-    @property
-    def indexes(self) -> np.ndarray:
-        """This epoch's row positions, in order. Assign to it, or shuffle it in place, to set another order."""
-        place = self._position.place
-        if place.step and place.mover is Mover.TRAINER and self._thread.get().read is None:
-            return place.epoch.plan.rows.copy()  # Shuffling a pass that `fit` has begun would repeat rows.
-        return self._epoch.plan.rows
-
-    @indexes.setter
-    def indexes(self, rows: Any) -> None:
+    def _follow_read_by_index(self, caller: Caller) -> None:
+        self._follow_generator(caller)
+        self._follow_dataloader(caller)
         position = self._position
-        was_read = position.place.is_read
-        position.jump(position.epoch.with_order(rows))
-        if was_read:
-            position.note_read()
+        is_spent = position.place.mover is Mover.LOOP
+        if caller.wrapper_step == 0 and is_spent and position.loader.settings.training:
+            position.start(Mover.LOOP, self._measure, self._follow)
+        elif caller.wrapper_step == 1 and not is_spent:  # Its first batch may have been a look.
+            begin_pass_by_index(self, "A loop over a wrapper", caller)
+        position.note_read()
 
-    @_provided
-    def bsz(self) -> int:
-        """The batch size."""
-        return self._loader.settings.batch_size
+    def _is_new(self, iterator: Any) -> bool:
+        if iterator is None or iterator in self._started.get():
+            return False
+        self._started.get().add(iterator)
+        return True
 
-    @_provided
-    def mode(self) -> str:
-        """The mode that was passed."""
-        return self._loader.settings.mode
 
-    @_provided
-    def Model_list(self) -> list[str]:
-        """The paths of the first input picture, in manifest order."""
-        return self._paths("input", "Model")
+def to_tf_dataset(sequence: ServingSequence) -> Any:
+    import tensorflow as tf
 
-    @_provided
-    def Wireframe_list(self) -> list[str]:
-        """The paths of the first target picture, in manifest order."""
-        return self._paths("target", "Wireframe")
+    position, epoch = sequence._position, sequence._epoch
 
-    def _paths(self, role: str, usual_column: str) -> list[str]:
-        df, paths = self._path_lists.get(role, (None, []))
-        if df is not self.df:
-            source, roles = self._loader.source, self._loader.layout.roles
-            pictures = (field for field in source.fields if field.name in source.settings)
-            column = next((field.column for field in pictures if roles[field.name] == role), usual_column)
-            require_columns(self.df, [column])
-            paths = _Paths(picture_cells(self.df, column), self._thread)
-            self._path_lists[role] = self.df, paths
-        return paths
+    def resumed_steps() -> int:
+        return position.place.step if position.place.mover is Mover.USER else 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_path_lists": {}}
+    # The rest of a resumed epoch is shorter than the passes after it.
+    length = None if resumed_steps() or epoch.earlier else len(sequence)
+
+    def batches() -> Iterator[Any]:
+        skipped = resumed_steps()
+        is_short = length is None and (skipped or (position.epoch.earlier and position.place.mover is Mover.USER))
+        for call in find_caller().calls():
+            if _passes_on(call.variables.get("x"), own_dataset()):
+                refuse_for_stream(sequence, call)
+            if is_short and _fits_dataset(call) and not call.variables.get("steps_per_epoch"):
+                raise ConfigError(
+                    "The first pass over this dataset is only the rest of a resumed epoch, and fit would cut every "
+                    "later epoch to that length. Pass the sequence itself to fit, or resume with set_epoch."
+                )
+        for count, batch in enumerate(sequence):
+            if not count and length not in (None, remaining := len(sequence) - skipped):
+                raise ConfigError(
+                    f"This epoch has {remaining} batches, but the dataset was made with {length}: the data has grown "
+                    "or shrunk, or was resumed from a state. Call to_tf_dataset() again, or pass the sequence itself."
+                )
+            yield batch
+
+    def spec(array: Any, other: Any) -> Any:
+        array = tf.convert_to_tensor(array)
+        sides = [side if side == twin else None for side, twin in zip(array.shape, np.shape(other), strict=True)]
+        if sides and not epoch.loader.settings.drop_remainder:
+            sides[0] = None
+        return tf.TensorSpec(sides, array.dtype)
+
+    first = second = sequence._serve(Read(epoch, 0))
+    if epoch.loader.settings.pad_to_multiple:  # Two paddings of one batch show which sides vary.
+        second = sequence._serve(Read(padded_further(epoch), 0))
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=tf.nest.map_structure(spec, first, second))
+    if length is not None:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
+    own_dataset = weakref.ref(dataset)
+    return dataset
+
+
+def _passes_on(data: Any, dataset: Any) -> bool:
+    """Whether `data` is that dataset, or made of it by steps such as `prefetch` that keep its shapes."""
+    while data is not dataset and hasattr(data, "_input_dataset"):
+        if data.element_spec != data._input_dataset.element_spec:
+            return False
+        data = data._input_dataset
+    return data is dataset
+
+
+def _fits_dataset(call: Caller) -> bool:
+    return call.method == "fit" and isinstance(call.variables.get("x"), sys.modules["tensorflow"].data.Dataset)

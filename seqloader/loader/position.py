@@ -48,9 +48,7 @@ class Epoch:
         return replace(self, loader=self.loader.with_settings(**changes), given_plan=self.uncut().plan)
 
     def uncut(self) -> Epoch:
-        if self.cut:
-            return replace(self, cut=0)
-        return self
+        return replace(self, cut=0) if self.cut else self
 
 
 class Mover(Enum):
@@ -109,14 +107,12 @@ class Position:
 
     def planned(self, number: int) -> Epoch:
         """Any epoch of the newest rows, without going there."""
-        if self.update_waits:
-            return Epoch(self.loader, number, number)
-        return Epoch(self.loader, number, self.epoch.first_epoch)
+        return Epoch(self.loader, number, number if self.update_waits else self.epoch.first_epoch)
 
     # What the user does
 
-    def jump(self, epoch: Epoch, step: int = 0) -> None:
-        self.place, self._loop = Place(epoch, step), None
+    def jump(self, epoch: Epoch, step: int = 0, *, is_read: bool = False) -> None:
+        self.place, self._loop = Place(epoch, step, is_read=is_read), None
         self.jumps += 1
 
     def set_epoch(self, number: int) -> None:
@@ -147,10 +143,7 @@ class Position:
 
     def use_threads(self, threads: int) -> None:
         epoch = self.epoch.with_settings(threads=threads)
-        if self.update_waits:
-            self.loader = self.loader.with_settings(threads=threads)
-        else:
-            self.loader = epoch.loader
+        self.loader = self.loader.with_settings(threads=threads) if self.update_waits else epoch.loader
         self.place = self.place._replace(epoch=epoch)
 
     # What readers do
@@ -189,19 +182,18 @@ class Position:
         outer = suspended
         if outer and (outer.overtaken_to or before.doubt):  # Its iterator is still held, but nobody reads it.
             self.place, self._loop, outer = outer.overtaken_to or before, None, None
-        if outer:
-            loop, outer_batches = _Loop(outer.first), outer.batches
-        else:
-            loop, outer_batches = _Loop(self.start(Mover.LOOP, measure, follow)), 0
+        loop = _Loop(outer.first if outer else self.start(Mover.LOOP, measure, follow))
+        outer_batches = outer.batches if outer else 0
         place, length, is_whole = loop.first, measure(loop.first.epoch), False
         try:
             while place.step < length:
+                reason = doubt()  # It may move the position.
                 if self.jumps != jumps:
                     if self.epoch.number != place.epoch.number:
                         return  # The loop's own body has ended the epoch.
                     place, length, jumps = place._replace(epoch=self.epoch), measure(self.epoch), self.jumps
                     continue
-                place = Place(place.epoch, place.step + 1, Mover.LOOP, True, place.step + 1 == length, doubt())
+                place = Place(place.epoch, place.step + 1, Mover.LOOP, True, place.step + 1 == length, reason)
                 loop.batches, loop.overtaken_to = loop.batches + 1, None
                 if outer_batches <= 1:  # After one batch, the outer loop may itself be the look.
                     self.place, self._loop = place, loop

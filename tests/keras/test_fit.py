@@ -258,6 +258,8 @@ def test_predict_in_train_mode_is_refused(df):
     for data in (sequence, (batch for batch in sequence)):
         with pytest.raises(sl.ConfigError, match='mode="predict"'):
             model.predict(data, verbose=0)
+    with pytest.raises(Exception, match='mode="predict"'):  # tf.data wraps the error.
+        model.predict(sequence.to_tf_dataset().prefetch(1), verbose=0)
 
 
 def test_outside_train_mode_fit_shuffles_the_batches_and_refuses_a_state_in_mid_epoch(df):

@@ -11,10 +11,7 @@ from recording import AfterEachBatch, Recorder, after_each_epoch, planned
 
 import seqloader as sl
 
-pytestmark = [
-    pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning"),
-    pytest.mark.filterwarnings("ignore:Your input ran out"),
-]
+pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "error:Your input ran out")
 
 
 class Wrapper(keras.utils.Sequence):
@@ -75,11 +72,26 @@ def test_a_default_fit_loads_ahead(df, model):
 
 
 @pytest.mark.parametrize("kind", [Wrapper, Forwarding, ByParts])
-@pytest.mark.parametrize(("steps", "epochs"), [(None, 2), (4, 4)])
+@pytest.mark.parametrize(("steps", "epochs"), [(None, 2), (4, 3), (12, 1)])
 def test_a_wrapper_gets_whole_new_epochs(df, sequence, model, kind, steps, epochs):
     model.evaluate(sequence, verbose=0)
     model.fit(kind(sequence), steps_per_epoch=steps, epochs=epochs, shuffle=False, verbose=0)
     assert model.ids() == planned(df, 0) + planned(df, 1)
+
+
+def test_a_wrapper_that_keras_shuffles_has_whole_epochs_and_each_row_once_a_pass(sequence, model):
+    epochs = model.fit_epochs(OwnLength(sequence), steps_per_epoch=4, epochs=3)
+    assert [len(rows) for rows in epochs] == [32] * 3
+    assert np.sort(np.reshape(epochs, (2, 48))).tolist() == [list(range(48))] * 2
+
+
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="it has no steps_per_execution")
+def test_a_wrapper_runs_on_only_in_whole_executions(df, sequence):
+    model = Recorder(2)
+    model.fit(Wrapper(sequence), steps_per_epoch=4, epochs=3, shuffle=False, verbose=0)
+    assert model.ids() == planned(df, 0) + planned(df, 1)
+    with pytest.raises(sl.ConfigError, match="Drop steps_per_epoch"):
+        Recorder(4).fit(Wrapper(sequence), steps_per_epoch=4, verbose=0)
 
 
 def test_a_wrapper_with_workers_gets_new_epochs(df, sequence, model):
@@ -87,6 +99,8 @@ def test_a_wrapper_with_workers_gets_new_epochs(df, sequence, model):
     assert sequence.epoch == 2
     with pytest.raises(sl.ConfigError, match="on_epoch_end"):
         model.fit(Wrapper(sequence, workers=2), verbose=0)
+    with pytest.raises(sl.ConfigError, match="Drop steps_per_epoch"):
+        model.fit(Forwarding(sequence, workers=2), steps_per_epoch=4, verbose=0)
 
 
 def test_a_fit_inside_a_callback_leaves_the_outer_pass_whole(df, sequence, model):
@@ -153,6 +167,22 @@ def endless(sequence):
         yield from sequence
 
 
+def by_index(sequence):
+    while True:
+        yield from (sequence[index] for index in range(len(sequence)))
+        sequence.on_epoch_end()
+
+
+def begun(sequence):
+    generator = endless(sequence)
+    next(generator)
+    return generator
+
+
+def prefetched(sequence):
+    return sequence.to_tf_dataset().prefetch(3)
+
+
 @pytest.mark.parametrize("kind", [Wrapper, ByParts])
 def test_a_wrapper_that_reads_in_order_has_exact_states(df, sequence, model, kind):
     states = []
@@ -166,9 +196,16 @@ def test_a_wrapper_that_reads_in_order_has_exact_states(df, sequence, model, kin
 def test_a_wrapper_of_two_sequences_resumes_both(df, model):
     both = Zipped(resumed_at(df, 2), resumed_at(df, 2))
     assert model.fit_epochs(both, epochs=2, shuffle=False) == [planned(df, 0)[16:], planned(df, 1)]
+    both = Zipped(resumed_at(df, 2), resumed_at(df, 2))
+    epochs = model.fit_epochs(both, steps_per_epoch=5, epochs=2, shuffle=False)
+    assert epochs == [planned(df, 0)[16:] + planned(df, 1)[:8], planned(df, 1)[8:]]
+    assert both.first.epoch == both.second.epoch == 2
 
 
 def test_a_wrapper_follows_initial_epoch(df, sequence, model):
+    fresh = Wrapper(copy.copy(sequence))
+    epochs = model.fit_epochs(fresh, steps_per_epoch=4, initial_epoch=2, epochs=4, shuffle=False)
+    assert epochs == [planned(df, 1)[16:], planned(df, 2)[:32]]
     assert model.fit_epochs(Wrapper(sequence), initial_epoch=2, epochs=3, shuffle=False) == [planned(df, 2)]
 
 
@@ -233,12 +270,28 @@ def test_a_generator_gets_the_rest_and_then_new_epochs_but_no_state(df, model):
         model.fit(endless(sequence), steps_per_epoch=2, shuffle=False, verbose=0, callbacks=[ask])
 
 
-@pytest.mark.parametrize(
-    ("convert", "steps"), [(endless, 6), (lambda sequence: sequence.to_tf_dataset().prefetch(1), None)]
-)
+@pytest.mark.parametrize(("convert", "steps"), [(endless, 6), (by_index, 6), (begun, 6), (prefetched, None)])
 def test_a_generator_or_dataset_follows_initial_epoch(df, sequence, model, convert, steps):
     model.fit(convert(sequence), steps_per_epoch=steps, initial_epoch=2, epochs=4, shuffle=False, verbose=0)
     assert model.ids() == planned(df, 2) + planned(df, 3)
+
+
+@pytest.mark.parametrize(("convert", "steps"), [(endless, 6), (prefetched, None)])
+def test_a_generator_or_dataset_follows_a_backup_or_is_refused(df, sequence, tmp_path, convert, steps):
+    def run(sequence, *callbacks, steps=steps):
+        model = Recorder()
+        model(sequence[0][0])
+        callbacks = [keras.callbacks.BackupAndRestore(tmp_path), *callbacks]
+        model.fit(convert(sequence), steps_per_epoch=steps, epochs=3, shuffle=False, verbose=0, callbacks=callbacks)
+        return model.ids()
+
+    fresh = copy.copy(sequence)
+    with pytest.raises(KeyboardInterrupt):
+        run(sequence, interrupt_at(9))
+    for unknown, other_steps in [(sequence, steps), (copy.copy(fresh), 3)]:
+        with pytest.raises(Exception, match=r"before the backup in .*set_epoch"):
+            run(unknown, steps=other_steps)
+    assert run(fresh) == planned(df, 0) + planned(df, 1) + planned(df, 2)
 
 
 @pytest.mark.parametrize("convert", [endless, lambda sequence: sequence.to_tf_dataset().repeat()])

@@ -94,6 +94,22 @@ def test_a_wrapper_resumes_and_gets_new_epochs(df):
     sequence.load_state_dict({**sequence.state_dict(), "step": 2})
     legacy_model(seen).fit(Wrapper(), epochs=2, shuffle=False, verbose=0)
     assert seen == planned(df, 0)[16:] + planned(df, 1)
+    with pytest.raises(sl.ConfigError, match="Drop steps_per_epoch"):
+        legacy_model(seen).fit(Wrapper(), steps_per_epoch=7, verbose=0)
+
+
+def test_a_dataset_follows_initial_epoch_and_refuses_a_backup(df, tmp_path):
+    def run(**keywords):
+        backup = tf.keras.callbacks.BackupAndRestore(str(tmp_path), delete_checkpoint=False)
+        legacy_model(seen).fit(
+            sl.DataSequence(df, 8, seed=0).to_tf_dataset(), verbose=0, callbacks=[backup], **keywords
+        )
+
+    seen = []
+    run(initial_epoch=1, epochs=3)
+    assert seen == planned(df, 1) + planned(df, 2)
+    with pytest.raises(tf.errors.OpError, match="before the backup"):
+        run(epochs=4)
 
 
 def test_growth_and_workers_lose_no_row(df):

@@ -1,5 +1,7 @@
 """The weights that Keras's own step gets."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pandas as pd
@@ -26,6 +28,34 @@ def model_of(loss="mae", kind=keras.Model, outputs=lambda picture: picture):
     return model
 
 
+class Wrapper(keras.utils.Sequence):
+    def __init__(self, inner, change=lambda batch: batch, **keywords):
+        super().__init__(**keywords)
+        self.inner, self.change = inner, change
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.change(self.inner[index])
+
+    def on_epoch_end(self):
+        self.inner.on_epoch_end()
+
+
+class OwnLength(Wrapper):
+    def __len__(self):
+        return 2
+
+
+def generator(sequence):
+    yield from sequence
+
+
+def prefetched(sequence):
+    return sequence.to_tf_dataset().prefetch(1)
+
+
 def mean_of_each_picture(target, prediction):
     return keras.ops.mean(keras.ops.abs(target - prediction), axis=(1, 2, 3))
 
@@ -47,6 +77,41 @@ def test_padding_does_not_count_at_native_size(mixed, fields, loss, expected):
     history = model.fit(train, validation_data=val, verbose=0).history
     assert [*history["loss"], *history["val_loss"]] == pytest.approx([expected] * 2, rel=1e-4)
     assert len(val[0]) == 2 + ("weights" in fields)
+
+
+def test_padding_does_not_count_behind_a_wrapper(mixed):
+    def scale_inputs(batch):
+        inputs, targets = batch
+        return inputs * 2, targets
+
+    train, val = (Wrapper(sl.DataSequence(mixed, 2, mode, size="native"), scale_inputs) for mode in ("train", "val"))
+    history = model_of().fit(train, validation_data=val, verbose=0).history
+    assert [*history["loss"], *history["val_loss"]] == pytest.approx([ERRORS.mean()] * 2, rel=1e-4)
+
+
+def flipped(sequence):
+    return Wrapper(sequence, lambda batch: tuple(np.flip(part, 1).copy() for part in batch))
+
+
+@pytest.mark.parametrize("hide", [flipped, OwnLength, partial(Wrapper, workers=2), generator, prefetched])
+def test_padding_that_would_count_is_refused_with_a_remedy(mixed, hide):
+    with pytest.raises(Exception, match=r"would count the padding.*batch_size=1"):
+        model_of().fit(hide(sl.DataSequence(mixed, 2, size="native")), shuffle=False, verbose=0)
+    loss = model_of().evaluate(hide(sl.DataSequence(mixed[:2], 1, "val", size="native")), verbose=0)
+    assert loss == pytest.approx(ERRORS[:2].mean())
+
+
+@pytest.mark.parametrize("hide", [Wrapper, generator, prefetched])
+def test_a_weight_for_each_row_is_refused_through_any_reader(mixed, hide):
+    sequence = sl.DataSequence(mixed, 4, size=4, weights=sl.Values("Weight"))
+    with pytest.raises(Exception, match=r"shape=\(1, 1\)"):
+        model_of().fit(hide(sequence), shuffle=False, verbose=0)
+
+
+def test_a_wrapper_may_shape_the_weights_itself(mixed):
+    sequence = sl.DataSequence(mixed, 4, "val", size=4, weights=sl.Values("Weight"))
+    wrapper = Wrapper(sequence, lambda batch: (*batch[:2], batch[2].reshape(-1, 1, 1)))
+    assert model_of().evaluate(wrapper, verbose=0) == pytest.approx((ERRORS * np.arange(4)).mean())
 
 
 def test_each_of_several_targets_gets_its_weights(mixed):
