@@ -39,7 +39,7 @@ FORMATS = {
     ".tiff": Format("TIFF"),
     ".npy": Format("NPY"),
 }
-_PILLOW_OPTIONS = {"JPEG": {"quality": 95, "subsampling": 0}, "WEBP": {"lossless": True, "exact": True}}
+_PILLOW_OPTIONS: dict[str, Any] = {"JPEG": {"quality": 95, "subsampling": 0}, "WEBP": {"lossless": True, "exact": True}}
 _KEEPS_ALL = "End the pattern in .tif or .npy."
 
 
@@ -120,7 +120,7 @@ class Encoder:
         return field
 
     def _levels(self, values: np.ndarray, field: Image | None, file_format: Format, path: str) -> np.ndarray:
-        dtype = np.dtype(np.uint8)
+        dtype: np.dtype = np.dtype(np.uint8)
         if values.dtype.kind == "u":
             dtype, values = values.dtype, values / np.float32(white_level(values.dtype))
         elif field:

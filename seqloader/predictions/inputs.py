@@ -118,17 +118,15 @@ class InputReader:
             return [[] for _ in batch.rows]
         name = self.picture.name
         settings, size = self._loader.source.settings[name], batch.arrays[name].shape[-3:-1]
-        unpadded = batch.unpadded_sizes.get(name, [size] * len(batch.original_sizes[name]))
-        originals = [
-            known or settings.size or own for known, own in zip(batch.original_sizes[name], unpadded, strict=True)
-        ]
+        stored = batch.original_sizes[name]
+        unpadded = batch.unpadded_sizes.get(name, [size] * len(stored))
+        originals = [known or settings.size or own for known, own in zip(stored, unpadded, strict=True)]
+        is_resized = unpadded != [settings.size or original for original in originals]
         views = len(originals) // len(batch.rows)
 
         @cache
         def is_moved() -> bool:
-            if moves_pixels(self._loader.settings.transforms) or unpadded != [
-                settings.size or own for own in originals
-            ]:
+            if is_resized or moves_pixels(self._loader.settings.transforms):
                 return True
             return bool(self._has_function) and self._moves_a_mark(name, index, size, unpadded[::views])
 
@@ -140,11 +138,10 @@ class InputReader:
 
     def _arrays(self, loader: Loader, index: int, part: int) -> list[np.ndarray]:
         """The inputs (0) or the targets (1) of a batch, after all of the user's functions."""
-        result = (
-            self._override(loader, self.plan, index)
-            if self._override
-            else loader.load(self.plan, index, (), "probe").result
-        )
+        if self._override:
+            result = self._override(loader, self.plan, index)
+        else:
+            result = loader.load(self.plan, index, reader="probe").result
         return list(map(as_array, leaves(list(parts_of(result)[part : part + 1]))))
 
     def _moves_a_mark(self, name: str, index: int, size: Size, unpadded: list[Size]) -> bool:
@@ -182,11 +179,10 @@ class InputReader:
             arrays = self._loader.with_settings(transforms=(), batch_transform=None).load(self.plan, 0).arrays
         for field, given in zip(targets, self._arrays(self._loader, 0, 1), strict=False):
             if isinstance(field, Picture) and field.name in arrays and given.size == arrays[field.name].size:
-                own = field.unscale(arrays[field.name])
-                known = np.isfinite(own) & (own != getattr(field, "ignore_id", None))  # Holes may be filled.
-                if not np.allclose(
-                    field.unscale(given.reshape(arrays[field.name].shape))[known], own[known], atol=1e-3
-                ):
+                plain = arrays[field.name]
+                before, after = field.unscale(plain), field.unscale(given.reshape(plain.shape))
+                known = np.isfinite(before) & (before != getattr(field, "ignore_id", None))  # Holes may be filled.
+                if not np.allclose(after[known], before[known], atol=1e-3):
                     raise ConfigError(
                         f"A function of yours moves or changes the pixels of {field}, so the model's outputs cannot be "
                         "taken back to its files. Predict with a sequence without it, and scale or map the targets "
