@@ -19,7 +19,7 @@ from ..manifest.build import Paired, list_folder, parse_patterns
 from ..manifest.columns import text_column
 from ..manifest.names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, without_suffix
 from .paths import Listing, Pairing, Texts, at_any_depth, escaped, single_pattern, split_names, splits_in, words
-from .pixels import DRAWN, MEASURED, PHOTO, Look, Looks, are_masks, likeness, same_shape
+from .pixels import DRAWN, MEASURED, PHOTO, Look, Looks, are_masks, is_one_frame_off, likeness, same_shape
 
 _MOST_CANDIDATES = 6
 _MOST_TRIED = 12  # proposals in each of two rounds
@@ -210,10 +210,15 @@ def _compare(groups: list[list[Texts]], looks: Looks) -> tuple[list[list[tuple[L
     return seen, score
 
 
+def _runs(groups: list[list[Texts]]) -> list[list[Texts]]:
+    """Pairs with neighbouring names. Only a short group gives a run of fewer than `_RUN`."""
+    groups = [sorted(group, key=lambda pair: (len(pair[0]), pair[0])) for group in groups]
+    return [group[start : start + _RUN] for group in groups for start in range(0, len(group) - _RUN + 1, _RUN) or [0]]
+
+
 def _are_in_step(pairing: Pairing, looks: Looks) -> bool:
     """Whether partners fit better than their neighbours do. Two films that drift alike fail this, as does a slip."""
-    groups = [sorted(group, key=lambda pair: (len(pair[0]), pair[0])) for group in pairing.groups(pairing.keys)]
-    runs = [group[start : start + _RUN] for group in groups for start in range(0, len(group) - _RUN + 1, _RUN)]
+    runs = [run for run in _runs(pairing.groups(pairing.keys)) if len(run) == _RUN]
     if len(runs) < 2:
         return True
     seen, score = _compare(runs, looks)
@@ -326,6 +331,9 @@ class _Inference:
             return "an input has several targets"
         if mean(same_shape(*pair) for pair in best.pairs) < 0.5 and best.likeness < 2 * _SURE:
             return "partners differ in shape"
+        for keys in best.pairing.keys_by_split() or [best.pairing.keys]:
+            if is_one_frame_off(_look_at(_runs(best.pairing.groups(keys)), _ROWS_LOOKED_AT[0], self.looks)):
+                return "pictures fit their neighbours' partners better than their own, so check the numbering first"
         if not _are_in_step(best.pairing, self.looks):
             return "pictures fit the partners of their neighbours as well as their own"
         for keys in best.pairing.keys_by_split():

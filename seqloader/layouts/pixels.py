@@ -15,7 +15,7 @@ from ..images.decoded import oriented, upright_size
 PHOTO, MEASURED, DRAWN = range(3)  # kinds of picture: any other; one deep channel; a few flat tones
 
 _SAMPLE_SIDE = 192
-_SMALL = (48, 48)
+_COARSE, _FINE = 48, 128  # the sides at which scenes are compared, and frames of one scene
 _FAST = PixelSettings("rgb", (2 * _SAMPLE_SIDE, 2 * _SAMPLE_SIDE), resize="fast")
 _MOST_CLASSES = 64  # in one picture
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -51,11 +51,13 @@ class Looks:
 
 
 def _look(decoded: Decoded) -> Look:
-    step = max(1, min(decoded.pixels.shape[:2]) // _SAMPLE_SIDE)
-    pixels = oriented(decoded.pixels[::step, ::step], decoded.orientation)
+    shape = decoded.pixels.shape[:2]
+    step = max(1, min(shape) // _SAMPLE_SIDE)
+    # From the middles of equal cells, so that partners of different sizes still line up.
+    rows, columns = (np.linspace(0, side, 2 * (side // step) + 1)[1::2].astype(int) for side in shape)
+    pixels = oriented(decoded.pixels[rows][:, columns], decoded.orientation)
     sample = replace(decoded, pixels=pixels, stored=None)
-    shown = pixels if decoded.palette is None else decoded.palette.take(pixels[..., 0], axis=0)
-    values = np.nan_to_num(shown[..., :4].astype(np.float32), posinf=0, neginf=0).clip(-1e12, 1e12)
+    values = _values(sample)
     codes = values @ 256.0 ** np.arange(values.shape[2])
     tones, counts = np.unique(codes, return_counts=True)
     is_inside = (codes == np.roll(codes, 1, 0)) & (codes == np.roll(codes, 1, 1))
@@ -71,16 +73,22 @@ def _look(decoded: Decoded) -> Look:
     elif (has_regions and len(tones) <= 8 * _MOST_CLASSES) or (is_two_tone and np.ptp(colors, axis=2).max() < 32):
         kind = DRAWN
 
-    small = cv2.resize(values, _SMALL, interpolation=cv2.INTER_AREA).reshape(*_SMALL, -1)
-    if kind == MEASURED:  # 0 is a hole, and no edge.
-        known = cv2.resize((values != 0).astype(np.float32), _SMALL, interpolation=cv2.INTER_AREA)
-        small = (cv2.blur(small, (3, 3)) / (cv2.blur(known, (3, 3)) + 1e-3))[..., None]
-    features = _features(small) if len(tones) > 1 else ()
+    features = _features(values, kind, _COARSE) if len(tones) > 1 else ()
     return Look(upright_size(decoded.stored_size, decoded.orientation), kind, tones, has_regions, sample, features)
 
 
-def _features(small: np.ndarray) -> tuple[np.ndarray, ...]:
+def _values(sample: Decoded) -> np.ndarray:
+    shown = sample.pixels if sample.palette is None else sample.palette.take(sample.pixels[..., 0], axis=0)
+    return np.nan_to_num(shown[..., :4].astype(np.float32), posinf=0, neginf=0).clip(-1e12, 1e12)
+
+
+def _features(values: np.ndarray, kind: int, side: int) -> tuple[np.ndarray, ...]:
     """Where the edges are, which way they run, and where it is bright. The first two ignore which side is darker."""
+    small = cv2.resize(values, (side, side), interpolation=cv2.INTER_AREA)
+    if kind == MEASURED:  # 0 is a hole, and no edge.
+        known = cv2.resize((values != 0).astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+        small = cv2.blur(small, (3, 3)) / (cv2.blur(known, (3, 3)) + 1e-3)
+    small = np.atleast_3d(small)
     down, across = np.gradient(small / (np.ptp(small) or 1), axis=(0, 1))
     strength = np.sqrt((down**2 + across**2).sum(axis=2))
     directions = np.dstack([(down**2 - across**2).sum(axis=2), 2 * (down * across).sum(axis=2)])
@@ -116,6 +124,30 @@ def likeness(groups: Iterable[Sequence[tuple[Look, Look]]]) -> float:
     scores = sums / np.sqrt(variances)
     scores[2] = abs(scores[2])  # What is marked may be dark.
     return float(scores.max())
+
+
+def is_one_frame_off(runs: Iterable[Sequence[tuple[Look, Look]]]) -> bool:
+    """Whether, in runs of neighbouring pairs, the fit of the outlines has a clear peak at one frame's distance.
+
+    The peak must fall off evenly, since masks that are merely drawn wide or a little aside may also fit a neighbour.
+    """
+    own, gains = [], []
+    for pairs in runs:
+        if len(pairs) > 2:
+            first, second = (np.array(list(map(_outlines, side))) for side in zip(*pairs, strict=True))
+            table = first @ second.T
+            own += list(table.diagonal())
+            gains.append(table - np.add.outer(table.diagonal(), table.diagonal()) / 2)
+    for way in (1, -1) if gains else ():
+        before, gain, after = (np.concatenate([table.diagonal(way * n) for table in gains]) for n in (-1, 1, 2))
+        is_clear = gain.mean() > max(0.02 * np.mean(own), 3 * gain.std() / np.sqrt(len(gain)))
+        if is_clear and abs(after.mean()) < 0.75 * gain.mean() < -before.mean():
+            return True
+    return False
+
+
+def _outlines(look: Look) -> np.ndarray:
+    return np.concatenate(_features(_values(look.sample), look.kind, _FINE)[:2])
 
 
 def same_shape(one: Look, other: Look) -> bool:

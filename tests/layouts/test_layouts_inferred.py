@@ -172,6 +172,50 @@ def test_frames_must_be_in_step(tmp_path, slip):
         assert len(sl.build_manifest(tmp_path)) == 30
 
 
+def film(folder, speed, slip=0, wider=0, frames=18):
+    """A disc that circles at `speed` pixels a frame. The mask of frame n is named n + `slip`."""
+    down, across = np.mgrid[:128, :128]
+
+    def distance(frame):
+        turn = frame * speed / 30
+        return np.hypot(down - 64 - 30 * np.sin(turn), across - 64 - 30 * np.cos(turn))
+
+    for frame in range(frames):
+        noise = np.random.default_rng(frame).normal(0, 3, down.shape)
+        save(
+            folder / f"images/{frame}.png", np.uint8(30 + down / 2 + 120 * (20.5 - distance(frame)).clip(0, 1) + noise)
+        )
+        save(folder / f"masks/{frame}.png", np.uint8(distance(frame - slip) < 20 + wider))
+
+
+@pytest.mark.parametrize(("speed", "slip"), [(0.6, 1), (0.6, -1), (1, 1)])
+def test_masks_that_are_numbered_one_frame_off_are_asked_about(tmp_path, speed, slip):
+    film(tmp_path, speed, slip)
+    offers(tmp_path, "check the numbering")
+
+
+def test_a_slip_in_one_split_is_enough(tmp_path):
+    film(tmp_path / "train", 1, frames=36)
+    film(tmp_path / "val", 1, slip=1, frames=12)
+    offers(tmp_path, "check the numbering")
+
+
+@pytest.mark.parametrize(("speed", "wider"), [(0.15, 0), (0.6, 0), (3, 0), (0.3, 2), (1, 2)])
+def test_sound_clips_open_however_slow_or_loosely_masked(tmp_path, speed, wider):
+    film(tmp_path, speed, wider=wider)
+    assert len(sl.build_manifest(tmp_path).Mask) == 18
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slip", [1, -1])
+def test_a_real_clip_that_is_one_frame_off_is_asked_about(tmp_path, real_data, slip):
+    for folder, suffix, late in (("JPEGImages", "jpg", 0), ("Annotations", "png", slip)):
+        (tmp_path / folder).mkdir()
+        for n in range(1, 59):
+            shutil.copy(real_data / f"chair/{folder}/frame_{n - late:06}.{suffix}", tmp_path / folder / f"{n}.{suffix}")
+    offers(tmp_path, "check the numbering")
+
+
 @pytest.mark.filterwarnings("ignore::seqloader.SeqloaderWarning")
 def test_what_is_open_is_asked(tmp_path):
     write(tmp_path / "rivals", {**PAIR, "depth/{}.png": "depth"})

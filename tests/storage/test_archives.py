@@ -285,15 +285,15 @@ def test_a_tar_that_is_rewritten_during_a_read_gives_no_other_member(tmp_path, m
     assert reading(f"{archive}/a") == b"A"
 
 
-def zip_with_stored_names(folder, names, unicode_paths=None):
-    """`names` are bytes, and each member holds its number."""
+def zip_with_stored_names(folder, names, unicode_paths=None, contents=None):
+    """`names` are bytes. By default each member holds its number."""
     members = {}
     for number, name in enumerate(names):
         entry = zipfile.ZipInfo(chr(ord("Q") + number) * len(name))
         if unicode_paths:
             field = struct.pack("<BI", 1, zlib.crc32(name)) + unicode_paths[number].encode()
             entry.extra = struct.pack("<HH", 0x7075, len(field)) + field
-        members[entry] = b"%d" % number
+        members[entry] = contents[number] if contents else b"%d" % number
     data = write_archive(folder, "stored", members).read_bytes()
     for entry, name in zip(members, names, strict=True):
         data = data.replace(entry.filename.encode(), name)
@@ -312,3 +312,10 @@ def test_names_of_two_bytes_to_a_character_keep_their_folders(tmp_path, encoding
     assert depths == {b"%d" % number: name.count("/") for number, name in enumerate(expected)}
     archive = zip_with_stored_names(tmp_path, stored, names)
     assert storage.list_files(archive, recursive=True) == sorted(expected)
+
+
+@pytest.mark.parametrize("encoding, word", [("big5", "上蓋"), ("shift_jis", "ｱ表"), ("gbk", "零件淺")])
+def test_pictures_with_garbled_names_pair_and_load(tmp_path, loose, members, encoding, word):
+    names = [name.replace("class", word).replace(".png", f"{word}.png").encode(encoding) for name in members]
+    df = sl.build_manifest(zip_with_stored_names(tmp_path, names, contents=list(members.values())))
+    assert_same(*(list(sl.DataSequence(rows, 6, "val")) for rows in (df, sl.build_manifest(loose))))
