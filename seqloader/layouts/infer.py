@@ -17,7 +17,7 @@ from .. import storage
 from ..errors import ManifestError, listed, require_count
 from ..manifest.build import Paired, list_folder, parse_patterns
 from ..manifest.columns import text_column
-from ..manifest.names import DEFAULT_PATTERNS, Pattern, composed, has_image_suffix, is_array_file, without_suffix
+from ..manifest.names import DEFAULT_PATTERNS, composed, has_image_suffix, is_array_file, without_suffix
 from .paths import Listing, Pairing, Texts, at_any_depth, escaped, single_pattern, split_names, splits_in, words
 from .pixels import DRAWN, MEASURED, PHOTO, Look, Looks, are_masks, is_one_frame_off, likeness, same_shape
 
@@ -84,15 +84,12 @@ def _default_patterns(paths: list[str]) -> dict[str, str] | None:
     top = [escaped(name) for name, _ in takewhile(lambda names: names[0] == names[1], ends)]
     for depth in range(len(top) + 1):
         patterns = {column: "/".join([*top[:depth], text]) for column, text in DEFAULT_PATTERNS.items()}
-        if all(any(map(_with_arrays(text).match, pictures)) for text in patterns.values()):
+        parsed = parse_patterns(patterns)
+        for pattern in parsed:
+            pattern.takes_arrays = True
+        if all(any(map(pattern.match, pictures)) for pattern in parsed):
             return patterns
     return None
-
-
-def _with_arrays(text: str) -> Pattern:
-    pattern = Pattern("", text)
-    pattern.takes_arrays = True
-    return pattern
 
 
 def _name_splits(df: pd.DataFrame) -> None:
@@ -331,12 +328,13 @@ class _Inference:
             return "an input has several targets"
         if mean(same_shape(*pair) for pair in best.pairs) < 0.5 and best.likeness < 2 * _SURE:
             return "partners differ in shape"
-        for keys in best.pairing.keys_by_split() or [best.pairing.keys]:
+        splits = best.pairing.keys_by_split()
+        for keys in splits or [best.pairing.keys]:
             if is_one_frame_off(_look_at(_runs(best.pairing.groups(keys)), _ROWS_LOOKED_AT[0], self.looks)):
                 return "pictures fit their neighbours' partners better than their own, so check the numbering first"
         if not _are_in_step(best.pairing, self.looks):
             return "pictures fit the partners of their neighbours as well as their own"
-        for keys in best.pairing.keys_by_split():
+        for keys in splits:
             seen, score = _compare(best.pairing.groups(keys), self.looks)
             count = sum(map(len, seen))
             expected = best.likeness * math.sqrt(count / len(best.pairs))

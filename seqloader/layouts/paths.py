@@ -119,17 +119,9 @@ class Listing:
     def _generalised(self, one: str, other: str) -> Iterator[Texts]:
         """What two paths share becomes placeholders. The rest is taken as fixed, and then as varying."""
         one, other = escaped(one), escaped(other)
-        stems = [without_suffix(one), without_suffix(other)]
-        marked = ["\0".join(["", *filter(None, _WORD.split(stem.replace("/", "\0/\0"))), ""]) for stem in stems]
-        marked = [re.sub("\0+", "\0", text) for text in marked]
-        for run in sorted(_runs(min(marked)), key=len, reverse=True):
-            if all(run in text for text in marked) and not self._everywhere.issuperset(_WORD.findall(run)):
-                marked = [text.replace(run, f"\0{{K{marked[0].index(run)}x{len(run)}}}\0") for text in marked]
-        first, second = (text.replace("\0", "") for text in marked)
-        order = dict.fromkeys(_PLACEHOLDER.findall(min(first, second, key=lambda text: _PLACEHOLDER.sub("", text))))
-        numbers = {name: f"{{K{number}}}" for number, name in enumerate(order)}
-        first, second = (_filled(text, numbers) for text in (first, second))
-        if not numbers:
+        stems = without_suffix(one), without_suffix(other)
+        first, second = self._with_shared_words(stems)
+        if "{" not in first:
             return
         by_suffix = (first + one[len(stems[0]) :], second + other[len(stems[1]) :])
         if first == second or is_array_file(one) or is_array_file(other):
@@ -143,6 +135,17 @@ class Listing:
             for level, step in enumerate(steps):
                 if "{" not in step and (text.count("/") > partner.count("/") or step.lower() in _SPLITS):
                     yield partner + ".*", "/".join([*steps[:level], "{V0}", *steps[level + 1 :]]) + ".*"
+
+    def _with_shared_words(self, stems: Texts) -> Texts:
+        """Each stretch of words that both have, longest first, as a placeholder."""
+        marked = [_marked(stem) for stem in stems]
+        for run in sorted(_runs(min(marked)), key=len, reverse=True):
+            if all(run in text for text in marked) and not self._everywhere.issuperset(_WORD.findall(run)):
+                marked = [text.replace(run, f"\0{{K{marked[0].index(run)}x{len(run)}}}\0") for text in marked]
+        first, second = (text.replace("\0", "") for text in marked)
+        order = dict.fromkeys(_PLACEHOLDER.findall(min(first, second, key=lambda text: _PLACEHOLDER.sub("", text))))
+        numbers = {name: f"{{K{number}}}" for number, name in enumerate(order)}
+        return _filled(first, numbers), _filled(second, numbers)
 
     def _with_any_numbers(self, text: str) -> str:
         names: dict[str, str] = {}
@@ -165,6 +168,11 @@ def at_any_depth(texts: Texts) -> Iterator[Texts]:
 def _form(path: str) -> str:
     stem, _, suffix = path.rpartition(".")
     return _NUMBERS.sub("#", stem) + suffix
+
+
+def _marked(stem: str) -> str:
+    """The path with a NUL around each word and slash, so that a search finds only whole words."""
+    return "\0".join(["", *filter(None, re.split(f"{_WORD.pattern}|(/)", stem)), ""])
 
 
 def _runs(marked: str) -> Iterator[str]:

@@ -37,7 +37,7 @@ from .files import (
     move,
     read_bytes,
     read_range,
+    refuse_remote_archive,
     remove,
     write_bytes,
 )
-from .remote import refuse_remote_archive

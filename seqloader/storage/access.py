@@ -1,4 +1,4 @@
-"""What a path is, how a local file is read, and how a failed access is tried again."""
+"""What a path is, how it is reached, and how a failed access is tried again."""
 
 import errno
 import os
@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import unquote
 
+from ..concurrency import PerProcess
 from ..errors import ConfigError, SeqloaderError, StorageError, without_credentials
 
 PathLike = str | os.PathLike[str]
@@ -23,6 +24,8 @@ T = TypeVar("T")
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 _seeking = threading.Lock()
+_connecting = PerProcess(threading.Lock)
+_clients: PerProcess[dict[tuple[str, str], Any]] = PerProcess(dict)
 
 _LOCAL_PAUSES = (0.05, 0.2, 0.8)
 _REMOTE_PAUSES = (0.25, 1.0, 2.0, 4.0, 8.0)
@@ -34,18 +37,16 @@ _PASSING_STATUSES = (408, 425, 429)
 _LONGEST_PATH_SHOWN = 100
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_FILE_IN_THE_WAY = "A file or an archive stands where a folder is needed, so choose another path"
 _LOCAL_REMEDIES: dict[int | None, str] = {
     **dict.fromkeys(_NO_SPACE, "Free some space, or write elsewhere"),
     errno.EROFS: "Write to a folder that is not read-only",
-    errno.EEXIST: _FILE_IN_THE_WAY,
-    errno.ENOTDIR: _FILE_IN_THE_WAY,
-    errno.EISDIR: "A folder has that name, so name a file",
-    errno.ENOENT: "Choose a path in a folder that exists",
+    **dict.fromkeys(
+        (errno.EEXIST, errno.ENOTDIR), "A file or an archive stands where a folder is needed. Write elsewhere"
+    ),
+    **dict.fromkeys((errno.EISDIR, errno.ENOENT), "Name a file in a folder that exists"),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "Check the permissions"),
     errno.ENAMETOOLONG: "Check that this text is a path and not data, or shorten it",
     errno.ELOOP: "Mend the link, which leads back to itself",
-    errno.EMFILE: "Close some files, or raise the limit with `ulimit -n`",
-    errno.ENFILE: "Close some programs, or raise the system's limit on open files",
 }
 
 
@@ -145,6 +146,45 @@ def read_at(file: int | IO[bytes], start: int, length: int) -> bytes:
     return data
 
 
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path inside it."""
+    scheme = url.partition("://")[0]
+    try:
+        import fsspec
+
+        if scheme in ("s3", "s3a", "gs", "gcs"):
+            return _shared_client(scheme, url)
+        if scheme == "file":
+            url = absolute(url)  # fsspec leaves its percent signs as they are.
+        return fsspec.core.url_to_fs(url)
+    except ImportError as error:
+        remedy = "Install the 's3' extra for S3, or else the 'remote' extra and that package."
+        raise ConfigError(f"{url} needs a package that is missing ({error}). {remedy}") from None
+    except ValueError as error:
+        raise ConfigError(f"{url} is not a URL that fsspec knows: {error}.") from None
+
+
+def _shared_client(scheme: str, url: str) -> tuple[Any, str]:
+    """One client serves all threads. Some versions of fsspec would make one for each, at 14 MB apiece."""
+    import fsspec
+
+    # Another process may write to the bucket at any time, so listings must not be remembered.
+    options = {"use_listings_cache": False, **fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url)}
+    if scheme.startswith("s3"):
+        configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        options["config_kwargs"] = {"max_pool_connections": 8 * REQUESTS, "signature_version": "s3v4", **configured}
+    key = scheme, repr((options, fsspec.config.conf))
+    with _connecting.get():
+        files = _clients.get().get(key)
+        # fsspec's `clear_instance_cache` is how a program asks for a client with new credentials.
+        if files is None or files._fs_token not in type(files)._cache:
+            files = _clients.get()[key] = fsspec.filesystem(scheme, **options)
+            if scheme.startswith("s3"):
+                with suppress(Exception):  # The first request meets the same fault, and reports it.
+                    files.connect()  # Otherwise each of the first concurrent requests may connect.
+    return files, files._strip_protocol(url)
+
+
 def retrying(action: Callable[[], T], verb: str, path: str) -> T:
     """The result of `action`, which is repeated after pauses while it fails in a way that may be transient.
 
@@ -204,11 +244,16 @@ def _is_refusal(error: BaseException) -> bool:
     return _status(error) in _REFUSAL_STATUSES
 
 
-def _is_bad_request(error: BaseException) -> bool:
-    status = _status(error)
-    if status is not None:
-        return 400 <= status < 500 and status not in _PASSING_STATUSES
-    return type(error).__name__ in ("ParamValidationError", "InvalidURL", "InvalidUrlClientError")
+def _pauses(error: BaseException, path: str) -> tuple[float, ...]:
+    """Each fsspec back end has its own exception types, so all that is not known to last counts as transient."""
+    if not is_url(path):
+        return _LOCAL_PAUSES if getattr(error, "errno", None) in _TRANSIENT_ERRORS else ()
+    status = _status(error) or 0
+    if 400 <= status < 500 and status not in _PASSING_STATUSES:
+        return ()
+    if _is_refusal(error) or type(error).__name__ in ("ParamValidationError", "InvalidURL", "InvalidUrlClientError"):
+        return ()
+    return _REMOTE_PAUSES
 
 
 def _failure(error: BaseException, verb: str, path: str, tries: int = 1) -> StorageError:
@@ -227,12 +272,10 @@ def _remedy(error: BaseException, path: str) -> str:
     number = getattr(error, "errno", None)
     if isinstance(error, MemoryError):
         return "Free some memory, or use smaller batches"
+    if number in (errno.EMFILE, errno.ENFILE):
+        return "Close some files, or raise the limit with `ulimit -n`"
     if not is_url(path):
-        if isinstance(error, PermissionError):
-            return "Check the permissions"
-        if isinstance(error, ValueError):
-            return "Check the path, which holds a character that no file name can"
-        return _LOCAL_REMEDIES.get(number, "Check the disk or mount")
+        return _LOCAL_REMEDIES.get(number, "Check the path, and the disk or mount")
     if _is_refusal(error):
         remedy = "Check the permissions and credentials, and that the file exists"
         if path.startswith("s3"):
@@ -240,19 +283,6 @@ def _remedy(error: BaseException, path: str) -> str:
         elif path.startswith(("gs", "gcs")):
             remedy += ". For a public bucket, set FSSPEC_GCS_TOKEN=anon"
         return remedy
-    if _is_bad_request(error):
-        return "Check the URL"
     if number in _NO_SPACE:
         return "Free some space in the folder for temporary files, or set TMPDIR to another"
-    if number in (errno.EMFILE, errno.ENFILE):
-        return _LOCAL_REMEDIES[number]
-    return "Check the server and the network"
-
-
-def _pauses(error: BaseException, path: str) -> tuple[float, ...]:
-    # Each fsspec back end has its own exception types, so all that is not known to last counts as transient.
-    if is_url(path) and not _is_refusal(error) and not _is_bad_request(error):
-        return _REMOTE_PAUSES
-    if getattr(error, "errno", None) in _TRANSIENT_ERRORS:
-        return _LOCAL_PAUSES
-    return ()
+    return "Check the URL, the server and the network"

@@ -10,20 +10,46 @@ import stat
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TYPE_CHECKING, NamedTuple
+from functools import cache
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from ..concurrency import PerProcess
-from . import archives, remote
-from .access import READ_FLAGS, absolute, blaming_storage, check_size, is_url, read_at, replace_patiently, retrying
-from .archives import LastArchive, could_be_archive
-from .remote import filesystem
+from ..errors import ManifestError, StorageError
+from .access import (
+    READ_FLAGS,
+    T,
+    absolute,
+    blaming_storage,
+    check_size,
+    dirname,
+    filesystem,
+    is_url,
+    read_at,
+    replace_patiently,
+    retrying,
+)
+from .archives import (
+    Children,
+    Inside,
+    LastArchive,
+    could_be_archive,
+    find_inside,
+    holds_several_files,
+    possible_archives,
+    read_inside,
+)
 
 if TYPE_CHECKING:
     from .s3 import SignedRanges
 
 _MAX_OPEN_FILES = 256
+_MAX_INFLATED_FOR_A_RANGE = 16 << 20
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created"),
+    *("Last-Modified", "Content-MD5", "Digest"),
+)
 
 
 class FileInfo(NamedTuple):
@@ -33,17 +59,41 @@ class FileInfo(NamedTuple):
     version: object
 
 
+def _request(action: Callable[[Any, str], T], verb: str, url: str) -> T:
+    """The result of `action` on the fsspec file system of a URL and the path inside it."""
+    try:
+        return retrying(lambda: action(*filesystem(url)), verb, url)
+    except FileNotFoundError:
+        for archive in possible_archives(dirname(url)):
+            refuse_remote_archive(archive)
+        raise
+
+
+def refuse_remote_archive(path: str) -> None:
+    """Raise an error that names the remedy if `path` is an archive at a URL."""
+    if is_url(path) and path in possible_archives(path) and is_file(path):
+        cause = "is an archive at a URL, but archives are read only from a disk"
+        raise ManifestError(f"{path} {cause}. Download it, and use the local path.") from None
+
+
 def read_bytes(path: str, limit: int, last_archive: LastArchive | None = None) -> bytes:
     """A whole file, or a `TooLargeError` if it has over `limit` bytes. `last_archive` keeps its archive open."""
     if is_url(path):
         if not path.startswith("file://"):
-            return remote.read_bytes(path, limit)
+            return _request(lambda files, inner: _download(files, inner, limit), "read", path)
         path = absolute(path)
     return retrying(lambda: _read_local(path, limit, last_archive), "read", path)
 
 
+def _download(files: Any, path: str, limit: int) -> bytes:
+    check_size(files.size(path) or 0, limit)
+    data = bytes(files.cat_file(path))
+    check_size(len(data), limit)  # A web server need not state the size.
+    return data
+
+
 def _read_local(path: str, limit: int, last_archive: LastArchive | None) -> bytes:
-    if could_be_archive(path) and (member := archives.read_inside(path, limit, last_archive)) is not None:
+    if could_be_archive(path) and (member := read_inside(path, limit, last_archive)) is not None:
         return member
     descriptor = os.open(path, READ_FLAGS)
     try:
@@ -60,16 +110,22 @@ def read_range(path: str, start: int, length: int) -> bytes:
     """`length` bytes of a file from the offset `start`, or fewer where it ends."""
 
     def read() -> bytes:
-        if (inside := archives.find_inside(path)) and inside.name:
-            return inside.read_range(start, length)
+        if (data := read_inside(path, _MAX_INFLATED_FOR_A_RANGE, span=range(start, start + length))) is not None:
+            return data
         with open(path, "rb", buffering=0) as file:
             return read_at(file, start, length)
 
     if length == 0:
         return b""
-    if is_url(path):
-        return remote.read_range(path, start, length)
-    return retrying(read, "read", path)
+    if not is_url(path):
+        return retrying(read, "read", path)
+    data = _request(lambda files, inner: bytes(files.cat_file(inner, start=start, end=start + length)), "read", path)
+    if len(data) > length and start > 0:
+        raise StorageError(
+            f"The server of {path} ignores range requests, and sends the whole file for each record. "
+            "Download the shards, or serve them from a server that honours ranges."
+        )
+    return data[:length]
 
 
 class _OpenFile:
@@ -145,42 +201,57 @@ def _signed_ranges() -> SignedRanges:
 def info(path: str) -> FileInfo:
     if is_url(path):
         if not path.startswith("file://"):
-            return FileInfo(*remote.size_and_version(path))
+            return _request(_remote_info, "look up", path)
         path = absolute(path)
     return retrying(lambda: _local_info(path), "look up", path)
 
 
+def _remote_info(files: Any, path: str) -> FileInfo:
+    details = files.info(path)
+    size = len(files.cat_file(path)) if details["size"] is None else details["size"]
+    return FileInfo(size, next((str(details[key]) for key in _VERSION_KEYS if details.get(key)), ""))
+
+
 def _local_info(path: str) -> FileInfo:
-    if (inside := archives.find_inside(path)) and inside.name:
-        return FileInfo(inside.member().size, inside.version)
+    if (inside := find_inside(path)) and inside.name:
+        return FileInfo(inside.archive().member(inside.name).size, inside.version)
     status = os.stat(path)
     return FileInfo(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
 
 
-def _inside(path: str) -> archives.Inside | None:
+def _inside(path: str) -> Inside | None:
     """The place in a local archive that `path` names, or None if no archive can be seen there."""
     if not is_url(path):
         with suppress(OSError, ValueError):
-            return archives.find_inside(path)
+            return find_inside(path)
+    return None
+
+
+def _remote_type(url: str) -> str | None:
+    """fsspec's own `isfile` and `isdir` answer False when the server is down."""
+    with suppress(FileNotFoundError):
+        return _request(lambda files, path: str(files.info(path)["type"]), "look up", url)
     return None
 
 
 def is_file(path: str) -> bool:
     """Whether `path` is a file. A server that is down raises `StorageError`."""
     if is_url(path):
-        return remote.kind(path) == "file"
+        return _remote_type(path) == "file"
     if (inside := _inside(path)) and inside.name:
-        return retrying(inside.kind, "look up", path) == "file"
+        archive = retrying(inside.archive, "look up", path)
+        return archive.resolve(inside.name) in archive.files
     return os.path.isfile(path)
 
 
 def is_folder(path: str) -> bool:
     """Whether `path` is a folder, as a local archive also is. A server that is down raises `StorageError`."""
     if is_url(path):
-        return remote.kind(path) == "directory"
-    if inside := _inside(path):
-        return not inside.name or retrying(inside.kind, "look up", path) == "directory"
-    return os.path.isdir(path)
+        return _remote_type(path) == "directory"
+    if (inside := _inside(path)) and inside.name:
+        archive = retrying(inside.archive, "look up", path)
+        return archive.resolve(inside.name) in archive.folders
+    return inside is not None or os.path.isdir(path)
 
 
 def is_archive(path: str) -> bool:
@@ -197,7 +268,8 @@ def in_archive(path: str) -> bool:
 
 def is_packed_folder(path: str) -> bool:
     """Whether `path` is a local archive of several files, unlike a compressed manifest."""
-    return is_archive(path) and retrying(lambda: archives.holds_several_files(path), "read", path)
+    inside = _inside(path)
+    return inside is not None and not inside.name and retrying(lambda: holds_several_files(inside), "read", path)
 
 
 def list_names(folder: str) -> list[str]:
@@ -205,37 +277,71 @@ def list_names(folder: str) -> list[str]:
     if is_url(folder):
         return list_files(folder)
     if inside := _inside(folder):
-        return sorted(retrying(inside.list_names, "list", folder))
+        return sorted(retrying(inside.archive, "list", folder).children(inside.name))
     return sorted(os.listdir(folder))
 
 
 def list_files(folder: str, *, recursive: bool = False) -> list[str]:
     """The files in a folder, as sorted paths relative to it with `/`. Links are followed, and loops end."""
     if is_url(folder):
-        return sorted(remote.list_files(folder, recursive))
+        return sorted(_request(lambda files, path: _list_remote(files, path, recursive), "list", folder))
     if inside := _inside(folder):
-        return sorted(retrying(lambda: inside.list_files(recursive), "list", folder))
-    return sorted(_list_local(folder, "", recursive, frozenset()))
+        archive = retrying(inside.archive, "list", folder)
+        return _walk(folder, archive.resolve(inside.name) or inside.name, cache(archive.children), recursive)
+    return _walk(folder, os.path.realpath(folder), cache(_local_children), recursive)
 
 
-def _list_local(folder: str, prefix: str, recursive: bool, ancestors: frozenset[str]) -> list[str]:
-    real = os.path.realpath(folder)
-    if real in ancestors:
-        return []
-    names = []
+def _walk(folder: str, top: str, children: Callable[[str], Children], recursive: bool) -> list[str]:
+    """`top` is where `folder` really lies."""
+    names, pending = [], [(top, "", frozenset([top]))]
+    visited, allowance = set(), 100_000
+    while pending:
+        place, prefix, ancestors = pending.pop()
+        if place in visited:
+            allowance -= len(children(place))
+        else:
+            allowance += 100 * len(children(place))
+        visited.add(place)
+        if allowance < 0:
+            cause = "has links to folders that repeat its files over a hundred times"
+            raise ManifestError(f"{folder} {cause}. Use a copy without those links.")
+        for name, target in children(place).items():
+            if target is None:
+                names.append(prefix + name)
+            elif recursive and target not in ancestors:
+                pending.append((target, f"{prefix}{name}/", ancestors | {target}))
+    return sorted(names)
+
+
+def _list_remote(files: Any, path: str, recursive: bool) -> list[str]:
+    if recursive:
+        found = files.find(path)
+    else:
+        found = [entry["name"] for entry in files.ls(path, detail=True) if entry["type"] == "file"]
+    return [name[len(path) :].lstrip("/") for name in found if not name.endswith("/")]
+
+
+def _local_children(folder: str) -> Children:
+    """`DirEntry.is_dir` would raise on a loop of links."""
+    children: Children = {}
     for entry in retrying(lambda: list(os.scandir(folder)), "list", folder):
-        if entry.is_file(follow_symlinks=False) or not os.path.isdir(entry):  # `is_dir` raises on a loop of links.
-            names.append(prefix + entry.name)
-        elif recursive:
-            names += _list_local(entry.path, f"{prefix}{entry.name}/", True, ancestors | {real})
-    return names
+        is_subfolder = not entry.is_file(follow_symlinks=False) and os.path.isdir(entry)
+        children[entry.name] = os.path.realpath(entry) if is_subfolder else None
+    return children
 
 
 def glob(pattern: str) -> list[str]:
     """The files that match `pattern`, sorted. `**` stands for any depth of folders."""
-    if is_url(pattern):
-        return sorted(remote.glob(pattern))
-    return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
+
+    def match(files: Any, path: str) -> list[str]:
+        found = files.glob(path, detail=True)
+        return [files.unstrip_protocol(name) for name, entry in found.items() if entry["type"] == "file"]
+
+    if not is_url(pattern):
+        return sorted(path for path in local_glob.glob(pattern, recursive=True) if not os.path.isdir(path))
+    with suppress(FileNotFoundError):
+        return sorted(_request(match, "list", pattern))
+    return []
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from urllib.parse import SplitResult, urlsplit
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from .remote import filesystem
+from .access import filesystem
 
 _VALID_SECONDS = 900
 _FAILURES_BEFORE_GIVING_UP = 64

@@ -267,6 +267,7 @@ def test_only_some_pictures_are_read(tmp_path, monkeypatch):
     assert 0 < len(read) <= 96
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "rows"), [("chair", 60), ("ultrasound", 244), ("blood_cells", 150), ("lung_demo", 4)])
 def test_real_sets_open_unaided(real_data, name, rows):
     df = sl.build_manifest(real_data / name)

@@ -272,6 +272,19 @@ def test_links_that_double_a_folder_again_and_again_are_refused(tmp_path):
         sl.build_manifest(archive)
 
 
+def test_links_on_a_disk_are_followed_by_the_same_rule(tmp_path):
+    for level in range(30):
+        (tmp_path / str(level)).mkdir()
+        for name in "xy":
+            (tmp_path / f"{level}/{name}").symlink_to(f"../{level + 1}")
+    (tmp_path / "30").mkdir()
+    (tmp_path / "30/a.png").touch()
+    (tmp_path / "30/back").symlink_to("../29")
+    assert storage.list_files(f"{tmp_path}/29", recursive=True) == ["x/a.png", "y/a.png"]
+    with pytest.raises(sl.ManifestError, match="without those links"):
+        sl.build_manifest(tmp_path)
+
+
 @pytest.mark.parametrize("reading", [read, lambda path: storage.read_range(path, 0, 9)])
 def test_a_tar_that_is_rewritten_during_a_read_gives_no_other_member(tmp_path, monkeypatch, reading):
     archive, pread = write_archive(tmp_path, "tar", {"a": b"A", "b": b"B"}), storage.access._pread

@@ -30,9 +30,9 @@ class WithTimeOfCreation:
 @pytest.mark.parametrize("kind", ["tar", "deflated"])
 def test_an_archive_is_listed_once_where_stat_and_fstat_differ(tmp_path, monkeypatch, kind):
     archive = str(write_archive(tmp_path, kind, {"a": b"ABC"}))
-    real_stat, read_contents, listings = os.stat, storage.archives.read_contents, []
+    real_stat, listing, listings = os.stat, storage.archives.Archive, []
     monkeypatch.setattr(os, "stat", lambda *given, **named: WithTimeOfCreation(real_stat(*given, **named)))
-    monkeypatch.setattr(storage.archives, "read_contents", lambda *given: listings.append(1) or read_contents(*given))
+    monkeypatch.setattr(storage.archives, "Archive", lambda *given: listings.append(1) or listing(*given))
     assert storage.list_files(archive) == ["a"]
     assert storage.read_bytes(f"{archive}/a", 9) == b"ABC"
     assert storage.info(f"{archive}/a").size == 3
