@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
+from functools import wraps
 from types import EllipsisType
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 import tensorflow as tf
 
 from .. import storage
-from ..errors import require_count
+from ..errors import ConfigError, require_count
 from ..fields import LabelTable, NoiseTable, Structure, Table, ValuesTable, pictures_among
 from ..images.settings import is_native
 from ..loader import Loader, parse_settings
@@ -22,8 +23,30 @@ from .parsing import RecordParser
 from .pixels import refuse, scale
 
 _INTERLEAVED_SHARDS = 16
+_SEQUENCE_KEYWORDS = (
+    *("fit", "pad_to_multiple", "sampler", "patches", "views", "transform", "batch_transform"),
+    *("cache", "cache_limit", "cache_codec", "on_error", "max_bad_rows"),
+    *("threads", "workers", "use_multiprocessing", "max_queue_size"),
+)
+Arguments = ParamSpec("Arguments")
 
 
+def _refusing_sequence_keywords(function: Callable[Arguments, tf.data.Dataset]) -> Callable[Arguments, tf.data.Dataset]:
+    """Names the remedy for a keyword that only the sequence has, and keeps that keyword out of the signature."""
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> tf.data.Dataset:
+        for name in keywords:
+            if name in _SEQUENCE_KEYWORDS:
+                raise ConfigError(
+                    f"tfrecord_dataset takes no {name}=. Use TFRecordSequence(..., {name}=...).to_tf_dataset()."
+                )
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+@_refusing_sequence_keywords
 def tfrecord_dataset(
     path_or_glob: Location,
     batch_size: int = 32,

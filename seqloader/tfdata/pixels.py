@@ -223,7 +223,9 @@ def _as_coded_ids(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     is_binary = tf.cond(tf.reduce_any(is_gray), lambda: _is_blur(values, is_gray, white), lambda: tf.constant(True))
     whites = tf.where(white == (settings.ignore_id or 0), 0, top)
     if settings.coding == ZERO_AND_ONE:
-        return checked(values, ~is_binary | (whites == 0), message)
+        classes = tf.where(values == (settings.ignore_id or 0), 0, values)
+        are_levels = tf.reduce_any(classes > 0) & tf.reduce_all((classes == 0) | (classes >= _LEVEL_STEP))
+        return checked(values, (~is_binary | (whites == 0)) & ~are_levels, message)
     is_ids = (top < _LEVEL_STEP) & (settings.coding == EMPTY)
     ids = tf.where(is_ids, values, tf.cast(values > white // 2, tf.int32))
     return checked(ids, is_ids | (is_binary & (whites == top)), message)

@@ -1,5 +1,7 @@
 """`tfrecord_dataset`, `to_tf_dataset`, and training loops written in TensorFlow."""
 
+from inspect import signature
+
 import keras
 import numpy as np
 import pytest
@@ -127,6 +129,8 @@ def test_a_gradient_tape_loop_learns(df, compiled):
 
 def test_what_only_a_sequence_can_do_is_refused(df, tmp_path):
     sl.write_shards(df[:2], tmp_path)
-    for options in [{"size": "native"}, {"inputs": sl.Image("Model", view=0)}]:
+    keywords = set(signature(sl.DataSequence).parameters) - {"df", *signature(sl.tfrecord_dataset).parameters}
+    assert {"patches", "views", "batch_transform", "transform", "sampler"} <= keywords
+    for options in [{"size": "native"}, {"inputs": sl.Image("Model", view=0)}, *({name: 1} for name in keywords)]:
         with pytest.raises(sl.ConfigError, match=r"to_tf_dataset\(\)"):
             sl.tfrecord_dataset(tmp_path, **options)

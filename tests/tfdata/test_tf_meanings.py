@@ -73,6 +73,12 @@ def test_a_rare_mask_among_empty_ones_speaks_for_itself(tmp_path, level, id_):
     np.testing.assert_array_equal(agreed(path, sl.Mask("x"))[UNSURVEYED], DISC * id_)
 
 
+def test_late_gray_levels_among_ids_are_an_error(tmp_path):
+    path = records(tmp_path, x=one_among(encoded(DISC), encoded(LEVELS)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="other values"):
+        read(sl.tfrecord_dataset, path, sl.Mask("x"))
+
+
 def test_bicubic_is_left_to_python(tmp_path):
     with pytest.raises(sl.ConfigError, match=r"bicubic.*to_tf_dataset"):
         read(sl.tfrecord_dataset, records(tmp_path, x=[encoded(LEVELS)]), sl.Image("x", resize="bicubic"), size=8)
