@@ -17,13 +17,15 @@ import seqloader as sl
 
 from .copy_sets import ALTERATIONS, SETS, opened, sound_sets
 
+PART = ["Class", "Name"]
+
 
 def seeded_splits(df, folder, count, seed):
     """Two splits with no part in common, and `count` copies of each alteration at the end of the second."""
     if "Name" not in df:
         df = df.assign(Class="all", Name=[f"picture {row}" for row in range(len(df))])
     with warnings.catch_warnings(action="ignore", category=sl.SeqloaderWarning):  # of classes with few parts
-        train, val = sl.split_manifest(df, (0.6, 0.4), seed=seed)
+        train, val = sl.split_manifest(df, (0.6, 0.4), group=PART, seed=seed)
     random = np.random.default_rng(seed)
     originals = np.resize(random.permutation(len(train)), count * len(ALTERATIONS))
     copies = train.iloc[originals].assign(Name=[f"copy {row}" for row in range(len(originals))])
@@ -44,7 +46,7 @@ def measure_copies(name, data, count, seeds):
         for seed in seeds:
             train, val, untouched = seeded_splits(df, Path(scratch), count, seed)
             start = time.process_time()
-            problems = sl.check_manifest([train, val], columns="Picture", progress=False).problems
+            problems = sl.check_manifest([train, val], columns="Picture", group=PART, progress=False).problems
             seconds += time.process_time() - start
             rows += len(train) + len(val)
             leaks = np.isin(np.arange(len(val)), problems.loc[problems["kind"] == "leak", "row"].tolist())
