@@ -100,7 +100,7 @@ def find_not_finite(findings: Findings) -> None:
     for column, counts in enumerate(findings.files["not_finite"].T):
         rows = np.flatnonzero(counts).tolist()
         if len(rows) >= _MIN_ROWS_BY_DESIGN and 2 * len(rows) > len(table):
-            examples = listed(table.path(row, column) or table.name_row(row) for row in rows)
+            examples = listed(table.shown_path(row, column) or table.name_row(row) for row in rows)
             findings.note(
                 column, f"has NaN or infinity in {len(rows):,} of {len(table):,} pictures: {examples}. {remedy}"
             )

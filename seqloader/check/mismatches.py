@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .scores import MIN_PAIRS, SIDE, SKETCH_LEVEL, TURNS
+from .scores import MENDING_TURNS, MIN_PAIRS, SIDE, SKETCH_LEVEL
 from .strokes import StrokeTest, median_and_deviation, shift_distance, shift_text, stroke_tests
 from .survey import Measurements
 from .table import Findings, Problem, counted, first_with_key
@@ -154,7 +154,7 @@ def _problems(
             fit=score["fit"],
             usual=verdicts.usual,
             partner=None if partner is None else findings.table.name_row(partner),
-            turn=list(TURNS)[score["turn"]],
+            turn=MENDING_TURNS[score["turn"]],
             shift=shift_text(float(score["right"]) * width / SIDE, float(score["down"]) * height / SIDE),
         )
         problems[row] = Problem(row, target, "mismatch", message, partner, source)

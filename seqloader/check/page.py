@@ -154,7 +154,7 @@ class _Card:
 
     def _viewed(self, row: int, column: int, title: str, with_path: bool = False) -> str:
         with suppress(SampleError):
-            picture = _as_viewed(self._table.cell(row, column))
+            picture = _thumbnail(self._table.cell(row, column), may_be_mask=False)
             return _figure(
                 title, picture, (row, column) == self._problem[:2], self._path(row, column) if with_path else ""
             )
@@ -196,13 +196,13 @@ class _Card:
 
     def _target(self, row: int) -> Thumbnail:
         cell = self._table.cell(row, self._problem.column)
-        return _as_drawing(cell) if self._problem.column in self._findings.drawings else _as_one_of_a_pair(cell)
+        return _as_drawing(cell) if self._problem.column in self._findings.drawings else _thumbnail(cell)
 
     def _row_title(self, row: int) -> str:
         return self._table.name_row(row).replace("row", "Row", 1)
 
     def _path(self, row: int, column: int, prefix: str = "") -> str:
-        path = self._table.path(row, column)
+        path = self._table.shown_path(row, column)
         return f"<code>{prefix}{escaped(path)}</code>" if path else ""
 
 
@@ -219,26 +219,21 @@ def _grid(*figures: str) -> str:
     return f'<div class="pictures">{"".join(figures)}</div>'
 
 
-def _as_viewed(cell: Cell) -> Thumbnail:
-    """As a viewer shows it, with transparency on white, unless a viewer would show nothing."""
-    return _of_levels(colors_or_bands(cell.decode(), cell.reader.bands)[0], stretch=False)
-
-
 def _as_drawing(cell: Cell) -> Thumbnail:
     picture = cell.open()
     small = resize(picture.pixels, fitted(picture.pixels, _SIDE), "lines")
     return Thumbnail(small, full_size=f"{picture.height}×{picture.width}", drawing=picture)
 
 
-def _as_one_of_a_pair(cell: Cell, may_be_mask: bool = True) -> Thumbnail:
-    """A mask with a colour for each id, and deep pictures spread from black to white."""
+def _thumbnail(cell: Cell, may_be_mask: bool = True) -> Thumbnail:
+    """As a viewer shows it, but a mask has a colour for each id, and what would not show is spread out."""
     decoded = cell.decode()
     pixels, bands = colors_or_bands(decoded, cell.reader.bands)
     if not bands and decoded.pixels.shape[2] in (2, 4) and (pixels == pixels[0, 0]).all():
         pixels = prepare(decoded, PixelSettings(BANDS, background="0"))[..., -1:]  # white on transparent
     if may_be_mask and (mask := _of_mask(decoded, pixels)):
         return mask
-    return _of_levels(pixels, stretch=pixels.dtype != np.uint8 and _is_gray(pixels))
+    return _of_levels(pixels)
 
 
 def _is_gray(pixels: np.ndarray) -> bool:
@@ -285,7 +280,7 @@ def _usual_range(values: np.ndarray) -> tuple[float, float]:
     return (float(values.min()), float(values.max())) if low == high else (low, high)
 
 
-def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
+def _of_levels(pixels: np.ndarray) -> Thumbnail:
     height, width, depth = pixels.shape
     remarks = [] if depth in (1, 3) else [f"mean of {depth} bands"]
     levels = pixels.astype(np.float32) if depth == 3 else np.dstack([pixels.mean(axis=2, dtype=np.float32)] * 3)
@@ -293,7 +288,8 @@ def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
     low, high = 0.0, float(white_level(pixels.dtype))
     if finite.any():
         least, most = _usual_range(levels[finite])
-        if least < most and (stretch or least < -0.01 or most > 1.01 * high or most < _DARK * high):
+        is_deep_gray = pixels.dtype != np.uint8 and _is_gray(pixels)
+        if least < most and (is_deep_gray or least < -0.01 or most > 1.01 * high or most < _DARK * high):
             low, high = least, most
             remarks.append(f"{low:,.5g} to {high:,.5g} spread from black to white")
     levels[~finite] = low
@@ -304,7 +300,7 @@ def _of_levels(pixels: np.ndarray, stretch: bool) -> Thumbnail:
 def _with_overlay(cell: Cell, target: Thumbnail) -> tuple[Thumbnail, Thumbnail]:
     """An input, and the target laid on it in the way that suits its kind."""
     # Beside a mask or a drawing, a picture with a few flat tones is a render and no second mask.
-    picture = _as_one_of_a_pair(cell, may_be_mask=target.regions is None and target.drawing is None)
+    picture = _thumbnail(cell, may_be_mask=target.regions is None and target.drawing is None)
     if target.drawing is not None:
         return picture, _strokes_on_edges(cell.open(), target.drawing, target.size)
     if target.regions is not None:

@@ -1,7 +1,5 @@
 """`check_manifest`, which measures every row and then judges each against the whole set, and its `Report`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -35,7 +33,7 @@ def check_manifest(
     group: Columns | EllipsisType = ...,
     executor: Executor | None = None,
     progress: bool = True,
-) -> Report:
+) -> "Report":
     """Read every picture of a manifest, and report all that is wrong.
 
     Args:
@@ -137,7 +135,7 @@ class Report:
         for kind, count in self._counts().items():
             lines.append(f"  {kind}: {count:,}")
             for problem in [found for found in self._found if found.kind == kind][:_EXAMPLES_OF_A_KIND]:
-                path = self._table.path(problem.row, problem.column)
+                path = self._table.shown_path(problem.row, problem.column)
                 where = f"{self._table.name_row(problem.row)}, column {self._table.columns[problem.column]!r}"
                 if path:
                     where += f", {path}"
@@ -171,7 +169,7 @@ class Report:
     def _as_frame(self) -> pd.DataFrame:
         table = self._table
         rows = [
-            (*table.locate(row), table.columns[column], table.path(row, column), kind, message)
+            (*table.locate(row), table.columns[column], table.shown_path(row, column), kind, message)
             for row, column, kind, message, *_ in self._found
         ]
         # As objects, since Arrow cannot hold a file name that is not valid UTF-8.

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from .columns import OpenedPicture
+from .likeness import turned
 
 MIN_PAIRS = 8
 SIDE = 128
@@ -33,21 +34,21 @@ _LONGEST_SKETCH = 12_288
 _SHORTEST_SKETCH = 384
 _BYTES_FOR_SKETCHES = 200e6
 _MAP_LENGTH = 6 * SIDE * SIDE
-# What mends a target, as: whether its axes are exchanged, and then the steps down and across.
-TURNS = {
-    "flipped from left to right": (False, 1, -1),
-    "flipped upside down": (False, -1, 1),
-    "turned by 180°": (False, -1, -1),
-    "turned by 90° clockwise": (True, 1, -1),
-    "turned by 90° anticlockwise": (True, -1, 1),
-    "transposed": (True, 1, 1),
-    "transposed and turned by 180°": (True, -1, -1),
+# What mends a target, by its number for `turned`.
+MENDING_TURNS = {
+    4: "flipped from left to right",
+    6: "flipped upside down",
+    2: "turned by 180°",
+    3: "turned by 90° clockwise",
+    1: "turned by 90° anticlockwise",
+    5: "transposed",
+    7: "transposed and turned by 180°",
 }
 SCORE_DTYPE = np.dtype(
     [
         ("fit", np.float32),  # the cosine between what the input leads one to expect and what the target has
         ("noise", np.float32),  # how much the fit varies by luck
-        ("turn", np.int8),  # the position in TURNS of the one that fits best
+        ("turn", np.int8),  # the one that fits best
         ("turned_fit", np.float32),
         ("turned_likeness", np.float32),  # the cosine between the target and itself so turned
         ("down", np.float32),  # how far the target lies from where it would fit best, in the miniature's pixels
@@ -293,24 +294,23 @@ def _score(
     observed, lightness, _ = _target_maps(target)
     observed = unit(observed)
 
-    turned = [_turned(observed, *turn) for turn in TURNS.values()]
-    turned_fits = [dot(expected, maps) for maps in turned]
-    turn = int(np.argmax(turned_fits))
+    turns = {turn: _turned_maps(observed, turn) for turn in MENDING_TURNS}
+    turn = max(turns, key=lambda turn: dot(expected, turns[turn]))
     noise, *moved = _best_shift(expected, observed)
     broad_sign = dot(unit(predicted[6].clip(0, 1) - 0.5), unit(lightness - 0.5))
     fine_sign = dot(unit(expected[3:].sum(axis=0)), unit(observed[3:].sum(axis=0)))
-    best_turn = turn, turned_fits[turn], dot(observed, turned[turn])
+    best_turn = turn, dot(expected, turns[turn]), dot(observed, turns[turn])
     sketches = np.stack([_sketch(maps, sketch_length) for maps in (expected, observed)])
     return (dot(expected, observed), noise, *best_turn, *moved, broad_sign, fine_sign), sketches
 
 
-def _turned(maps: np.ndarray, transposed: bool, down: int, across: int) -> np.ndarray:
+def _turned_maps(maps: np.ndarray, turn: int) -> np.ndarray:
     signs = np.ones((len(maps), 1, 1), np.float32)
-    if transposed:
-        maps = maps.transpose(0, 2, 1)
-        signs[0] = -1  # Upright and level edges change places.
-    signs[1] = down * across  # So do the diagonals, in a mirror.
-    return np.multiply(maps[:, ::down, ::across], signs, order="C")
+    if turn % 2:
+        signs[:2] = -1  # A quarter turn exchanges upright and level edges, and the two diagonals.
+    if turn >= 4:
+        signs[1] *= -1  # A mirror exchanges the diagonals.
+    return np.multiply(turned(maps, turn), signs, order="C")
 
 
 def _best_shift(expected: np.ndarray, observed: np.ndarray) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from types import EllipsisType
@@ -179,12 +180,14 @@ def _are_masks(sample: Iterator[Decoded], settings: PixelSettings, named: bool) 
     """Whether they have few ids or flat regions, and are no drawings. `named` says that their column's name fits."""
     white = 1 if settings.coding == BINARY else 255
     present, shares = set(), []
-    for decoded in takewhile(_is_gray, sample):
-        if decoded.lossy and settings.coding != BINARY:
-            return False
-        try:
-            ids = prepare(decoded, settings)
-        except SampleError:
+    for decoded in sample:
+        ids = None
+        if _is_gray(decoded) and (settings.coding == BINARY or not decoded.lossy):
+            with suppress(SampleError):
+                ids = prepare(decoded, settings)
+        if ids is None:
+            if named:
+                continue
             return False
         present.update(pd.unique(ids.ravel()).tolist())
         borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size

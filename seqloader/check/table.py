@@ -207,13 +207,15 @@ class SplitTable:
         return Cell(reader, as_picture(self._cells[column][row], self._folder), row)
 
     def path(self, row: int, column: int) -> str:
-        """The picture's file without any login, or no text. In shards, it is the file that was packed."""
+        """The picture's file, or no text. In shards, it is the file that was packed."""
         reader, value, _ = self.cell(row, column)
         if reader.stored:
             value = self._cells[column][row]
         any_text_is_a_path = not reader.stored and not reader.calls_read
-        is_path = isinstance(value, str) and (any_text_is_a_path or has_image_suffix(value))
-        return without_credentials(value) if is_path else ""
+        return value if isinstance(value, str) and (any_text_is_a_path or has_image_suffix(value)) else ""
+
+    def shown_path(self, row: int, column: int) -> str:
+        return without_credentials(self.path(row, column))
 
     def learn_columns(self, has_targets: bool) -> list[Problem]:
         """Let each split's readers know their columns, as its own sequence would, and return what is ambiguous.

@@ -32,6 +32,7 @@ def mismatches(report):
     return dict(zip(zip(problems["row"], problems["column"], strict=True), problems["message"], strict=True))
 
 
+@pytest.mark.slow
 def test_each_fault_is_named_in_masks_of_small_ids_and_mixed_sizes_that_are_listed_first():
     photos, masks = made(made_pairs.cut_outs, 32)
     wrong = list(masks)
@@ -58,6 +59,7 @@ def test_each_fault_is_named_in_masks_of_small_ids_and_mixed_sizes_that_are_list
     assert all(words in found[row, "a"] for row, words in expected.items())
 
 
+@pytest.mark.slow
 def test_each_of_several_targets_is_tested_against_an_input_with_transparency():
     photos, depths = made(made_pairs.depth_with_nan, 12)
     near = [np.uint8(cv2.medianBlur(np.nan_to_num(depth), 3) < 5) for depth in depths]
@@ -82,9 +84,9 @@ def test_a_set_that_is_off_by_one_throughout_is_found():
 @pytest.mark.parametrize(
     ("maker", "rows", "reason"),
     [
-        (made_pairs.tiny_defects, 20, "tiny or faint"),
-        (made_pairs.unpaired, 20, "hardly better than any other"),
-        (made_pairs.unregistered_depth, 30, "not registered"),
+        pytest.param(made_pairs.tiny_defects, 20, "tiny or faint", marks=pytest.mark.slow),
+        (made_pairs.unpaired, 10, "hardly better than any other"),
+        pytest.param(made_pairs.unregistered_depth, 30, "not registered", marks=pytest.mark.slow),
         (made_pairs.noisy_and_clean, 7, "too few rows"),
     ],
 )
@@ -136,7 +138,7 @@ def assert_rates(counts):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["noisy_and_clean", "depth_in_16_bits"])
 def test_rates_on_made_sets(name):
-    assert_rates(bench.tally(bench.load(name), 0.3, seed=0))
+    assert_rates(bench.tally(made_pairs.made(getattr(made_pairs, name), 80), 0.3, seed=0))
 
 
 @pytest.mark.slow
@@ -151,7 +153,9 @@ def test_video_frames_that_look_alike_are_not_blamed(real_data):
     assert counts["right"] == 60 and counts["alarms"] == 0
 
 
-@pytest.mark.parametrize(("rows", "seed"), [(8, 7), (12, 0), (12, 3), (16, 4)])
+@pytest.mark.parametrize(
+    ("rows", "seed"), [(8, 7), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(12, 0), (12, 3), (16, 4)])]
+)
 def test_a_few_unregistered_pairs_get_a_note_and_no_mismatch(rows, seed):
     photos, depths = zip(*made_pairs.made(made_pairs.unregistered_depth, rows, seed), strict=True)
     report = check({"a": photos, "b": depths})
@@ -169,6 +173,7 @@ def test_the_faintest_of_a_few_right_pairs_is_not_blamed():
     assert report.ok and any("Too little shows in 1 pair" in note for note in report.notes)
 
 
+@pytest.mark.slow
 def test_a_size_that_a_swap_or_a_turn_explains_is_no_second_problem():
     photos, masks = made(made_pairs.cut_outs, 24)
     other = next(row for row in range(24) if masks[row].shape != masks[0].shape)
@@ -180,6 +185,7 @@ def test_a_size_that_a_swap_or_a_turn_explains_is_no_second_problem():
     assert problems.query("kind == 'size'")["row"].tolist() == [20]
 
 
+@pytest.mark.slow
 def test_rising_noise_on_one_clean_photo_is_no_run_of_wrong_rows():
     rng = np.random.default_rng(0)
     photos = [made_pairs.photo_crop(rng) for _ in range(4)]

@@ -81,12 +81,12 @@ def test_altered_copies_within_a_split_have_a_section_of_bounded_length(tmp_path
 
 
 def test_a_mismatch_shows_its_target_off_its_input_and_on_the_likely_partner(tmp_path):
-    df = sl.build_manifest(draw_parts(tmp_path / "cad", classes=2, parts=2, angles=4, size=96))
-    shutil.copy(df["Wireframe"][15], df["Wireframe"][0])
+    df = sl.build_manifest(draw_parts(tmp_path / "cad", classes=2, parts=1, angles=4, size=96))
+    shutil.copy(df["Wireframe"][7], df["Wireframe"][0])
     picture, target, overlay, partner, its_target, its_overlay = pictures_on_the_page(sl.check_manifest(df), tmp_path)
     assert np.array_equal(target, its_target) and not np.array_equal(picture, partner)
     assert orange_share(overlay) > 0.5 and orange_share(its_overlay) < 0.3
-    assert all(df["Model"][row] in (tmp_path / "report.html").read_text("utf-8") for row in (0, 15))
+    assert all(df["Model"][row] in (tmp_path / "report.html").read_text("utf-8") for row in (0, 7))
 
 
 def test_cleaning_keeps_a_conflict_and_says_so(tmp_path, capsys):

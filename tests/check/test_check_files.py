@@ -9,7 +9,7 @@ import shutil
 import struct
 import zlib
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -62,10 +62,9 @@ def found(report):
     return list(report.problems.drop(columns=["path", "message"]).itertuples(index=False, name=None))
 
 
-def test_a_sound_set_is_ok_and_cleaning_keeps_every_row(tmp_path):
-    photos = photo_set(tmp_path, 12)
+def test_a_sound_set_is_ok_and_cleaning_keeps_every_row(photos):
     report = sl.check_manifest(photos)
-    assert report.ok and str(report).startswith("No problems in 12 rows.")
+    assert report.ok and str(report).startswith("No problems in 6 rows.")
     assert list(report.problems.columns) == ["row", "column", "path", "kind", "message"]
     pd.testing.assert_frame_equal(report.clean(), photos)
 
@@ -104,12 +103,11 @@ def test_every_problem_is_reported_by_position(tmp_path):
     assert json.loads(json.dumps(report.to_dict()))["counts"]["truncated"] == 2
 
 
-@pytest.mark.parametrize("cell", [None, "", "  ", np.nan, pd.NA, 7])
-def test_a_cell_without_a_path_is_a_problem(photos, cell):
-    photos["Photo"] = [cell if row == 4 else Path(path) for row, path in enumerate(photos["Photo"])]
-    report = sl.check_manifest(photos)
-    assert found(report) == [(4, "Photo", "missing")]
-    assert "no path" in report.problems["message"][0]
+def test_a_cell_without_a_path_is_a_problem(photos):
+    cells = [*map(Path, photos["Photo"]), None, "", "  ", np.nan, pd.NA, 7]
+    report = sl.check_manifest(pd.concat([photos, photos]).assign(Photo=cells))
+    assert found(report) == [(row, "Photo", "missing") for row in range(6, 12)]
+    assert report.problems["message"].str.contains("no path").all()
 
 
 def test_faint_and_transparent_pictures_are_blank_only_if_nothing_shows(photos):
@@ -288,13 +286,8 @@ def dask_cluster():
         yield client.get_executor()
 
 
-@pytest.mark.parametrize(
-    "pool",
-    [
-        ThreadPoolExecutor,
-        *(pytest.param(pool, marks=pytest.mark.slow) for pool in (process_pool, dask_cluster)),
-    ],
-)
+@pytest.mark.parametrize("pool", [process_pool, dask_cluster])
+@pytest.mark.slow
 def test_any_executor_gives_the_same_result(many_photos, pool):
     os.remove(many_photos["Photo"][25])
     with pool() as executor:

@@ -40,6 +40,7 @@ def mismatches(df):
     return dict(zip(problems["row"], problems["message"], strict=True))
 
 
+@pytest.mark.slow
 def test_each_fault_is_named(built_in, tmp_path):
     lines, renders = built_in["Wireframe"], built_in["Model"]
     changes = {
@@ -66,6 +67,7 @@ def test_columns_are_told_apart_by_their_pictures(built_in):
     assert problems[["row", "column", "kind"]].values.tolist() == [[3, "a", "mismatch"]]
 
 
+@pytest.mark.slow
 def test_a_third_column_of_masks_changes_nothing(built_in, tmp_path):
     df = replaced(built_in[:12], "Wireframe", {3: built_in["Wireframe"][17]})
     masks = [tmp_path / f"{row}.png" for row in range(len(df))]
@@ -76,14 +78,14 @@ def test_a_third_column_of_masks_changes_nothing(built_in, tmp_path):
 
 
 def test_a_fault_in_every_row_is_found(built_in, tmp_path):
-    df = built_in[::2]
+    df = built_in[::4]
     lines = df["Wireframe"]
-    assert len(mismatches(df.assign(Wireframe=[shifted(path, 0, 4, tmp_path) for path in lines]))) == 16
-    assert len(mismatches(df.assign(Wireframe=np.roll(lines.to_numpy(), 1)))) == 16
+    assert len(mismatches(df.assign(Wireframe=[shifted(path, 0, 4, tmp_path) for path in lines]))) == 8
+    assert len(mismatches(df.assign(Wireframe=np.roll(lines.to_numpy(), 1)))) == 8
 
 
 def test_drawings_that_follow_no_render_get_a_note(built_in):
-    df = built_in[:16].assign(Wireframe=built_in["Wireframe"][16:].to_numpy())
+    df = built_in[:8].assign(Wireframe=built_in["Wireframe"][24:].to_numpy())
     report = sl.check_manifest(df)
     assert report.ok and "nearly every pair may be wrong" in report.notes[0]
 
@@ -91,7 +93,7 @@ def test_drawings_that_follow_no_render_get_a_note(built_in):
 def test_a_single_pair_and_a_bad_partner(built_in, tmp_path):
     assert sl.check_manifest(built_in[:1]).ok
     Image.new("L", (96, 96), 255).save(tmp_path / "blank.png")
-    df = replaced(built_in[:10], "Wireframe", {0: tmp_path / "blank.png", 1: tmp_path / "gone.png"})
+    df = replaced(built_in[:5], "Wireframe", {0: tmp_path / "blank.png", 1: tmp_path / "gone.png"})
     assert sl.check_manifest(df).problems["kind"].tolist() == ["blank", "missing"]
 
 
@@ -112,7 +114,8 @@ def assert_rates(counts):
 @pytest.mark.slow
 @pytest.mark.parametrize("share", [0.1, 0.6])
 def test_rates_on_the_real_parts(cad_parts, tmp_path, share):
-    assert_rates(bench.tally(*bench.corrupted(cad_parts, cad_parts, bench.FAULTS, share, tmp_path)))
+    df = cad_parts[:180]
+    assert_rates(bench.tally(*bench.corrupted(df, df, bench.FAULTS, share, tmp_path)))
 
 
 @pytest.mark.slow

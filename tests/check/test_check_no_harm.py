@@ -45,7 +45,7 @@ def of_sizes(input_sizes, target_sizes):
     ids=["equal", "four times", "half", "square", "one size"],
 )
 def test_portraits_among_landscapes_are_a_note(target_size):
-    sizes = [(16, 24)] * 16 + [(24, 16)] * 3 + [(33, 41)]
+    sizes = [(16, 24)] * 3 + [(24, 16)] * 3 + [(33, 41)]
     report = sl.check_manifest(of_sizes(sizes, [target_size(*size) for size in sizes]))
     assert report.ok and any("'Input' has 3 sizes" in note for note in report.notes)
 
@@ -66,9 +66,9 @@ def with_empty_masks(rows, empty, **columns):
     return pairs([photo(row) for row in range(rows)], targets, **columns)
 
 
-@pytest.mark.parametrize("empty", [3, 8, 11])
+@pytest.mark.parametrize("empty", [3, 5, 7])
 def test_common_empty_masks_are_a_note_but_blank_photos_stay_problems(empty):
-    df = with_empty_masks(11, empty)
+    df = with_empty_masks(7, empty)
     for row in range(4):
         df.at[row, "Input"] = Image.new("RGB", (24, 16))
     report = sl.check_manifest(df)

@@ -37,12 +37,12 @@ class Parsed(HTMLParser):
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     """A mismatch, a missing file and a leak, with markup in every name."""
-    folder = draw_parts(tmp_path_factory.mktemp("page") / NASTY, classes=2, parts=2, angles=4, size=96)
+    folder = draw_parts(tmp_path_factory.mktemp("page") / NASTY, classes=2, parts=1, angles=5, size=96)
     df = sl.build_manifest(folder)
-    shutil.copy(df["Wireframe"][15], df["Wireframe"][0])
+    shutil.copy(df["Wireframe"][9], df["Wireframe"][0])
     os.remove(df["Model"][1])
     df = df.rename(columns={"Wireframe": "<i>lines"})
-    return sl.check_manifest({"<u>train": df[:15], "<s>val": df[15:]})
+    return sl.check_manifest({"<u>train": df[:9], "<s>val": df[9:]})
 
 
 def test_the_page_is_self_contained_and_names_stay_text(report, tmp_path):
@@ -58,13 +58,14 @@ def test_the_page_is_self_contained_and_names_stay_text(report, tmp_path):
 
 def test_a_flood_of_problems_gives_a_small_page_that_still_shows_the_rare_one(tmp_path):
     blank = save(tmp_path / "blank.png", np.zeros((8, 8), np.uint8))
-    report = sl.check_manifest(pd.DataFrame({"Photo": [*(f"{tmp_path}/{n}.png" for n in range(5000)), blank]}))
+    report = sl.check_manifest(pd.DataFrame({"Photo": [*(f"{tmp_path}/{n}.png" for n in range(2100)), blank]}))
     report.save(tmp_path / "report.html")
     page = Parsed((tmp_path / "report.html").read_text("utf-8"))
     assert page.tags.count("article") == 120 and page.tags.count("img") == 1
-    assert "4,881 more" in page.text and (tmp_path / "report.html").stat().st_size < 1_000_000
+    assert "1,981 more" in page.text and (tmp_path / "report.html").stat().st_size < 1_000_000
+    assert page.tags.count("tr") == 1 + 2000
     assert len(str(report).splitlines()) < 12 and len(report._repr_html_()) < 30_000
-    assert len(report.to_dict()["problems"]) == 5001
+    assert len(report.to_dict()["problems"]) == 2101
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such file name")

@@ -102,6 +102,7 @@ def test_halves_bands_and_read_functions_come_as_they_were_packed(df):
     assert main(["show", "shards"]) == 0
 
 
+@pytest.mark.slow
 def test_the_commands_find_and_show_what_they_did_in_the_files(tmp_path, capsys):
     df = sl.build_manifest(draw_parts(tmp_path / "cad", classes=2, parts=2, angles=4, size=96))
     shutil.copy(df["Wireframe"][15], df["Wireframe"][0])

@@ -109,10 +109,17 @@ def test_a_threshold_applies_and_a_mask_that_gives_no_ids_is_named():
     assert stats.ids["pixels"].tolist() == [150, 50]
 
 
+def test_masks_have_ids_even_if_the_sampled_ones_are_all_empty():
+    masks = np.zeros((200, 8, 8), np.uint8)
+    masks[199, :2] = 1
+    assert sl.manifest_stats(pd.DataFrame({"Truth": list(masks)})).ids["files"].tolist() == [200, 1]
+
+
 def test_photos_and_drawings_have_no_ids():
     gray = np.random.default_rng(0).integers(0, 256, (3, 10, 10), np.uint8)
     columns = {
         "Gray": list(gray),
+        "Black at first": [np.zeros((10, 10), np.uint8), *banded_masks(COLORS)[1:]],
         "Gif": list(map(with_palette, gray)),
         "Painted": list(banded_masks(COLORS)),
         "Depth": list(gray / 7),
