@@ -242,7 +242,7 @@ def _descend(
 
 def _ridge(hidden: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and the bias of the best output layer."""
-    hidden, wanted = np.vstack(hidden), np.vstack(wanted)
+    hidden, wanted = np.concatenate(hidden), np.concatenate(wanted)
     mean = hidden.mean(axis=0)
     centred = hidden - mean
     covariance = centred.T @ centred / len(hidden) + _RIDGE * np.eye(_HIDDEN_UNITS)

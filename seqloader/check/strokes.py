@@ -236,7 +236,7 @@ def stroke_tests(findings: Findings, strokes: np.ndarray) -> list[StrokeTest]:
     tests, columns = [], range(valid.shape[1])
     widths = [findings.usual("thickness", column) for column in columns]
     for drawing in columns:
-        measured = strokes["measured"][..., drawing].any(axis=0)
+        measured = strokes["measured"][..., drawing].sum(axis=0)
         renders = [other for other in columns if measured[other] and widths[other] > 1.5 * widths[drawing]]
         if not renders or widths[drawing] > _THICKEST_DRAWING:
             continue

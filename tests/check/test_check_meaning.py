@@ -114,9 +114,10 @@ def test_the_remedy_for_gray_levels_works_in_the_check_and_the_statistics():
     assert list(id_counts(sl.manifest_stats(df, columns=fields))) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_lone_row_that_contradicts_its_column_is_dropped_and_the_rest_loads():
     df = pairs([square(row, 7 if row == 39 else 255) for row in range(40)])
-    report = sl.check_manifest(df, columns=FIELDS[1])
+    report = sl.check_manifest(df, columns=FIELDS)
     assert found(report) == [[39, "Truth", "refused"]] and "Mask(ids=" in report.problems["message"][0]
     assert sl.DataSequence(report.clean(), 40, "val", inputs=FIELDS[0], targets=FIELDS[1])[0][1].max() == 1
 

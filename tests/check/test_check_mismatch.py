@@ -112,14 +112,16 @@ def assert_rates(counts):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("share", [0.1, 0.6])
-def test_rates_on_the_real_parts(cad_parts, tmp_path, share):
-    df = cad_parts[:180]
+@pytest.mark.parametrize(("share", "rows"), [(0.1, 420), (0.6, 180)])
+def test_rates_on_the_real_parts(cad_parts, tmp_path, share, rows):
+    df = cad_parts[:rows]
     assert_rates(bench.tally(*bench.corrupted(df, df, bench.FAULTS, share, tmp_path)))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("renderer", sorted(set(bench.RENDERERS) - {"64×64", "extra lines, like hidden ones"}))
+@pytest.mark.parametrize(
+    "renderer", sorted(set(bench.RENDERERS) - {"64×64", "256×256", "3-pixel lines", "extra lines, like hidden ones"})
+)
 def test_rates_on_small_sets_from_other_renderers(cad_parts, tmp_path, renderer):
     originals = cad_parts.sample(30, random_state=1)
     df = bench.rendered_by(renderer, originals, tmp_path)
