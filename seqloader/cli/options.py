@@ -157,8 +157,13 @@ def fields_of(arguments: Namespace, df: Any) -> list[Any]:
         column, kind = _column_and_kind(text, df)
         if not kind and column in df.columns and holds_bands(df[column]):
             kind = "bands"
-        kind = arguments.kinds[column] = kind or _kind_of(default_field(df, column))
+        learned: Any = ()
+        if not kind:
+            default = default_field(df, column)
+            kind, learned = _kind_of(default), default.learned
+        arguments.kinds[column] = kind
         fields.append(_field(arguments, column, kind, getattr(arguments, "resize", "auto")))
+        fields[-1].learned = learned  # A later picture in colour must not be turned gray.
     if not fields:
         raise sl.ManifestError(
             f"No column holds image paths or pictures among {list(df.columns)}. Name one with --field."

@@ -84,6 +84,12 @@ def test_a_late_target_in_colour_is_a_bad_row_unless_gray_was_chosen(manifest, p
             read()
 
 
+def test_a_late_target_in_colour_stops_the_command(manifest, capsys):
+    sl.save_manifest(with_a_late_target(manifest, PHOTO), "m.csv")
+    assert main(["pack", "m.csv", "-o", "packed"]) != 0
+    assert "is in colour" in capsys.readouterr().err
+
+
 def test_an_rgb_file_of_gray_pixels_is_gray(manifest):
     df = with_a_late_target(manifest, np.dstack([GRAY] * 3))
     sl.write_shards(df, "shards", codec="raw")
