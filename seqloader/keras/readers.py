@@ -295,7 +295,7 @@ def begin_pass_by_index(sequence: ServingSequence, reader: str, caller: Caller) 
             f"{reader} reads by index, so it would repeat the {place.step} batches that came before the state. "
             "To resume, loop over the sequence itself: for batch in seq."
         )
-    if position.loader.settings.training and getattr(caller.torch_loader, "num_workers", 0):
+    if position.loader.settings.training and caller.torch_loader is not None and caller.torch_loader.num_workers:
         has_forked = getattr(caller.torch_iterator, "_workers", None)  # A random sampler starts only after that.
         is_spent = place.step or place.doubt or position.update_waits
         if caller.torch_loader.persistent_workers or (has_forked and is_spent):

@@ -186,7 +186,7 @@ class ServingSequence(HandWrittenSequence):
         A loop moves nothing if it is dropped after one batch, or runs inside another loop or a callback.
         """
         if self._thread.get().read is not None or self._begins_a_look(find_caller()):
-            epoch = self._epoch
+            epoch = self._epoch.uncut()
             for index in range(length := self._measure(epoch)):
                 yield self._serve(Read(epoch, index, range(index + 1, length), "inner loop"))
             return

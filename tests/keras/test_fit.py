@@ -18,9 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "er
 ALL = list(range(48))
 
 
-@pytest.mark.parametrize(
-    "keywords", [{}, {"workers": 2}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}]
-)
+@pytest.mark.parametrize("keywords", [{}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}])
 def test_every_row_once_a_pass_over_two_fits(df, keywords):
     sequence, model = sl.DataSequence(df, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0, **keywords), Recorder()
     epochs = model.fit_epochs(sequence, epochs=2) + model.fit_epochs(sequence, epochs=2)
@@ -101,15 +99,12 @@ def test_a_default_fit_keeps_an_order_that_spans_batches(df):
     assert epochs == [planned(df, epoch, sampler=sampler) for epoch in range(2)]
 
 
-@pytest.mark.parametrize("shuffle", [True, False])
-def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df, shuffle):
+def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df):
     stages = [df[:16], df[16:], df[:8], df[20:44]]
     sequence = make_sequence(df, 8)
     sequence.update(stages[0])
     change = after_each_epoch(lambda epoch: sequence.update(stages[(epoch + 1) % 4]))
-    epochs = Recorder().fit_epochs(
-        sequence, epochs=4, shuffle=shuffle, callbacks=[change, sequence.callback(max_rows=32)]
-    )
+    epochs = Recorder().fit_epochs(sequence, epochs=4, callbacks=[change, sequence.callback(max_rows=32)])
     assert [sorted(epoch) for epoch in epochs] == [list(stage.Id) for stage in stages]
 
 

@@ -20,14 +20,26 @@ def model_with(steps_per_execution, job="training"):
     return Recorder(steps_per_execution)
 
 
+class Wrapper(keras.utils.Sequence):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.inner[index]
+
+
 def step_of(state, length):
     return state["epoch"] * length + state["step"]
 
 
-def check_runs(df, seed):
+def check_runs(df, seed, wraps=False):
     rng = random.Random(seed)
     df, per_execution = df[: rng.choice([8, 12, 18, 24, 29])], rng.choice([1, 1, 2, 3])
-    if keras.backend.backend() == "torch":  # It has no other.
+    if wraps or keras.backend.backend() == "torch":  # PyTorch has no other.
         per_execution = 1
     sequence, model = sl.DataSequence(df, BATCH_SIZE, seed=0), model_with(per_execution)
     length = len(sequence)
@@ -78,12 +90,12 @@ def check_runs(df, seed):
         model.forget()
         with suppress(KeyboardInterrupt):
             model.fit(
-                sequence,
+                Wrapper(sequence) if wraps else sequence,
                 callbacks=[AfterEachBatch(partial(interfere, sequence=sequence))],
                 steps_per_epoch=steps,
                 initial_epoch=initial_epoch,
                 epochs=initial_epoch + epochs,
-                shuffle=rng.random() < 0.7,
+                shuffle=rng.random() < 0.7 and not wraps,
                 validation_data=rng.choice([None, sequence, sl.DataSequence(df[:8], BATCH_SIZE, "val")]),
                 validation_steps=rng.choice([None, 1]),
                 verbose=0,
@@ -103,3 +115,9 @@ def test_the_model_gets_the_planned_rows(df, seed):
 @pytest.mark.parametrize("seed", range(8, 28))
 def test_the_model_gets_the_planned_rows_in_more_runs(df, seed):
     check_runs(df, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_the_model_gets_the_planned_rows_through_a_wrapper(df, seed):
+    check_runs(df, seed, wraps=True)
