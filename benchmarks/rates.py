@@ -19,6 +19,7 @@ RENDERS = "cad_parts"
 
 _SIZE = 256
 _PADDED_HEIGHT = 224
+_SMALL_BATCH = 8
 _FEWEST_ROWS = 12 * BATCH_SIZE  # or starting and draining the threads would be much of a turn
 _PHOTOS = (SMOOTH_PHOTOS, LARGE_PHOTOS, LANDSCAPES)
 
@@ -54,7 +55,7 @@ SOURCES = {
 
 
 class Row(NamedTuple):
-    """A row of a table. These words are its title. `work` is plain, padded, augmented, noisy or recipe."""
+    """The words of a row's title. `work` is plain, padded, augmented, noisy, recipe or small-batch."""
 
     workload: str
     source: str
@@ -118,6 +119,7 @@ class Entries:
             noisy=row.work == "noisy",
             padded=row.work == "padded",
             recipe=row.work == "recipe",
+            batch_size=_SMALL_BATCH if row.work == "small-batch" else BATCH_SIZE,
         )
         source, rows = SOURCES[row.source], self._rows_in_a_turn(row)
         if source.starts_anew:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import math
 import pkgutil
 import tempfile
 from dataclasses import replace
@@ -38,14 +37,9 @@ def _scale_with_numpy(levels: np.ndarray, divisor: np.ndarray, offset: np.ndarra
     np.divide(levels, divisor[0], out=out)
 
 
-def _draw_each_gaussian(colors: np.ndarray, std: float, seed: np.uint64) -> np.ndarray:
+def _draw_each_gaussian(std: float, seed: np.uint64, colors: np.ndarray) -> None:
     noise = np.random.default_rng(seed).standard_normal(colors.shape, np.float32)
-    return cv2.addWeighted(colors, 1, noise, std * 255, 0, dtype=cv2.CV_8U)
-
-
-def _blur_with_opencv(colors: np.ndarray, sigma: float) -> np.ndarray:
-    side = 2 * math.ceil(3 * sigma) + 1
-    return cv2.GaussianBlur(colors, (side, side), sigma).reshape(colors.shape)
+    cv2.addWeighted(colors, 1, noise, std * 255, 0, colors, cv2.CV_8U)
 
 
 def _resize_with_pillow(pixels: np.ndarray, size: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
@@ -63,7 +57,7 @@ def _never_the_same_checksum(data: bytes) -> int:
 
 _COUNTER = itertools.count()
 _SHARDS = Row(RENDERS, "shards", dtype="uint8")
-_FILES, _FIT = Row(RENDERS, "files"), Row(RENDERS, "files", way="fit")
+_FILES, _FIT = Row(RENDERS, "files"), Row("chair", "files", "small-batch", way="fit")
 _FLOATS, _WARPS = Row(RENDERS, "cache"), Row(RENDERS, "cache", "augmented", "uint8")
 _BYTES, _RAW = Row(RENDERS, "cache", dtype="uint8"), Row(RENDERS, "raw-cache", dtype="uint8")
 _PADDED, _NOISY = Row(RENDERS, "files", "padded"), Row(RENDERS, "files", "noisy")
@@ -71,7 +65,7 @@ _CROPS = Row(LARGE_PHOTOS, "fast-files", "recipe")
 
 SWITCHES = {
     "compiled PNG filters": Switch(_FILES, "images.png._stored_values", _decode_with_libpng),
-    "compiled halving": Switch(_FILES, "images.resizing.halve", {}),
+    "compiled halving": Switch(_FILES._replace(dtype="uint8"), "images.resizing.halve", {}),
     "hole in the heap": Switch(_FIT, "loader.prefetch.reserve_working_memory", lambda: None),
     "buffer pool": Switch(_FLOATS, "loader.prefetch._MAX_SPARE", 0),
     "streamed floats": Switch(_FLOATS, "images.preparing.scale", _scale_with_numpy),
@@ -81,8 +75,7 @@ SWITCHES = {
     "stat by runs": Switch(_RAW, "images.kernels.stat._HAS_STATX", False),
     "streamed copies": Switch(_RAW, "images.codecs.copy_rows", _copy_with_numpy),
     "remembered spans": Switch(_SHARDS, "sources.shards.crc32c", _never_the_same_checksum),
-    "noise table": Switch(_NOISY, "transforms.color._noisy", _draw_each_gaussian),
-    "own blur": Switch(_NOISY, "transforms.color._blurred", _blur_with_opencv),
+    "noise table": Switch(_NOISY, "transforms.color._add_noise", _draw_each_gaussian),
     "compiled blending": Switch(_PADDED, "images.resizing.resize_bilinear", _resize_with_pillow),
     "crop before decoding": Switch(_CROPS, "loader.rows.starts_with_crop", lambda transforms: False),
     "stop below the crop": Switch(_CROPS, "images.jpeg._ROWS_OF_CONTEXT", 1 << 16),

@@ -51,7 +51,7 @@ def _keywords(job: Job, resize: str = "auto") -> dict[str, Any]:
 
 
 def files(job: Job, resize: str = "auto", **caching: str) -> DataSequence:
-    return DataSequence(manifest(job).iloc[job.order], BATCH_SIZE, **caching, **_keywords(job, resize))
+    return DataSequence(manifest(job).iloc[job.order], job.batch_size, **caching, **_keywords(job, resize))
 
 
 def fast_files(job: Job) -> DataSequence:

@@ -205,13 +205,6 @@ class Layout:
         layout._parts = {role: _filled(part, layout.fields) for role, part in self._parts.items()}
         return layout
 
-    def only(self, names: list[str]) -> Layout:
-        """Some of the fields with their roles, for transforms. It cannot assemble a batch."""
-        layout = copy.copy(self)
-        layout.fields = {name: self.fields[name] for name in names}
-        layout.roles = {name: self.roles[name] for name in names}
-        return layout
-
     def part(self, role: str) -> Any:
         """The fields of one role in their structure, or None."""
         return self._parts.get(role)

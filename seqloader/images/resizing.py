@@ -134,7 +134,7 @@ def _area(pixels: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.n
     is_halved = (height, width) == (2 * size[0], 2 * size[1]) and size[1] >= HALVED_PIXELS
     if is_halved and channels in halve and pixels.dtype == np.uint8:  # OpenCV would wake its threads for this.
         halved = fitting_array(out, (*size, channels), pixels.dtype)
-        halve[channels](np.ascontiguousarray(pixels).reshape(height, -1), halved.reshape(size[0], -1))
+        halve[channels](np.ascontiguousarray(pixels), halved)
         return halved
     if channels > _MAX_OPENCV_CHANNELS:
         starts = range(0, channels, _MAX_OPENCV_CHANNELS)

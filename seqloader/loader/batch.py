@@ -86,11 +86,12 @@ class Batch:
         reader, transforms = self._reader, self._reader.transforms
         samples: dict[str, list[Any]] = {name: [None] * len(values) for name, values in run.values.items()}
         for view, given, kept, key in _turns(reader):
-            layout = self._layout.only(given)
+            fields = {name: self._layout.fields[name] for name in given}
+            roles = {name: self._layout.roles[name] for name in given}
             values = zip(*(_values_of_view(reader, run, name, view) for name in given), strict=True)
             changed = []
-            for row, arrays, rng in zip(picks.rows, values, picks.generators(Purpose.TRANSFORM, *key), strict=True):
-                sample = Sample(dict(zip(given, arrays, strict=True)), layout.fields, layout.roles)
+            for row, arrays, rng in zip(picks.rows, values, picks.transform_generators(*key), strict=True):
+                sample = Sample(zip(given, arrays, strict=True), fields, roles)
                 if not reader.specs:
                     reader.refuse_unmoved(sample)
                 try:
@@ -240,8 +241,8 @@ def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int
 
 def _each(values: Any) -> list[Any]:
     """The values of a list or a stack. Plain indexing would give a stack's single numbers as scalars."""
-    if isinstance(values, np.ndarray):
-        return [values[number, ...] for number in range(len(values))]
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return list(map(np.asarray, values))
     return list(values)
 
 

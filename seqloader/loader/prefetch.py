@@ -8,7 +8,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -26,8 +25,6 @@ _IDLE_SECONDS = 1.0  # Longer than the pause between two epochs, which should no
 _BLOCK_BYTES = 64 << 10  # Small enough to come from the heap, and not from a mapping of its own.
 _HOLE_BYTES = 24 << 20
 LOOK_AHEAD_BYTES = 256 << 20  # For each reader. One batch is loaded ahead even if it is larger.
-
-_Task = tuple[Batch, range, Future[None]]
 
 
 class BufferPool:
@@ -91,6 +88,28 @@ def reserve_working_memory() -> np.ndarray:
     return max(blocks, key=lambda block: block.__array_interface__["data"][0])
 
 
+class _Task:
+    """Filling a span of a batch. A `Future` would take several times as long with the GIL."""
+
+    def __init__(self, batch: Batch, span: range) -> None:
+        self._batch, self._span = batch, span
+        self._error: BaseException | None = None
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+
+    def run(self) -> None:
+        try:
+            self._batch.fill(self._span)
+        except BaseException as error:
+            self._error = error
+        self._unfinished.release()
+
+    def wait(self) -> BaseException | None:
+        """What the task raised, once it has run."""
+        with self._unfinished:
+            return self._error
+
+
 class _Threads:
     """Threads that fill spans of batches. Unlike a `ThreadPoolExecutor`, they take work after the main thread ends."""
 
@@ -100,13 +119,13 @@ class _Threads:
         self._started: list[threading.Thread] = []
         _running.add(self)
 
-    def fill(self, batch: Batch, span: range) -> Future[None]:
+    def fill(self, batch: Batch, span: range) -> _Task:
         if len(self._started) < self._count:
             self._started.append(threading.Thread(target=self._work, name="seqloader", daemon=True))
             self._started[-1].start()
-        done: Future[None] = Future()
-        self._tasks.put((batch, span, done))
-        return done
+        task = _Task(batch, span)
+        self._tasks.put(task)
+        return task
 
     def stop(self) -> None:
         """Let them end after the work that they have been given. It takes no lock, so it is safe after a fork."""
@@ -121,22 +140,13 @@ class _Threads:
     def _work(self) -> None:
         _kept_mapped = reserve_working_memory()
         while task := self._tasks.get():
-            _run(*task)
+            task.run()
             del task  # An idle thread holds no batch.
-
-
-def _run(batch: Batch, span: range, done: Future[None]) -> None:
-    try:
-        batch.fill(span)
-    except BaseException as error:
-        done.set_exception(error)
-    else:
-        done.set_result(None)
 
 
 class _Job(NamedTuple):
     batch: Batch
-    spans: list[Future[None]]
+    tasks: list[_Task]
 
 
 # Keyed by all that decides a batch, so that look-ahead can be wasted but never wrong.
@@ -168,8 +178,9 @@ class Prefetcher:
             elif not self._ahead:
                 self._buffers.release_unless_used_soon()
         try:
-            for span in job.spans:
-                span.result()
+            for task in job.tasks:
+                if error := task.wait():
+                    raise error
         except BaseException:
             job.batch.unwanted = True
             self.discard(who)
@@ -186,17 +197,15 @@ class Prefetcher:
         )
         affordable = LOOK_AHEAD_BYTES // max(sample_bytes * len(upcoming[0].rows), 1)
         upcoming = upcoming[: max(affordable, 1)]
-        # A batch is shared out if there are too few to go round, or if it is several runs anyway.
-        runs = math.ceil(len(upcoming[0].rows) / reader.run_length)
-        spans = max(math.ceil(self._count / len(upcoming)), min(self._count, runs))
+        spans = math.ceil(self._count / len(upcoming))  # A batch is shared out if there are too few to go round.
         for picks in upcoming:
             if (reader, picks) not in ahead:
                 ahead[reader, picks] = self._submit(reader, picks, spans)
 
-    def _submit(self, reader: RowReader, picks: Picks, count: int) -> _Job:
+    def _submit(self, reader: RowReader, picks: Picks, fewest_spans: int) -> _Job:
         batch = Batch(reader, picks, self._buffers.empty, self._shared)
         left = batch.start()
-        step = math.ceil(len(picks.rows) / count)
+        step = math.ceil(len(picks.rows) / max(fewest_spans, math.ceil(len(picks.rows) / reader.run_length)))
         spans = [left[start : start + step] for start in range(0, len(left), step)] or [left]
         return _Job(batch, [self._threads.fill(batch, span) for span in spans])
 
@@ -212,8 +221,9 @@ class Prefetcher:
     def wait(self) -> None:
         """Until the batches that are being loaded ahead are there."""
         with self._lock:
-            spans = [span for jobs in self._ahead.values() for job in jobs.values() for span in job.spans]
-        wait(spans)
+            tasks = [task for jobs in self._ahead.values() for job in jobs.values() for task in job.tasks]
+        for task in tasks:
+            task.wait()
 
     def close(self) -> None:
         """End the threads, once they have filled what is being waited for. Another `load` starts new ones."""

@@ -40,23 +40,34 @@ class Picks(NamedTuple):
     def generators(self, purpose: Purpose, *key: int) -> Iterator[np.random.Generator]:
         """One for each sample, made only if it is asked for."""
         for position in self.positions:
-            if purpose is Purpose.TRANSFORM:
-                seed: Any = _HashedSeed((self.seed, purpose.value, self.epoch, position, *key))
-                yield np.random.Generator(np.random.PCG64(seed))
-            else:
-                yield generator(self.seed, purpose, self.epoch, position, *key)
+            yield generator(self.seed, purpose, self.epoch, position, *key)
+
+    def transform_generators(self, *key: int) -> Iterator[np.random.Generator]:
+        """As `generators`, but each is good only until the next is asked for.
+
+        They are one generator, set to a hash of each sample's key. Making one for each sample would be a third of an
+        augmented sample's time with the GIL.
+        """
+        seed: Any = _HashedSeed(b"")
+        bits = np.random.PCG64(seed)
+        rng, state = np.random.Generator(bits), dict(bits.state)
+        prefix = repr((self.seed, self.epoch, *key)).encode()
+        for position in self.positions:
+            seed.key, seed.children = b"%b %d" % (prefix, position), 0
+            state["state"]["state"] = int.from_bytes(hashlib.blake2s(seed.key, digest_size=16).digest())
+            bits.state = state
+            yield rng
 
 
 class _HashedSeed(ISpawnableSeedSequence):
-    """A quarter of the cost of a `SeedSequence`, which would be a fifth of an augmented sample's time with the GIL."""
+    """It lets a transform call `rng.spawn`, and get children that depend on the sample alone."""
 
-    def __init__(self, key: tuple[int, ...]) -> None:
-        self._key, self._children = key, 0
+    def __init__(self, key: bytes) -> None:
+        self.key, self.children = key, 0
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
-        content = hashlib.shake_128(repr(self._key).encode()).digest(8 * n_words)
-        return np.frombuffer(content, "<u8").astype(dtype)
+        return np.frombuffer(hashlib.shake_128(self.key).digest(8 * n_words), "<u8").astype(dtype)
 
     def spawn(self, n_children: int) -> list[Any]:
-        first, self._children = self._children, self._children + n_children
-        return [_HashedSeed((*self._key, child)) for child in range(first, self._children)]
+        first, self.children = self.children, self.children + n_children
+        return [_HashedSeed(b"%b %d" % (self.key, child)) for child in range(first, self.children)]

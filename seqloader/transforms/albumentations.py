@@ -16,7 +16,7 @@ from ..images.color import from_float, white_level
 from ..images.settings import Size
 from .chain import BuiltInTransform
 from .pixels import weigh_by_alpha
-from .sample import Sample, change_colors, spatial_arrays
+from .sample import Sample, spatial_arrays
 
 # What each of the library's transforms does is told by the names of its classes.
 _SCALING = ("Normalize", "ToFloat", "FromFloat", "ToTensorV2", "ToTensor3D")
@@ -121,12 +121,16 @@ class _Step:
             arrays = spatial_arrays(sample)
             _refuse_with(self._transform, sample.fields, {name: array.shape[:2] for name, array in arrays.items()})
             if not self._is_geometric:
-                change_colors(sample, partial(self._recolored, seed=seed))
+                for name, pixels in arrays.items():
+                    if sample.fields[name].has_colors(sample.roles[name]):
+                        sample[name] = self._recolored(pixels, seed)
             elif arrays:
                 self._move(sample, arrays, seed)
         return {"sample": sample, "rng": rng}
 
     def _recolored(self, colors: np.ndarray, seed: int) -> np.ndarray:
+        if colors.shape[2:] == (4,):  # Alpha stays.
+            return np.dstack([self._recolored(np.ascontiguousarray(colors[..., :3]), seed), colors[..., 3]])
         if colors.dtype == np.uint8:
             given = colors.copy()  # It may be a cache's, and some transforms work in place.
         else:  # The library knows only uint8, and float32 from 0 to 1.

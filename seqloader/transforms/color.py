@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 
 from ..errors import ConfigError
-from ..images.color import white_level
+from ..images.color import LUMA, white_level
 from ..images.kernels.scale import add_noise
 from .chain import BuiltInTransform, either_way, parse_range
-from .pixels import LUMA_WEIGHTS, Mixing
-from .sample import Sample, change_colors
+from .sample import Sample
+
+_LUMA = tuple(LUMA.tolist())
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,9 @@ class ColorJitter(BuiltInTransform):
             raise ConfigError(f"{self} needs amounts from 0 to 1.")
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
-        """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
         brightness, contrast = 1 + either_way(rng, self.brightness), 1 + either_way(rng, self.contrast)
         saturation, angle = 1 + either_way(rng, self.saturation), 2 * math.pi * either_way(rng, self.hue)
-
-        # By Rodrigues' formula, each row of a turn about the gray axis holds the same three numbers, rolled.
-        colored, gray = brightness * contrast * saturation, brightness * contrast * (1 - saturation)
-        shared, around = colored * (1 - math.cos(angle)) / 3, colored * math.sin(angle) / math.sqrt(3)
-        own, after, before = shared + colored * math.cos(angle), shared - around, shared + around
-        red, green, blue = gray * LUMA_WEIGHTS[0], gray * LUMA_WEIGHTS[1], gray * LUMA_WEIGHTS[2]
-        matrix = (
-            (red + own, green + after, blue + before),
-            (red + before, green + own, blue + after),
-            (red + after, green + before, blue + own),
-        )
-        sample.mix(Mixing(matrix, brightness * (1 - contrast)))
+        sample.recolor(partial(_jitter, brightness, contrast, saturation, angle))
 
 
 @dataclass(frozen=True)
@@ -74,7 +63,7 @@ class RandomBlur(BuiltInTransform):
 
     def change(self, sample: Sample, rng: np.random.Generator) -> None:
         if (sigma := rng.uniform(*self.sigma)) > 0:
-            change_colors(sample, partial(_blurred, sigma=sigma))
+            sample.recolor(partial(_blur, sigma))
 
 
 @dataclass(frozen=True)
@@ -99,13 +88,36 @@ class RandomNoise(BuiltInTransform):
         # The noise has a generator of its own, since its count of numbers depends on the picture.
         std, seed = rng.uniform(*self.std), rng.integers(1 << 63)
         if std > 0:
-            change_colors(sample, partial(_noisy, std=std, seed=np.uint64(seed)))
+            sample.recolor(partial(_add_noise, std, np.uint64(seed)))
 
 
-def _blurred(colors: np.ndarray, sigma: float) -> np.ndarray:
+def _jitter(brightness: float, contrast: float, saturation: float, angle: float, colors: np.ndarray) -> None:
+    """All four changes are linear, so one matrix makes them in a single pass over the pixels."""
+    height, width, channels = colors.shape
+    sums = cv2.sumElems(colors)  # Three times as fast as `cv2.mean`.
+    gain, share_of_sum = brightness * contrast, brightness * (1 - contrast) / (height * width)
+    if channels == 1:
+        cv2.transform(colors, np.array([(gain, share_of_sum * sums[0])]), colors)
+        return
+    offset = share_of_sum * (sums[0] * _LUMA[0] + sums[1] * _LUMA[1] + sums[2] * _LUMA[2])
+
+    # By Rodrigues' formula, each row of a turn about the gray axis holds the same three numbers, rolled.
+    colored, gray = gain * saturation, gain * (1 - saturation)
+    shared, around = colored * (1 - math.cos(angle)) / 3, colored * math.sin(angle) / math.sqrt(3)
+    own, after, before = shared + colored * math.cos(angle), shared - around, shared + around
+    red, green, blue = gray * _LUMA[0], gray * _LUMA[1], gray * _LUMA[2]
+    matrix = (
+        (red + own, green + after, blue + before, offset),
+        (red + before, green + own, blue + after, offset),
+        (red + after, green + before, blue + own, offset),
+    )
+    cv2.transform(colors, np.array(matrix), colors)
+
+
+def _blur(sigma: float, colors: np.ndarray) -> None:
     side = 2 * math.ceil(3 * sigma) + 1  # OpenCV's own choice depends on the dtype.
     weights = cv2.getGaussianKernel(side, sigma)
-    return cv2.sepFilter2D(colors, -1, weights, weights).reshape(colors.shape)  # GaussianBlur would wake its threads.
+    cv2.sepFilter2D(colors, -1, weights, weights, colors)  # GaussianBlur would wake OpenCV's threads, which then spin.
 
 
 @cache
@@ -114,11 +126,11 @@ def _normal_quantiles() -> np.ndarray:
     return np.fromiter(map(NormalDist().inv_cdf, (np.arange(1 << 16) + 0.5) / (1 << 16)), np.float32)
 
 
-def _noisy(colors: np.ndarray, std: float, seed: np.uint64) -> np.ndarray:
+def _add_noise(std: float, seed: np.uint64, colors: np.ndarray) -> None:
     quantiles = _normal_quantiles()
-    if colors.dtype not in add_noise:
+    if colors.dtype in add_noise:
+        white = white_level(colors.dtype)
+        add_noise[colors.dtype](colors.reshape(-1), quantiles, seed, std * white, white, np.empty(1024, np.float32))
+    else:
         indices = np.random.default_rng(seed).integers(len(quantiles), size=colors.shape, dtype=np.uint16)
-        return (colors + quantiles.take(indices) * std).astype(colors.dtype)
-    noisy, white, block = np.empty(colors.shape, colors.dtype), white_level(colors.dtype), np.empty(1024, np.float32)
-    add_noise[colors.dtype](colors.ravel(), quantiles, seed, std * white, white, block, noisy.ravel())
-    return noisy
+        colors[...] = colors + quantiles.take(indices) * std

@@ -1,15 +1,15 @@
-"""The work on pictures of any dtype and with any number of channels: a flip or turn, a warp, a mix of colours."""
+"""Flipping, turning and warping pictures of any dtype, with any number of channels."""
 
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 
 from ..fields import WarpRule
-from ..images.color import LUMA, from_float
+from ..images.color import from_float
 from ..images.kernels.warp import MAX_PIXELS, warp_bilinear
 
 Matrix = tuple[float, float, float, float, float, float]  # 2×3, row by row, from an old (x, y, 1) to the new (x, y)
@@ -23,14 +23,6 @@ _UINT8 = np.dtype(np.uint8)
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # OpenCV's, by (horizontal, vertical)
 _LARGEST_STEP = 1e12  # in pixels. Far beyond it, positions would overflow.
 _LONGEST_SIDE = 32766  # OpenCV holds positions in 16 bits.
-LUMA_WEIGHTS = tuple(LUMA.tolist())
-
-
-class Mixing(NamedTuple):
-    """A pixel becomes `matrix @ pixel`, plus `mean_gain` times the picture's mean gray."""
-
-    matrix: tuple[tuple[float, float, float], ...]
-    mean_gain: float
 
 
 def turn(pixels: np.ndarray, matrix: Matrix, out: np.ndarray) -> None:
@@ -97,21 +89,6 @@ def _warped(inverse: Matrix, pixels: np.ndarray, fill: np.ndarray | None) -> np.
     out = np.empty_like(pixels)
     _bilinear(pixels, inverse, fill, out)
     return out
-
-
-def mix(stack: np.ndarray, mixings: Mapping[int, Mixing]) -> None:
-    """Change the colours of these numbers of a stack of gray, RGB or RGBA pictures. Alpha stays."""
-    (height, width, channels), pictures = stack.shape[1:], [stack[number] for number in mixings]
-    means = np.array(list(map(cv2.sumElems, pictures))) / (height * width)  # Three times as fast as `cv2.mean`.
-    matrices, gains = map(np.array, zip(*mixings.values(), strict=True))
-    affines = np.zeros((len(pictures), channels, channels + 1))
-    if channels == 1:  # A gray pixel stands for three equal channels, and stays gray.
-        affines[:, 0, 0], affines[:, 0, 1] = matrices[:, 0].sum(axis=1), gains * means[:, 0]
-    else:
-        affines[:, 3:, 3:4] = 1
-        affines[:, :3, :3], affines[:, :3, -1] = matrices, (gains * (means[:, :3] * LUMA).sum(axis=1))[:, None]
-    for pixels, affine in zip(pictures, list(affines), strict=True):
-        cv2.transform(pixels, affine, pixels)
 
 
 def _inverse(matrix: Matrix) -> Matrix:

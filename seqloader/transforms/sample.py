@@ -1,6 +1,6 @@
 """What a transform is given, and the work that is pending on it.
 
-A flip, turn, warp or change of colours only leaves its matrix with the sample. Movements multiply into one, so that a
+A flip, turn, warp or change of colours is only noted on the sample. Movements multiply into one, so that a
 picture is resampled once, and the last step can write straight into the batch.
 """
 
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ..errors import ConfigError, SampleError
@@ -17,10 +18,13 @@ from ..fields import ALL_VIEWS, Field, Image, Mask, Values, moved_points, pictur
 from ..images import Window, fitting_array
 from ..images.photo import Photo
 from ..images.settings import Size
-from .pixels import Matrix, Mixing, fill_pixel, mix, turn, warp
+from .pixels import Matrix, fill_pixel, turn, warp
+
+Recoloring = Callable[[np.ndarray], None]  # It changes gray or RGB pixels in place.
 
 _UNMOVED = (1, 0, 0, 0, 1, 0)
 _COLOR_AXES = ((1,), (3,), (4,))
+_SAME_COLORS = (0, 0, 1, 1, 2, 2)  # pairs of a source channel and its target
 _stored = dict.__getitem__  # a sample's value before the pending work
 
 
@@ -43,13 +47,13 @@ class Sample(dict[str, Any]):
         roles: The role of each name: "input", "target" or "weight".
     """
 
-    # What is pending: first a movement of all pictures and points, then a mixing. Only `sample[name]`, `copy` and
-    # `settled` know of it, so a sample is settled before a user's code sees it.
+    # What is pending: first a movement of all pictures and points, then changes of colour. Only `sample[name]`,
+    # `copy` and `settled` know of it, so a sample is settled before a user's code sees it.
     _matrix: Matrix = _UNMOVED
     _resamples = False  # False while only whole pixels move
-    _mixing: Mixing | None = None
+    _recolorings: tuple[Recoloring, ...] = ()
 
-    def __init__(self, arrays: Mapping[str, Any], fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
+    def __init__(self, arrays: Any, fields: Mapping[str, Field], roles: Mapping[str, str]) -> None:
         super().__init__(arrays)
         self.fields, self.roles = fields, roles
 
@@ -74,29 +78,24 @@ class Sample(dict[str, Any]):
             resamples: False for a flip or a quarter turn.
         """
         if resamples:
-            if self._mixing:  # It came first, so it must not colour the corners that are uncovered now.
+            if self._recolorings:  # They came first, so they must not colour the corners that are uncovered now.
                 self.settle()
             self._resamples = True
         self._matrix = _product(matrix, self._matrix)
 
-    def mix(self, mixing: Mixing) -> None:
-        """Leave a linear change to the colours of input images pending.
+    def recolor(self, recoloring: Recoloring) -> None:
+        """Leave a change to the colours of input images pending.
 
         Args:
-            mixing: The change.
+            recoloring: The change. It does not get their alpha.
         """
-        for name, field in self.fields.items():
-            if field.has_colors(self.roles[name]) and (shape := _stored(self, name).shape)[2:] not in _COLOR_AXES:
-                raise ConfigError(f"{name!r} has the shape {shape}, which is not gray, RGB or RGBA.")
-        if self._mixing:
-            self.settle()
-        self._mixing = mixing
+        self._recolorings += (recoloring,)
 
     def settle(self) -> None:
         """Do all pending work. Fields never settle apart, since a later warp must find the same content in each."""
-        if self._mixing or self._resamples or self._matrix != _UNMOVED:
+        if self._recolorings or self._resamples or self._matrix != _UNMOVED:
             self.update({name: settled([self], name)[0] for name in self.fields})
-            self._matrix, self._resamples, self._mixing = _UNMOVED, False, None
+            self._matrix, self._resamples, self._recolorings = _UNMOVED, False, ()
 
 
 def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None) -> Any:
@@ -108,15 +107,15 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
     if field.holds_points:
         return [_settled_points(sample, field) for sample in samples]
     moved = [number for number, sample in enumerate(samples) if sample._matrix != _UNMOVED]
-    mixings = {
-        number: sample._mixing for number, sample in enumerate(samples) if sample._mixing and field.has_colors(role)
-    }
-    if not (moved or mixings):
+    is_recolored = field.has_colors(role) and any(sample._recolorings for sample in samples)
+    if not (moved or is_recolored):
         return values
     if len({(value.shape, value.dtype) for value in values}) > 1:
         return [settled([sample], name)[0] for sample in samples]
     if not field.is_spatial(values[0], role):
         return values
+    if is_recolored and values[0].shape[2:] not in _COLOR_AXES:
+        raise ConfigError(f"{name!r} has the shape {values[0].shape}, which is not gray, RGB or RGBA.")
 
     shape, dtype = values[0].shape, values[0].dtype
     warped = {number: values[number] for number in moved if samples[number]._resamples}
@@ -131,9 +130,20 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
             stack[number] = values[number]
         elif number not in warped:
             turn(values[number], sample._matrix, stack[number])
-    if mixings:
-        mix(stack, mixings)
+        if is_recolored:
+            _recolor(stack[number], sample._recolorings)
     return stack
+
+
+def _recolor(pixels: np.ndarray, recolorings: Sequence[Recoloring]) -> None:
+    if pixels.shape[2:] == (4,):
+        colors = np.empty((*pixels.shape[:2], 3), pixels.dtype)
+        cv2.mixChannels([pixels], [colors], _SAME_COLORS)  # NumPy would copy the channels one by one.
+        _recolor(colors, recolorings)
+        cv2.mixChannels([colors], [pixels], _SAME_COLORS)
+        return
+    for recoloring in recolorings:
+        recoloring(pixels)
 
 
 def _settled_points(sample: Sample, field: Field) -> np.ndarray:
@@ -215,18 +225,6 @@ def crop_sample(sample: Sample, window: Window, size: Size | None = None) -> Non
         if field.holds_points:
             cut, new_size = cuts[_picture_under(field, sample)]
             sample[name] = moved_points(sample[name], window_matrix(cut, (0, 0, *new_size)), new_size)
-
-
-def change_colors(sample: Sample, change: Callable[[np.ndarray], np.ndarray]) -> None:
-    """Pass the gray or RGB channels of each input image through `change`, and keep its alpha."""
-    for name, field in sample.fields.items():
-        if not field.has_colors(sample.roles[name]):
-            continue
-        pixels = sample[name]
-        if pixels.shape[2:] == (4,):
-            sample[name] = np.dstack([change(np.ascontiguousarray(pixels[..., :3])), pixels[..., 3]])
-        else:
-            sample[name] = change(pixels)
 
 
 def as_sample(arrays: Mapping[str, Any]) -> Sample:

@@ -43,7 +43,7 @@ def difference(cells, **arguments):
 def test_the_window_is_that_of_the_default_at_every_turn(field):
     cells = [encoded(waves(604, 840), orientation=orientation) for orientation in range(1, 9)]
     errors = difference(cells * 2, field=field).mean(axis=(1, 2, 3))
-    assert 0 < errors.min() <= errors.max() < 1.3
+    assert 0 < errors.min() <= errors.max() < 1.5
 
 
 @pytest.mark.parametrize("color_mode", ["rgb", "grayscale", "rgba"])

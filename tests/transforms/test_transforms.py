@@ -59,10 +59,13 @@ def test_affine_keeps_pairs_aligned_and_fills_corners(make_sequence, tmp_path):
     )[0]
     assert set(masks.ravel()) == {2, 4, 9}
     assert len(np.unique(masks, axis=0)) == 16
+    offsets = []
     for image, mask in zip(images, masks[..., 0], strict=True):
         centre = np.argwhere(image[..., 0] < 50).mean(axis=0)
-        np.testing.assert_allclose((centre - 0.5) / 2, np.argwhere(mask == 4).mean(axis=0), atol=0.3)
+        offsets.append((centre - 0.5) / 2 - np.argwhere(mask == 4).mean(axis=0))
         assert (image == (255, 254, 253)).all(axis=2).mean() == pytest.approx((mask == 9).mean(), abs=0.04)
+    assert np.abs(offsets).max() < 0.5  # An edge along an axis is rounded to the nearest pixel.
+    assert np.abs(np.mean(offsets, axis=0)).max() < 0.1
 
 
 def test_a_mask_without_an_ignore_id_gains_no_id(tmp_path):

@@ -104,7 +104,7 @@ def _halve_lanes(typing_context: Any, rows: Any, out: Any, y: Any, x: Any, chann
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def vector(number: int, length: int, *index: Any) -> Any:
             array = context.make_array(signature.args[number])(context, builder, values[number])
-            start = cgutils.get_item_pointer(context, builder, signature.args[number], array, index)
+            start = cgutils.get_item_pointer(context, builder, signature.args[number], array, (*index, y.type(0)))
             return builder.bitcast(start, ir.VectorType(ir.IntType(8), length).as_pointer())
 
         y, x = values[2:4]
@@ -176,9 +176,9 @@ def _blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, out:
 
 
 def _halve_rgb(rows: np.ndarray, out: np.ndarray) -> None:
-    last = out.shape[1] - 3 * HALVED_PIXELS
+    last = out.shape[1] - HALVED_PIXELS
     for y in range(out.shape[0]):
-        for x in range(0, out.shape[1], 3 * HALVED_PIXELS):
+        for x in range(0, out.shape[1], HALVED_PIXELS):
             _halve_lanes(rows, out, y, x if x < last else last, 3)
 
 
@@ -190,13 +190,13 @@ def _halve_gray(rows: np.ndarray, out: np.ndarray) -> None:
 
 
 def _add_noise(
-    levels: np.ndarray, table: np.ndarray, state: Any, spread: float, white: float, block: np.ndarray, out: np.ndarray
+    levels: np.ndarray, table: np.ndarray, state: Any, spread: float, white: float, block: np.ndarray
 ) -> None:
-    """`out` becomes `levels` plus `spread` times draws from the 65,536 numbers in `table`, rounded and clipped.
+    """Add `spread` times draws from the 65,536 numbers in `table` to `levels`, rounded and clipped.
 
     The draws come from SplitMix64 with this `state`, and wait in `block`, whose length is a multiple of 4.
     """
-    for start in range(0, out.size, block.size):
+    for start in range(0, levels.size, block.size):
         for i in range(block.size // 4):
             state += np.uint64(0x9E3779B97F4A7C15)
             bits = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -204,14 +204,14 @@ def _add_noise(
             bits ^= bits >> np.uint64(31)
             for part in range(4):
                 block[4 * i + part] = table[np.uint16(bits >> np.uint64(16 * part))]
-        for i in range(min(block.size, out.size - start)):
+        for i in range(min(block.size, levels.size - start)):
             level = np.float32(levels[np.uintp(start + i)]) + block[i] * spread + np.float32(0.5)
-            out[np.uintp(start + i)] = np.int32(min(max(level, np.float32(0)), white))
+            levels[np.uintp(start + i)] = np.int32(min(max(level, np.float32(0)), white))
 
 
 def _noise_adder(level: type) -> Kernel:
     noise = _FLOATS, types.uint64, types.float32, types.float32, array_type(np.float32, 1, readonly=False)
-    return Kernel(_add_noise, array_type(level, 1), *noise, array_type(level, 1, readonly=False))
+    return Kernel(_add_noise, array_type(level, 1, readonly=False), *noise)
 
 
 def _blender(pixel: type, weight: type) -> Kernel:
@@ -220,7 +220,7 @@ def _blender(pixel: type, weight: type) -> Kernel:
 
 
 _BYTES, _FLOATS = array_type(np.uint8, 1), array_type(np.float32, 1)
-_PICTURE_AND_RESULT = array_type(np.uint8, 2), array_type(np.uint8, 2, readonly=False)
+_PICTURE_AND_RESULT = array_type(np.uint8, 3), array_type(np.uint8, 3, readonly=False)
 
 scale = Kernel(_scale, _BYTES, _FLOATS, _FLOATS, array_type(np.float32, 1, readonly=False))
 _copy_some_rows = Kernel(_copy_rows, types.UniTuple(_BYTES, _ROWS_IN_A_COPY), array_type(np.uint8, 2, readonly=False))
