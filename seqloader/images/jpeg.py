@@ -43,7 +43,14 @@ _HUFFMAN_FRAMES, _LOSSLESS_FRAME = (0xC0, 0xC1, 0xC2, 0xC3), 0xC3
 _MOST_PIXELS_IN_A_BYTE = 8 * 64  # Even a blank block of 8×8 pixels takes one bit.
 _SCALES = (8, 4, 2)
 _MIN_OVERSAMPLING = 2
-_ROWS_OF_CONTEXT = 16  # Subsampled colour is interpolated from the rows below too.
+_ROWS_OF_CONTEXT = 2  # reduced ones. Subsampled colour is interpolated from the rows below too.
+
+
+class Header(NamedTuple):
+    size: Size | None  # as stored, or None for a kind that is left to Pillow, such as CMYK
+    depth: int
+    orientation: int
+    height_at: int  # the place in the file where the height stands
 
 
 class Cut(NamedTuple):
@@ -111,7 +118,7 @@ def _reduced_side(start: int, length: int, seam: int, scale: int) -> tuple[slice
 
 def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     """The picture in a JPEG file's `data`, at a reduced scale if `settings` allow one."""
-    size, depth, orientation = read_header(data)
+    size, depth, orientation, _ = read_header(data)
     if depth != 8:
         return _decode_deep(data, depth, orientation)
     if size is None:
@@ -131,13 +138,12 @@ def decode_jpeg(data: bytes, settings: PixelSettings | None) -> Decoded:
     return Decoded(pixels, orientation=orientation, lossy=True)
 
 
-def decode_top(data: bytes, rows: int, scale: int) -> tuple[np.ndarray, int]:
+def decode_top(data: bytes, at: int, rows: int, scale: int) -> tuple[np.ndarray, int]:
     """At least the first `rows` stored rows of a gray or colour JPEG, and their scale, which is `scale` or 1.
 
-    libjpeg stops at the height that the header states. It still looks through the rest for damaged markers.
+    libjpeg stops at the height that the header states `at` that place. It still looks through the rest for damage.
     """
-    at = next(start for marker, start, _ in _segments(data) if marker in _HUFFMAN_FRAMES) + 1
-    height = min(rows + _ROWS_OF_CONTEXT, int.from_bytes(data[at : at + 2]))
+    height = min(rows + _ROWS_OF_CONTEXT * scale, int.from_bytes(data[at : at + 2]))
     top = b"".join([data[:at], height.to_bytes(2), memoryview(data)[at + 2 :]])
     with suppress(OSError, RuntimeError, SyntaxError, ValueError):  # The full decoder then judges the damage.
         if scale == 1:
@@ -158,21 +164,20 @@ def _decode_deep(data: bytes, depth: int, orientation: int) -> Decoded:
     )
 
 
-def read_header(data: bytes) -> tuple[Size | None, int, int]:
-    """The stored size, bit depth and EXIF orientation. The size is None for a kind left to Pillow, such as CMYK."""
-    size, depth, orientation = None, 8, None
+def read_header(data: bytes) -> Header:
+    size, depth, orientation, height_at = None, 8, None, 0
     for marker, start, end in _segments(data):
         if marker == _START_OF_SCAN:
             if data.rfind(_END_OF_IMAGE, start) < 0:  # libjpeg would paint the rest gray and report success.
                 break
-            return size, depth, orientation or 1
+            return Header(size, depth, orientation or 1, height_at)
         if marker in _HUFFMAN_FRAMES and start + 6 <= len(data):
             depth, height, width, channels = struct.unpack_from(">BHHB", data, start)
             check_dimensions(height, width)
             if height * width > (len(data) - start) * _MOST_PIXELS_IN_A_BYTE:
                 raise false_claim(height, width, data)
             if marker != _LOSSLESS_FRAME and channels in (1, 3):
-                size = height, width
+                size, height_at = (height, width), start + 1
         elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0", start):
             orientation = exif_orientation(data[start:end])
     raise cut_off(data)

@@ -17,7 +17,8 @@ class Photo(NamedTuple):
     """It stands in for the prepared pixels of a JPEG while the window is drawn."""
 
     data: bytes
-    settings: PixelSettings
+    height_at: int
+    colors: PixelSettings  # what is still to be applied to the window
     cut: jpeg.Cut
 
     @classmethod
@@ -26,9 +27,9 @@ class Photo(NamedTuple):
         if not isinstance(cell, bytes | memoryview) or cell[:3] != jpeg.SIGNATURE or len(cell) > MAX_FILE_BYTES:
             return None
         data = bytes(cell)
-        size, depth, orientation = jpeg.read_header(data)
+        size, depth, orientation, height_at = jpeg.read_header(data)
         if size and depth == 8 and (cut := jpeg.Cut.of(size, orientation, settings)):
-            return cls(data, settings, cut)
+            return cls(data, height_at, PixelSettings(settings.color_mode, background=settings.background), cut)
         return None
 
     @property
@@ -48,6 +49,6 @@ class Photo(NamedTuple):
         """The prepared pixels of the window."""
         top, _, height, _ = self.cut.stored_window()
         oversampling = 2 if self.cut.seam else 1  # The reduced pixels on a seam are left out, which must not show.
-        pixels, scale = jpeg.decode_top(self.data, top + height, self.cut.scale(oversampling))
+        pixels, scale = jpeg.decode_top(self.data, self.height_at, top + height, self.cut.scale(oversampling))
         decoded = Decoded(self.cut.taken_from(pixels, scale), orientation=self.cut.orientation)
-        return prepare(decoded, PixelSettings(self.settings.color_mode, background=self.settings.background))
+        return prepare(decoded, self.colors)

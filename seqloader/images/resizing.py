@@ -194,7 +194,7 @@ def resize_bilinear(
         return resize_bilinear(pixels.astype(np.float32), size, down, across).astype(pixels.dtype)
     height, width, channels = pixels.shape
     # Blending whole rows suits the processor, so the columns are turned into rows and back.
-    rows = _blend_rows(np.ascontiguousarray(pixels).reshape(height, -1), size[0], down or Span(0, height))
+    rows = _blend_rows(pixels.reshape(height, -1), size[0], down or Span(0, height))
     columns = _blend_rows(cv2.transpose(rows).reshape(-1, channels * size[0]), size[1], across or Span(0, width))
     out = fitting_array(out, (*size, channels), pixels.dtype)
     cv2.transpose(columns.reshape(-1, size[0]), out.reshape(size[0], -1))

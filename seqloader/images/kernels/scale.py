@@ -216,7 +216,7 @@ def _noise_adder(level: type) -> Kernel:
 
 def _blender(pixel: type, weight: type) -> Kernel:
     taps = array_type(np.intp, 2), array_type(weight, 2)
-    return Kernel(_blend_rows, array_type(pixel, 2), *taps, array_type(pixel, 2, readonly=False))
+    return Kernel(_blend_rows, array_type(pixel, 2).copy(layout="A"), *taps, array_type(pixel, 2, readonly=False))
 
 
 _BYTES, _FLOATS = array_type(np.uint8, 1), array_type(np.float32, 1)
@@ -239,6 +239,8 @@ def blend_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np
         wider = np.zeros((len(rows), _LANES), rows.dtype)
         wider[:, : rows.shape[1]] = rows
         return blend_rows(wider, sources, weights)[:, : rows.shape[1]].copy()
+    if rows.strides[1] != rows.itemsize:  # The rows may lie apart, as a window's do, but not their numbers.
+        rows = rows.copy()
     out = np.empty((len(sources), rows.shape[1]), rows.dtype)
     BLENDERS[rows.dtype](rows, sources, weights, out)
     return out
