@@ -50,7 +50,7 @@ class Picks(NamedTuple):
         """
         seed: Any = _HashedSeed(b"")
         bits = np.random.PCG64(seed)
-        rng, state = np.random.Generator(bits), dict(bits.state)
+        rng, state = np.random.Generator(bits), bits.state
         prefix = repr((self.seed, self.epoch, *key)).encode()
         for position in self.positions:
             seed.key, seed.children = b"%b %d" % (prefix, position), 0

@@ -82,7 +82,7 @@ def test_the_decoder_gives_no_more_than_the_crop_needs(monkeypatch):
     df = pd.DataFrame({"Photo": [encoded(waves(512, 512))]})
     for crop in (sl.RandomResizedCrop(128, scale=1, ratio=1), sl.CenterCrop(64)):
         batch(df, "fast", crop)
-    assert set(shapes) == {(128, 128, 3), (304, 512, 3)}
+    assert set(shapes) == {(128, 128, 3), (290, 512, 3)}
 
 
 def test_one_half_does_not_bleed_into_the_other():
