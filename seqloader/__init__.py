@@ -7,7 +7,7 @@ imported only by programs that train.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 _NAMES_IN_MODULE = {
     "check": "Report Stats check_manifest manifest_stats",
