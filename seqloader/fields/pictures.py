@@ -60,7 +60,7 @@ class Picture(ColumnField):
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         settings, channels = self._settings, value.shape[2]
-        fill = preparing.border_pixel(settings, channels, value.dtype)
+        fill = preparing.border_pixel(settings, value)
         if role == "weight":
             fill = np.zeros(1)
         levels = None if fill is None else fill.tolist()
@@ -397,8 +397,7 @@ class Mask(Picture):
     def _require_border(self) -> None:
         if self._lacks_border:
             raise ConfigError(
-                f"{self} has no id for the border, where its input shows background=. "
-                "Pass ignore_id=255 to it and ignore_class=255 to the loss, or drop background=."
+                f"{self} has no id for the border, where its input shows background=. {preparing.NAME_A_BORDER}"
             )
 
     def pixel_settings(self, size: Any, fit: str) -> PixelSettings:
@@ -409,7 +408,10 @@ class Mask(Picture):
 
     def warp_rule(self, value: np.ndarray, role: str) -> WarpRule:
         self._require_border()
-        return super().warp_rule(value, role)
+        try:
+            return super().warp_rule(value, role)
+        except SampleError as error:
+            raise error.at(path="a mask", column=self.column) from None
 
     def for_function(self, value: np.ndarray) -> np.ndarray:
         return np.require(value, np.int32, "W")

@@ -18,6 +18,7 @@ from .settings import AS_STORED, BANDS, CHANNELS, LEVELS, MASK, UNIT, WHITE, Onl
 _SCALED_BY_DEPTH = np.dtype(np.uint8), np.dtype(np.uint16)
 FAR_ABOVE_WHITE = 4  # Colours that were standardised stay below it.
 UNIT_RANGE = (0.0, 1.0)
+NAME_A_BORDER = "Pass ignore_id=255 to the Mask and ignore_class=255 to the loss, or drop background=."
 
 PerChannel = float | tuple[float, ...]  # one number for all channels, or one for each
 
@@ -53,8 +54,9 @@ def prepare(decoded: Decoded, settings: PixelSettings, out: np.ndarray | None = 
         if pixels.shape[2] < CHANNELS[mode]:  # Channels are added after resizing, when there are fewer pixels.
             pixels = color.to_rgba(pixels) if mode == "rgba" else color.to_rgb(pixels)
 
-    if settings.fit == "pad" and settings.size:
-        pixels = pad(pixels, settings.size, border_pixel(settings, pixels.shape[2], pixels.dtype))
+    # An ignore_id may widen the dtype, which must be the same with and without a border.
+    if settings.fit == "pad" and settings.size and (pixels.shape[:2] != settings.size or settings.ignore_id):
+        pixels = pad(pixels, settings.size, border_pixel(settings, pixels))
     return np.ascontiguousarray(pixels)
 
 
@@ -63,13 +65,16 @@ def stored_classes(decoded: Decoded, settings: PixelSettings) -> np.ndarray:
     return masks.mask_values(_upright_part(decoded, settings), decoded, settings)
 
 
-def border_pixel(settings: PixelSettings, channels: int, dtype: np.dtype) -> np.ndarray | None:
-    """What padding and uncovered corners hold, or None where they repeat the edge."""
+def border_pixel(settings: PixelSettings, pixels: np.ndarray) -> np.ndarray | None:
+    """What the padding and uncovered corners of `pixels` hold, or None where they repeat the edge."""
     if settings.ignore_id is not None:
         return np.array([settings.ignore_id], np.uint8 if settings.ignore_id in range(256) else np.int32)
     if settings.background is None:
         return None
-    return color.background_pixel(settings.background, channels, dtype)
+    if settings.color_mode == MASK and (pixels.max() > 1 or pixels.min() < 0):
+        cause = "holds other ids than 0 and 1, so it has none for the border, where its input shows background="
+        raise SampleError(cause, NAME_A_BORDER, kind="size")  # This kind is never replaced, which would lose the class.
+    return color.background_pixel(settings.background, pixels.shape[2], pixels.dtype)
 
 
 def are_levels(pixels: np.ndarray) -> bool:

@@ -120,7 +120,10 @@ def settled(samples: Sequence[Sample], name: str, out: np.ndarray | None = None)
     shape, dtype = values[0].shape, values[0].dtype
     warped = {number: values[number] for number in moved if samples[number]._resamples}
     if warped:  # A mask becomes int32 if its dtype cannot hold the fill.
-        rule = field.warp_rule(values[0], role)
+        rule = field.warp_rule(next(iter(warped.values())), role)
+        if field.kind == "mask" and rule.fill == [0]:  # Beside a background, the rule refuses a third class.
+            for mask in warped.values():
+                field.warp_rule(mask, role)
         dtype = fill_pixel(tuple(rule.fill or [0]), math.prod(shape[2:]), dtype).dtype
     stack = fitting_array(out, (len(values), *shape), dtype)
     if warped:

@@ -273,6 +273,29 @@ def test_beside_a_background_a_mask_gets_0_or_needs_an_ignore_id(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "border",
+    [
+        {"size": (48, 96), "fit": "pad"},
+        {"transform": sl.RandomAffine()},
+        {"patches": sl.Patches(50)},
+        {"size": "native", "pad_to_multiple": 50},
+    ],
+    ids=["pad", "warp", "patches", "native"],
+)
+def test_beside_a_background_a_late_third_class_needs_an_ignore_id_only_for_a_border(tmp_path, border):
+    df, photo = frame(tmp_path, [disc(1), disc(2)]), sl.Image("Model", background="black")
+    df = df.iloc[[0, 0, 0, 1, *[0] * 196]]  # Row 3 is in no sample, and not the first of its run.
+
+    def masks(field, **keywords):
+        return sl.DataSequence(df, 8, "val", inputs=photo, targets=field, threads=1, **keywords)[0][1]
+
+    with pytest.raises(sl.SampleError, match=r"'M'.*other ids than 0 and 1.*ignore_id=255"):
+        masks(sl.Mask("M"), **border)
+    assert set(np.unique(masks(sl.Mask("M", ignore_id=255), **border))) == {0, 1, 2, 255}
+    assert masks(sl.Mask("M"), size=24, fit="pad", transform=sl.RandomFlip()).max() == 2
+
+
+@pytest.mark.parametrize(
     "keywords", [{"size": 20}, {"transform": sl.RandomAffine()}, {"transform": sl.RandomResizedCrop(20)}]
 )
 def test_one_band_of_depth_gains_no_new_depths(tmp_path, keywords):
