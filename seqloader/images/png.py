@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..errors import SampleError
 from .decoded import Decoded, check_dimensions, cut_off, damaged, exif_orientation, several_pages, too_large
 from .kernels.compile import Kernel, array_type, subroutine
 from .pillow import decode_with_pillow
@@ -227,6 +228,8 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
         elif kind in _NEEDED_CHUNKS or kind in (b"eXIf", b"acTL"):
             chunks[kind] = data[start + 8 : end - 4]
         start = end
+    if data.startswith(b"CgBI", 12):
+        raise SampleError("is in Apple's own variant of PNG", "Export it as a standard PNG.")
     raise cut_off(data)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from .. import storage
 from ..errors import ShardError, listed
 from ..manifest import natural_key
+from .framing import read_blocks, scan
 from .metadata import INDEX_SUFFIX, METADATA_NAME, SHARD_NAME, Metadata, StoredShard, read_metadata
 
 Location = storage.PathLike | Sequence[storage.PathLike]
@@ -119,15 +120,19 @@ def _refuse_gaps(folder: str, names: list[str], pattern: str) -> None:
 def _require_one_split(location: str, paths: list[str]) -> None:
     """Refuse files whose paths name different splits, such as train-* and validation-*, with patterns for each."""
     start = len(os.path.commonprefix([re.sub(r"[^/\\]*$", "", path) for path in paths]))  # noqa: RUF071
-    patterns = defaultdict(set)
+    patterns, last_file = defaultdict(set), {}
     for path in paths:
         root, rest = glob.escape(path[:start]), path[start:]
         words = list(_SPLIT_WORD.finditer(rest))
         end = words[-1].end() + 1 if words else len(rest)
         # A wildcard stands for each number, and for all that follows the name of the split.
         pattern = root + re.sub(r"\d+", "*", glob.escape(rest[:end])) + re.sub(r"[^/\\]+", "*", rest[end:])
-        patterns[frozenset(word[0].lower() for word in words)].add(pattern)
+        split = frozenset(word[0].lower() for word in words)
+        patterns[split].add(pattern)
+        last_file[split] = path
     if len(patterns) > 1:
-        choices = " or ".join(f"[{listed(sorted(split))}]" for split in patterns.values())
+        for path in last_file.values():  # A README is no split, and reading it says so.
+            next(scan(read_blocks(path), path), None)
+        choices = " or ".join(f"[{listed(sorted(each))}]" for each in patterns.values())
         remedy = f"Pass {choices}. One list of them all reads them together."
         raise ShardError("holds the records of several splits", remedy, path=location)

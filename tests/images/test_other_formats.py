@@ -65,6 +65,7 @@ def test_npy_of_any_layout(written, array):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99), "HEIC"),
         (bytes(128) + b"DICM" + bytes(99), "DICOM"),
+        (png.SIGNATURE + png.chunk(b"CgBI", bytes(4)) + png.chunk(b"IHDR", bytes(13)), "Apple's own"),
         (png.SIGNATURE + bytes(1 << 20), "cut off"),
         (b"\xff\xd8\xff" + bytes(1 << 20), "cut off"),
         (b"P5 2 2 255\n\0\0\0", "cut off"),

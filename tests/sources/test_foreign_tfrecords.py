@@ -228,6 +228,13 @@ def test_splits_are_read_together_only_from_a_list(tmp_path, name):
     assert (labels_in(train), labels_in(validation), labels_in(train + validation)) == ([0, 1], [2, 3], [0, 1, 2, 3])
 
 
+def test_a_stray_file_is_not_taken_for_a_split(tmp_path):
+    write(tmp_path / "train-0", labelled(1))
+    (tmp_path / "README.md").write_text("These are the training records.")
+    with pytest.raises(sl.ShardError, match=r"README\.md is not a TFRecord file"):
+        labels_in(tmp_path)
+
+
 def test_our_own_splits_are_not_read_as_one(df, tmp_path):
     for split, rows in [("train", df[:2]), ("val", df[2:3])]:
         sl.write_shards(rows, tmp_path / "sets" / split)
