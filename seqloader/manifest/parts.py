@@ -280,7 +280,7 @@ class _Doubts:
         return self._grouping(group)
 
     def refuse(self) -> None:
-        doubts = [group for group in self._suspects() if self._is_scattered(self._subjects(group))]
+        doubts = [group for group in self._suspects() if self._is_scattered(group)]
         if not doubts:
             return
         _, firsts, subjects = np.unique(self._subjects(doubts[0]), return_index=True, return_inverse=True)
@@ -292,13 +292,17 @@ class _Doubts:
             "rows are unrelated."
         )
 
-    def _is_scattered(self, subjects: np.ndarray) -> bool:
-        """Whether these would be subjects that are now torn apart, and are not just the classes or the views."""
+    def _is_scattered(self, group: str) -> bool:
+        """Whether these would be subjects that are now torn apart, and are not just the classes, views or sources."""
+        subjects = self._subjects(group)
         if _determines(subjects, self.parts) or _same(subjects, self.views):
             return False
         if _determines(self.classes, subjects) and _count(self.classes) <= len(subjects) / 2:
             return False
         if self.sides.any() and _determines(subjects, self.sides):
+            return False
+        # With one value in each split, it says where the split came from, as `train/` does for training and validation.
+        if _determines(self.sides, subjects) and not _SUBJECT_COLUMN.fullmatch(str(group)):
             return False
         return _count(self.files.join(subjects)) > 1
 
@@ -328,10 +332,17 @@ class _Doubts:
 
     @cached_property
     def _varying_levels(self) -> list[int]:
-        """The levels, from the top, at which the paths have several folders. A file's own folder is at level 1."""
+        """The levels, from the top, at which the paths have several folders. A file's own folder is at level 1.
+
+        Of levels that divide the paths alike, as all those of two roots do, only the nearest counts.
+        """
         folders = [folder.split("/")[::-1] for folder in {path.rpartition("/")[0] for path in self.paths}]
-        levels = range(max(map(len, folders)), 0, -1)
-        return [level for level in levels if len({tuple(names[level - 1 : level]) for names in folders}) > 1]
+        divisions: dict[int, np.ndarray] = {}
+        for level in range(1, max(map(len, folders)) + 1):
+            codes = _codes_of("".join(names[level - 1 : level]) for names in folders)
+            if codes.any() and not any(_same(codes, nearer) for nearer in divisions.values()):
+                divisions[level] = codes
+        return sorted(divisions, reverse=True)
 
     def _columns_in_paths(self) -> Iterator[str]:
         for column in self.words if self.paths else ():
@@ -401,7 +412,8 @@ class _Doubts:
             count = _count(self.files.join(codes))
             if (group in doubts or 1 < count < most) and not any(_same(codes, other) for other in seen):
                 seen.append(codes)
-                group = next((column for column in columns if _same(codes, columns[column])), group)
+                if group not in self.df:
+                    group = next((column for column in columns if _same(codes, columns[column])), group)
                 example = str(self.df[group].iloc[0]) if group in self.df else _pattern_keys(self.paths[:1], group)[0]
                 text = f"group={json.dumps(group, ensure_ascii=False)} ({count:,} subjects such as {example!r})"
                 choices.append((group not in columns and group not in doubts, example.isdigit(), -count, text))

@@ -126,6 +126,22 @@ def test_plain_names_are_split_unasked(name):
     assert found.index.equals(row_by_row.index)
 
 
+def test_files_from_two_roots_are_told_apart_by_their_nearest_folders():
+    df = pd.DataFrame({"Image": [f"{['/mnt/disk/sets/cells', '/tmp/more'][row % 2]}/{row}.png" for row in range(20)]})
+    assert choices(df, (0.75, 0.25)) == ["{Part}/*", None]
+
+
+def test_the_folders_that_whole_splits_came_from_are_no_subjects():
+    folders = ["/mnt/sets/train", "/mnt/sets/train", "/tmp/test"]
+    splits = [
+        pd.DataFrame({"Image": [f"{folder}/{side}{row}.png" for row in range(4)], "Split": folder.split("/")[-1]})
+        for side, folder in enumerate(folders)
+    ]
+    assert set(sl.check_manifest(splits).problems.kind) == {"missing"}
+    with pytest.raises(sl.ManifestError, match='group="patient"'):
+        sl.check_manifest([df.assign(patient=number) for df, number in zip(splits, (1, 1, 2), strict=True)])
+
+
 def test_class_folders_are_no_subjects():
     rows = [(f"{kind}/{kind}_{number}.png", kind) for kind, number in product(["cat", "dog"], range(10))]
     assert len(sl.split_manifest(pd.DataFrame(rows, columns=["Image", "Class"]), (0.8, 0.2))[1]) == 4
