@@ -189,8 +189,11 @@ def _are_masks(sample: Iterator[Decoded], settings: PixelSettings, named: bool) 
             if named:
                 continue
             return False
+        stored = decoded.pixels[..., 0]
+        if not named and len(pd.unique(stored.ravel())) > _FEW_IDS and 1 - _border_share(stored) <= _FLAT_SHARE:
+            return False  # A `Mask` would take a dark scan for a blurred mask of two ids.
         present.update(pd.unique(ids.ravel()).tolist())
-        borders = np.count_nonzero(ids[:, 1:] != ids[:, :-1]) / ids.size
+        borders = _border_share(ids)
         may_have_many = (named or decoded.palette is not None) and 1 - borders > _FLAT_SHARE
         if len(present) > _FEW_IDS and not may_have_many:
             return False
@@ -201,6 +204,10 @@ def _are_masks(sample: Iterator[Decoded], settings: PixelSettings, named: bool) 
     lines_on_white = ink < 0.5 and borders > _BORDER_SHARE_OF_LINES * ink
     # Where defects are rare, a sample may have only empty masks.
     return not lines_on_white and bool(borders > 0 or present == {0})
+
+
+def _border_share(values: np.ndarray) -> float:
+    return np.count_nonzero(values[:, 1:] != values[:, :-1]) / values.size
 
 
 class _Totals:

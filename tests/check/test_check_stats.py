@@ -115,6 +115,12 @@ def test_masks_have_ids_even_if_the_sampled_ones_are_all_empty():
     assert sl.manifest_stats(pd.DataFrame({"Truth": list(masks)})).ids["files"].tolist() == [200, 1]
 
 
+def test_dark_scans_are_not_taken_for_blurred_masks(real_data):
+    folder = real_data / "ultrasound/test"
+    df = sl.build_manifest(folder, {"Scan": "images/{Name}.*", "Truth": "masks/{Name}.*"})
+    assert set(sl.manifest_stats(df[:6]).ids["column"]) == {"Truth"}
+
+
 def test_photos_and_drawings_have_no_ids():
     gray = np.random.default_rng(0).integers(0, 256, (3, 10, 10), np.uint8)
     columns = {
