@@ -286,7 +286,9 @@ def _is_sample(cells: list[str], header: list[str], pictures: list[int], line: i
     if not any(cells) or names == header:
         return False
     if names[0] in header and sorted(names) == sorted(header):
-        raise FormatError(f"repeats its header in another order in line {line}. Load the joined files one by one.")
+        raise FormatError(
+            f"repeats its header in another order in line {line}. Load the joined files one by one, and use pd.concat."
+        )
     if not pictures or any(map(has_image_suffix, cells)) or not any(map(_TOTAL.fullmatch, cells)):
         return True
     paths = [cells[column] for column in pictures]

@@ -189,7 +189,7 @@ def _refuse_footer(df: pd.DataFrame) -> None:
 def _warn_of_missing_files(df: pd.DataFrame, source: str, not_found: dict[str, str], encoding: str) -> None:
     """`encoding` is that in which a CSV file was read, and "" for other formats."""
     remedy = ROOT_REMEDY
-    if encoding:
+    if encoding and not encoding.lower().startswith("ascii"):
         remedy += f" If the name is garbled, the file is not in {encoding}: pass encoding=, such as 'cp1252' or 'big5'."
     if encoding and not encoding.lower().startswith(("ascii", "utf")):
         # A wrong encoding may garble only a few rows, which a sample misses.

@@ -226,7 +226,7 @@ def read_json(text: str) -> pd.DataFrame:
             )
     names = dict.fromkeys(name for record in records for name in record)
     check_shape(len(records), len(names))
-    return pd.DataFrame({name: _json_column([_json_picture(record.get(name)) for record in records]) for name in names})
+    return pd.DataFrame({name: _json_column([record.get(name) for record in records], name) for name in names})
 
 
 def _refuse_document(only: dict[str, Any]) -> None:
@@ -236,7 +236,7 @@ def _refuse_document(only: dict[str, Any]) -> None:
             raise FormatError(
                 f'holds {name} annotations, not a manifest. Read it with the recipe "{name}" in docs/recipes.md.'
             )
-    cells = list(map(_json_picture, only.values()))
+    cells = [_json_picture(cell, name) for name, cell in only.items()]
     has_picture = any(isinstance(cell, bytes) or has_image_suffix(as_text(cell)) for cell in cells)
     if not has_picture and any(isinstance(cell, list | dict) for cell in cells):
         raise FormatError(
@@ -245,17 +245,18 @@ def _refuse_document(only: dict[str, Any]) -> None:
         )
 
 
-def _json_column(cells: list[Any]) -> pd.Series:
+def _json_column(cells: list[Any], name: str) -> pd.Series:
+    cells = [_json_picture(cell, name) for cell in cells]
     if set(map(type, cells)) == {int, type(None)}:  # As floats, long ids would lose their last digits.
         return pd.Series(cells, dtype=object)
     return text_column(cells)
 
 
-def _json_picture(cell: Any) -> Any:
+def _json_picture(cell: Any, column: str) -> Any:
     """Hugging Face's `{"bytes": ..., "path": ...}` as its bytes or else its path. Other cells stay as they are."""
     if not isinstance(cell, dict) or not cell or not cell.keys() <= {"bytes", "path"}:
         return cell
     try:
         return base64.b64decode(cell.get("bytes") or "", validate=True) or cell.get("path")
     except (ValueError, TypeError):
-        raise FormatError("has a picture whose bytes are not Base64. Save the set as Parquet.") from None
+        raise FormatError(f"has bytes in column {column!r} that are not Base64. Save the set as Parquet.") from None

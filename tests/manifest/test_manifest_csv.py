@@ -89,6 +89,12 @@ def test_one_garbled_name_among_many_asks_for_the_encoding(tmp_path, load):
     assert load(content, encoding="big5").img[99] == str(tmp_path / "螺.png")
 
 
+def test_plain_ascii_is_not_suspected_of_being_garbled(load):
+    with pytest.warns(sl.SeqloaderWarning, match="not found") as caught:
+        load("img\ngone/a.png\n")
+    assert "encoding=" not in str(caught[0].message)
+
+
 def test_utf8_is_noticed_at_the_end_of_a_long_file(load):
     assert load("id,Note\n" + f"1,{'a' * 300}\n" * 1000 + "2,é\n").Note[1000] == "é"
 

@@ -69,12 +69,13 @@ def test_json_cells_keep_their_values():
         (LINES.replace("\u2028", "").encode("big5"), "Pass the encoding="),
         ("[" * 100_000, "not valid JSON.*recursion"),
         ("[]", "no rows"),
+        ('[{"photo": {"bytes": "%"}}]', "column 'photo' that are not Base64"),
         (json.dumps(PAIRS), "as row 0.*names of its columns"),
         (json.dumps({"training": RECORDS}), "one JSON object.*'training'"),
         (json.dumps({"images": [], "annotations": []}), 'recipe "COCO"'),
         (json.dumps({"shapes": [], "imagePath": "a.jpg"}, indent=2), 'recipe "LabelMe"'),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_json_is_explained(content, message):
     with pytest.raises(sl.ManifestError, match=message):
