@@ -117,18 +117,23 @@ class _Threads:
         self._count = count
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._started: list[threading.Thread] = []
+        self._is_stopped = False
         _running.add(self)
 
     def fill(self, batch: Batch, span: range) -> _Task:
+        task = _Task(batch, span)
+        if self._is_stopped:  # The user's own `atexit` function may run after ours.
+            task.run()
+            return task
         if len(self._started) < self._count:
             self._started.append(threading.Thread(target=self._work, name="seqloader", daemon=True))
             self._started[-1].start()
-        task = _Task(batch, span)
         self._tasks.put(task)
         return task
 
     def stop(self) -> None:
         """Let them end after the work that they have been given. It takes no lock, so it is safe after a fork."""
+        self._is_stopped = True
         for _ in self._started:
             self._tasks.put(None)
 
@@ -179,7 +184,7 @@ class Prefetcher:
                 self._buffers.release_unless_used_soon()
         try:
             for task in job.tasks:
-                if error := task.wait():
+                if (error := task.wait()) is not None:
                     raise error
         except BaseException:
             job.batch.unwanted = True
@@ -229,13 +234,14 @@ class Prefetcher:
         """End the threads, once they have filled what is being waited for. Another `load` starts new ones."""
         with self._lock:
             self.stop()
-            stopped, self._threads, self._ahead = self._threads, _Threads(self._count), {}
+            stopped, self._threads = self._threads, _Threads(self._count)
         stopped.join()
         self._shared.clear()
         self._buffers.release()
 
     def stop(self) -> None:
-        for jobs in list(self._ahead.values()):
+        ahead, self._ahead = self._ahead, {}  # An unwanted batch stays unfinished, so nobody may get it.
+        for jobs in list(ahead.values()):
             for job in list(jobs.values()):
                 job.batch.unwanted = True
         self._threads.stop()

@@ -82,6 +82,18 @@ def test_a_sequence_in_use_works_after_a_fork(manifest):
 
 
 @pytest.mark.slow
+def test_a_function_that_runs_at_exit_still_gets_its_batches(manifest):
+    script = """
+        import atexit, sys, seqloader as sl
+        from painted import numbers
+        atexit.register(lambda: print(*numbers(sequence[1][0]), *numbers(sequence[9][0])))
+        sequence = sl.DataSequence(sl.load_manifest(sys.argv[1]), 2, "val")
+        sequence[0]
+    """
+    assert output_of(script, manifest).split() == ["2", "3", "18", "19"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["list(sequence)", "Recorder().fit(sequence, verbose=0)"])
 def test_ctrl_c_in_mid_epoch_returns_and_the_sequence_still_works(manifest, use):
     script = f"""
