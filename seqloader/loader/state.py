@@ -51,9 +51,10 @@ def save_state(position: Position) -> dict[str, Any]:
 def load_state(position: Position, state: Mapping[str, Any]) -> None:
     """Nothing changes unless the whole state fits."""
     state, loader = _checked(state), position.loader
-    earlier, step = tuple(Segment(*segment) for segment in state["earlier"]), state["step"]
+    segments = tuple(state["segments"])  # what has been trained of the epoch; the last is the run that saved
+    earlier, step = segments[:-1], segments[-1].steps
     if step and state["world_size"] != loader.settings.world_size:
-        earlier, step = (*earlier, Segment(state["world_size"], state["settings"]["batch_size"], step)), 0
+        earlier, step = segments, 0
     _require_same_settings(state, loader)
     if state["seed"] != loader.settings.seed:
         loader = loader.with_settings(seed=state["seed"])
@@ -82,18 +83,20 @@ def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
             for name in ("seed", "epoch", "first_epoch"):
                 state[name] = require_count(name, state[name], 0)
             last = state["world_size"], state["settings"]["batch_size"], state["step"]
-            for world_size, batch_size, step in [*state["earlier"], last]:
-                require_count("step", step, 0)
-                has_too_many_ranks = require_count("world_size", world_size) > _MAX_RANKS
-                if has_too_many_ranks or require_count("batch_size", batch_size) > sys.maxsize:
-                    raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
-            return {**state, "step": int(state["step"])}
+            return {**state, "segments": [_segment(*values) for values in [*state["earlier"], last]]}
     except (LookupError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ConfigError(f"This is not a state from state_dict(): {cause}. Pass that dict unchanged.") from None
     raise ConfigError(
         f"The state has format version {version}, but this release reads up to {_FORMAT_VERSION}. Upgrade seqloader."
     )
+
+
+def _segment(world_size: int, batch_size: int, steps: int) -> Segment:
+    world_size, batch_size = require_count("world_size", world_size), require_count("batch_size", batch_size)
+    if world_size > _MAX_RANKS or batch_size > sys.maxsize:
+        raise ValueError(f"no run has {world_size} ranks with batches of {batch_size}")
+    return Segment(world_size, batch_size, require_count("step", steps, 0))
 
 
 def _require_same_settings(state: Mapping[str, Any], loader: Loader) -> None:

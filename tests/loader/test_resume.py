@@ -4,6 +4,7 @@ import signal
 import subprocess
 from itertools import islice
 
+import numpy as np
 import pytest
 from painted import assert_same, epoch_numbers, painted_manifest, random_manifest
 from processes import output_of, python
@@ -100,6 +101,13 @@ def test_a_malformed_state_is_refused(df, damage):
     sequence = sl.DataSequence(df, 4)
     with pytest.raises(sl.ConfigError, match="not a state"):
         sequence.load_state_dict({**sequence.state_dict(), **damage})
+
+
+def test_a_state_that_came_back_with_numpy_numbers_can_be_saved_again(df):
+    state = sl.DataSequence(df, 4, seed=0, shard=(0, 2)).state_dict()
+    sequence = sl.DataSequence(df, 4)
+    sequence.load_state_dict({**state, "step": np.int64(1), "world_size": np.int64(2)})
+    assert json.loads(json.dumps(sequence.state_dict()))["earlier"] == [[2, 4, 1]]
 
 
 TRAINING = """
