@@ -20,7 +20,7 @@ from ..fields import Structure
 from ..loader import BatchTransform, Loader, Patches, Plan, Views, checked_index
 from ..loader.position import Epoch
 from ..loader.state import load_state, save_state
-from ..predictions import Predictions, save_predictions
+from ..predictions import Override, Predictions, save_predictions
 from ..samplers import Sampler
 from ..storage import PathLike
 from ..tfrecord.discover import Location
@@ -363,8 +363,10 @@ class DataSequence(ServingSequence):
     def _predictions(
         self, model: Any, tile: Any = None, overlap: int = 32, rows: Sequence[int] | None = None
     ) -> Predictions:
-        overridden = self._overridden if self._overrides_inputs() else None
-        return Predictions(self._predicting_loader(), model, tile, overlap, rows, overridden)
+        override = None
+        if self._overrides_inputs() or self._overrides("get_batch_Wireframes"):
+            override = Override(self._overridden, self._overrides_inputs())
+        return Predictions(self._predicting_loader(), model, tile, overlap, rows, override)
 
     def _predicting_loader(self) -> Loader:
         """Only in train mode does an update wait for the next epoch."""
@@ -372,8 +374,11 @@ class DataSequence(ServingSequence):
 
     @classmethod
     def _overrides_inputs(cls) -> bool:
-        names = ("__getitem__", "get_batch_Models")
-        return any(inspect.unwrap(getattr(cls, name)) is not getattr(HandWrittenSequence, name) for name in names)
+        return cls._overrides("__getitem__") or cls._overrides("get_batch_Models")
+
+    @classmethod
+    def _overrides(cls, name: str) -> bool:
+        return inspect.unwrap(getattr(cls, name)) is not getattr(HandWrittenSequence, name)
 
     def _overridden(self, loader: Loader, plan: Plan, index: int) -> Any:
         epoch = Epoch(loader, 0, 0, given_plan=plan)

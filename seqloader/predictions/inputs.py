@@ -1,7 +1,7 @@
 """What a model is given when it predicts, and where each row's first picture lies in that."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, islice
@@ -20,14 +20,19 @@ from ..samplers import InOrder
 from ..transforms import Sample, is_built_in, moves_pixels, possible
 from .model import as_array, leaves, map_leaves, with_leaves
 
-Override = Callable[[Loader, Plan, int], Any]  # gives a batch as a subclass of the sequence does
-
 _MAX_JOINED_BYTES = 64 << 20
 _LEAST_RESIZING = 8  # A crop of fewer pixels would move the mark too little to be told from resizing.
 _WITHOUT_TARGETS = (
     "There are no targets here, so a sample has only its inputs, and a batch is (inputs,). Write it for both cases, "
     "as in `inputs, *others = batch`."
 )
+
+
+class Override(NamedTuple):
+    """A subclass of the sequence that changes its batches."""
+
+    batch: Callable[[Loader, Plan, int], Any]
+    changes_inputs: bool  # or else only the targets
 
 
 class Placement(NamedTuple):
@@ -60,14 +65,15 @@ class InputReader:
 
     def __init__(self, loader: Loader, tiled: bool, rows: Sequence[int] | None, override: Override | None) -> None:
         settings = loader.settings
-        if settings.training and (settings.batch_transform or override):
+        changes_inputs = override is not None and override.changes_inputs
+        if settings.training and (settings.batch_transform or changes_inputs):
             raise ConfigError(
                 "A batch_transform, or an override of __getitem__ or get_batch_Models, runs for predictions too, and "
                 'in train mode it may mix or alter the pictures. Predict with a sequence of mode="val".'
             )
         self.picture = next(iter(pictures_among(leaves(loader.layout.part("input")))), None)
         self.has_views = self.picture is not None and loader.view_of[self.picture.name] == ALL_VIEWS
-        self._override, self._batch_size = override, settings.batch_size
+        self._override, self._changes_inputs, self._batch_size = override, changes_inputs, settings.batch_size
 
         transforms = () if settings.training else settings.transforms
         changes: dict[str, Any] = {"sampler": InOrder(), "drop_remainder": False, "patches": None}
@@ -80,9 +86,11 @@ class InputReader:
             changes.update(batch_size=1, pad_to_multiple=1)
         elif self._joins:
             changes.update(batch_size=1, pad_to_multiple=settings.pad_to_multiple or 1)
-        self._has_function = override or settings.batch_transform or not all(map(is_built_in, possible(transforms)))
+        has_own_transform = not all(map(is_built_in, possible(transforms)))
+        self._has_function = changes_inputs or settings.batch_transform or has_own_transform
+        self._with_targets = partial(loader.with_settings, **changes)
         if self._has_function or transforms:  # A function gets the whole sample or batch that it was written for.
-            self._loader = loader.with_settings(**changes)
+            self._loader = self._with_targets()
         else:
             if self.picture is None:
                 changes.update(pad_to_multiple=None)
@@ -104,7 +112,9 @@ class InputReader:
             for index in range(len(plan)):
                 upcoming = ((plan, later) for later in range(index + 1, len(plan)))
                 batch = loader.load(plan, index, upcoming, self)  # A look-ahead of its own leaves training's alone.
-                result = self._override(loader, plan, index) if self._override else batch.result
+                result = batch.result
+                if self._override and self._changes_inputs:
+                    result = self._override.batch(loader, plan, index)
                 yield Inputs(batch.rows, map_leaves(as_array, parts_of(result)[0]), self._placements(batch, index))
         except SampleError as error:
             if error.kind != "transform" or loader.layout.absent_targets is None:
@@ -138,8 +148,8 @@ class InputReader:
 
     def _arrays(self, loader: Loader, index: int, part: int) -> list[np.ndarray]:
         """The inputs (0) or the targets (1) of a batch, after all of the user's functions."""
-        if self._override:
-            result = self._override(loader, self.plan, index)
+        if self._override and (self._changes_inputs or part == 1):
+            result = self._override.batch(loader, self.plan, index)
         else:
             result = loader.load(self.plan, index, reader="probe").result
         return list(map(as_array, leaves(list(parts_of(result)[part : part + 1]))))
@@ -171,13 +181,17 @@ class InputReader:
 
     def refuse_changed_targets(self) -> None:
         """Only what a target's field does can be undone, and not what a function of the user's does."""
-        targets = leaves(self._loader.layout.part("target"))
-        if not (self._has_function and len(self.plan) and pictures_among(targets)):
+        if not (self._has_function or self._override) or not len(self.plan):
             return
-        arrays: dict[str, np.ndarray] = {}
-        with suppress(SampleError):  # Only a transform gave the pictures one size, which is refused as a movement.
-            arrays = self._loader.with_settings(transforms=(), batch_transform=None).load(self.plan, 0).arrays
-        for field, given in zip(targets, self._arrays(self._loader, 0, 1), strict=False):
+        loader = self._with_targets()
+        targets = leaves(loader.layout.part("target"))
+        if not pictures_among(targets):
+            return
+        try:
+            arrays = loader.with_settings(transforms=(), batch_transform=None).load(self.plan, 0).arrays
+        except SampleError:  # Their files are missing, or only a transform gave them one size, which moves pixels.
+            return
+        for field, given in zip(targets, self._arrays(loader, 0, 1), strict=False):
             if isinstance(field, Picture) and field.name in arrays and given.size == arrays[field.name].size:
                 plain = arrays[field.name]
                 before, after = field.unscale(plain), field.unscale(given.reshape(plain.shape))

@@ -242,6 +242,23 @@ def test_a_transform_that_changes_only_the_targets_is_refused(change):
         seq.scores(lambda batch: seq[0][1])
 
 
+@pytest.mark.parametrize("mode", ["train", "val"])
+def test_an_override_that_changes_only_the_targets_predicts_but_is_neither_scored_nor_saved(tmp_path, mode):
+    class Changing(sl.DataSequence):
+        def get_batch_Wireframes(self, index):
+            return self.change(super().get_batch_Wireframes(index))
+
+    seq = Changing(photos(), 2, mode, targets=sl.Image("Image", name="target"))
+    seq.change = np.copy
+    assert seq.scores(same, "mae")["mae"].max() < 1e-6
+    seq.change = lambda targets: 1 - targets
+    assert len(outputs(seq)) == 2
+    with pytest.raises(sl.ConfigError, match="changes the pixels of Image"):
+        seq.scores(same)
+    with pytest.raises(sl.ConfigError, match="changes the pixels of Image"):
+        seq.save_predictions(same, tmp_path / "{Id}.png")
+
+
 @pytest.mark.parametrize("name", ["__getitem__", "get_batch_Models"])
 def test_an_override_is_applied_or_refused(name):
     def subclass(method):
