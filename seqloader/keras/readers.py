@@ -100,7 +100,7 @@ class Reader:
         paddings = {name: paddings[name] for name in _padded_targets(loader) if name in paddings}
         targets = set(map(id, tree.flatten(batch[1])))
         if self.is_wrapped and any(id(padding.array()) not in targets for padding in paddings.values()):
-            if len(batch) == 2:
+            if all(np.size(weight) == len(weight) for weight in tree.flatten(batch[2:])):  # It has no map of weights.
                 _refuse_padding(loader, "a wrapper that changes the targets")
             return batch
         return _without_padding(loader.layout, batch, paddings, self._own_step_of())

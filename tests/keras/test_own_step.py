@@ -63,20 +63,23 @@ def mean_of_each_picture(target, prediction):
 @pytest.mark.parametrize(
     ("fields", "loss", "expected"),
     [
-        ({}, "mae", ERRORS.mean()),
         ({"targets": sl.Mask("Mask")}, "mae", 1.5),
         ({"weights": sl.Values("Weight", shape=(1, 1))}, "mae", (ERRORS * np.arange(4)).mean()),
         ({"weights": sl.Mask("Mask")}, "mae", (ERRORS * np.arange(4)).mean()),
         ({}, mean_of_each_picture, ERRORS.mean()),
     ],
-    ids=["image", "mask", "row weights", "map of weights", "loss for each picture"],
+    ids=["mask", "row weights", "map of weights", "loss for each picture"],
 )
 def test_padding_does_not_count_at_native_size(mixed, fields, loss, expected):
-    train, val = (sl.DataSequence(mixed, 2, mode, size="native", seed=0, **fields) for mode in ("train", "val"))
-    model = model_of(loss)
-    history = model.fit(train, validation_data=val, verbose=0).history
-    assert [*history["loss"], *history["val_loss"]] == pytest.approx([expected] * 2, rel=1e-4)
+    val = sl.DataSequence(mixed, 2, "val", size="native", **fields)
+    assert model_of(loss).evaluate(val, verbose=0) == pytest.approx(expected, rel=1e-4)
     assert len(val[0]) == 2 + ("weights" in fields)
+
+
+def test_padding_does_not_count_in_training_or_validation(mixed):
+    train, val = (sl.DataSequence(mixed, 2, mode, size="native", seed=0) for mode in ("train", "val"))
+    history = model_of().fit(train, validation_data=val, verbose=0).history
+    assert [*history["loss"], *history["val_loss"]] == pytest.approx([ERRORS.mean()] * 2, rel=1e-4)
 
 
 def test_padding_does_not_count_behind_a_wrapper(mixed):
@@ -99,6 +102,12 @@ def test_padding_that_would_count_is_refused_with_a_remedy(mixed, hide):
         model_of().fit(hide(sl.DataSequence(mixed, 2, size="native")), shuffle=False, verbose=0)
     loss = model_of().evaluate(hide(sl.DataSequence(mixed[:2], 1, "val", size="native")), verbose=0)
     assert loss == pytest.approx(ERRORS[:2].mean())
+
+
+def test_a_weight_for_each_row_does_not_hide_the_padding_of_changed_targets(mixed):
+    sequence = sl.DataSequence(mixed, 2, size="native", weights=sl.Values("Weight", shape=(1, 1)))
+    with pytest.raises(sl.ConfigError, match="would count the padding"):
+        model_of().fit(flipped(sequence), verbose=0)
 
 
 @pytest.mark.parametrize("hide", [Wrapper, generator, prefetched])
