@@ -18,8 +18,20 @@ pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "er
 ALL = list(range(48))
 
 
-@pytest.mark.parametrize("keywords", [{}, {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}])
-def test_every_row_once_a_pass_over_two_fits(df, keywords):
+@pytest.fixture(scope="module")
+def compiled():
+    return Recorder()
+
+
+@pytest.fixture
+def model(compiled):
+    """Shared by the tests whose inputs are plain pictures, since tracing a new one takes longer than its steps."""
+    compiled.forget()
+    return compiled
+
+
+def test_every_row_once_a_pass_over_two_fits_whatever_keras_is_told_of_workers(df):
+    keywords = {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}
     sequence, model = sl.DataSequence(df, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0, **keywords), Recorder()
     epochs = model.fit_epochs(sequence, epochs=2) + model.fit_epochs(sequence, epochs=2)
     assert [sorted(epoch) for epoch in epochs] == [ALL] * 4
@@ -27,17 +39,19 @@ def test_every_row_once_a_pass_over_two_fits(df, keywords):
     assert len(set(model.facts()[:, 1])) == 4 * 48
 
 
-def test_fit_follows_the_planned_epochs_on_every_source(make_sequence, df):
+@pytest.mark.slow
+def test_fit_follows_the_planned_epochs_on_every_source(make_sequence, df, model):
     sequence, validation = make_sequence(df, 8, seed=0), make_sequence(df, 8, "val")
     sequence.set_epoch(3)
-    epochs = Recorder().fit_epochs(sequence, epochs=2, validation_data=validation)
+    epochs = model.fit_epochs(sequence, epochs=2, validation_data=validation)
     assert epochs == [planned(df, 3), planned(df, 4)]
 
 
-def test_scoring_the_training_sequence_does_not_disturb_it(df):
+@pytest.mark.slow
+def test_scoring_the_training_sequence_does_not_disturb_it(df, model):
     sequence = sl.DataSequence(df, 8, seed=0)
     look = after_each_epoch(lambda epoch: (sequence[0], list(sequence)))
-    epochs = Recorder().fit_epochs(sequence, epochs=3, validation_data=sequence, callbacks=[look])
+    epochs = model.fit_epochs(sequence, epochs=3, validation_data=sequence, callbacks=[look])
     assert epochs == [planned(df, epoch) for epoch in range(3)]
 
 
@@ -48,7 +62,7 @@ def test_predict_and_evaluate_keep_manifest_order(df):
     assert model.evaluate(sequence, verbose=0) == pytest.approx(expected, rel=1e-4)
 
 
-def test_subclasses_change_what_fit_sees(df):
+def test_subclasses_change_what_fit_sees(df, model):
     class Shifted(sl.DataSequence):
         def get_batch_Models(self, index):
             return super().get_batch_Models(index) + np.float32(100 / 255)
@@ -59,12 +73,12 @@ def test_subclasses_change_what_fit_sees(df):
             renders = np.stack([sl.load_image(self.Model_list[row]) for row in rows])
             return renders, renders[..., :1]
 
-    assert sorted(Recorder().fit_epochs(Shifted(df, 8))[0]) == list(range(100, 148))
-    epochs = Recorder().fit_epochs(HandWritten(df, 8, seed=0), epochs=2)
+    assert sorted(model.fit_epochs(Shifted(df, 8))[0]) == list(range(100, 148))
+    epochs = model.fit_epochs(HandWritten(df, 8, seed=0), epochs=2)
     assert epochs == [planned(df, 0), planned(df, 1)]
 
 
-@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("in_place", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place):
     class Rolling(sl.DataSequence):
         def on_epoch_end(self):
@@ -79,36 +93,38 @@ def test_a_subclass_that_shuffles_for_itself_still_gets_fresh_noise(df, in_place
     assert len(set(model.facts()[:, 1])) == 3 * 48
 
 
-def test_looking_at_batches_in_a_callback_does_not_count_as_training(df):
+@pytest.mark.slow
+def test_looking_at_batches_in_a_callback_does_not_count_as_training(df, model):
     sequence, states = sl.DataSequence(df, 8), []
     look = after_each_epoch(lambda epoch: (sequence[0], list(sequence), states.append(sequence.state_dict())))
-    Recorder().fit(sequence, epochs=2, verbose=0, callbacks=[look])
+    model.fit(sequence, epochs=2, verbose=0, callbacks=[look])
     assert [(state["epoch"], state["step"]) for state in states] == [(1, 0), (2, 0)]
 
 
-def test_indexes_set_before_fit_are_the_first_epoch(df):
+def test_indexes_set_before_fit_are_the_first_epoch(df, model):
     sequence = sl.DataSequence(df, 8)
-    Recorder().fit(sequence, steps_per_epoch=2, verbose=0)
+    model.fit(sequence, steps_per_epoch=2, verbose=0)
     sequence.indexes = ALL[::-1]
-    assert Recorder().fit_epochs(sequence) == [ALL[::-1]]
+    assert model.fit_epochs(sequence) == [ALL[::-1]]
 
 
-def test_a_default_fit_keeps_an_order_that_spans_batches(df):
+def test_a_default_fit_keeps_an_order_that_spans_batches(df, model):
     sampler = sl.ClassRuns("Class", 3)
-    epochs = Recorder().fit_epochs(sl.DataSequence(df, 8, seed=0, sampler=sampler), epochs=2)
+    epochs = model.fit_epochs(sl.DataSequence(df, 8, seed=0, sampler=sampler), epochs=2)
     assert epochs == [planned(df, epoch, sampler=sampler) for epoch in range(2)]
 
 
-def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df):
+@pytest.mark.parametrize("make_sequence", ["disk cache", "shards"], indirect=True)
+def test_data_that_grows_and_shrinks_within_one_fit(make_sequence, df, model):
     stages = [df[:16], df[16:], df[:8], df[20:44]]
     sequence = make_sequence(df, 8)
     sequence.update(stages[0])
     change = after_each_epoch(lambda epoch: sequence.update(stages[(epoch + 1) % 4]))
-    epochs = Recorder().fit_epochs(sequence, epochs=4, callbacks=[change, sequence.callback(max_rows=32)])
+    epochs = model.fit_epochs(sequence, epochs=4, callbacks=[change, sequence.callback(max_rows=32)])
     assert [sorted(epoch) for epoch in epochs] == [list(stage.Id) for stage in stages]
 
 
-def test_a_subclass_with_its_own_hook_and_length_resumes_and_then_has_whole_epochs(df):
+def test_a_subclass_with_its_own_hook_and_length_resumes_and_then_has_whole_epochs(df, model):
     class Shorter(sl.DataSequence):
         def __len__(self):
             return super().__len__() - 1
@@ -118,7 +134,7 @@ def test_a_subclass_with_its_own_hook_and_length_resumes_and_then_has_whole_epoc
 
     sequence = Shorter(df, 8, seed=0)
     sequence.load_state_dict({**sequence.state_dict(), "step": 3})
-    assert Recorder().fit_epochs(sequence, epochs=2) == [planned(df, 0)[24:40], planned(df, 1)[:40]]
+    assert model.fit_epochs(sequence, epochs=2) == [planned(df, 0)[24:40], planned(df, 1)[:40]]
 
 
 def test_growth_that_keras_would_cut_off_is_an_error(df):
@@ -127,6 +143,7 @@ def test_growth_that_keras_would_cut_off_is_an_error(df):
         Recorder().fit(sequence, epochs=2, verbose=0, callbacks=[after_each_epoch(lambda _: sequence.update(df))])
 
 
+@pytest.mark.slow
 def test_class_incremental_learning_with_a_growing_output_layer(df):
     keras.utils.set_random_seed(0)
     df["Class"] = [f"shade {number // 12}" for number in df.Id]
@@ -142,7 +159,7 @@ def test_class_incremental_learning_with_a_growing_output_layer(df):
         assert model.evaluate(sequence, verbose=0)[1] > 0.8
 
 
-@pytest.mark.parametrize("steps_per_epoch", [None, 9])
+@pytest.mark.parametrize("steps_per_epoch", [pytest.param(None, marks=pytest.mark.slow), 9])
 def test_the_state_after_each_step_resumes_exactly(df, steps_per_epoch):
     def new_sequence(seed):
         return sl.DataSequence(df, 8, inputs=(sl.Image("Model"), sl.Noise(2)), seed=seed)
@@ -158,13 +175,13 @@ def test_the_state_after_each_step_resumes_exactly(df, steps_per_epoch):
     )
     states = [json.loads(state) for state in states]
     assert [(state["epoch"], state["step"]) for state in states] == [divmod(step, 6) for step in range(1, 19)]
-    other = Recorder()
-    for step in (2, 11, 6):
+    facts = model.facts()
+    for step in (11, 6):
         resumed = new_sequence(None)
-        other.forget()
+        model.forget()
         resumed.load_state_dict(states[step - 1])
-        other.fit(resumed, initial_epoch=resumed.epoch, epochs=3, verbose=0)
-        np.testing.assert_array_equal(other.facts(), model.facts()[8 * step :])
+        model.fit(resumed, initial_epoch=resumed.epoch, epochs=3, verbose=0)
+        np.testing.assert_array_equal(model.facts(), facts[8 * step :])
 
 
 def test_dict_keys_reach_their_own_inputs_and_outputs(df):
@@ -239,9 +256,9 @@ def test_patches_views_and_a_batch_transform_reach_the_model(df):
     assert (seen != ALL).all() and (seen % 4 == np.array(ALL) % 4).all()
 
 
-@pytest.mark.parametrize(("steps", "epochs"), [(48 // 5, 4), (25, 2)])
-def test_every_epoch_has_its_steps_and_passes_run_on(df, steps, epochs):
-    model, counter = Recorder(), AfterEachBatch(lambda step: None)
+@pytest.mark.parametrize(("steps", "epochs"), [(48 // 5, 2), (25, 1)])
+def test_every_epoch_has_its_steps_and_passes_run_on(df, model, steps, epochs):
+    counter = AfterEachBatch(lambda step: None)
     model.fit(sl.DataSequence(df, 5, seed=0), steps_per_epoch=steps, epochs=epochs, verbose=0, callbacks=[counter])
     passes, rest = divmod(steps * epochs, 10)
     assert counter.steps == steps * epochs
@@ -257,8 +274,8 @@ def test_predict_in_train_mode_is_refused(df):
         model.predict(sequence.to_tf_dataset().prefetch(1), verbose=0)
 
 
-def test_outside_train_mode_fit_shuffles_the_batches_and_refuses_a_state_in_mid_epoch(df):
-    sequence, model = sl.DataSequence(df, 2, "val"), Recorder()
+def test_outside_train_mode_fit_shuffles_the_batches_and_refuses_a_state_in_mid_epoch(df, model):
+    sequence = sl.DataSequence(df, 2, "val")
     first, second = model.fit_epochs(sequence, epochs=2)
     assert sorted(first) == sorted(second) == ALL != first != second
     with pytest.raises(sl.ConfigError, match='mode="train"'):

@@ -71,8 +71,9 @@ def test_a_default_fit_loads_ahead(df, model):
     assert waits == [True]
 
 
-@pytest.mark.parametrize("kind", [Wrapper, Forwarding, ByParts])
-@pytest.mark.parametrize(("steps", "epochs"), [(None, 2), (4, 3), (12, 1)])
+@pytest.mark.parametrize(
+    ("kind", "steps", "epochs"), [(Wrapper, None, 2), (Forwarding, None, 2), (ByParts, 4, 3), (Wrapper, 12, 1)]
+)
 def test_a_wrapper_gets_whole_new_epochs(df, sequence, model, kind, steps, epochs):
     model.evaluate(sequence, verbose=0)
     model.fit(kind(sequence), steps_per_epoch=steps, epochs=epochs, shuffle=False, verbose=0)
@@ -104,12 +105,8 @@ def test_a_wrapper_with_workers_gets_new_epochs(df, sequence, model):
 
 
 def test_a_fit_inside_a_callback_leaves_the_outer_pass_whole(df, sequence, model):
-    inner = after_each_epoch(
-        lambda epoch: Recorder().fit(
-            sequence,
-            verbose=0,
-        )
-    )
+    other = Recorder()
+    inner = after_each_epoch(lambda epoch: other.fit(sequence, verbose=0))
     model.fit(sequence, steps_per_epoch=3, epochs=2, verbose=0, callbacks=[inner])
     assert model.ids() == planned(df, 0)
 
@@ -126,7 +123,7 @@ def test_a_subclass_that_shuffles_in_mid_pass_repeats_no_row(df, model):
         def on_epoch_end(self):
             self.indexes[:] = np.roll(self.indexes, 5)
 
-    model.fit(Reshuffling(df, 2), steps_per_epoch=8, epochs=6, verbose=0)
+    model.fit(Reshuffling(df, 8), steps_per_epoch=4, epochs=3, verbose=0)
     assert np.sort(np.reshape(model.ids(), (2, 48))).tolist() == [list(range(48))] * 2
 
 
@@ -183,7 +180,7 @@ def prefetched(sequence):
     return sequence.to_tf_dataset().prefetch(3)
 
 
-@pytest.mark.parametrize("kind", [Wrapper, ByParts])
+@pytest.mark.parametrize("kind", [pytest.param(Wrapper, marks=pytest.mark.slow), ByParts])
 def test_a_wrapper_that_reads_in_order_has_exact_states(df, sequence, model, kind):
     states = []
     keep = AfterEachBatch(lambda step: states.append(sequence.state_dict()))
@@ -236,8 +233,10 @@ def test_ending_the_epoch_in_a_callback_changes_nothing(df, sequence, model):
 
 @pytest.mark.parametrize("same_sequence", [False, True])
 def test_backup_and_restore_goes_on_with_the_data(df, tmp_path, same_sequence):
+    model = Recorder()
+
     def run(sequence, *callbacks):
-        model = Recorder()
+        model.forget()
         model(sequence[0][0])
         backup = keras.callbacks.BackupAndRestore(tmp_path)
         model.fit(sequence, steps_per_epoch=4, epochs=3, verbose=0, callbacks=[backup, *callbacks])
@@ -276,7 +275,7 @@ def test_a_generator_or_dataset_follows_initial_epoch(df, sequence, model, conve
     assert model.ids() == planned(df, 2) + planned(df, 3)
 
 
-@pytest.mark.parametrize(("convert", "steps"), [(endless, 6), (prefetched, None)])
+@pytest.mark.parametrize(("convert", "steps"), [pytest.param(endless, 6, marks=pytest.mark.slow), (prefetched, None)])
 def test_a_generator_or_dataset_follows_a_backup_or_is_refused(df, sequence, tmp_path, convert, steps):
     def run(sequence, *callbacks, steps=steps):
         model = Recorder()

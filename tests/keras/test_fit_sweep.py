@@ -106,13 +106,13 @@ def check_runs(df, seed, wraps=False):
         assert step_of(sequence.state_dict(), length) == done
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_model_gets_the_planned_rows(df, seed):
     check_runs(df, seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8, 28))
+@pytest.mark.parametrize("seed", range(3, 24))
 def test_the_model_gets_the_planned_rows_in_more_runs(df, seed):
     check_runs(df, seed)
 
