@@ -221,7 +221,10 @@ class Batch:
                 self.unpadded_sizes[name] = [value.shape[:2] for value in values]
         for name, size in batch_sizes(self.unpadded_sizes, multiple).items():
             for number, value in enumerate(whole.values[name]):
-                whole.values[name][number] = padded(value, size, fields[name], roles[name])
+                try:
+                    whole.values[name][number] = padded(value, size, fields[name], roles[name])
+                except SampleError as error:
+                    raise self._reader.located(error, name, whole.rows[name][number]) from None
 
 
 def _turns(reader: RowReader) -> list[tuple[int, list[str], list[str], tuple[int, ...]]]:
@@ -263,7 +266,7 @@ def _settled(name: str, samples: list[Sample], rows: Sequence[int], out: np.ndar
             for sample, row in zip(samples, rows, strict=True):
                 _settled(name, [sample], [row], None)
         cause = f"the transforms failed on {name!r}: {describe_error(error)}"
-        raise SampleError(cause, kind="transform", row=rows[0]) from error
+        raise SampleError(cause.rstrip("."), kind="transform", row=rows[0]) from error
 
 
 def _joined(parts: Sequence[Mapping[str, Sequence[Any]]]) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from .columns import (
     with_index_columns,
     with_layout_columns,
 )
+from .locate import split_in
 from .names import composed, layout_cells, without_suffix
 
 Columns = str | Sequence[str] | None
@@ -301,10 +302,13 @@ class _Doubts:
             return False
         if self.sides.any() and _determines(subjects, self.sides):
             return False
-        # With one value in each split, it says where the split came from, as `train/` does for training and validation.
-        if _determines(self.sides, subjects) and not _SUBJECT_COLUMN.fullmatch(str(group)):
+        if _determines(self.sides, subjects) and self._names_splits(group):  # as `train/` feeds training and validation
             return False
         return _count(self.files.join(subjects)) > 1
+
+    def _names_splits(self, group: str) -> bool:
+        names = self.df[group] if group in self.df else _pattern_keys(self.paths, group)
+        return all(split_in(str(name)) for name in set(names))
 
     def _suspects(self) -> Iterator[str]:
         """The groups that may name the subjects."""

@@ -131,6 +131,15 @@ def test_files_from_two_roots_are_told_apart_by_their_nearest_folders():
     assert choices(df, (0.75, 0.25)) == ["{Part}/*", None]
 
 
+def test_one_folder_that_feeds_two_whole_splits_may_be_a_subject():
+    splits = [
+        pd.DataFrame({"Image": [f"/mnt/clips/{clip}/{side}{row}.png" for row in range(4)]})
+        for side, clip in enumerate(["cat", "cat", "dog"])
+    ]
+    with pytest.raises(sl.ManifestError, match="group="):
+        sl.check_manifest(splits)
+
+
 def test_the_folders_that_whole_splits_came_from_are_no_subjects():
     folders = ["/mnt/sets/train", "/mnt/sets/train", "/tmp/test"]
     splits = [
