@@ -66,7 +66,7 @@ def test_each_part_imports_only_from_its_own_layer_and_those_above():
         part = path.relative_to(ROOT).parts[1].removesuffix(".py")
         for name in imports_of(path) if not part.startswith("__") else ():
             if name[0] in ("keras", "tensorflow"):
-                assert part in ("keras", "tfdata", "demo"), path
+                assert part in ("keras", "tfdata", "demo", "cli"), path
             elif name[0] == "seqloader":
                 assert layer.get(name[1] if name[1:] else "", len(rows) - 1) <= layer[part], (path, name)
 

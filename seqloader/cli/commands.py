@@ -20,8 +20,7 @@ from .. import storage
 from ..check.table import PackedSet
 from ..config import open_loader, predicting_keywords
 from ..demo import run_demo
-from ..demo.model import load_model
-from ..errors import for_terminal, listed, warn
+from ..errors import describe_error, for_terminal, listed, warn
 from ..fields import ColumnField, Layout, flatten
 from ..loader import Loader, parse_settings
 from ..manifest import embedded_columns, group_codes, part_columns, path_columns, with_layout_columns
@@ -209,9 +208,24 @@ def predict(arguments: Namespace) -> None:
     if keywords["size"] is None:  # New pictures may differ in size.
         keywords["batch_size"] = 1
     with closing(open_loader(_new_pictures(arguments, keywords), **keywords)) as loader:
-        predictions = Predictions(loader, load_model(arguments.model), size_of(arguments.tile), arguments.overlap)
+        predictions = Predictions(loader, _load_model(arguments.model), size_of(arguments.tile), arguments.overlap)
         paths = save_predictions(predictions, arguments.output, arguments.overwrite)["Prediction"].tolist()
     _say(f"Wrote {paths[0]}." if len(paths) == 1 else f"Wrote {len(paths):,} predictions: {paths[0]} to {paths[-1]}.")
+
+
+def _load_model(path: str) -> Any:
+    """For predicting, so a custom loss or metric need not be there."""
+    import keras
+
+    if not os.path.exists(path):
+        raise sl.ConfigError(f'The model {path} does not exist. Save one with model.save("model.keras").')
+    try:
+        return keras.models.load_model(path, compile=False)
+    except Exception as error:  # Keras passes on whatever its formats and layers raise.
+        raise sl.ConfigError(
+            f"Keras cannot load {path}: {describe_error(error):.300}. If the model has layers of your own, load it in "
+            "Python and use sl.Predictor."
+        ) from None
 
 
 def _new_pictures(arguments: Namespace, keywords: Mapping[str, Any]) -> pd.DataFrame:

@@ -1,14 +1,13 @@
-"""The Keras models that commands run: the demo's U-Net for each kind of target, and a model from its file."""
+"""A small U-Net for each kind of target."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import ConfigError, ManifestError, describe_error, require_count
+from ..errors import ManifestError, require_count
 from ..fields import Image, Mask
 from ..images import BANDS
 from ..sources import default_layout
@@ -131,18 +130,3 @@ def pixel_weights(target: Image | Mask, sample: np.ndarray) -> Callable[[Any, An
         return *batch, np.interp(batch[1][..., 0], ids, weights).astype(np.float32)
 
     return weigh_classes
-
-
-def load_model(path: str) -> keras.Model:
-    """For predicting, so a custom loss or metric need not be there."""
-    import keras
-
-    if not os.path.exists(path):
-        raise ConfigError(f'The model {path} does not exist. Save one with model.save("model.keras").')
-    try:
-        return keras.models.load_model(path, compile=False)
-    except Exception as error:  # Keras passes on whatever its formats and layers raise.
-        raise ConfigError(
-            f"Keras cannot load {path}: {describe_error(error):.300}. If the model has layers of your own, load it in "
-            "Python and use sl.Predictor."
-        ) from None

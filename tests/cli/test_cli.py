@@ -306,7 +306,7 @@ def test_a_report_names_flags(run):
 @pytest.fixture
 def predict(run, monkeypatch):
     """Predicts from one column, with a model that returns its inputs."""
-    monkeypatch.setattr("seqloader.cli.commands.load_model", lambda path: lambda batch: batch)
+    monkeypatch.setattr("seqloader.cli.commands._load_model", lambda path: lambda batch: batch)
     df = sl.build_manifest("cad")
 
     def predict(column, words, status=0):
