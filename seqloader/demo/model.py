@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import ManifestError, require_count
-from ..fields import Image, Mask
+from ..fields import Image, Mask, Picture
 from ..images import BANDS
 from ..sources import default_layout
 
@@ -36,22 +37,23 @@ def small_unet(filters: int = _FILTERS) -> keras.Model:
     return keras.Model(picture, wireframe, name="small_unet")
 
 
-def unet_for(df: pd.DataFrame) -> keras.Model:
-    """Return a compiled U-Net whose last layer and loss suit a manifest's default target.
+def unet_for(df: pd.DataFrame, targets: Picture | EllipsisType = ...) -> keras.Model:
+    """Return a compiled U-Net whose last layer and loss suit a manifest's target.
 
     It reads every target once, to count a mask's classes. Its output has the height and width of its input, which must
     be multiples of 4.
 
     Args:
         df: A manifest of wireframes, masks, photos, or depth without NaN.
+        targets: One field, as in `DataSequence`.
     """
     from ..keras.sequence import DataSequence
 
-    target = default_layout(df).part("target")
+    target = default_layout(df, targets=targets).part("target")
     if target is None:
         raise ManifestError("unet_for needs pairs, but the manifest has no column Wireframe, Mask, Depth or Target.")
-    with DataSequence(df, mode="val", size=_LOOKING_SIZE, inputs=target, targets=None) as targets:
-        return compiled_unet(target, [batch[0] for batch in targets], zoom=1, steps=None)
+    with DataSequence(df, mode="val", size=_LOOKING_SIZE, inputs=target, targets=None) as batches:
+        return compiled_unet(target, [batch[0] for batch in batches], zoom=1, steps=None)
 
 
 def _unet_features(filters: int, sees_far: bool = False) -> tuple[Any, Any]:
@@ -94,8 +96,11 @@ def compiled_unet(target: Image | Mask, samples: list[np.ndarray], zoom: int, st
     loss: Any = "binary_crossentropy"
     picture, features = _unet_features(_FILTERS, sees_far=isinstance(target, Mask) or target.color_mode == BANDS)
     if isinstance(target, Mask):
-        classes = max(ids.max(where=ids != target.ignore_id, initial=1) for ids in samples) + 1
-        output = layers.Conv2D(int(classes), 1, activation="softmax")(features)
+        classes = int(max(ids.max(where=ids != target.ignore_id, initial=1) for ids in samples)) + 1
+        counts = 1 + sum(np.bincount(ids[ids != target.ignore_id].astype(int), minlength=classes) for ids in samples)
+        # Starting from each class's share saves the steps in which a model learns to answer "background" everywhere.
+        shares = keras.initializers.Constant(np.log(counts / np.sum(counts)).tolist())
+        output = layers.Conv2D(classes, 1, activation="softmax", bias_initializer=shares)(features)
         loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=target.ignore_id)
     elif target.color_mode == BANDS:  # Measurements come in any unit.
         output = layers.Rescaling(float(samples[0].std()), float(samples[0].mean()))(

@@ -235,3 +235,14 @@ def test_unet_for_trains_on_masks_with_a_channel_for_each_class():
     assert np.isfinite(model.fit(sl.DataSequence(df), verbose=0).history["loss"][0])
     with pytest.raises(sl.ManifestError, match="needs pairs"):
         unet_for(df[["Image"]])
+
+
+@pytest.mark.slow
+def test_unet_for_takes_a_target_and_starts_from_the_shares_of_its_classes(tmp_path):
+    import keras
+
+    mask = np.repeat(np.uint8([0, 128, 200, 255]), [12, 3, 1, 16])[:, None].repeat(32, 1)
+    df = pd.DataFrame({"Image": [mask], "Mask": [mask]})
+    unet_for(df, sl.Mask("Mask", ids={0: 0, 128: 1, 200: 2, 255: 9}, ignore_id=9)).save(tmp_path / "model.keras")
+    bias = keras.saving.load_model(tmp_path / "model.keras", compile=False).layers[-1].get_weights()[1]
+    assert np.exp(bias) == pytest.approx([12 / 16, 3 / 16, 1 / 16], abs=0.001)
