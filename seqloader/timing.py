@@ -96,7 +96,8 @@ def time_loading(
         if photos:
             fast = [field.with_fast_resize() if field.name in photos else field for field in fields]
             fast_rate = rate_of(ManifestSource(df, fast, size, "stretch"), fast)
-            consider('resize="fast"', fast_rate / rates["files"], "the files", "moves pixels by a few levels")
+            cost = "changes values by a few levels, and by more on thin lines"
+            consider('resize="fast"', fast_rate / rates["files"], "the files", cost)
             pack(codec="jpeg")
             jpeg_rate = rate_of(open_source(RecordSet(folder), fields, size, None))
             consider('codec="jpeg"', jpeg_rate / rates["shards"], "shards", "compresses photos again, at quality 95")
