@@ -17,7 +17,7 @@ import PIL.Image
 import seqloader as sl
 
 from .. import storage
-from ..check.table import PackedSet
+from ..check.table import PackedSet, counted
 from ..config import open_loader, predicting_keywords
 from ..demo import run_demo
 from ..errors import describe_error, for_terminal, listed, warn
@@ -158,7 +158,7 @@ def pack(arguments: Namespace) -> None:
     assert metadata
     megabytes = sum(shard.size for shard in metadata.shards) / 1e6
     codecs = ", ".join(f"{picture.key} as {picture.codec}" for picture in metadata.pictures)
-    counts = f"{len(df):,} rows in {len(metadata.shards):,} shards, {megabytes:,.1f} MB"
+    counts = f"{counted(len(df), 'row')} in {counted(len(metadata.shards), 'shard')}, {megabytes:,.1f} MB"
     _say(f"Wrote {arguments.output}: {counts}; {codecs}.")
 
 
@@ -167,7 +167,7 @@ def inspect(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(summary, indent=1))
         return
-    print(f"{summary['records']:,} records in {summary['shards']:,} shards, {summary['bytes']:,} bytes")
+    print(f"{counted(summary['records'], 'record')} in {counted(summary['shards'], 'shard')}, {summary['bytes']:,} bytes")
     table = [("key", "type", "size", "records")]
     for key, facts in summary["keys"].items():
         sizes = " to ".join(f"{size:,}" for size in sorted({facts["smallest"], facts["largest"]}))
