@@ -19,7 +19,6 @@ RENDERS = "cad_parts"
 
 _SIZE = 256
 _PADDED_HEIGHT = 224
-_SMALL_BATCH = 8
 _FEWEST_ROWS = 12 * BATCH_SIZE  # or starting and draining the threads would be much of a turn
 _PHOTOS = (SMOOTH_PHOTOS, LARGE_PHOTOS, LANDSCAPES)
 
@@ -48,6 +47,7 @@ SOURCES = {
     "shards": Source("default_shards", 10_000, "pack_default"),
     "lz4-shards": Source("lz4_shards", 16_000, "pack_lz4"),
     "jpeg-shards": Source("jpeg_shards", 2600, "pack_jpeg"),
+    "files-after-a-fit": Source("files_after_a_fit", 1000),
     "fast-files": Source("fast_files", 1000),
     "files-first-epoch": Source("first_epochs_of_files", 2000, starts_anew=True),
     "cache-first-epoch": Source("first_epochs_of_cache", 2000, starts_anew=True),
@@ -55,7 +55,7 @@ SOURCES = {
 
 
 class Row(NamedTuple):
-    """The words of a row's title. `work` is plain, padded, augmented, noisy, recipe or small-batch."""
+    """The words of a row's title. `work` is plain, padded, augmented, noisy or recipe."""
 
     workload: str
     source: str
@@ -119,7 +119,6 @@ class Entries:
             noisy=row.work == "noisy",
             padded=row.work == "padded",
             recipe=row.work == "recipe",
-            batch_size=_SMALL_BATCH if row.work == "small-batch" else BATCH_SIZE,
         )
         source, rows = SOURCES[row.source], self._rows_in_a_turn(row)
         if source.starts_anew:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from .recipe import check_crops
-from .workloads import Job, check_batch, without_repeats
+from .workloads import BATCH_SIZE, Job, check_batch, without_repeats
 
 LOOP, FIT = "plain loop", "fit"
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -103,7 +103,7 @@ def _first_epoch(make_loader: Callable[[Job], Iterable[Any]], job: Job) -> tuple
     times = []
     for batch in loader:  # noqa: B007  (The last is returned.)
         times.append(time.perf_counter() - start)
-    if len(times) * job.batch_size != job.rows:
+    if len(times) * BATCH_SIZE != job.rows:
         raise ValueError(f"An epoch of {job.rows} rows had {len(times)} batches.")
     return loader, batch, (times[0], job.rows / times[-1])
 

@@ -57,7 +57,7 @@ def _never_the_same_checksum(data: bytes) -> int:
 
 _COUNTER = itertools.count()
 _SHARDS = Row(RENDERS, "shards", dtype="uint8")
-_FILES, _FIT = Row(RENDERS, "files"), Row("chair", "files", "small-batch", way="fit")
+_FILES, _FIT = Row(RENDERS, "files"), Row("chair", "files-after-a-fit", way="fit")
 _FLOATS, _WARPS = Row(RENDERS, "cache"), Row(RENDERS, "cache", "augmented", "uint8")
 _BYTES, _RAW = Row(RENDERS, "cache", dtype="uint8"), Row(RENDERS, "raw-cache", dtype="uint8")
 _PADDED, _NOISY = Row(RENDERS, "files", "padded"), Row(RENDERS, "files", "noisy")

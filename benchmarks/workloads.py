@@ -37,7 +37,6 @@ class Job:
     padded: bool = False  # seqloader fits the square pictures into a wider batch
     rows: int = 0  # in an epoch; the workload's pairs repeat to fill it
     recipe: bool = False  # the photo recipe of `recipe.py`, whose targets are the photos' numbers
-    batch_size: int = BATCH_SIZE  # for seqloader from files
     threads: int | None = None  # for seqloader
     owner: str = "all"  # jobs of different owners pack shards of their own
 
@@ -123,7 +122,7 @@ def check_batch(job: Job, inputs: np.ndarray, targets: np.ndarray) -> None:
     """Raises unless the batch has the job's form, and each sample is one of its pairs up to the resize filter."""
     if job.padded:
         inputs, targets = inputs[:, :, MARGIN:-MARGIN], targets[:, :, MARGIN:-MARGIN]
-    side = (job.batch_size, job.size, job.size)
+    side = (BATCH_SIZE, job.size, job.size)
     expected = (*side, 3), job.dtype, (*side, 1), job.target_dtype
     if (form := (inputs.shape, inputs.dtype.name, targets.shape, targets.dtype.name)) != expected:
         raise ValueError(f"The batch is {form}, not {expected}.")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
+import numpy as np
 import pandas as pd
 
 import seqloader as sl
@@ -51,7 +53,15 @@ def _keywords(job: Job, resize: str = "auto") -> dict[str, Any]:
 
 
 def files(job: Job, resize: str = "auto", **caching: str) -> DataSequence:
-    return DataSequence(manifest(job).iloc[job.order], job.batch_size, **caching, **_keywords(job, resize))
+    return DataSequence(manifest(job).iloc[job.order], BATCH_SIZE, **caching, **_keywords(job, resize))
+
+
+def files_after_a_fit(job: Job) -> DataSequence:
+    """As in a notebook where another model has been trained: TensorFlow has then fixed how the heap is trimmed."""
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(((np.zeros((1, 1)),) * 2 for _ in range(4)), shuffle=False, steps_per_epoch=2, verbose=0)
+    return files(job)
 
 
 def fast_files(job: Job) -> DataSequence:

@@ -167,7 +167,8 @@ def inspect(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(summary, indent=1))
         return
-    print(f"{counted(summary['records'], 'record')} in {counted(summary['shards'], 'shard')}, {summary['bytes']:,} bytes")
+    records, shards = counted(summary["records"], "record"), counted(summary["shards"], "shard")
+    print(f"{records} in {shards}, {summary['bytes']:,} bytes")
     table = [("key", "type", "size", "records")]
     for key, facts in summary["keys"].items():
         sizes = " to ".join(f"{size:,}" for size in sorted({facts["smallest"], facts["largest"]}))
