@@ -45,7 +45,7 @@ class Picks(NamedTuple):
     def transform_generators(self, *key: int) -> Iterator[np.random.Generator]:
         """As `generators`, but each is good only until the next is asked for.
 
-        They are one generator, set to a hash of each sample's key. Making one for each sample would be a third of an
+        They are one generator, set to a hash of each sample's key. Making one for each sample would be a fifth of an
         augmented sample's time with the GIL.
         """
         seed: Any = _HashedSeed(b"")

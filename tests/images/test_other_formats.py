@@ -215,7 +215,8 @@ def test_a_bmp_with_a_gray_palette(written, bits, grays, compression, row):
 @pytest.mark.parametrize(("bits", "lossless"), [(12, False), (12, True), (16, True)])
 def test_a_deep_jpeg_is_scaled_by_its_depth(written, shape, bits, lossless):
     values = np.full(shape, 3000, np.uint16)
-    path = written(imagecodecs.jpeg8_encode(values, level=100, bitspersample=bits, lossless=lossless))
+    stated = bits if lossless else None  # A lossy one has 12, which older encoders refuse to be told.
+    path = written(imagecodecs.jpeg8_encode(values, level=100, bitspersample=stated, lossless=lossless))
     np.testing.assert_allclose(sl.load_image(path, size=2, resize="fast"), 3000 / (2**bits - 1), atol=1e-4)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from versions import TENSORFLOW_HAS_ZSTD
 
 import seqloader as sl
 from seqloader.cli import main
@@ -40,7 +41,7 @@ def manifest(tmp_path, monkeypatch):
 )
 def test_every_reader_follows_the_names_of_the_columns(manifest, column, pixels, expected):
     df = manifest(**{column: pixels, "Image": PHOTO})
-    sl.write_shards(df, "shards")
+    sl.write_shards(df, "shards", codec="auto" if TENSORFLOW_HAS_ZSTD else "raw")
     sl.save_manifest(df, "m.csv")
     assert main(["pack", "m.csv", "-o", "packed"]) == 0
     batches = [sl.DataSequence(df)[0], sl.TFRecordSequence("shards")[0], sl.TFRecordSequence("packed")[0]]

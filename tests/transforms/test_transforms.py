@@ -183,3 +183,20 @@ def test_transforms_vary_by_epoch_in_training_only(pairs):
 def test_a_failing_transform_is_named_and_never_replaced(pairs, transform, message):
     with pytest.raises(sl.SampleError, match=message):
         sl.DataSequence(pairs, sampler=sl.InOrder(), transform=transform, on_error="replace")[0]
+
+
+def test_draws_and_spawned_generators_depend_on_the_sample_alone():
+    def draw(sample, rng):
+        first, second = rng.spawn(2)
+        sample["Draws"] = np.float32([rng.integers(1 << 20, dtype=np.uint32), first.random(), second.random()])
+        return sample
+
+    def draws(batch_size, threads):
+        fields = {"inputs": sl.Values("Draws"), "targets": None}
+        df = pd.DataFrame({"Draws": [[0.0] * 3] * 12})
+        sequence = sl.DataSequence(df, batch_size, "val", transform=draw, threads=threads, **fields)
+        return np.concatenate([values for (values,) in sequence])
+
+    together = draws(12, 1)
+    np.testing.assert_array_equal(together, draws(1, 2))
+    assert len(np.unique(together)) == together.size
