@@ -67,7 +67,7 @@ def test_json_cells_keep_their_values():
         ("// exported\n" + LINES, "not valid JSON.*line 1"),
         (LINES[:-9], "not valid JSON.*line 3"),
         (LINES.replace("\u2028", "").encode("big5"), "Pass the encoding="),
-        ("[" * 100_000, "not valid JSON.*recursion"),
+        ("[" * 100_000, "not valid JSON.*(recursion|overflow)"),
         ("[]", "no rows"),
         ('[{"photo": {"bytes": "%"}}]', "column 'photo' that are not Base64"),
         (json.dumps(PAIRS), "as row 0.*names of its columns"),
