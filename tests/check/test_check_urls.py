@@ -1,12 +1,9 @@
 """Checking a folder of shards on a web server on loopback."""
 
 import os
-import re
-import threading
-from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from web_server import serving
 
 import seqloader as sl
 from seqloader.cli import main
@@ -15,40 +12,11 @@ from seqloader.demo import draw_parts
 pytest.importorskip("aiohttp")
 
 
-class Files(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path = self.server.folder / self.path[1:]
-        if path.name == self.server.failing and self.command == "GET":
-            return self.send_error(503)
-        if not path.is_file():
-            return self.send_error(404)
-        data, status = path.read_bytes(), 200
-        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-            if int(span[1]) >= len(data):
-                return self.send_error(416)
-            data, status = data[int(span[1]) : int(span[2]) + 1], 206
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("Last-Modified", formatdate(path.stat().st_mtime, usegmt=True))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(data)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("seqloader.storage.access._REMOTE_PAUSES", (0.01, 0.02))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
-        server.folder, server.failing = tmp_path, None
-        server.url = f"http://127.0.0.1:{server.server_port}/shards"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+def server(tmp_path):
+    with serving(tmp_path) as server:
+        server.url += "/shards"
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

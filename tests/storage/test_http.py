@@ -2,12 +2,10 @@
 
 import os
 import re
-import threading
-from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from painted import epoch_numbers, painted_manifest
+from web_server import serving
 
 import seqloader as sl
 from seqloader.storage.access import retrying
@@ -15,40 +13,10 @@ from seqloader.storage.access import retrying
 pytest.importorskip("aiohttp")
 
 
-class Files(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server = self.server
-        server.requests += 1
-        path = server.folder / self.path[1:].replace("%20", " ")
-        if server.faults:
-            return self.send_error(server.faults.pop())
-        if not path.is_file():
-            return self.send_error(server.status_if_absent)
-        data, status = path.read_bytes(), 200
-        if server.honours_ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
-            data, status = data[int(span[1]) : int(span[2]) + 1], 206
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("Last-Modified", formatdate(path.stat().st_mtime, usegmt=True))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(data)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("seqloader.storage.access._REMOTE_PAUSES", (0.01, 0.02))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
-        server.folder, server.url = tmp_path, f"http://127.0.0.1:{server.server_port}"
-        server.faults, server.requests, server.honours_ranges, server.status_if_absent = [], 0, True, 404
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+def server(tmp_path):
+    with serving(tmp_path) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
