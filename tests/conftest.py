@@ -92,3 +92,17 @@ def painted_rows(tmp_path_factory):
 def df(painted_rows):
     """48 painted rows in 4 classes. The files are shared between tests, so leave them unchanged."""
     return painted_rows.copy()
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    from recording import Recorder  # It imports Keras, which most tests do without.
+
+    return Recorder()
+
+
+@pytest.fixture
+def model(compiled):
+    """Shared by the tests whose inputs are plain pictures, since tracing a new one takes longer than its steps."""
+    compiled.forget()
+    return compiled

@@ -15,7 +15,7 @@ from .settings import BINARY, EMPTY, IDS, MASK, ZERO_AND_ONE, PixelSettings
 _ID_RANGE = np.iinfo(np.int32)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _MOST_GRAY_LEVELS = 8
-_LEVEL_STEP = 32  # Gray levels are at least this far apart, and the noise of JPEG is less.
+LEVEL_STEP = 32  # Gray levels are at least this far apart, and the noise of JPEG is less.
 _UNBLUR = "Pass Mask(threshold=) for two classes, or export it as PNG with one value for each class."
 _BY_COLOR = "Mask(ids={(red, green, blue): id, ...})"
 
@@ -85,7 +85,7 @@ def _without_alpha(pixels: np.ndarray, settings: PixelSettings) -> np.ndarray:
 def _gray_of(colors: np.ndarray, lossy: bool) -> np.ndarray:
     if is_gray(colors):
         return np.ascontiguousarray(colors[..., :1])
-    if lossy and np.ptp(planes_of(colors), axis=0).max() < _LEVEL_STEP:
+    if lossy and np.ptp(planes_of(colors), axis=0).max() < LEVEL_STEP:
         return to_gray(np.ascontiguousarray(colors))
     remedy = f"JPEG has blurred them. {_UNBLUR}" if lossy else f"Map them to class ids with {_BY_COLOR}."
     raise SampleError(f"is painted in the colours {_values_in(colors.reshape(-1, 3))}", remedy)
@@ -124,7 +124,7 @@ def content_of(values: np.ndarray, decoded: Decoded) -> Content:
 
 def _content_with_grays(plane: np.ndarray, present: frozenset[int], white: int, lossy: bool) -> Content:
     """Values that fill flat regions are classes. The others blur an edge if they lie on slopes between those."""
-    step = _LEVEL_STEP * white // 255
+    step = LEVEL_STEP * white // 255
     lowest, highest = cv2.erode(plane, _NEIGHBOURS), cv2.dilate(plane, _NEIGHBOURS)
     is_between = (plane >= step) & (plane <= white - step) if lossy else (plane > 0) & (plane < white)
     places = np.flatnonzero(is_between)
@@ -141,7 +141,7 @@ def _content_with_grays(plane: np.ndarray, present: frozenset[int], white: int, 
 
     counts, flat = np.bincount(grays, minlength=white), np.bincount(grays[below == above], minlength=white)
     is_region = (flat > 0) & (4 * flat >= counts)
-    if len(present) > _LEVEL_STEP:  # A wide blur levels off at both ends.
+    if len(present) > LEVEL_STEP:  # A wide blur levels off at both ends.
         is_region[:step] = is_region[-step:] = False
     is_region[step:-step] |= ((flat >= _MOST_GRAY_LEVELS) & (10 * flat >= counts))[step:-step]
     others = ~is_region[grays]
@@ -192,7 +192,7 @@ def column_coding(contents: list[Content], ignore_id: int | None) -> str:
 
 def _refuse_gray_levels(levels: list[int], is_blurred: bool, ignore_id: int | None) -> None:
     """Shades that were chosen to be seen are no ids."""
-    if len(levels) > _MOST_GRAY_LEVELS or levels[-1] > 255 or np.diff(levels).min() < _LEVEL_STEP:
+    if len(levels) > _MOST_GRAY_LEVELS or levels[-1] > 255 or np.diff(levels).min() < LEVEL_STEP:
         return
     ids = {level: number for number, level in enumerate(level for level in levels if level != ignore_id)}
     if ignore_id in levels:
@@ -207,7 +207,7 @@ def binary_threshold(values: np.ndarray, decoded: Decoded, settings: PixelSettin
     if settings.palette and decoded.palette is not None:
         refuse_other_palette(values, decoded.palette, settings.palette)
     holds_ids = coding not in (None, EMPTY, BINARY)
-    may_be_levels = coding == ZERO_AND_ONE and (top := values.max()) >= _LEVEL_STEP and top != settings.ignore_id
+    may_be_levels = coding == ZERO_AND_ONE and (top := values.max()) >= LEVEL_STEP and top != settings.ignore_id
     if holds_ids and not (decoded.lossy or may_be_levels):
         return None
     content = content_of(values, decoded)

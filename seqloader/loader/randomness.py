@@ -15,7 +15,6 @@ class Purpose(IntEnum):
     # Saved states rely on these numbers.
     ORDER = 0
     LEFT_OVER = 1
-    TRANSFORM = 2
     NOISE = 3
     REPLACEMENT = 4
     PATCH = 5

@@ -10,11 +10,11 @@ from ..errors import ConfigError
 from ..fields import Image, Mask, Picture
 from ..images import BANDS, CHANNELS, MASK, PixelSettings, png, reads_stored_ids
 from ..images.color import LUMA, white_level
-from ..images.preparing import divisor_and_offset
+from ..images.masks import LEVEL_STEP
+from ..images.preparing import FAR_ABOVE_WHITE, divisor_and_offset
 from ..images.settings import BINARY, EMPTY, IDS, LEVELS, UNIT, WHITE, ZERO_AND_ONE, OnlyGray
 
 USE_A_SEQUENCE = "Use TFRecordSequence(...).to_tf_dataset()"
-_LEVEL_STEP = 32  # The noise of JPEG is less, and so are the usual class ids.
 _SMALLEST_REGION = 8
 _GRAY_PALETTE = png.chunk(b"PLTE", bytes(level for level in range(256) for _ in "RGB"))
 _GRAY_LEVELS = [[level] * 3 for level in range(256)]
@@ -65,7 +65,7 @@ def _decode_jpeg_mask(data: tf.Tensor) -> tf.Tensor:
     levels = tf.cast(decode_jpeg(data, 1), tf.int32)
     top = tf.reduce_max(levels)
     levels = checked(levels, (top == 0) | (top > 127), "A mask is a JPEG of dark gray levels.")
-    return tf.where(levels < _LEVEL_STEP, 0, tf.where(levels > 255 - _LEVEL_STEP, 255, levels))
+    return tf.where(levels < LEVEL_STEP, 0, tf.where(levels > 255 - LEVEL_STEP, 255, levels))
 
 
 def _decode_ids(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -193,7 +193,7 @@ def _as_coded(numbers: tf.Tensor, coding: str) -> tf.Tensor:
     are_levels = tf.reduce_all(tf.cast(levels, numbers.dtype) == numbers)
     if coding == LEVELS:
         return checked(levels, are_levels, message)
-    return checked(numbers, ~tf.reduce_any(numbers > tf.where(are_levels, 1.0, 4.0)), message)
+    return checked(numbers, ~tf.reduce_any(numbers > tf.where(are_levels, 1.0, float(FAR_ABOVE_WHITE))), message)
 
 
 def prepare_mask(pixels: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
@@ -224,9 +224,9 @@ def _as_coded_ids(values: tf.Tensor, settings: PixelSettings) -> tf.Tensor:
     whites = tf.where(white == (settings.ignore_id or 0), 0, top)
     if settings.coding == ZERO_AND_ONE:
         classes = tf.where(values == (settings.ignore_id or 0), 0, values)
-        are_levels = tf.reduce_any(classes > 0) & tf.reduce_all((classes == 0) | (classes >= _LEVEL_STEP))
+        are_levels = tf.reduce_any(classes > 0) & tf.reduce_all((classes == 0) | (classes >= LEVEL_STEP))
         return checked(values, (~is_binary | (whites == 0)) & ~are_levels, message)
-    is_ids = (top < _LEVEL_STEP) & (settings.coding == EMPTY)
+    is_ids = (top < LEVEL_STEP) & (settings.coding == EMPTY)
     ids = tf.where(is_ids, values, tf.cast(values > white // 2, tf.int32))
     return checked(ids, is_ids | (is_binary & (whites == top)), message)
 
@@ -235,13 +235,13 @@ def _is_blur(values: tf.Tensor, is_gray: tf.Tensor, white: tf.Tensor) -> tf.Tens
     """Whether the gray values lie on edges between black and white, and fill no regions."""
     levels, count = tf.cast(values * 255 // white, tf.float32)[None], tf.math.count_nonzero
     slopes = tf.nn.max_pool2d(levels, 3, 1, "SAME") + tf.nn.max_pool2d(-levels, 3, 1, "SAME")
-    is_middle = (levels >= _LEVEL_STEP) & (levels <= 255 - _LEVEL_STEP)
+    is_middle = (levels >= LEVEL_STEP) & (levels <= 255 - LEVEL_STEP)
     conditions = [
         tf.reduce_all((values >= 0) & (values <= white)),
         tf.reduce_any(levels > 127) & tf.reduce_any(is_middle),
         count(is_gray & (slopes == 0)) < count(is_gray) // 4 + 1,  # A wide blur levels off at both ends.
         count(is_middle & (slopes == 0)) < _SMALLEST_REGION,
-        count(is_middle & (slopes < _LEVEL_STEP // 2)) <= tf.maximum(count(is_middle) // 4, _SMALLEST_REGION),
+        count(is_middle & (slopes < LEVEL_STEP // 2)) <= tf.maximum(count(is_middle) // 4, _SMALLEST_REGION),
     ]
     return tf.reduce_all(conditions)
 

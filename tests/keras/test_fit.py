@@ -18,18 +18,6 @@ pytestmark = pytest.mark.filterwarnings("error::seqloader.SeqloaderWarning", "er
 ALL = list(range(48))
 
 
-@pytest.fixture(scope="module")
-def compiled():
-    return Recorder()
-
-
-@pytest.fixture
-def model(compiled):
-    """Shared by the tests whose inputs are plain pictures, since tracing a new one takes longer than its steps."""
-    compiled.forget()
-    return compiled
-
-
 def test_every_row_once_a_pass_over_two_fits_whatever_keras_is_told_of_workers(df):
     keywords = {"workers": 2, "use_multiprocessing": True, "max_queue_size": 2}
     sequence, model = sl.DataSequence(df, 5, inputs=(sl.Image("Model"), sl.Noise(2)), seed=0, **keywords), Recorder()

@@ -36,17 +36,6 @@ class ByParts(Forwarding):
         return self.inner.get_batch_Models(index), self.inner.get_batch_Wireframes(index)
 
 
-@pytest.fixture(scope="module")
-def compiled():
-    return Recorder()
-
-
-@pytest.fixture
-def model(compiled):
-    compiled.forget()
-    return compiled
-
-
 @pytest.fixture
 def sequence(df):
     return sl.DataSequence(df, 8, seed=0)
