@@ -5,6 +5,7 @@ same errors, and none sees text, colour profiles or a palette.
 """
 
 import struct
+import zlib
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -26,13 +27,13 @@ SLACK = 8  # Paeth's filter reads and writes this many bytes for each pixel, of 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 1, _GRAY_ALPHA: 2, _RGBA: 4}
-_END_OF_HEADER = 33
-_NEEDED_CHUNKS = (b"IDAT", b"PLTE", b"tRNS")
+_NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _LONGEST_SIDE = 1_000_000  # libpng's limit
 _MAX_FILTER_BYTES_IN_A_ROW = 4  # with interlacing
 _MAX_SURPLUS_BYTES = 1 << 16  # after the last row, which viewers ignore
 # The first column and row of each pass of an interlaced file, and its steps across and down.
 _PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_LONGEST_SMALL_CHUNK = 1024
 _WIDEST_WINDOW = b"\x78\x9c"
 
 
@@ -185,9 +186,9 @@ def chunk(kind: bytes, content: bytes) -> bytes:
 
 def decode_png(data: bytes) -> Decoded:
     chunks, stream = _read_chunks(data)
-    header = _parse_header(data[len(SIGNATURE) : _END_OF_HEADER])
-    if not any(stream):
-        raise damaged("its pixels are missing")
+    if len(chunks.get(b"IHDR", b"")) != 13 or not any(stream):
+        raise damaged("its header or its pixels are missing")
+    header = _parse_header(chunks[b"IHDR"])
     if b"acTL" in chunks and (frames := int.from_bytes(chunks[b"acTL"][:4])) > 1:
         raise several_pages(frames)
     pixels = _stored_values(header, stream[0] if len(stream) == 1 else b"".join(stream))
@@ -210,10 +211,10 @@ def decode_png(data: bytes) -> Decoded:
 
 
 def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
-    """The content of the small chunks that matter after the header, and that of the pixel chunks."""
+    """The content of the small chunks that matter, and that of the pixel chunks."""
     chunks: dict[bytes, bytes] = {}
     stream: list[memoryview] = []
-    view, start, size = memoryview(data), _END_OF_HEADER, len(data)
+    view, start, size = memoryview(data), len(SIGNATURE), len(data)
     while start + 12 <= size:
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
@@ -221,23 +222,26 @@ def _read_chunks(data: bytes) -> tuple[dict[bytes, bytes], list[memoryview]]:
             return chunks, stream
         if end > size or kind == b"\0\0\0\0":  # A download may have reserved its space with zeros.
             break
-        if kind in _NEEDED_CHUNKS and deflate_crc32(view[start + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
+        if kind in _NEEDED_CHUNKS and _checksum(view[start + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
             raise damaged(f"wrong checksum in its {kind.decode()} chunk at byte {start:,}")
         if kind == b"IDAT":
             stream.append(view[start + 8 : end - 4])
         elif kind in _NEEDED_CHUNKS or kind in (b"eXIf", b"acTL"):
             chunks[kind] = data[start + 8 : end - 4]
+        elif kind == b"CgBI":
+            raise SampleError("is in Apple's own variant of PNG", "Export it as a standard PNG.")
         start = end
-    if data.startswith(b"CgBI", 12):
-        raise SampleError("is in Apple's own variant of PNG", "Export it as a standard PNG.")
     raise cut_off(data)
 
 
+def _checksum(content: memoryview) -> int:
+    if len(content) <= _LONGEST_SMALL_CHUNK:  # libdeflate is faster for a byte, but each call gives up the GIL.
+        return zlib.crc32(content)
+    return int(deflate_crc32(content))
+
+
 @lru_cache(64)  # The files of a data set have few different headers.
-def _parse_header(first_chunk: bytes) -> _Header:
-    content = first_chunk[8:-4]
-    if first_chunk != chunk(b"IHDR", content):
-        raise damaged("its IHDR chunk is missing, or has a wrong checksum")
+def _parse_header(content: bytes) -> _Header:
     width, height, depth, color, methods = struct.unpack(">IIBB3s", content)
     check_dimensions(height, width)
     if (side := max(height, width)) > _LONGEST_SIDE:

@@ -248,3 +248,9 @@ def test_an_exr_cannot_claim_a_huge_display_window(tmp_path):
     path = exr(tmp_path / "a.exr", {"Z": np.float32([[5]])}, displayWindow=tuple(np.int32([(0, 0), (11999, 11999)])))
     with pytest.raises(sl.SampleError, match="cannot hold"):
         sl.load_image(path)
+
+
+def test_a_png_with_a_chunk_before_its_header_loads(written):
+    data = saved(Image.new("L", (8, 8), 9), "PNG")
+    path = written(png.SIGNATURE + png.chunk(b"tEXt", b"a\0b") + data[len(png.SIGNATURE) :])
+    assert (sl.load_image(path, "grayscale", dtype="uint8") == 9).all()
